@@ -1,0 +1,1 @@
+"""What the kernels share: compilation, SIMD, tiles, threads, row blocks and progress."""

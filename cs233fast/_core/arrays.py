@@ -1,0 +1,62 @@
+"""Array types, and allocation that suits the kernels and the machine's memory."""
+
+import contextlib
+import functools
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+_CACHE_LINE = 64
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def frozen(array: Array) -> Array:
+    """Return a read-only view.
+
+    Numba compiles a kernel anew for read-only arrays, so data that may be the caller's always
+    takes this form. It also proves that no kernel writes to it.
+    """
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Return an array that starts on a cache line: a load that straddles two costs double."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -buffer.ctypes.data % _CACHE_LINE
+    return buffer[start : start + size].view(dtype).reshape(shape)
+
+
+def sample_rows(n_rows: int, size: int) -> Indices:
+    """Return up to `size` distinct row numbers in a scattered order, the same on every call."""
+    return np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False)
+
+
+def require_memory(n_bytes: int, what: str) -> None:
+    """Raise MemoryError now, since the system would grant the pages and then kill the process."""
+    if n_bytes > _memory_limit():
+        raise MemoryError(
+            f"{what} would take {n_bytes / 2**30:,.1f} GiB, and this process can use "
+            f"{_memory_limit() / 2**30:,.1f} GiB of memory. Pass fewer rows at a time."
+        )
+
+
+@functools.cache
+def _memory_limit() -> float:
+    limits = [math.inf]  # Windows has no sysconf, but it does not overcommit either
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in _CGROUP_LIMITS:
+        with contextlib.suppress(ValueError, OSError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)

@@ -1,0 +1,120 @@
+"""A pass over the data: row block, small summary, ordered merge.
+
+Blocks are cut from the data's shape alone and merged in order, so results have the same bits for
+any number of threads. The calling thread works too, and takes Ctrl-C between kernel calls.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import wait
+from typing import Generic, TypeVar
+
+from cs233fast._core.threads import start_helpers
+
+_Block = TypeVar("_Block")
+_Summary = TypeVar("_Summary")
+
+_BACKLOG_PER_THREAD = 8  # summaries that may wait for a slow earlier block
+_current = threading.local()
+
+
+class _Cancelled(Exception):
+    """Unwinds a block whose pass was interrupted."""
+
+
+def row_blocks(n_rows: int, size: int) -> list[slice]:
+    """Cut rows into slices of `size`, or of one row if that is less."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def run_blocks(
+    work: Callable[[_Block], _Summary],
+    blocks: Sequence[_Block],
+    n_threads: int,
+    merge: Callable[[_Summary], object] | None = None,
+) -> None:
+    """Call `work` on every block, and `merge` on the results, one at a time in block order.
+
+    If blocks fail, the error of the first is raised. No thread is still working on return.
+    """
+    merge = merge or _discard
+    if n_threads > 1 and len(blocks) > 1:
+        _Pass(work, blocks, merge, min(n_threads, len(blocks))).run()
+        return
+    for block in blocks:
+        merge(work(block))
+
+
+def checkpoint() -> None:
+    """Stop here if the pass was interrupted. A long block calls this between its kernels."""
+    interrupted = getattr(_current, "interrupted", None)
+    if interrupted is not None and interrupted.is_set():
+        raise _Cancelled
+
+
+def _discard(_: object) -> None:
+    pass
+
+
+class _Pass(Generic[_Block, _Summary]):
+    def __init__(
+        self,
+        work: Callable[[_Block], _Summary],
+        blocks: Sequence[_Block],
+        merge: Callable[[_Summary], object],
+        n_threads: int,
+    ) -> None:
+        self._work, self._blocks, self._merge, self._n_threads = work, blocks, merge, n_threads
+        self._changed = threading.Condition()
+        self._interrupted = threading.Event()
+        self._n_claimed = self._n_merged = 0
+        self._unmerged: dict[int, _Summary] = {}
+        self._errors: dict[int, BaseException] = {}
+
+    def run(self) -> None:
+        helpers = []
+        try:
+            helpers = start_helpers(self._help, self._n_threads - 1)
+            self._take_blocks(Exception)
+            wait([helper for helper in helpers if not helper.cancel()])
+        except BaseException:
+            self._interrupted.set()
+            with self._changed:
+                self._changed.notify_all()
+            wait([helper for helper in helpers if not helper.cancel()])
+            raise
+        if self._errors:
+            raise self._errors[min(self._errors)]
+
+    def _help(self) -> None:
+        _current.interrupted = self._interrupted
+        self._take_blocks(BaseException)
+
+    def _take_blocks(self, recorded: type[BaseException]) -> None:
+        while (number := self._claim()) is not None:
+            try:
+                self._deliver(number, self._work(self._blocks[number]))
+            except recorded as error:
+                with self._changed:
+                    self._errors[number] = error
+                    self._changed.notify_all()
+
+    def _claim(self) -> int | None:
+        with self._changed:
+            while not (self._errors or self._interrupted.is_set()):
+                if self._n_claimed == len(self._blocks):
+                    break
+                if len(self._unmerged) < _BACKLOG_PER_THREAD * self._n_threads:
+                    self._n_claimed += 1
+                    return self._n_claimed - 1
+                self._changed.wait()
+            return None
+
+    def _deliver(self, number: int, summary: _Summary) -> None:
+        with self._changed:
+            self._unmerged[number] = summary
+            while self._n_merged in self._unmerged:
+                self._merge(self._unmerged.pop(self._n_merged))
+                self._n_merged += 1
+            self._changed.notify_all()

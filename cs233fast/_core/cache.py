@@ -1,0 +1,107 @@
+"""An on-disk cache of compiled kernels that cannot go stale.
+
+Numba's own cache watches only the file that defines a function, so a caller keeps running the
+old code of a callee edited elsewhere. It also shares one index between signatures, which two
+processes can corrupt. Here the key covers every kernel source, and each entry is one
+self-checking file that is written atomically.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import shutil
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import compiler, serialize
+from numba.misc.appdirs import AppDirs
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def _digest_sources() -> str | None:
+    """Return a digest of all compiled code, or None where the sources cannot be read."""
+    paths = sorted([*_PACKAGE.glob("_core/**/*.py"), *_PACKAGE.glob("_kernels/**/*.py")])
+    try:
+        return _digest(*(path.read_bytes() for path in paths)) if paths else None
+    except OSError:
+        return None
+
+
+_SOURCES = _digest_sources()
+
+
+@functools.cache
+def _folders() -> list[Path]:
+    """Return where entries may live, best first. No two installations share a folder."""
+    if _SOURCES is None:
+        return []
+    private = f"cs233fast-{_digest(_PACKAGE)}"
+    if numba.config.CACHE_DIR:
+        return [Path(numba.config.CACHE_DIR, private, _SOURCES)]
+    user = AppDirs(appname="numba", appauthor=False).user_cache_dir
+    return [_PACKAGE / "__pycache__" / "kernels" / _SOURCES, Path(user, private, _SOURCES)]
+
+
+class KernelCache:
+    """Takes the place of the cache object of a Numba dispatcher."""
+
+    cache_path = None
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = f"{function.__module__}.{function.__qualname__}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        name = self._file_name(signature, context.codegen())
+        for folder in _folders():
+            try:
+                entry = (folder / name).read_bytes()
+            except OSError:
+                continue
+            checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+            if hashlib.sha256(payload).digest() == checksum:
+                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        # Sources that changed under a running process no longer describe what it compiled.
+        if result.library.has_dynamic_globals or _digest_sources() != _SOURCES:
+            return
+        payload = serialize.dumps(result._reduce())
+        name = self._file_name(signature, result.codegen)
+        for folder in _folders():
+            with contextlib.suppress(OSError):  # with nowhere to write, each process compiles
+                _write_entry(folder / name, hashlib.sha256(payload).digest() + payload)
+                return
+
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        versions = sys.version, numba.__version__, np.__version__
+        settings = numba.config.BOUNDSCHECK, numba.config.OPT
+        return f"{self._name}-{_digest(signature, codegen.magic_tuple(), versions, settings)}"
+
+
+def _write_entry(path: Path, entry: bytes) -> None:
+    folder = path.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f"{uuid.uuid4().hex}.draft"
+    try:
+        draft.write_bytes(entry)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+    for outdated in folder.parent.iterdir():
+        if outdated != folder:
+            shutil.rmtree(outdated, ignore_errors=True)

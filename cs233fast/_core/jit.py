@@ -1,0 +1,58 @@
+"""The decorators that compile every kernel, so that the options are set in one place.
+
+Compiled code never allocates: callers pass in outputs and scratch space. That lets it run without
+Numba's reference counting, whose atomic operations on shared arrays would stall the threads.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import overload
+
+from cs233fast._core.cache import KernelCache
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# fastmath is spelled out because a callee that leaves it unset inherits its caller's.
+_OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile an entry point: callable from Python, cached on disk, run without the GIL."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(_Function, dispatcher)
+
+
+def helper(function: _Function) -> _Function:
+    """Compile a function that only compiled code may call."""
+    return cast(_Function, numba.njit(**_INTERNAL)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a helper into its callers, so that its arguments stay in registers."""
+    return cast(_Function, numba.njit(forceinline=True, **_INTERNAL)(function))
+
+
+def reordered(function: _Function) -> _Function:
+    """Compile an inlined helper whose sums may be regrouped, and therefore vectorised."""
+    options = {**_INTERNAL, "fastmath": {"reassoc", "contract", "nsz"}}
+    return cast(_Function, numba.njit(forceinline=True, **options)(function))
+
+
+def implements(generic: Callable[..., Any], owner: type) -> Callable[[_Function], _Function]:
+    """Make a function the body of `generic` for calls whose first argument is an `owner` tuple.
+
+    This is how compiled code takes a strategy: a function passed as an argument cannot be cached.
+    """
+
+    def register(function: _Function) -> _Function:
+        def select(first: Any, *_: Any) -> _Function | None:
+            return function if getattr(first, "instance_class", None) is owner else None
+
+        overload(generic, jit_options={**_INTERNAL, "forceinline": True}, strict=False)(select)
+        return function
+
+    return register

@@ -1,0 +1,294 @@
+"""A thin vector layer: small matrices that live in registers.
+
+A block is a grid of native vectors. A *line* is one row of them, read from consecutive memory; a
+*column* holds one number per row, repeated across the lanes. Operations broadcast lines against
+columns as NumPy does, so a tile is written once for every vector width.
+
+Explicit vector types are needed because LLVM's auto-vectoriser stops at 256 bits. This is the only
+module that emits LLVM. Its loads and stores take flat offsets into C-ordered arrays, and are never
+bounds-checked.
+"""
+
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, register_model
+
+Block = Any  # a value of BlockType; it exists only inside compiled code
+
+
+def _target_shape() -> tuple[int, int]:
+    """Return the bits in a vector and the rows of a tile, for the CPU that Numba compiles for."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    enabled = features.split(",")
+    if "+avx512f" in enabled:
+        return 512, 12  # 24 sums in 32 registers
+    if "+avx" in enabled:
+        return 256, 6  # 12 sums in 16 registers
+    return 128, 12 if triple.startswith(("aarch64", "arm64")) else 6
+
+
+VECTOR_BITS, TALL = _target_shape()
+VECTORS_PER_LINE = 2
+WIDTH32 = VECTORS_PER_LINE * VECTOR_BITS // 32  # numbers in a float32 line
+WIDTH64 = VECTORS_PER_LINE * VECTOR_BITS // 64
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+class BlockType(types.Type):
+    def __init__(self, dtype: Any, rows: int, vectors: int) -> None:
+        self.dtype, self.rows, self.vectors = dtype, rows, vectors
+        self.lanes = VECTOR_BITS // dtype.bitwidth
+        scalar = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
+        self.vector = ir.VectorType(scalar, self.lanes)
+        super().__init__(f"Block({dtype}, {rows}, {vectors})")
+
+    def cells(self) -> list[tuple[int, int]]:
+        return [(row, vector) for row in range(self.rows) for vector in range(self.vectors)]
+
+    def cell(self, builder: Any, block: Any, row: int, vector: int) -> Any:
+        """Return one vector of a block. The remainders broadcast an axis of length one."""
+        return builder.extract_value(block, row % self.rows * self.vectors + vector % self.vectors)
+
+
+class _BlockModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, block: BlockType) -> None:
+        super().__init__(manager, block, ir.ArrayType(block.vector, block.rows * block.vectors))
+
+
+register_model(BlockType)(_BlockModel)
+
+
+def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    compiled: Callable[..., Any] = intrinsic(prefer_literal=True)(definition)
+    return compiled
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.gep(data, [offset], inbounds=True)
+
+
+def _vector_address(builder: Any, first: Any, offset: int, lanes: int, scalar: Any) -> Any:
+    address = builder.gep(first, [_INT64(offset)], inbounds=True)
+    return builder.bitcast(address, ir.VectorType(scalar, lanes).as_pointer())
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def call(builder: Any, *vectors: Any) -> Any:
+        vector = vectors[0].type
+        symbol = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+        function_type = ir.FunctionType(vector, [vector] * len(vectors))
+        function = cgutils.get_or_insert_function(builder.module, function_type, symbol)
+        return builder.call(function, vectors)
+
+    return call
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _broadcast(*blocks: BlockType) -> BlockType:
+    rows, vectors = max(b.rows for b in blocks), max(b.vectors for b in blocks)
+    return BlockType(blocks[0].dtype, rows, vectors)
+
+
+def _each_cell(emit: Callable[..., Any], builder: Any, blocks: Any, values: Any) -> list[Any]:
+    operands = list(zip(blocks, values, strict=True))
+    return [
+        emit(builder, *(block.cell(builder, value, *cell) for block, value in operands))
+        for cell in _broadcast(*blocks).cells()
+    ]
+
+
+def _elementwise(emit: Callable[..., Any], *blocks: BlockType) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, _each_cell(emit, builder, blocks, values))
+
+    return _broadcast(*blocks)(*blocks), generate
+
+
+@_intrinsic
+def offsets_of(_: Any, rows: Any, first: Any, stop: Any, stride: Any, height: Any) -> Any:
+    """Return `height` of `rows` from `first` on, times `stride`, repeating the last before `stop`.
+
+    `height` must be a constant: it sets the number of rows in the blocks that follow.
+    """
+    if not isinstance(height, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, start, end, step, _ = values
+        last = builder.sub(end, _INT64(1))
+        offsets = []
+        for row in range(height.literal_value):
+            place = builder.add(start, _INT64(row))
+            place = builder.select(builder.icmp_signed("<", place, last), place, last)
+            number = builder.load(_address(context, builder, rows, array, place))
+            offsets.append(builder.mul(number, step))
+        return cgutils.pack_array(builder, offsets)
+
+    result = types.UniTuple(types.int64, height.literal_value)
+    return result(rows, types.int64, types.int64, types.int64, height), generate
+
+
+@_intrinsic
+def zeros(_: Any, like: Any, offsets: Any) -> Any:
+    """Return a zero block with the dtype of the array `like`, and one line per offset."""
+    block = BlockType(like.dtype, len(offsets), VECTORS_PER_LINE)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.get_constant_null(block)
+
+    return block(like, offsets), generate
+
+
+@_intrinsic
+def line(_: Any, array: Any, offset: Any, like: Any) -> Any:
+    """Load the line at `offset`, widened if need be to the dtype of the array `like`."""
+    block = BlockType(like.dtype, 1, VECTORS_PER_LINE)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = _address(context, builder, array, values[0], values[1])
+        stored = context.get_data_type(array.dtype)
+        vectors = []
+        for vector in range(block.vectors):
+            address = _vector_address(builder, first, vector * block.lanes, block.lanes, stored)
+            loaded = builder.load(address, align=1)
+            vectors.append(builder.fpext(loaded, block.vector))
+        return cgutils.pack_array(builder, vectors)
+
+    return block(array, types.int64, like), generate
+
+
+@_intrinsic
+def column(_: Any, array: Any, offsets: Any, shift: Any) -> Any:
+    """Load the numbers at each of `offsets` plus `shift`, one to a row."""
+    block = BlockType(array.dtype, len(offsets), 1)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lane_zero = ir.Constant(ir.VectorType(_INT32, block.lanes), None)
+        vectors = []
+        for offset in cgutils.unpack_tuple(builder, values[1]):
+            row = _address(context, builder, array, values[0], offset)
+            number = builder.load(builder.gep(row, [values[2]], inbounds=True))
+            vector = builder.insert_element(block.vector(ir.Undefined), number, _INT32(0))
+            vectors.append(builder.shuffle_vector(vector, vector, lane_zero))
+        return cgutils.pack_array(builder, vectors)
+
+    return block(array, offsets, types.int64), generate
+
+
+@_intrinsic
+def repeat(_: Any, source: Any, offsets: Any) -> Any:
+    """Return a block that holds the line `source` once per offset."""
+    block = BlockType(source.dtype, len(offsets), source.vectors)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = [source.cell(builder, values[0], *cell) for cell in block.cells()]
+        return cgutils.pack_array(builder, vectors)
+
+    return block(source, offsets), generate
+
+
+@_intrinsic
+def store(_: Any, array: Any, offset: Any, stride: Any, block: Any) -> Any:
+    """Store a block's lines `stride` apart, from `offset` on."""
+    if array.dtype != block.dtype:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        for row, vector in block.cells():
+            start = builder.add(values[1], builder.mul(values[2], _INT64(row)))
+            first = _address(context, builder, array, values[0], start)
+            lanes, scalar = block.lanes, block.vector.element
+            address = _vector_address(builder, first, vector * lanes, lanes, scalar)
+            builder.store(block.cell(builder, values[3], row, vector), address, align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, types.int64, block), generate
+
+
+@_intrinsic
+def add(_: Any, a: Any, b: Any) -> Any:
+    return _elementwise(ir.IRBuilder.fadd, a, b)
+
+
+@_intrinsic
+def subtract(_: Any, a: Any, b: Any) -> Any:
+    return _elementwise(ir.IRBuilder.fsub, a, b)
+
+
+@_intrinsic
+def multiply(_: Any, a: Any, b: Any) -> Any:
+    return _elementwise(ir.IRBuilder.fmul, a, b)
+
+
+@_intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c, fused where the CPU can. Never use it in the deciding formula."""
+    return _elementwise(_llvm("fmuladd"), a, b, c)
+
+
+@_intrinsic
+def magnitude(_: Any, a: Any) -> Any:
+    return _elementwise(_llvm("fabs"), a)
+
+
+@_intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    return _elementwise(_larger, a, b)
+
+
+
+
+def _at_most(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fcmp_ordered("<=", a, b)
+
+
+@_intrinsic
+def any_reaches(_: Any, block: Any, floors: Any) -> Any:
+    """Return whether any number of a block is at least its row's entry in the column `floors`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        reached = []
+        for row in range(block.rows):
+            vectors = (block.cell(builder, values[0], row, v) for v in range(block.vectors))
+            largest = reduce(lambda a, b: _larger(builder, a, b), vectors)
+            reached.append(_at_most(builder, floors.cell(builder, values[1], row, 0), largest))
+        lanes = builder.bitcast(reduce(builder.or_, reached), ir.IntType(block.lanes))
+        return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+
+    return types.boolean(block, floors), generate
+
+
+@_intrinsic
+def lanes_at_most(_: Any, a: Any, b: Any) -> Any:
+    """Compare two blocks of one row. Return an integer whose bit i says that a[i] <= b[i]."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        mask = _INT64(0)
+        for vector, flags in enumerate(_each_cell(_at_most, builder, (a, b), values)):
+            bits = builder.zext(builder.bitcast(flags, ir.IntType(a.lanes)), _INT64)
+            mask = builder.or_(mask, builder.shl(bits, _INT64(vector * a.lanes)))
+        return mask
+
+    return types.int64(a, b), generate
+
+
+@_intrinsic
+def lowest_lane(_: Any, mask: Any) -> Any:
+    """Return the place of the lowest set bit of a mask that is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate

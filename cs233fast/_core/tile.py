@@ -1,0 +1,87 @@
+"""Tiles: a few rows against one panel, with the sums held in registers.
+
+A panel is a transposed run of rows: line j holds coordinate j of each. Lanes therefore belong to
+different rows, and every lane adds its terms left to right, as a scalar loop would. The rows on
+the other side are read in place, through a tuple of offsets whose length is the tile's height.
+"""
+
+from cs233fast._core.arrays import Array, Indices
+from cs233fast._core.jit import inlined
+from cs233fast._core.simd import (
+    Block,
+    add,
+    column,
+    line,
+    magnitude,
+    maximum,
+    multiply,
+    multiply_add,
+    subtract,
+    zeros,
+)
+
+Offsets = tuple[int, ...]
+
+# The height for leftover rows, and for tiles that need registers for their differences. Eight
+# independent sums still hide the latency of an addition.
+SHORT = 4
+
+
+@inlined
+def pack_panel(points: Array, rows: Indices, first: int, panel: Array) -> None:
+    """Transpose the points listed in `rows` from `first` on; spare lanes repeat the last one."""
+    depth, width = panel.shape
+    for lane in range(width):
+        point = points[rows[min(first + lane, len(rows) - 1)]]
+        for j in range(depth):
+            panel[j, lane] = point[j]
+
+
+@inlined
+def fused_products(
+    rows: Array, offsets: Offsets, panel: Array, first: int, stop: int, total: Block
+) -> Block:
+    """Add the dot products over coordinates first..stop to `total`, at the CPU's peak rate."""
+    for j in range(first, stop):
+        lanes = line(panel, j * panel.shape[1], rows)
+        total = multiply_add(column(rows, offsets, j), lanes, total)
+    return total
+
+
+@inlined
+def products(rows: Array, offsets: Offsets, panel: Array) -> Block:
+    depth, width = panel.shape
+    total = zeros(rows, offsets)
+    for j in range(depth):
+        total = add(total, multiply(column(rows, offsets, j), line(panel, j * width, rows)))
+    return total
+
+
+@inlined
+def squared_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
+    depth, width = panel.shape
+    total = zeros(rows, offsets)
+    for j in range(depth):
+        difference = subtract(column(rows, offsets, j), line(panel, j * width, rows))
+        total = add(total, multiply(difference, difference))
+    return total
+
+
+@inlined
+def absolute_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
+    depth, width = panel.shape
+    total = zeros(rows, offsets)
+    for j in range(depth):
+        difference = subtract(column(rows, offsets, j), line(panel, j * width, rows))
+        total = add(total, magnitude(difference))
+    return total
+
+
+@inlined
+def largest_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
+    depth, width = panel.shape
+    largest = zeros(rows, offsets)
+    for j in range(depth):
+        difference = subtract(column(rows, offsets, j), line(panel, j * width, rows))
+        largest = maximum(largest, magnitude(difference))
+    return largest
