@@ -42,6 +42,12 @@ def sample_rows(n_rows: int, size: int) -> Indices:
     return np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False)
 
 
+def sample_median(X: Array) -> Floats:
+    """Return a centre for the rows that outliers cannot drag away: the medians of a sample."""
+    sample = X[sample_rows(len(X), 63)]
+    return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+
+
 def require_memory(n_bytes: int, what: str) -> None:
     """Raise MemoryError now, since the system would grant the pages and then kill the process."""
     if n_bytes > _memory_limit():

@@ -17,27 +17,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
+from cs233fast._core.target import PAIR_PRODUCT, VECTOR_BITS, VECTORS_PER_LINE
+
 Block = Any  # a value of BlockType; it exists only inside compiled code
-
-
-def _target_shape() -> tuple[int, int]:
-    """Return the bits in a vector and the rows of a tile, for the CPU that Numba compiles for."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    enabled = features.split(",")
-    if "+avx512f" in enabled:
-        return 512, 12  # 24 sums in 32 registers
-    if "+avx" in enabled:
-        return 256, 6  # 12 sums in 16 registers
-    return 128, 12 if triple.startswith(("aarch64", "arm64")) else 6
-
-
-VECTOR_BITS, TALL = _target_shape()
-VECTORS_PER_LINE = 2
-WIDTH32 = VECTORS_PER_LINE * VECTOR_BITS // 32  # numbers in a float32 line
-WIDTH64 = VECTORS_PER_LINE * VECTOR_BITS // 64
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -152,12 +136,13 @@ def zeros(_: Any, like: Any, offsets: Any) -> Any:
 
 
 @_intrinsic
-def line(_: Any, array: Any, offset: Any, like: Any) -> Any:
-    """Load the line at `offset`, widened if need be to the dtype of the array `like`."""
+def line(_: Any, array: Any, number: Any, like: Any) -> Any:
+    """Load line `number` of an array of lines, widened if need be to the dtype of the array `like`."""
     block = BlockType(like.dtype, 1, VECTORS_PER_LINE)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = _address(context, builder, array, values[0], values[1])
+        offset = builder.mul(values[1], _INT64(block.vectors * block.lanes))
+        first = _address(context, builder, array, values[0], offset)
         stored = context.get_data_type(array.dtype)
         vectors = []
         for vector in range(block.vectors):
@@ -236,6 +221,37 @@ def multiply(_: Any, a: Any, b: Any) -> Any:
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return a * b + c, fused where the CPU can. Never use it in the deciding formula."""
     return _elementwise(_llvm("fmuladd"), a, b, c)
+
+
+@_intrinsic
+def pair_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Read each lane of a and b as two int16, and add both products to the int32 in c.
+
+    The lanes keep their float32 type and only carry the bits. Needs the target's PAIR_PRODUCT.
+    """
+
+    def emit(builder: Any, x: Any, y: Any, total: Any) -> Any:
+        if PAIR_PRODUCT is None:  # never reached at run time, but it must compile
+            return total
+        words, halves = ir.VectorType(_INT32, a.lanes), ir.VectorType(ir.IntType(16), 2 * a.lanes)
+        function = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(words, [halves] * 2), f"llvm.x86.{PAIR_PRODUCT}"
+        )
+        sums = builder.call(function, [builder.bitcast(x, halves), builder.bitcast(y, halves)])
+        # With VNNI, LLVM fuses the two instructions.
+        return builder.bitcast(builder.add(builder.bitcast(total, words), sums), a.vector)
+
+    return _elementwise(emit, a, b, c)
+
+
+@_intrinsic
+def from_integers(_: Any, a: Any) -> Any:
+    """Convert the int32 sums of `pair_multiply_add` to float32."""
+
+    def emit(builder: Any, bits: Any) -> Any:
+        return builder.sitofp(builder.bitcast(bits, ir.VectorType(_INT32, a.lanes)), a.vector)
+
+    return _elementwise(emit, a)
 
 
 @_intrinsic

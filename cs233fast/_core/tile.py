@@ -11,20 +11,18 @@ from cs233fast._core.simd import (
     Block,
     add,
     column,
+    from_integers,
     line,
     magnitude,
     maximum,
     multiply,
     multiply_add,
+    pair_multiply_add,
     subtract,
     zeros,
 )
 
 Offsets = tuple[int, ...]
-
-# The height for leftover rows, and for tiles that need registers for their differences. Eight
-# independent sums still hide the latency of an addition.
-SHORT = 4
 
 
 @inlined
@@ -43,45 +41,50 @@ def fused_products(
 ) -> Block:
     """Add the dot products over coordinates first..stop to `total`, at the CPU's peak rate."""
     for j in range(first, stop):
-        lanes = line(panel, j * panel.shape[1], rows)
+        lanes = line(panel, j, rows)
         total = multiply_add(column(rows, offsets, j), lanes, total)
     return total
 
 
 @inlined
-def products(rows: Array, offsets: Offsets, panel: Array) -> Block:
-    depth, width = panel.shape
+def integer_products(rows: Array, offsets: Offsets, panel: Array, n_words: int) -> Block:
+    """Return dot products of int16 coordinates, stored two to a word: twice the terms a cycle."""
     total = zeros(rows, offsets)
-    for j in range(depth):
-        total = add(total, multiply(column(rows, offsets, j), line(panel, j * width, rows)))
+    for j in range(n_words):
+        total = pair_multiply_add(column(rows, offsets, j), line(panel, j, rows), total)
+    return from_integers(total)
+
+
+@inlined
+def products(rows: Array, offsets: Offsets, panel: Array) -> Block:
+    total = zeros(rows, offsets)
+    for j in range(len(panel)):
+        total = add(total, multiply(column(rows, offsets, j), line(panel, j, rows)))
     return total
 
 
 @inlined
 def squared_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
-    depth, width = panel.shape
     total = zeros(rows, offsets)
-    for j in range(depth):
-        difference = subtract(column(rows, offsets, j), line(panel, j * width, rows))
+    for j in range(len(panel)):
+        difference = subtract(column(rows, offsets, j), line(panel, j, rows))
         total = add(total, multiply(difference, difference))
     return total
 
 
 @inlined
 def absolute_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
-    depth, width = panel.shape
     total = zeros(rows, offsets)
-    for j in range(depth):
-        difference = subtract(column(rows, offsets, j), line(panel, j * width, rows))
+    for j in range(len(panel)):
+        difference = subtract(column(rows, offsets, j), line(panel, j, rows))
         total = add(total, magnitude(difference))
     return total
 
 
 @inlined
 def largest_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
-    depth, width = panel.shape
     largest = zeros(rows, offsets)
-    for j in range(depth):
-        difference = subtract(column(rows, offsets, j), line(panel, j * width, rows))
+    for j in range(len(panel)):
+        difference = subtract(column(rows, offsets, j), line(panel, j, rows))
         largest = maximum(largest, magnitude(difference))
     return largest

@@ -1,0 +1,1 @@
+"""The algorithms: clean arrays in, arrays out."""

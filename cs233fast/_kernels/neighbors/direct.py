@@ -1,0 +1,178 @@
+"""The methods that run the deciding formula on every row they meet, a panel at a time.
+
+`KdTree` walks one query at a time, which pays while few columns let boxes exclude nearly
+everything. `DirectTiles` sweeps blocks of queries. It serves the metrics that have no filter, and
+the queries that defeat the filter.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.jit import helper, implements, inlined, kernel
+from cs233fast._core.simd import column, lanes_at_most, line, lowest_lane, offsets_of
+from cs233fast._core.target import SHORT, WIDTH64
+from cs233fast._kernels import metrics
+from cs233fast._kernels.metrics import COSINE, POWERS, Metric
+from cs233fast._kernels.neighbors import sweep
+from cs233fast._kernels.neighbors.best import Best, offer, precedes, would_enter
+from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch
+from cs233fast._kernels.neighbors.tree import Tree, build_tree, locate
+
+_DEEPEST_TREE = 64
+
+
+class KdTree:
+    block_rows = 2048
+
+    def __init__(self, X: Array, metric: Metric, n_threads: int) -> None:
+        self._metric = metric
+        self._tree = build_tree(X, X.shape[1], X, WIDTH64, 24, n_threads)
+
+    def prepare(self, queries: Array, n_threads: int) -> tuple[Indices, BlockSearch]:
+        return locate(self._tree, queries, n_threads)[1], self._search
+
+    def _search(self, _: Indices, queries: Floats, best: Best) -> None:
+        stack = np.empty(_DEEPEST_TREE, np.int64), np.empty(_DEEPEST_TREE)
+        work_per_panel = 64 * self._tree.panels[0].size * metrics.work_per_term(self._metric)
+        sums, budget, n_done = np.empty((1, WIDTH64)), CALL_WORK // work_per_panel, 0
+        while n_done < len(queries):
+            checkpoint()
+            n_done = _walk(self._metric, self._tree, queries, best, *stack, sums, n_done, budget)
+
+
+@kernel
+def _walk(
+    metric: Metric,
+    tree: Tree,
+    queries: Floats,
+    best: Best,
+    nodes: Indices,
+    bounds: Floats,
+    sums: Floats,
+    first: int,
+    panel_budget: int,
+) -> int:
+    """Search queries from `first` on until the budget is spent. Return the next to search."""
+    n_leaves, depth = len(tree.axes), queries.shape[1]
+    for query in range(first, len(queries)):
+        nodes[0], bounds[0], height = 1, 0.0, 1
+        while height:
+            height -= 1
+            node = nodes[height]
+            if not would_enter(best, query, bounds[height], tree.first_rows[node]):
+                continue
+            if node < n_leaves:
+                left, right = 2 * node, 2 * node + 1
+                to_left = _sum_to_box(metric, queries[query], tree.lower[left], tree.upper[left])
+                to_right = _sum_to_box(metric, queries[query], tree.lower[right], tree.upper[right])
+                on_top = precedes(to_left, tree.first_rows[left], to_right, tree.first_rows[right])
+                nodes[height + on_top], bounds[height + on_top] = left, to_left
+                nodes[height + 1 - on_top], bounds[height + 1 - on_top] = right, to_right
+                height += 2
+                continue
+            for number in range(tree.starts[node - n_leaves], tree.starts[node - n_leaves + 1]):
+                panel = tree.panels[number]
+                metrics.deciding_tile(metric, queries, (query * depth,), panel, sums, np.int64(0))
+                _offer_line(best, query, sums[0], tree.order, number * WIDTH64)
+                panel_budget -= 1
+        if panel_budget <= 0:
+            return query + 1
+    return len(queries)
+
+
+class _Direct(NamedTuple):
+    metric: Metric
+    queries: Floats
+    best: Best
+    query_norms: Floats  # for cosine only
+    row_norms: Floats  # in the tree's order
+    sums: Floats
+
+
+class DirectTiles:
+    block_rows = 96
+
+    def __init__(self, X: Array, metric: Metric, n_threads: int) -> None:
+        self._metric = metric
+        self._tree = build_tree(X, X.shape[1], X, WIDTH64, 96, n_threads)
+        norms = self._norms(X, n_threads)
+        self._row_norms = norms[self._tree.order] if len(norms) else norms
+
+    def prepare(self, queries: Array, n_threads: int) -> tuple[Indices, BlockSearch]:
+        homes, order = locate(self._tree, queries, n_threads)
+        norms = self._norms(queries, n_threads)
+
+        def search(places: Indices, block: Floats, best: Best) -> None:
+            block_norms, sums = norms[places] if len(norms) else norms, np.empty((SHORT, WIDTH64))
+            scorer = _Direct(self._metric, block, best, block_norms, self._row_norms, sums)
+            sweep.sweep(scorer, self._tree, homes[places], 2 * metrics.work_per_term(self._metric))
+
+        return order, search
+
+    def _norms(self, X: Array, n_threads: int) -> Floats:
+        norms = np.empty(len(X) if self._metric.kind == COSINE else 0)
+        blocks = row_blocks(len(norms), (1 << 20) // X.shape[1])
+        run_blocks(lambda rows: metrics.squared_norms(X[rows], norms[rows]), blocks, n_threads)
+        return norms
+
+
+@implements(sweep.can_reach, _Direct)
+def _can_reach(scorer: _Direct, tree: Tree, query: int, node: int) -> bool:
+    bound = 0.0
+    if scorer.metric.kind != COSINE:
+        point = scorer.queries[query]
+        bound = _sum_to_box(scorer.metric, point, tree.lower[node], tree.upper[node])
+    return would_enter(scorer.best, query, bound, tree.first_rows[node])
+
+
+@implements(sweep.visit, _Direct)
+def _visit(scorer: _Direct, tree: Tree, queries: Indices, leaf: int) -> None:
+    for top in range(0, len(queries), SHORT):
+        group = queries[top : top + SHORT]
+        for number in range(tree.starts[leaf], tree.starts[leaf + 1]):
+            _score_panel(scorer.metric, scorer.queries, group, tree.panels[number], scorer.sums)
+            first = number * WIDTH64
+            for place in range(len(group)):
+                query, sums = group[place], scorer.sums[place]
+                if scorer.metric.kind == COSINE:
+                    norm, norms = scorer.query_norms[query], scorer.row_norms[first : first + WIDTH64]
+                    for lane in range(len(norms)):
+                        sums[lane] = metrics.cosine_sum(sums[lane], norm, norms[lane])
+                _offer_line(scorer.best, query, sums, tree.order, first)
+
+
+@helper
+def _score_panel(
+    metric: Metric, queries: Floats, group: Indices, panel: Array, sums: Floats
+) -> None:
+    offsets = offsets_of(group, 0, len(group), queries.shape[1], SHORT)
+    metrics.deciding_tile(metric, queries, offsets, panel, sums, np.int64(0))
+
+
+@inlined
+def _sum_to_box(metric: Metric, point: Floats, lower: Array, upper: Array) -> float:
+    """Run the deciding formula to the box's nearest point.
+
+    Rounding is monotonic, so no row inside has a smaller sum, and the bound needs no slack.
+    """
+    total = 0.0
+    for j in range(len(point)):
+        nearest = min(max(point[j], lower[j]), upper[j])
+        total = metrics.add_term(metric, total, point[j] - nearest)
+    if metric.kind == POWERS:  # pow is not promised to be monotonic in its last bit
+        total = max(total - metrics.tolerance(metric, len(point), min(total, 1e308)), 0.0)
+    return total
+
+
+@inlined
+def _offer_line(best: Best, query: int, sums: Floats, order: Indices, first: int) -> None:
+    worst = column(best.sums, (query * best.sums.shape[1],), 0)
+    lanes = lanes_at_most(line(sums, 0, sums), worst)
+    while lanes:
+        lane = lowest_lane(lanes)
+        lanes &= lanes - 1
+        if first + lane < len(order):
+            offer(best, query, sums[lane], order[first + lane])

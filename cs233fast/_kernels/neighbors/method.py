@@ -1,0 +1,22 @@
+"""What the search methods have in common."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._kernels.neighbors.best import Best
+
+# Takes a block's places in the batch and its rows in float64, and fills in their Best. Returns
+# None, or a mask of the queries it gave up on because a plainer method would be faster.
+BlockSearch = Callable[[Indices, Floats, Best], Array | None]
+
+CALL_WORK = 1 << 31  # float32 products in one kernel call: short enough for Ctrl-C
+
+
+class Method(Protocol):
+    """An index over the training rows. Every method gives the same answers."""
+
+    block_rows: int  # queries to search together
+
+    def prepare(self, queries: Array, n_threads: int) -> tuple[Indices, BlockSearch]:
+        """Return the order in which to search a batch of queries, and the function that does."""

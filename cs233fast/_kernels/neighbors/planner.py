@@ -1,0 +1,79 @@
+"""Choosing a search method, and building its index once enough queries have come to pay for it.
+
+The choice only ever affects speed.
+"""
+
+import os
+import threading
+from collections import Counter
+from typing import Literal
+
+from cs233fast._core.arrays import Array
+from cs233fast._kernels.metrics import COSINE, SQUARES, Metric, work_per_term
+from cs233fast._kernels.neighbors.direct import DirectTiles, KdTree
+from cs233fast._kernels.neighbors.filtered import FilteredTiles
+from cs233fast._kernels.neighbors.method import Method
+from cs233fast._kernels.neighbors.projection import find_projection
+from cs233fast._kernels.neighbors.scan import Scan
+from cs233fast._kernels.neighbors.sketch import MOST_COLUMNS, Frame, Sketcher
+
+MethodName = Literal["kd_tree", "projected", "filtered", "direct", "scan"]
+
+_TRIVIAL_WORK = 1 << 19  # terms that a scan adds while an indexed search is still setting up
+_QUERIES_PER_INDEX = 16  # scans that cost as much as building an index
+_QUERIES_PER_PROJECTION = 400
+_PAIRS_PER_PROJECTION = 10**7  # pairs whose tiles cost several times the search for axes
+
+
+class Planner:
+    def __init__(self, X: Array, metric: Metric) -> None:
+        self._X, self._metric = X, metric
+        self._scan = Scan(X, metric)
+        self._indexes: dict[MethodName, Method | None] = {}
+        self._n_asked: Counter[MethodName] = Counter()
+        self._locks: dict[int, threading.Lock] = {}  # by process: a fork may copy a held lock
+
+    def choose(
+        self, n_queries: int, k: int, n_threads: int, failed: MethodName | None = None
+    ) -> tuple[MethodName, Method]:
+        """Return the method for a batch of queries, or for those that `failed` gave up on."""
+        names = self._suitable(n_queries, k)
+        if failed is not None:
+            names = names[names.index(failed) + 1 :] if failed in names else []
+        for name in names:
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
+                self._n_asked[name] += n_queries
+                if name not in self._indexes and self._pays(name):
+                    self._indexes[name] = self._build(name, k, n_threads)
+                method = self._indexes.get(name)
+            if method is not None:
+                return name, method
+        return "scan", self._scan
+
+    def _suitable(self, n_queries: int, k: int) -> list[MethodName]:
+        """Return the indexed methods that fit, each the fallback of the one before."""
+        (n_rows, depth), kind = self._X.shape, self._metric.kind
+        if n_queries * n_rows * (depth + 8) * work_per_term(self._metric) <= 2 * _TRIVIAL_WORK:
+            return []
+        if kind != COSINE and depth <= 4:
+            return ["kd_tree"]
+        if kind in (SQUARES, COSINE) and depth <= MOST_COLUMNS and 8 * k <= n_rows:
+            return ["projected", "filtered", "direct"] if depth >= 48 else ["filtered", "direct"]
+        return ["direct"]
+
+    def _pays(self, name: MethodName) -> bool:
+        n_asked = self._n_asked[name]
+        if name != "projected":
+            return n_asked >= _QUERIES_PER_INDEX
+        enough_pairs = n_asked * len(self._X) >= _PAIRS_PER_PROJECTION
+        return n_asked >= _QUERIES_PER_PROJECTION and enough_pairs
+
+    def _build(self, name: MethodName, k: int, n_threads: int) -> Method | None:
+        X, metric = self._X, self._metric
+        if name == "kd_tree":
+            return KdTree(X, metric, n_threads)
+        if name == "direct":
+            return DirectTiles(X, metric, n_threads)
+        frame = Frame.around(X, metric.kind == COSINE)
+        sketcher = find_projection(X, frame, k) if name == "projected" else Sketcher(frame)
+        return None if sketcher is None else FilteredTiles(X, metric, sketcher, n_threads)

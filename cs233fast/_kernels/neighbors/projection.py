@@ -1,0 +1,76 @@
+"""Finding out from a sample whether the rows are compressible, and along which axes.
+
+Nothing here can change an answer: the sketch measures whatever basis it is given.
+"""
+
+import numpy as np
+import scipy.linalg
+
+from cs233fast._core.arrays import Array, sample_rows
+from cs233fast._core.threads import single_threaded_blas
+from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
+
+_DEPTHS = (16, 32, 64, 96, 128)
+_SAMPLE_ROWS, _PROBE_ROWS = 2048, 64
+_SURVIVOR_COST = 6  # of a term in a survivor's full sum, against a term in a tile
+_LEAST_GAIN = 1.5
+
+
+def find_projection(X: Array, frame: Frame, k: int) -> Sketcher | None:
+    """Return a sketcher that projects, or None if too many rows would pass its bound."""
+    depths = [depth for depth in _DEPTHS if 2 * depth <= min(X.shape[1], len(X) // 4)]
+    if not depths:
+        return None
+    points = _without_outliers(frame.place(X[sample_rows(len(X), _SAMPLE_ROWS)]))
+    mean = points.mean(axis=0)
+    points -= mean
+    n_probes = min(_PROBE_ROWS, len(points) // 4)
+    with single_threaded_blas():
+        basis = _principal_axes(points[n_probes:], depths[-1] - 1)
+        rank = min(-(-k * len(points) // len(X)), len(points) - n_probes)
+        shares = _surviving_shares(points, n_probes, basis, depths, rank)
+        costs = np.add(depths, _SURVIVOR_COST * X.shape[1] * shares)
+        if costs.min() * _LEAST_GAIN > X.shape[1]:
+            return None
+        frame = frame._replace(centre=frame.centre + mean.astype(np.float64) / frame.scale)
+        sketcher = Sketcher(frame, basis[: depths[costs.argmin()] - 1])
+    return sketcher if sketcher.slack <= 1 / 16 else None  # the proof assumes it
+
+
+def _without_outliers(points: Array) -> Array:
+    """Pull in the longest rows, which would each claim an axis."""
+    lengths = np.linalg.norm(points, axis=1)
+    limit = 4 * np.median(lengths)
+    far = lengths > limit
+    points[far] *= (limit / lengths[far])[:, None]
+    return points
+
+
+def _principal_axes(points: Array, n_axes: int) -> Array:
+    """Approximate the leading axes by subspace iteration, as orthonormal float32 rows."""
+    axes = points[:n_axes].T
+    for _ in range(2):
+        axes = scipy.linalg.qr(points.T @ (points @ axes), mode="economic", check_finite=False)[0]
+    projected = points @ axes
+    rotation = np.linalg.eigh(projected.T @ projected)[1][:, ::-1]
+    return np.ascontiguousarray((axes @ rotation).T)
+
+
+def _surviving_shares(
+    points: Array, n_probes: int, basis: Array, depths: list[int], rank: int
+) -> Array:
+    """Return, per depth, the share of rows whose bound is within a probe's rank-th distance."""
+    norms = np.einsum("ij,ij->i", points, points)
+    projected = points @ basis.T
+
+    def sums(sketches: Array) -> Array:
+        products = sketches[:n_probes] @ sketches[n_probes:].T
+        return np.asarray(norms[:n_probes, None] + norms[n_probes:] - 2 * products)
+
+    limits = np.partition(sums(points), rank - 1, axis=1)[:, rank - 1 : rank]
+    shares = []
+    for depth in depths:
+        kept = projected[:, : depth - 1]
+        dropped = np.sqrt(np.maximum(norms - np.einsum("ij,ij->i", kept, kept), 0))
+        shares.append(np.mean(sums(np.column_stack([kept, dropped])) <= limits))
+    return np.array(shares)

@@ -1,0 +1,187 @@
+"""Neighbour queries: blocks of queries in, ranked neighbours out."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices, frozen, require_memory
+from cs233fast._core.blocks import row_blocks, run_blocks
+from cs233fast._core.jit import kernel
+from cs233fast._core.progress import Advance, silent
+from cs233fast._core.target import TALL
+from cs233fast._kernels import metrics
+from cs233fast._kernels.metrics import Metric
+from cs233fast._kernels.neighbors.best import Best, sort_heaps
+from cs233fast._kernels.neighbors.method import BlockSearch
+from cs233fast._kernels.neighbors.planner import MethodName, Planner
+
+_BATCH_VALUES = 1 << 24  # of the queries, sketched and sorted together
+_BLOCK_NEIGHBORS = 1 << 17  # queries times k in one block
+
+# Answers a block, given its queries' numbers and rows and a function that searches for them.
+# Returns the mask of queries that the method gave up on.
+_Answer = Callable[[Indices, Floats, Callable[[Best], Array]], Array]
+
+
+class Neighborhoods(NamedTuple):
+    """Neighbours of varying number: query i has the entries from starts[i] to starts[i + 1]."""
+
+    distances: Floats
+    rows: Indices
+    starts: Indices
+
+
+class Searcher:
+    """Exact search among the rows of X, which must be C-ordered float32 or float64."""
+
+    def __init__(self, X: Array, metric: Metric) -> None:
+        self.X, self.metric = frozen(X), metric
+        self.planner = Planner(self.X, metric)
+
+    def nearest(
+        self, queries: Array, k: int, n_threads: int, advance: Advance = silent
+    ) -> tuple[Floats, Indices]:
+        """Return the distances and rows of each query's k nearest, by (sum, row)."""
+        require_memory(16 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows")
+        distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+
+        def answer(numbers: Indices, block: Floats, search: Callable[[Best], Array]) -> Array:
+            best = Best.nearest(len(block), k)
+            given_up = search(best)
+            sort_heaps(best.sums, best.rows)
+            self._take_roots(block, numbers, np.arange(len(block)), given_up, best.sums, best.rows)
+            distances[numbers], rows[numbers] = best.sums, best.rows
+            return given_up
+
+        self._run(queries, k, answer, n_threads, advance)
+        return distances, rows
+
+    def within(
+        self, queries: Array, radius: float, nearest_first: bool, n_threads: int, advance: Advance
+    ) -> Neighborhoods:
+        """Return the rows whose distance is at most `radius`, by (sum, row) or by row."""
+        with np.errstate(over="ignore", under="ignore"):  # a little wide; the roots then decide
+            largest_sum = float(np.float64(radius * (1 + 1e-9)) ** self.metric.root) * (1 + 1e-9)
+        largest_sum += metrics.SMALLEST_SUM
+        pieces: list[tuple[Indices, Floats, Indices]] = []
+        counts = np.zeros(len(queries), np.int64)
+        n_found, most_per_query = 0, 32  # shared without a lock: they are only guides
+
+        def answer(numbers: Indices, block: Floats, search: Callable[[Best], Array]) -> Array:
+            nonlocal n_found, most_per_query
+            best = Best.within(len(block), largest_sum, 2 * most_per_query * len(block))
+            given_up = search(best)
+            while (count := int(best.n_pairs[0])) > len(best.pair_sums):
+                require_memory(32 * (n_found + count), "The neighbours within the radius")
+                best = Best.within(len(block), largest_sum, count)
+                given_up = search(best)
+            n_found, most_per_query = n_found + count, max(most_per_query, count // len(block))
+            require_memory(32 * n_found, "The neighbours within the radius")
+            owners, rows = best.pair_places[:count].T.copy()
+            sums, distances = best.pair_sums[:count], best.pair_sums[:count].copy()
+            self._take_roots(block, numbers, owners, given_up, distances[:, None], rows[:, None])
+            order = np.argsort(owners * len(self.X) + rows)
+            order = order[(distances[order] <= radius) & ~given_up[owners[order]]]
+            if nearest_first:
+                order = order[np.lexsort((sums[order], owners[order]))]
+            counts[numbers] = np.bincount(owners[order], minlength=len(block))
+            pieces.append((numbers[~given_up], distances[order], rows[order]))
+            return given_up
+
+        self._run(queries, 1, answer, n_threads, advance)
+        return _join(pieces, counts)
+
+    def _run(
+        self, queries: Array, k: int, answer: _Answer, n_threads: int, advance: Advance
+    ) -> None:
+        for batch in row_blocks(len(queries), _BATCH_VALUES // queries.shape[1]):
+            numbers, rows = np.arange(batch.start, batch.stop), queries[batch]
+            name: MethodName | None = None
+            while len(numbers):
+                name, method = self.planner.choose(len(numbers), k, n_threads, failed=name)
+                order, search = method.prepare(frozen(rows), n_threads)
+                size = _block_rows(len(order), min(method.block_rows, _BLOCK_NEIGHBORS // k), n_threads)
+                given_up = np.zeros(len(order), np.bool_)
+                work = functools.partial(_answer_block, answer, search, rows, numbers, given_up)
+                blocks = [order[block] for block in row_blocks(len(order), size)]
+                run_blocks(work, blocks, n_threads, advance)
+                numbers, rows = numbers[given_up], rows[given_up]
+
+    def _take_roots(
+        self,
+        block: Floats,
+        numbers: Indices,
+        owners: Indices,
+        skipped: Array,
+        sums: Floats,
+        rows: Indices,
+    ) -> None:
+        """Turn sums into distances. Line i of `sums` and `rows` belongs to query `owners[i]`."""
+        owner, row = _take_roots(self.metric, self.X, block, owners, skipped, sums, rows)
+        if row >= len(self.X):
+            raise ValueError("The training array was changed after fit, and now holds NaN.")
+        if row >= 0:
+            pair = f"query row {numbers[owner]} and training row {row}"
+            raise metrics.range_error(self.metric, block[owner], self.X[row], pair)
+
+
+def _block_rows(n_queries: int, most: int, n_threads: int) -> int:
+    """Size blocks so that the threads finish together. The answers do not depend on it."""
+    share = -(-n_queries // (4 * n_threads * TALL)) * TALL
+    return min(most, max(share, 4 * TALL))
+
+
+def _answer_block(
+    answer: _Answer,
+    search: BlockSearch,
+    rows: Array,
+    numbers: Indices,
+    given_up: Array,
+    places: Indices,
+) -> int:
+    block = rows[places].astype(np.float64, copy=False)
+    none = np.zeros(len(places), np.bool_)
+
+    def search_block(best: Best) -> Array:
+        mask = search(places, block, best)
+        return none if mask is None else mask
+
+    mask = given_up[places] = answer(numbers[places], block, search_block)
+    return len(places) - int(np.count_nonzero(mask))
+
+
+@kernel
+def _take_roots(
+    metric: Metric,
+    X: Array,
+    queries: Floats,
+    owners: Indices,
+    skipped: Array,
+    sums: Floats,
+    rows: Indices,
+) -> tuple[int, int]:
+    """Return the first pair that is out of range, or (-1, -1)."""
+    for i, owner in enumerate(owners):
+        for j in range(0 if skipped[owner] else sums.shape[1]):
+            total, row = sums[i, j], rows[i, j]
+            sums[i, j] = metrics.distance_from(metric, total)
+            if row >= len(X):
+                return owner, row
+            usual = total >= metrics.SMALLEST_SUM and 0.0 < sums[i, j] < np.inf
+            if not usual and metrics.is_out_of_range(metric, total, queries[owner], X[row]):
+                return owner, row
+    return -1, -1
+
+
+def _join(pieces: list[tuple[Indices, Floats, Indices]], counts: Indices) -> Neighborhoods:
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    joined = Neighborhoods(np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts)
+    while pieces:
+        numbers, distances, rows = pieces.pop()
+        sizes = counts[numbers]
+        shifts = np.repeat(starts[numbers] - (np.cumsum(sizes) - sizes), sizes)
+        places = np.arange(len(rows)) + shifts
+        joined.distances[places], joined.rows[places] = distances, rows
+    return joined

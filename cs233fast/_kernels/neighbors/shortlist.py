@@ -1,0 +1,90 @@
+"""Rows known only to within an interval, held back until they must be decided.
+
+A search meets about k log(n / k) rows that are the best so far, and only k stay. The upper ends of
+their intervals tighten the search just as well as their sums would, so the slow deciding formula
+runs only on those that are still in contention at the end.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.jit import helper, inlined
+from cs233fast._kernels.metrics import Metric, deciding_sum, estimated_sum, tolerance
+from cs233fast._kernels.neighbors.best import Best, offer
+
+
+class Shortlist(NamedTuple):
+    """The undecided rows of a block of queries, and what it takes to decide them."""
+
+    metric: Metric
+    X: Array
+    queries: Floats
+    best: Best
+    ceilings: Floats  # per query: no row of its answer has a larger sum
+    highs: Floats  # per query: a heap of the k least upper ends
+    lows: Floats
+    rows: Indices
+    counts: Indices
+    n_rejected: Indices  # per query: rows decided in vain
+
+    @classmethod
+    def start(cls, metric: Metric, X: Array, queries: Floats, best: Best) -> "Shortlist":
+        n_queries, k = best.sums.shape
+        shape = n_queries, 2 * k + 32
+        pending = np.empty(shape), np.empty(shape, np.int64), np.zeros(n_queries, np.int64)
+        ceilings, highs = best.sums[:, 0].copy(), best.sums.copy()
+        return cls(metric, X, queries, best, ceilings, highs, *pending, np.zeros_like(pending[2]))
+
+
+@inlined
+def estimate(shortlist: Shortlist, query: int, row: int) -> tuple[float, float]:
+    """Return a narrow interval around a pair's sum."""
+    total = estimated_sum(shortlist.metric, shortlist.queries[query], shortlist.X[row])
+    gap = tolerance(shortlist.metric, shortlist.X.shape[1], min(total, 1e308))
+    return total - gap, total + gap
+
+
+@inlined
+def propose(shortlist: Shortlist, query: int, row: int, low: float, high: float) -> None:
+    """Note a row whose sum lies in [low, high]. No row may be proposed to a query twice."""
+    count = shortlist.counts[query]
+    shortlist.lows[query, count], shortlist.rows[query, count] = low, row
+    shortlist.counts[query] = count + 1
+    if high < shortlist.highs[query, 0] and not shortlist.best.by_radius:
+        _replace_largest(shortlist.highs[query], high)
+        shortlist.ceilings[query] = min(shortlist.ceilings[query], shortlist.highs[query, 0])
+    if count + 1 == shortlist.lows.shape[1]:
+        settle(shortlist, query, 3 * count // 4)
+
+
+@helper
+def settle(shortlist: Shortlist, query: int, most_kept: int) -> None:
+    """Drop the rows that are out of contention; if over `most_kept` remain, decide them all."""
+    lows, rows, best = shortlist.lows[query], shortlist.rows[query], shortlist.best
+    ceiling, count = shortlist.ceilings[query], 0
+    for place in range(shortlist.counts[query]):
+        low = lows[place]
+        lows[count], rows[count] = low, rows[place]
+        count += low <= ceiling
+    if count > most_kept:
+        for place in range(count):
+            row = rows[place]
+            total = deciding_sum(shortlist.metric, shortlist.queries[query], shortlist.X[row])
+            shortlist.n_rejected[query] += not offer(best, query, total, row)
+        shortlist.ceilings[query], count = min(ceiling, best.sums[query, 0]), 0
+    shortlist.counts[query] = count
+
+
+@inlined
+def _replace_largest(heap: Floats, value: float) -> None:
+    place = 0
+    while 2 * place + 1 < len(heap):
+        child, sibling = 2 * place + 1, min(2 * place + 2, len(heap) - 1)
+        child += heap[child] < heap[sibling]
+        if value >= heap[child]:
+            break
+        heap[place] = heap[child]
+        place = child
+    heap[place] = value
