@@ -9,7 +9,6 @@ module that emits LLVM. Its loads and stores take flat offsets into C-ordered ar
 bounds-checked.
 """
 
-
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -262,8 +261,6 @@ def magnitude(_: Any, a: Any) -> Any:
 @_intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     return _elementwise(_larger, a, b)
-
-
 
 
 def _at_most(builder: Any, a: Any, b: Any) -> Any:

@@ -138,7 +138,10 @@ def _visit(scorer: _Direct, tree: Tree, queries: Indices, leaf: int) -> None:
             for place in range(len(group)):
                 query, sums = group[place], scorer.sums[place]
                 if scorer.metric.kind == COSINE:
-                    norm, norms = scorer.query_norms[query], scorer.row_norms[first : first + WIDTH64]
+                    norm, norms = (
+                        scorer.query_norms[query],
+                        scorer.row_norms[first : first + WIDTH64],
+                    )
                     for lane in range(len(norms)):
                         sums[lane] = metrics.cosine_sum(sums[lane], norm, norms[lane])
                 _offer_line(scorer.best, query, sums, tree.order, first)

@@ -106,7 +106,9 @@ def _set_limits(scorer: _Filter, query: int) -> None:
     limit = scorer.gain * (ceiling + tolerance(shortlist.metric, shortlist.X.shape[1], ceiling))
     floor = 0.5 * ((1.0 - slack) * norm - limit - ABSOLUTE_SLACK)
     reach = (1.0 + slack) * math.sqrt(limit + ABSOLUTE_SLACK) + 2.0 * slack * math.sqrt(norm)
-    given_up = scorer.n_wasted[query] + _DECISION_COST * shortlist.n_rejected[query] > scorer.patience
+    given_up = (
+        scorer.n_wasted[query] + _DECISION_COST * shortlist.n_rejected[query] > scorer.patience
+    )
     scorer.words[query, -1] = math.inf if given_up else floor
     scorer.reaches[query] = -1.0 if given_up else reach * reach
 

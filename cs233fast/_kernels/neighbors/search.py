@@ -102,7 +102,9 @@ class Searcher:
             while len(numbers):
                 name, method = self.planner.choose(len(numbers), k, n_threads, failed=name)
                 order, search = method.prepare(frozen(rows), n_threads)
-                size = _block_rows(len(order), min(method.block_rows, _BLOCK_NEIGHBORS // k), n_threads)
+                size = _block_rows(
+                    len(order), min(method.block_rows, _BLOCK_NEIGHBORS // k), n_threads
+                )
                 given_up = np.zeros(len(order), np.bool_)
                 work = functools.partial(_answer_block, answer, search, rows, numbers, given_up)
                 blocks = [order[block] for block in row_blocks(len(order), size)]

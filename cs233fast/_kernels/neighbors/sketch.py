@@ -185,5 +185,7 @@ def _project_group(placed: Array, places: Indices, top: int, panels: Array, sums
         total = nothing
         for first in range(0, depth, _RUN):
             stop = min(first + _RUN, depth)
-            total = add(total, fused_products(placed, offsets, panels[number], first, stop, nothing))
+            total = add(
+                total, fused_products(placed, offsets, panels[number], first, stop, nothing)
+            )
         store(sums, number * WIDTH32, sums.shape[1], total)

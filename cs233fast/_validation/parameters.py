@@ -1,0 +1,70 @@
+"""Parameter values."""
+
+import math
+from collections.abc import Collection, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+from cs233fast._core.threads import thread_count
+
+_METRIC_NAMES = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine")
+_METRIC_ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+}
+_METRIC_OF_P = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
+
+
+class ParameterTypeError(ValueError, TypeError):
+    """Both kinds, as in scikit-learn, so that code written to catch its errors catches ours."""
+
+
+def check_integer(name: str, value: Any, least: float = -math.inf) -> int:
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
+        raise ParameterTypeError(f"{name} must be an integer, got {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, got {value}.")
+    return int(value)
+
+
+def check_number(name: str, value: Any, least: float, most: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise ParameterTypeError(f"{name} must be a number, got {value!r}.")
+    if not least <= float(value) <= most:
+        raise ValueError(f"{name} must lie between {least:g} and {most:g}, got {value}.")
+    return float(value)
+
+
+def check_option(name: str, value: Any, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        kind = ValueError if isinstance(value, str) else ParameterTypeError
+        raise kind(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
+    return value
+
+
+def check_n_jobs(n_jobs: Any) -> int:
+    """Return the number of threads to use."""
+    if n_jobs is not None and check_integer("n_jobs", n_jobs) == 0:
+        raise ValueError("n_jobs must not be 0: use None or -1 for all cores.")
+    return thread_count(n_jobs)
+
+
+def check_metric(metric: Any, p: Any, metric_params: Any = None) -> tuple[str, dict[str, float]]:
+    """Return the metric's plainest name, and its exponent if it still needs one."""
+    if isinstance(metric, str):
+        metric = _METRIC_ALIASES.get(metric, metric)
+    name = check_option("metric", metric, _METRIC_NAMES)
+    if not isinstance(metric_params, Mapping | None):
+        raise ParameterTypeError(f"metric_params must be a dict or None, got {metric_params!r}.")
+    given = {key: value for key, value in (metric_params or {}).items() if value is not None}
+    if unsupported := given.keys() - ({"p"} if name == "minkowski" else set()):
+        raise ValueError(f"metric_params {sorted(unsupported)} are not supported for {name!r}.")
+    if name != "minkowski":
+        return name, {}
+    p = check_number("p", given.get("p", p), 0)
+    if p == 0:
+        raise ValueError("p must be greater than 0.")
+    return (_METRIC_OF_P[p], {}) if p in _METRIC_OF_P else (name, {"p": p})

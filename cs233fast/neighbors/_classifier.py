@@ -1,0 +1,170 @@
+"""Classification by a vote of the nearest rows."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, MultiOutputMixin
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._kernels.neighbors import vote
+from cs233fast._validation.parameters import check_option
+from cs233fast._validation.targets import as_labels, as_sample_weight, class_weights
+from cs233fast.neighbors._base import NeighborsBase, Training
+from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights
+
+
+class Electorate(NamedTuple):
+    """The checked labels and weights of the training rows."""
+
+    classes: list[Array]  # per output
+    labels: Indices  # a column per output
+    row_weights: Floats | None
+
+
+class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, NeighborsBase):
+    """Predict the class that wins a vote of the k nearest training rows.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    weights : {"uniform", "distance"} or callable, default="uniform"
+        "distance" weighs a vote by 1 / distance; if some neighbours are at distance 0, only they
+        vote. A callable maps an array of distances to an array of weights.
+    tie_break : {"first", "nearest"}, default="first"
+        A tied vote goes to the first of `classes_`, as in scikit-learn, or to the tied class with
+        the nearest member, which does not depend on what the classes are called.
+    class_weight : dict or "balanced", default=None
+        Multiplies the votes of each class. "balanced" gives all classes the same total weight.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, verbose
+        As in `NearestNeighbors`.
+
+    Attributes
+    ----------
+    classes_ : ndarray, or a list of them if y has several columns
+    outputs_2d_ : bool
+        Whether y had several columns. The other attributes are those of `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> from cs233fast import KNeighborsClassifier
+    >>> X, y = [[0], [1], [2], [3], [4]], ["common"] * 4 + ["rare"]
+    >>> KNeighborsClassifier(3).fit(X, y).predict([[4]]).tolist()
+    ['common']
+    >>> KNeighborsClassifier(3, class_weight="balanced").fit(X, y).predict([[4]]).tolist()
+    ['rare']
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        tie_break: str = "first",
+        class_weight: dict[Any, float] | str | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.tie_break = tie_break
+        self.class_weight = class_weight
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Check and keep the training rows. X may not be copied: leave it unchanged afterwards.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each row's vote. Predictions pass over rows of weight zero, as if they had
+            been left out.
+        """
+        self._k()
+        training = self._check_training(X)
+        self._store_all(training, self._check_electorate(y, sample_weight, len(training.X)))
+        return self
+
+    def predict(self, X: ArrayLike | None) -> Array:
+        """Predict the classes of X. None predicts each training row from the others."""
+        rows, weights = self._ballots(X)
+        k, nearest_wins_ties = rows.shape[1], self._nearest_wins_ties()
+        predictions = [
+            classes[vote.winners(labels[rows], weights, k, len(classes), nearest_wins_ties)]
+            for classes, labels in self._outputs()
+        ]
+        return np.column_stack(predictions) if self.outputs_2d_ else predictions[0]
+
+    def predict_proba(self, X: ArrayLike | None) -> Any:
+        """Return each class's share of the vote, in the order of `classes_`.
+
+        The shape is (n_queries, n_classes); with several outputs, a list of such arrays.
+        """
+        rows, weights = self._ballots(X)
+        shares = [
+            vote.shares(labels[rows], weights, len(classes)) for classes, labels in self._outputs()
+        ]
+        return shares if self.outputs_2d_ else shares[0]
+
+    def _nearest_wins_ties(self) -> bool:
+        return check_option("tie_break", self.tie_break, ("first", "nearest")) == "nearest"
+
+    def _check_electorate(self, y: ArrayLike, sample_weight: Any, n_rows: int) -> Electorate:
+        check_weights(self.weights)
+        self._nearest_wins_ties()
+        classes, labels = as_labels(y, n_rows)
+        weights = as_sample_weight(sample_weight, n_rows)
+        if self.class_weight is not None:
+            if len(classes) > 1:
+                raise ValueError("class_weight needs a y of one column; use sample_weight instead.")
+            by_class = class_weights(self.class_weight, classes[0], labels[:, 0], weights)
+            weights = by_class[labels[:, 0]] * (1.0 if weights is None else weights)
+            if not weights.any():
+                raise ValueError("class_weight leaves every row with a weight of zero.")
+        if weights is not None:  # an exact rescaling, so that no total overflows
+            weights = np.ldexp(weights, -np.frexp(weights.max())[1])
+        return Electorate(classes, labels, weights)
+
+    def _store_all(self, training: Training, electorate: Electorate) -> None:
+        self._store(training)
+        classes, self._y, weights = electorate
+        self.outputs_2d_ = len(classes) > 1
+        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
+        self._row_weights = weights
+        self._voters = None if weights is None or weights.all() else np.flatnonzero(weights)
+
+    def _outputs(self) -> list[tuple[Array, Indices]]:
+        classes = self.classes_ if self.outputs_2d_ else [self.classes_]
+        return list(zip(classes, self._y.T, strict=True))
+
+    def _nearest_voters(self, X: ArrayLike | None, k: int) -> tuple[Floats, Indices]:
+        return self._nearest(X, k, self._voters)
+
+    def _ballots(self, X: ArrayLike | None) -> tuple[Indices, Floats]:
+        """Return the rows that vote on each query, nearest first, and their weights."""
+        self._check_fitted()
+        distances, rows = self._nearest_voters(X, self._k())
+        weights = neighbor_weights(self.weights, distances)
+        if self._row_weights is not None:
+            weights *= self._row_weights[rows]
+            for row in np.flatnonzero(~weights.any(axis=1))[:1]:
+                raise ValueError(f"The votes on query row {row} are too small to add up.")
+        return rows, weights
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,229 @@
+"""A classifier that chooses its k by cross-validation."""
+
+import inspect
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.progress import progress
+from cs233fast._validation.parameters import ParameterTypeError, check_integer
+from cs233fast._validation.targets import as_sample_weight
+from cs233fast.neighbors._classifier import KNeighborsClassifier
+from cs233fast.neighbors._folds import Problem, Scores, score_fold, score_leaving_one_out
+from cs233fast.neighbors._weights import Weights
+
+_DEFAULT_LARGEST_K = 30
+
+
+class KNeighborsClassifierCV(KNeighborsClassifier):
+    """A `KNeighborsClassifier` that picks k by cross-validation, with one search per fold.
+
+    The scores equal those of `GridSearchCV` over `KNeighborsClassifier` (see `scoring` for one
+    default that differs). After the choice the model predicts from all the rows; `score` is
+    accuracy, whatever `scoring` is.
+
+    Parameters
+    ----------
+    n_neighbors : sequence of int, default=None
+        The candidates. None means 1 to 30, clipped to the smallest training fold.
+    cv : int, "loo", splitter or iterable of (train, test), default=5
+        An integer gives that many stratified folds. "loo" leaves out one row at a time, and
+        takes one search in all.
+    scoring : str or callable, default=None
+        A scikit-learn scorer or its name. None means accuracy. If `class_weight` is a dict, None
+        also weighs each fold's test rows by it: plain accuracy would favour k = 1, where weights
+        do nothing. Pass "accuracy" to get `GridSearchCV`'s scores in that case too.
+    weights, tie_break, class_weight, algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As in `KNeighborsClassifier`.
+    verbose : bool, default=False
+        Show a progress bar over the folds, and while predicting.
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+        The candidate with the best mean score; of several, the first.
+    cv_results_ : dict
+        With the keys of `GridSearchCV`'s. A fold's search time is shared among the candidates.
+    best_index_, best_params_, best_score_, n_splits_
+        As in `GridSearchCV`. The other attributes are those of `KNeighborsClassifier`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from cs233fast import KNeighborsClassifierCV
+    >>> model = KNeighborsClassifierCV([1, 7, 50]).fit(*load_iris(return_X_y=True))
+    >>> model.n_neighbors_, round(model.best_score_, 2)
+    (7, 0.98)
+    """
+
+    def __init__(
+        self,
+        n_neighbors: Iterable[int] | None = None,
+        *,
+        cv: Any = 5,
+        scoring: Any = None,
+        weights: Weights = "uniform",
+        tie_break: str = "first",
+        class_weight: dict[Any, float] | str | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        super().__init__(
+            weights=weights,
+            tie_break=tie_break,
+            class_weight=class_weight,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            p=p,
+            metric=metric,
+            metric_params=metric_params,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.n_neighbors = n_neighbors
+        self.cv = cv
+        self.scoring = scoring
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Score every candidate, then keep all the rows. Leave X unchanged afterwards.
+
+        `sample_weight` weighs the votes and, if the scorer takes it, the scores. `groups` goes to
+        the splitter.
+        """
+        training = self._check_training(X)
+        n_rows = len(training.X)
+        electorate = self._check_electorate(y, sample_weight, n_rows)
+        # Frames stay frames for the scorer's sake.
+        rows = X if hasattr(X, "columns") else training.X
+        labels = y if hasattr(y, "iloc") else np.asarray(y)
+        if len(electorate.classes) == 1 and np.ndim(labels) == 2:
+            labels = np.ravel(labels)
+        folds = self._folds(training.X, labels, groups)
+        votes = np.ones(n_rows) if electorate.row_weights is None else electorate.row_weights
+        if folds is None:
+            grid = self._grid(np.count_nonzero(votes) - 1)
+        else:
+            grid = self._grid(min(np.count_nonzero(votes[train]) for train, _ in folds))
+        problem = self._problem(rows, labels, as_sample_weight(sample_weight, n_rows), grid)
+        if self.scoring is None and isinstance(self.class_weight, Mapping) and folds is not None:
+            problem = problem._replace(score_weights=electorate.row_weights)
+        results = _tabulate(grid, self._score(problem, folds))
+
+        self._store_all(training, electorate)
+        self.cv_results_ = results
+        self.n_splits_ = n_rows if folds is None else len(folds)
+        self.best_index_ = int(results["rank_test_score"].argmin())
+        self.best_score_ = float(results["mean_test_score"][self.best_index_])
+        self.n_neighbors_ = grid[self.best_index_]
+        self.best_params_ = {"n_neighbors": self.n_neighbors_}
+        return self
+
+    def _k(self) -> int:
+        return self.n_neighbors_
+
+    def _folds(self, X: Array, y: Any, groups: Any) -> list[tuple[Array, Array]] | None:
+        """Return the folds as row numbers, or None for leaving one out."""
+        from sklearn.model_selection import LeaveOneOut, check_cv  # slow, and only needed here
+
+        if isinstance(self.cv, str) and self.cv != "loo":
+            raise ValueError(f"cv must be a number of folds, 'loo' or a splitter; got {self.cv!r}.")
+        if isinstance(self.cv, str) or type(self.cv) is LeaveOneOut:
+            return None
+        numbers = np.arange(len(X))
+        splits = check_cv(self.cv, y, classifier=True).split(X, y, groups)
+        folds = [(numbers[train], numbers[test]) for train, test in splits]
+        if not folds:
+            raise ValueError("cv gave no folds.")
+        return folds
+
+    def _grid(self, fewest_rows: Any) -> list[int]:
+        if self.n_neighbors is None:
+            grid = list(range(1, max(min(_DEFAULT_LARGEST_K, fewest_rows), 1) + 1))
+        elif isinstance(self.n_neighbors, Iterable):
+            grid = [check_integer("n_neighbors", k, 1) for k in self.n_neighbors]
+        else:
+            raise ParameterTypeError(
+                f"n_neighbors must be a list of candidates, got {self.n_neighbors!r}."
+            )
+        if not grid:
+            raise ValueError("n_neighbors must list at least one candidate.")
+        if max(grid) > fewest_rows:
+            raise ValueError(
+                f"n_neighbors includes {max(grid)}, but the smallest training fold has only "
+                f"{fewest_rows} rows that can vote."
+            )
+        return grid
+
+    def _problem(self, X: Any, y: Any, sample_weight: Floats | None, grid: list[int]) -> Problem:
+        from sklearn.metrics import get_scorer
+
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise ParameterTypeError(f"scoring must be one scorer or name, got {self.scoring!r}.")
+        settings = {name: getattr(self, name) for name in KNeighborsClassifier().get_params()}
+        del settings["n_neighbors"], settings["verbose"]
+        scorer = get_scorer("accuracy" if self.scoring is None else self.scoring)
+        weighs_scores = sample_weight is not None and _takes_sample_weight(scorer)
+        score_weights = sample_weight if weighs_scores else None
+        by_accuracy = self.scoring in (None, "accuracy")
+        is_accuracy = by_accuracy and np.ndim(y) == 1 and not callable(self.weights)
+        return Problem(settings, X, y, sample_weight, grid, scorer, score_weights, is_accuracy)
+
+    def _score(self, problem: Problem, folds: list[tuple[Array, Array]] | None) -> list[Scores]:
+        scored: Iterable[Scores]
+        if folds is None:
+            n_folds, scored = len(problem.y), score_leaving_one_out(problem)
+        else:
+            n_folds, scored = len(folds), (score_fold(problem, *fold) for fold in folds)
+        parts = []
+        with progress(n_folds, "cross-validation", "fold", self.verbose) as advance:
+            for part in scored:
+                parts.append(part)
+                advance(len(part.table))
+        return parts
+
+
+def _takes_sample_weight(scorer: Any) -> bool:
+    # scikit-learn's scorers accept the argument even if the metric that they wrap does not.
+    function = getattr(scorer, "_score_func", scorer)
+    if "sample_weight" in inspect.signature(function).parameters:
+        return True
+    warnings.warn("The scorer takes no sample_weight, so scores are unweighted.", stacklevel=4)
+    return False
+
+
+def _tabulate(grid: list[int], parts: list[Scores]) -> dict[str, Any]:
+    scores = np.ascontiguousarray(np.vstack([part.table for part in parts]).T)
+    means = scores.mean(axis=1)
+    if np.isnan(means).all():
+        raise ValueError("Every candidate scored NaN on some fold, so none can be chosen.")
+    ranked = np.where(np.isnan(means), -np.inf, means)
+    results: dict[str, Any] = {}
+    for name in ("fit_time", "score_time"):
+        times = [getattr(part, name) for part in parts]
+        results[f"mean_{name}"] = np.full(len(grid), np.mean(times))
+        results[f"std_{name}"] = np.full(len(grid), np.std(times))
+    return {
+        **results,
+        "param_n_neighbors": np.ma.MaskedArray(grid, mask=False),
+        "params": [{"n_neighbors": k} for k in grid],
+        **{f"split{fold}_test_score": column for fold, column in enumerate(scores.T)},
+        "mean_test_score": means,
+        "std_test_score": scores.std(axis=1),
+        "rank_test_score": (1 + np.searchsorted(np.sort(-ranked), -ranked)).astype(np.int32),
+    }

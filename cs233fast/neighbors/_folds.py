@@ -1,0 +1,123 @@
+"""Scoring every candidate k on a fold from one search: the k nearest begin the k + 1 nearest."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import _safe_indexing  # documented and public, despite the underscore
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._kernels.neighbors import vote
+from cs233fast._validation.targets import balanced_weights
+from cs233fast.neighbors._classifier import KNeighborsClassifier
+from cs233fast.neighbors._weights import neighbor_weights
+
+
+class Scores(NamedTuple):
+    """The results of one or more folds."""
+
+    table: Floats  # a row per fold, a column per candidate
+    fit_time: float  # per fold
+    score_time: float  # per fold and candidate
+
+
+class Problem(NamedTuple):
+    """What stays the same from fold to fold. X and y are in the form that the user gave."""
+
+    settings: dict[str, Any]
+    X: Any
+    y: Any
+    sample_weight: Floats | None
+    grid: list[int]
+    scorer: Callable[..., Any]
+    score_weights: Floats | None
+    is_accuracy: bool  # of one output, with weights that do not depend on k: no scorer is needed
+
+
+class _FoldClassifier(KNeighborsClassifier):
+    """What a scorer is handed: a real classifier that already knows its answer for one X."""
+
+    known: tuple[Any, Floats, Indices] | None = None
+
+    def _nearest_voters(self, X: ArrayLike | None, k: int) -> tuple[Floats, Indices]:
+        if self.known is None or X is not self.known[0] or k > self.known[1].shape[1]:
+            return super()._nearest_voters(X, k)
+        return self.known[1][:, :k].copy(), self.known[2][:, :k]
+
+
+def score_fold(
+    problem: Problem, train: Indices, test: Indices, found: tuple[Floats, Indices] | None = None
+) -> Scores:
+    """Fit on `train` and score on `test`, whose neighbours may have been `found` already."""
+    started = time.perf_counter()
+    model = _FoldClassifier(max(problem.grid), **problem.settings)
+    model.fit(*_take(problem, train, problem.sample_weight))
+    fitted = time.perf_counter()
+    X, y, weights = _take(problem, test, problem.score_weights)
+    if weights is not None and not weights.any():
+        raise ValueError(f"The fold that tests row {test[0]} has no weight, so it has no score.")
+    model.known = X, *(found or model._nearest_voters(X, max(problem.grid)))
+    if problem.is_accuracy:
+        rows, ballots = model._ballots(X)
+        labels = np.ravel(y)
+        places = np.searchsorted(model.classes_, labels).clip(max=len(model.classes_) - 1)
+        truth = np.where(model.classes_[places] == labels, places, -1)
+        hits = _hits(model, model._y[rows, 0], ballots, truth, problem.grid)
+        scores = [np.average(correct, weights=weights) for correct in hits]
+    else:
+        options = {} if weights is None else {"sample_weight": weights}
+        scores = []
+        for k in problem.grid:
+            model.n_neighbors = k
+            scores.append(problem.scorer(model, X, y, **options))
+    score_time = (time.perf_counter() - fitted) / len(problem.grid)
+    return Scores(_as_table(scores), fitted - started, score_time)
+
+
+def score_leaving_one_out(problem: Problem) -> Iterator[Scores]:
+    """Score the fold of each row, from one search among all of them."""
+    started = time.perf_counter()
+    model = _FoldClassifier(max(problem.grid), **problem.settings)
+    model.fit(problem.X, problem.y, problem.sample_weight)
+    fitted = time.perf_counter()
+    distances, rows = model._nearest_voters(None, max(problem.grid))
+    n_rows, balanced = len(rows), model.class_weight == "balanced"
+    weighted = problem.sample_weight is not None
+    if not problem.is_accuracy or (weighted and (balanced or model._voters is not None)):
+        for row in range(n_rows):
+            found = distances[row : row + 1], rows[row : row + 1] - (rows[row] > row)
+            yield score_fold(problem, np.delete(np.arange(n_rows), row), np.array([row]), found)
+        return
+    truth = model._y[:, 0]
+    labels, ballots = truth[rows], neighbor_weights(model.weights, distances)
+    if balanced:  # each fold counts one row fewer in the class of the row left out
+        counts = np.bincount(truth)
+        n_classes = len(counts) - (counts[truth] == 1)[:, None]
+        ballots *= balanced_weights(
+            counts[labels] - (labels == truth[:, None]), n_rows - 1, n_classes
+        )
+    elif model._row_weights is not None:
+        ballots *= model._row_weights[rows]
+    table = np.array(_hits(model, labels, ballots, truth, problem.grid), np.float64).T
+    yield Scores(table, (fitted - started) / n_rows, (time.perf_counter() - fitted) / table.size)
+
+
+def _take(problem: Problem, rows: Indices, weights: Floats | None) -> tuple[Any, ...]:
+    weights = None if weights is None else weights[rows]
+    return _safe_indexing(problem.X, rows), _safe_indexing(problem.y, rows), weights
+
+
+def _hits(
+    model: KNeighborsClassifier, labels: Indices, ballots: Floats, truth: Indices, grid: list[int]
+) -> list[Array]:
+    n_classes, nearest_wins_ties = len(model.classes_), model._nearest_wins_ties()
+    return [vote.winners(labels, ballots, k, n_classes, nearest_wins_ties) == truth for k in grid]
+
+
+def _as_table(scores: list[Any]) -> Floats:
+    for score in scores:
+        if np.ndim(score) or np.asarray(score).dtype.kind not in "biuf":
+            raise ValueError(f"scoring must return one number, got {score!r}.")
+    return np.array([scores], np.float64)

@@ -1,0 +1,79 @@
+"""Regression by the mean of the nearest rows."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from cs233fast._core.arrays import Floats
+from cs233fast._validation.targets import as_targets
+from cs233fast.neighbors._base import NeighborsBase
+from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights
+
+
+class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, NeighborsBase):
+    """Predict the mean target of the k nearest training rows.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    weights : {"uniform", "distance"} or callable, default="uniform"
+        "distance" weighs a neighbour by 1 / distance; if some are at distance 0, only they count.
+        A callable maps an array of distances to an array of weights.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, verbose
+        As in `NearestNeighbors`, which also lists the fitted attributes.
+
+    Examples
+    --------
+    >>> from cs233fast import KNeighborsRegressor
+    >>> KNeighborsRegressor(2).fit([[0], [1], [5]], [10, 20, 90]).predict([[0.4]])
+    array([15.])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Check and keep the training rows. X may not be copied: leave it unchanged afterwards.
+
+        `y` has shape (n_samples,) or (n_samples, n_outputs).
+        """
+        self._k()
+        check_weights(self.weights)
+        training = self._check_training(X)
+        targets = as_targets(y, len(training.X))
+        self._store(training)
+        self._y = targets
+        return self
+
+    def predict(self, X: ArrayLike | None) -> Floats:
+        """Predict the targets of X. None predicts each training row from the others."""
+        distances, rows = self.kneighbors(X)
+        weights = neighbor_weights(self.weights, distances)
+        # An exact rescaling, so that a huge weight times a huge target cannot overflow.
+        weights = np.ldexp(weights, -np.frexp(weights.max(axis=1, keepdims=True))[1])
+        outputs = self._y.reshape(len(self._y), -1).T
+        totals = np.column_stack([(targets[rows] * weights).sum(axis=1) for targets in outputs])
+        means: Floats = totals / weights.sum(axis=1, keepdims=True)
+        return means.reshape(len(rows), *self._y.shape[1:])

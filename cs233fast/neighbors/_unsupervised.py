@@ -1,0 +1,151 @@
+"""Neighbour search with no labels."""
+
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
+
+from cs233fast._core.arrays import Array, Indices
+from cs233fast._core.progress import progress
+from cs233fast._kernels.neighbors.search import Neighborhoods
+from cs233fast._validation.parameters import check_n_jobs, check_number, check_option
+from cs233fast.neighbors._base import NeighborsBase
+
+
+class NearestNeighbors(NeighborsBase):
+    """Exact search for the nearest training rows, or for all within a radius.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The default for `kneighbors`.
+    radius : float, default=1.0
+        The default for `radius_neighbors`.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+    leaf_size : int, default=30
+        Both are accepted as in scikit-learn. The search picks its own method, and every method
+        gives the same answer.
+    metric : {"minkowski", "euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine"}
+    p : float, default=2
+        The exponent of the "minkowski" metric.
+    metric_params : dict, default=None
+        May hold "p", which then takes the place of the parameter.
+    n_jobs : int, default=None
+        Threads to use; None means every core that this process may use.
+    verbose : bool, default=False
+        Show a progress bar while searching.
+
+    Attributes
+    ----------
+    effective_metric_ : str
+        The metric's plainest name, such as "euclidean" for "minkowski" with p=2.
+    effective_metric_params_ : dict
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had string column names.
+    n_samples_fit_ : int
+
+    Examples
+    --------
+    >>> from cs233fast import NearestNeighbors
+    >>> search = NearestNeighbors(n_neighbors=2).fit([[0, 0], [3, 4], [6, 8]])
+    >>> search.kneighbors([[3, 4]])
+    (array([[0., 5.]]), array([[1, 0]]))
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Check and keep the training rows. X may not be copied: leave it unchanged afterwards."""
+        if self.n_neighbors is not None:  # None suits a model meant for the other kind of query
+            self._k()
+        if self.radius is not None:
+            check_number("radius", self.radius, 0)
+        self._store(self._check_training(X))
+        return self
+
+    def radius_neighbors(
+        self,
+        X: ArrayLike | None = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the training rows whose distance is at most `radius`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), default=None
+            None queries the training rows, and no row is then its own neighbour.
+        radius : float, default=None
+            None takes the estimator's own.
+        return_distance : bool, default=True
+        sort_results : bool, default=False
+            List each query's neighbours nearest first, instead of by index.
+
+        Returns
+        -------
+        distances : object ndarray of shape (n_queries,)
+            One array per query. Only if `return_distance` is true.
+        indices : object ndarray of shape (n_queries,)
+        """
+        distances, rows, starts = self._within(X, radius, sort_results)
+        indices = _per_query(rows, starts)
+        return (_per_query(distances, starts), indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: ArrayLike | None = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> scipy.sparse.csr_matrix:
+        """Return the result of `radius_neighbors` as a CSR matrix, queries by training rows.
+
+        Its entries are ones if `mode` is "connectivity", and distances if it is "distance".
+        """
+        check_option("mode", mode, ("connectivity", "distance"))
+        return self._graph(*self._within(X, radius, sort_results), mode)
+
+    def _within(
+        self, X: ArrayLike | None, radius: float | None, nearest_first: bool
+    ) -> Neighborhoods:
+        self._check_fitted()
+        radius = check_number("radius", self.radius if radius is None else radius, 0)
+        n_threads = check_n_jobs(self.n_jobs)
+        queries = self._queries(X, n_threads)
+        with progress(len(queries), "neighbours", "row", self.verbose) as advance:
+            found = self._searcher().within(queries, radius, nearest_first, n_threads, advance)
+        if X is not None:
+            return found
+        others = found.rows != np.repeat(np.arange(len(queries)), np.diff(found.starts))
+        starts = found.starts - np.searchsorted(np.flatnonzero(~others), found.starts)
+        return Neighborhoods(found.distances[others], found.rows[others], starts)
+
+
+def _per_query(values: Array, starts: Indices) -> Array:
+    pieces = (values[start:stop] for start, stop in pairwise(starts.tolist()))
+    return np.fromiter(pieces, object, len(starts) - 1)
