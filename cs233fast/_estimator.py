@@ -51,4 +51,4 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was saved in format {saved_format}, and this version "
                 f"of cs233fast reads formats up to {_FORMAT}. Upgrade cs233fast."
             )
-        vars(self).update(state)
+        self.__dict__.update(state)

@@ -45,7 +45,7 @@ def sample_rows(n_rows: int, size: int) -> Indices:
 def sample_median(X: Array) -> Floats:
     """Return a centre for the rows that outliers cannot drag away: the medians of a sample."""
     sample = X[sample_rows(len(X), 63)]
-    return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    return np.array(np.sort(sample, axis=0)[len(sample) // 2], np.float64)
 
 
 def require_memory(n_bytes: int, what: str) -> None:

@@ -5,8 +5,8 @@ A block is a grid of native vectors. A *line* is one row of them, read from cons
 columns as NumPy does, so a tile is written once for every vector width.
 
 Explicit vector types are needed because LLVM's auto-vectoriser stops at 256 bits. This is the only
-module that emits LLVM. Its loads and stores take flat offsets into C-ordered arrays, and are never
-bounds-checked.
+module that emits LLVM. Its loads and stores take flat offsets into C-ordered arrays, and are
+bounds-checked only under NUMBA_BOUNDSCHECK=1.
 """
 
 from collections.abc import Callable
@@ -29,6 +29,7 @@ class BlockType(types.Type):
     def __init__(self, dtype: Any, rows: int, vectors: int) -> None:
         self.dtype, self.rows, self.vectors = dtype, rows, vectors
         self.lanes = VECTOR_BITS // dtype.bitwidth
+        self.width = vectors * self.lanes
         scalar = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
         self.vector = ir.VectorType(scalar, self.lanes)
         super().__init__(f"Block({dtype}, {rows}, {vectors})")
@@ -39,6 +40,11 @@ class BlockType(types.Type):
     def cell(self, builder: Any, block: Any, row: int, vector: int) -> Any:
         """Return one vector of a block. The remainders broadcast an axis of length one."""
         return builder.extract_value(block, row % self.rows * self.vectors + vector % self.vectors)
+
+    def spread(self, builder: Any, number: Any) -> Any:
+        """Return a vector with `number` in every lane."""
+        vector = builder.insert_element(self.vector(ir.Undefined), number, _INT32(0))
+        return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, self.lanes)(None))
 
 
 class _BlockModel(models.PrimitiveModel):
@@ -54,9 +60,15 @@ def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.gep(data, [offset], inbounds=True)
+def _address(
+    context: Any, builder: Any, array_type: Any, array: Any, offset: Any, length: int = 1
+) -> Any:
+    """Return a pointer to `length` elements of an array, from a flat offset on."""
+    fields = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        for index in (offset, builder.add(offset, _INT64(length - 1))):
+            cgutils.do_boundscheck(context, builder, index, fields.nitems)
+    return builder.gep(fields.data, [offset], inbounds=True)
 
 
 def _vector_address(builder: Any, first: Any, offset: int, lanes: int, scalar: Any) -> Any:
@@ -136,12 +148,12 @@ def zeros(_: Any, like: Any, offsets: Any) -> Any:
 
 @_intrinsic
 def line(_: Any, array: Any, number: Any, like: Any) -> Any:
-    """Load line `number` of an array of lines, widened if need be to the dtype of the array `like`."""
+    """Load line `number` of an array of lines, widened to the dtype of the array `like`."""
     block = BlockType(like.dtype, 1, VECTORS_PER_LINE)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        offset = builder.mul(values[1], _INT64(block.vectors * block.lanes))
-        first = _address(context, builder, array, values[0], offset)
+        offset = builder.mul(values[1], _INT64(block.width))
+        first = _address(context, builder, array, values[0], offset, block.width)
         stored = context.get_data_type(array.dtype)
         vectors = []
         for vector in range(block.vectors):
@@ -159,16 +171,24 @@ def column(_: Any, array: Any, offsets: Any, shift: Any) -> Any:
     block = BlockType(array.dtype, len(offsets), 1)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lane_zero = ir.Constant(ir.VectorType(_INT32, block.lanes), None)
         vectors = []
         for offset in cgutils.unpack_tuple(builder, values[1]):
-            row = _address(context, builder, array, values[0], offset)
-            number = builder.load(builder.gep(row, [values[2]], inbounds=True))
-            vector = builder.insert_element(block.vector(ir.Undefined), number, _INT32(0))
-            vectors.append(builder.shuffle_vector(vector, vector, lane_zero))
+            address = _address(context, builder, array, values[0], builder.add(offset, values[2]))
+            vectors.append(block.spread(builder, builder.load(address)))
         return cgutils.pack_array(builder, vectors)
 
     return block(array, offsets, types.int64), generate
+
+
+@_intrinsic
+def splat(_: Any, number: Any) -> Any:
+    """Return a block that broadcasts one number against any other."""
+    block = BlockType(number, 1, 1)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, [block.spread(builder, values[0])])
+
+    return block(number), generate
 
 
 @_intrinsic
@@ -192,7 +212,7 @@ def store(_: Any, array: Any, offset: Any, stride: Any, block: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         for row, vector in block.cells():
             start = builder.add(values[1], builder.mul(values[2], _INT64(row)))
-            first = _address(context, builder, array, values[0], start)
+            first = _address(context, builder, array, values[0], start, block.width)
             lanes, scalar = block.lanes, block.vector.element
             address = _vector_address(builder, first, vector * lanes, lanes, scalar)
             builder.store(block.cell(builder, values[3], row, vector), address, align=1)
@@ -218,7 +238,7 @@ def multiply(_: Any, a: Any, b: Any) -> Any:
 
 @_intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return a * b + c, fused where the CPU can. Never use it in the deciding formula."""
+    """Return a * b + c, fused where the CPU can."""
     return _elementwise(_llvm("fmuladd"), a, b, c)
 
 

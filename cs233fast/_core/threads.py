@@ -45,12 +45,9 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def _usable_cores() -> int:
-    # joblib and Dask set these for their workers, to share out the cores.
-    for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
-        value = os.environ.get(name, "").partition(",")[0].strip()
-        if value.isdecimal() and int(value) > 0:
-            return min(int(value), _core_count())
-    return _core_count()
+    # joblib and Dask set this for their workers, to share out the cores.
+    value = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(value), _core_count()) if value.isdecimal() and int(value) else _core_count()
 
 
 @functools.cache

@@ -18,6 +18,7 @@ from cs233fast._core.simd import (
     multiply,
     multiply_add,
     pair_multiply_add,
+    splat,
     subtract,
     zeros,
 )
@@ -73,11 +74,15 @@ def squared_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
 
 
 @inlined
-def absolute_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
+def absolute_differences(rows: Array, offsets: Offsets, panel: Array, one: float) -> Block:
+    """Multiplying by `one` is exact, and moves the addition to the otherwise idle FMA units.
+
+    It is an argument so that LLVM cannot fold it away.
+    """
     total = zeros(rows, offsets)
     for j in range(len(panel)):
         difference = subtract(column(rows, offsets, j), line(panel, j, rows))
-        total = add(total, magnitude(difference))
+        total = multiply_add(magnitude(difference), splat(one), total)
     return total
 
 

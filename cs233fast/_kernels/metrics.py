@@ -122,7 +122,7 @@ def deciding_tile(
     if metric.kind == SQUARES:
         store(sums, start, stride, tile.squared_differences(queries, offsets, panel))
     elif metric.kind == ABSOLUTES:
-        store(sums, start, stride, tile.absolute_differences(queries, offsets, panel))
+        store(sums, start, stride, tile.absolute_differences(queries, offsets, panel, metric.p))
     elif metric.kind == LARGEST:
         store(sums, start, stride, tile.largest_differences(queries, offsets, panel))
     elif metric.kind == COSINE:

@@ -31,6 +31,7 @@ _RELATIVE_ERROR = 5e-10  # of a sum: half of what is promised
 _FEWEST_COLUMNS_FOR_PRODUCTS = 8  # below this, differences are as fast
 _STRIP_BYTES = 32 << 20  # of Y, packed at a time
 _CHUNK_BYTES = 256 << 10  # of panels, reused from the L2 cache
+_CHUNK_PANELS = 12  # at most, so that their sums stay in the L1 cache
 _BLOCK_ROWS = 192  # a whole number of tiles and of panels at every vector width
 _BLOCK_WORK = 1 << 30  # products per kernel call: a few hundredths of a second
 _NO_FAULT = (-1, -1)
@@ -104,7 +105,7 @@ def _fill_columns(
     n_threads: int,
 ) -> None:
     depth, origin = X.shape[1], columns.start
-    chunk = min(max(_CHUNK_BYTES // strip.panels[0].nbytes, 2) * WIDTH64, 256)
+    chunk = min(max(_CHUNK_BYTES // strip.panels[0].nbytes, 2), _CHUNK_PANELS) * WIDTH64
     work_per_column = _BLOCK_ROWS * (depth + 32) * metrics.work_per_term(metric)
     span = max(2 * _BLOCK_WORK // work_per_column // WIDTH64, 1) * WIDTH64
 

@@ -114,7 +114,8 @@ class NeighborsBase(Estimator):
         """Return the searcher of all rows, or of the one subset that a fitted model may have."""
         key = "all" if subset is None else "subset"
         if key not in self._searchers:
-            X = np.require(self._fit_X if subset is None else self._fit_X[subset], None, "CAE")
+            X = self._fit_X if subset is None else self._fit_X[subset]
+            X = np.require(np.asarray(X), requirements=["C", "A"])  # a loaded model may be mapped
             metric = make_metric(self.effective_metric_, **self.effective_metric_params_)
             self._searchers.setdefault(key, Searcher(X, metric))
         return self._searchers[key]

@@ -101,9 +101,9 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, NeighborsBase):
     def predict(self, X: ArrayLike | None) -> Array:
         """Predict the classes of X. None predicts each training row from the others."""
         rows, weights = self._ballots(X)
-        k, nearest_wins_ties = rows.shape[1], self._nearest_wins_ties()
+        nearest_wins_ties = self._nearest_wins_ties()
         predictions = [
-            classes[vote.winners(labels[rows], weights, k, len(classes), nearest_wins_ties)]
+            classes[vote.winners(labels[rows], weights, len(classes), nearest_wins_ties)[:, -1]]
             for classes, labels in self._outputs()
         ]
         return np.column_stack(predictions) if self.outputs_2d_ else predictions[0]

@@ -100,7 +100,7 @@ def score_leaving_one_out(problem: Problem) -> Iterator[Scores]:
         )
     elif model._row_weights is not None:
         ballots *= model._row_weights[rows]
-    table = np.array(_hits(model, labels, ballots, truth, problem.grid), np.float64).T
+    table = _hits(model, labels, ballots, truth, problem.grid).T.astype(np.float64)
     yield Scores(table, (fitted - started) / n_rows, (time.perf_counter() - fitted) / table.size)
 
 
@@ -111,9 +111,10 @@ def _take(problem: Problem, rows: Indices, weights: Floats | None) -> tuple[Any,
 
 def _hits(
     model: KNeighborsClassifier, labels: Indices, ballots: Floats, truth: Indices, grid: list[int]
-) -> list[Array]:
-    n_classes, nearest_wins_ties = len(model.classes_), model._nearest_wins_ties()
-    return [vote.winners(labels, ballots, k, n_classes, nearest_wins_ties) == truth for k in grid]
+) -> Array:
+    """Return whether each candidate, by row, is right about each query."""
+    leaders = vote.winners(labels, ballots, len(model.classes_), model._nearest_wins_ties())
+    return np.asarray(leaders.T[np.array(grid) - 1] == truth)
 
 
 def _as_table(scores: list[Any]) -> Floats:

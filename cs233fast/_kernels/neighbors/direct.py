@@ -12,7 +12,7 @@ import numpy as np
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.jit import helper, implements, inlined, kernel
-from cs233fast._core.simd import column, lanes_at_most, line, lowest_lane, offsets_of
+from cs233fast._core.simd import lanes_at_most, line, lowest_lane, offsets_of, splat
 from cs233fast._core.target import SHORT, WIDTH64
 from cs233fast._kernels import metrics
 from cs233fast._kernels.metrics import COSINE, POWERS, Metric
@@ -22,6 +22,7 @@ from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch
 from cs233fast._kernels.neighbors.tree import Tree, build_tree, locate
 
 _DEEPEST_TREE = 64
+_FEWEST_WORTH_SORTING = 256  # queries; fewer would share no leaves in the cache
 
 
 class KdTree:
@@ -32,6 +33,8 @@ class KdTree:
         self._tree = build_tree(X, X.shape[1], X, WIDTH64, 24, n_threads)
 
     def prepare(self, queries: Array, n_threads: int) -> tuple[Indices, BlockSearch]:
+        if len(queries) < _FEWEST_WORTH_SORTING:
+            return np.arange(len(queries)), self._search
         return locate(self._tree, queries, n_threads)[1], self._search
 
     def _search(self, _: Indices, queries: Floats, best: Best) -> None:
@@ -75,7 +78,7 @@ def _walk(
                 continue
             for number in range(tree.starts[node - n_leaves], tree.starts[node - n_leaves + 1]):
                 panel = tree.panels[number]
-                metrics.deciding_tile(metric, queries, (query * depth,), panel, sums, np.int64(0))
+                metrics.deciding_tile(metric, queries, (query * depth,), panel, sums, 0)
                 _offer_line(best, query, sums[0], tree.order, number * WIDTH64)
                 panel_budget -= 1
         if panel_budget <= 0:
@@ -152,7 +155,7 @@ def _score_panel(
     metric: Metric, queries: Floats, group: Indices, panel: Array, sums: Floats
 ) -> None:
     offsets = offsets_of(group, 0, len(group), queries.shape[1], SHORT)
-    metrics.deciding_tile(metric, queries, offsets, panel, sums, np.int64(0))
+    metrics.deciding_tile(metric, queries, offsets, panel, sums, 0)
 
 
 @inlined
@@ -172,8 +175,7 @@ def _sum_to_box(metric: Metric, point: Floats, lower: Array, upper: Array) -> fl
 
 @inlined
 def _offer_line(best: Best, query: int, sums: Floats, order: Indices, first: int) -> None:
-    worst = column(best.sums, (query * best.sums.shape[1],), 0)
-    lanes = lanes_at_most(line(sums, 0, sums), worst)
+    lanes = lanes_at_most(line(sums, 0, sums), splat(best.sums[query, 0]))
     while lanes:
         lane = lowest_lane(lanes)
         lanes &= lanes - 1

@@ -94,7 +94,7 @@ class FilteredTiles:
 @kernel
 def _settle_all(scorer: _Filter) -> None:
     for query in range(len(scorer.norms)):
-        settle(scorer.shortlist, query, np.int64(0))
+        settle(scorer.shortlist, query)
         _set_limits(scorer, query)
 
 
@@ -140,7 +140,7 @@ def _visit(scorer: _Filter, tree: Tree, queries: Indices, leaf: int) -> None:
                 break
             for place in range(len(group)):
                 query = group[place]
-                floor = simd.column(words, (query * words.shape[1],), words.shape[1] - 1)
+                floor = simd.splat(words[query, -1])
                 lanes = simd.lanes_at_most(floor, simd.line(scores, place, scores))
                 if lanes:
                     _take_lanes(scorer, tree.order, query, scores[place], number * WIDTH32, lanes)

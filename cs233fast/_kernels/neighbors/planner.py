@@ -20,7 +20,7 @@ from cs233fast._kernels.neighbors.sketch import MOST_COLUMNS, Frame, Sketcher
 MethodName = Literal["kd_tree", "projected", "filtered", "direct", "scan"]
 
 _TRIVIAL_WORK = 1 << 19  # terms that a scan adds while an indexed search is still setting up
-_QUERIES_PER_INDEX = 16  # scans that cost as much as building an index
+_QUERIES_PER_INDEX = 24  # scans that cost as much as building an index
 _QUERIES_PER_PROJECTION = 400
 _PAIRS_PER_PROJECTION = 10**7  # pairs whose tiles cost several times the search for axes
 
@@ -54,7 +54,8 @@ class Planner:
         """Return the indexed methods that fit, each the fallback of the one before."""
         (n_rows, depth), kind = self._X.shape, self._metric.kind
         if n_queries * n_rows * (depth + 8) * work_per_term(self._metric) <= 2 * _TRIVIAL_WORK:
-            return []
+            # A walk needs no setting up, and in a few dozen columns is rarely slower than a scan.
+            return ["kd_tree"] if kind != COSINE and depth <= 24 and n_rows >= 2048 else []
         if kind != COSINE and depth <= 4:
             return ["kd_tree"]
         if kind in (SQUARES, COSINE) and depth <= MOST_COLUMNS and 8 * k <= n_rows:
@@ -75,5 +76,7 @@ class Planner:
         if name == "direct":
             return DirectTiles(X, metric, n_threads)
         frame = Frame.around(X, metric.kind == COSINE)
-        sketcher = find_projection(X, frame, k) if name == "projected" else Sketcher(frame)
+        if name == "filtered":
+            return FilteredTiles(X, metric, Sketcher(frame), n_threads)
+        sketcher = find_projection(X, frame, k, self._n_asked[name])
         return None if sketcher is None else FilteredTiles(X, metric, sketcher, n_threads)

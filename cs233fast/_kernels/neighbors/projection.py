@@ -10,13 +10,14 @@ from cs233fast._core.arrays import Array, sample_rows
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
 
-_DEPTHS = (16, 32, 64, 96, 128)
+_DEPTHS = (16, 32, 48, 96, 144, 192)  # the deeper ones fill whole panels at every vector width
 _SAMPLE_ROWS, _PROBE_ROWS = 2048, 64
-_SURVIVOR_COST = 6  # of a term in a survivor's full sum, against a term in a tile
+_SURVIVOR_COST = 16  # of a term in a survivor's full sum, against a term in a tile
+_PROJECTION_COST = 2  # of a term in projecting a row
 _LEAST_GAIN = 1.5
 
 
-def find_projection(X: Array, frame: Frame, k: int) -> Sketcher | None:
+def find_projection(X: Array, frame: Frame, k: int, n_queries: int) -> Sketcher | None:
     """Return a sketcher that projects, or None if too many rows would pass its bound."""
     depths = [depth for depth in _DEPTHS if 2 * depth <= min(X.shape[1], len(X) // 4)]
     if not depths:
@@ -29,7 +30,8 @@ def find_projection(X: Array, frame: Frame, k: int) -> Sketcher | None:
         basis = _principal_axes(points[n_probes:], depths[-1] - 1)
         rank = min(-(-k * len(points) // len(X)), len(points) - n_probes)
         shares = _surviving_shares(points, n_probes, basis, depths, rank)
-        costs = np.add(depths, _SURVIVOR_COST * X.shape[1] * shares)
+        costs = np.array(depths) * (1 + _PROJECTION_COST * X.shape[1] / n_queries)  # per pair
+        costs += _SURVIVOR_COST * X.shape[1] * shares
         if costs.min() * _LEAST_GAIN > X.shape[1]:
             return None
         frame = frame._replace(centre=frame.centre + mean.astype(np.float64) / frame.scale)
@@ -47,10 +49,9 @@ def _without_outliers(points: Array) -> Array:
 
 
 def _principal_axes(points: Array, n_axes: int) -> Array:
-    """Approximate the leading axes by subspace iteration, as orthonormal float32 rows."""
-    axes = points[:n_axes].T
-    for _ in range(2):
-        axes = scipy.linalg.qr(points.T @ (points @ axes), mode="economic", check_finite=False)[0]
+    """Approximate the leading axes by a step of subspace iteration, as orthonormal float32 rows."""
+    spanning = points.T @ (points @ points[:n_axes].T)
+    axes = scipy.linalg.qr(spanning, mode="economic", check_finite=False)[0]
     projected = points @ axes
     rotation = np.linalg.eigh(projected.T @ projected)[1][:, ::-1]
     return np.ascontiguousarray((axes @ rotation).T)

@@ -61,4 +61,4 @@ def _scan(shortlist: Shortlist, first: int, stop: int) -> None:
                 if low <= shortlist.ceilings[query]:
                     propose(shortlist, query, row, low, high)
     for query in range(len(shortlist.queries)):
-        settle(shortlist, query, np.int64(0))
+        settle(shortlist, query)

@@ -55,26 +55,30 @@ def propose(shortlist: Shortlist, query: int, row: int, low: float, high: float)
     if high < shortlist.highs[query, 0] and not shortlist.best.by_radius:
         _replace_largest(shortlist.highs[query], high)
         shortlist.ceilings[query] = min(shortlist.ceilings[query], shortlist.highs[query, 0])
-    if count + 1 == shortlist.lows.shape[1]:
-        settle(shortlist, query, 3 * count // 4)
+    if count + 1 == shortlist.lows.shape[1] and _drop_beaten(shortlist, query) > 3 * count // 4:
+        settle(shortlist, query)  # near-ties, which only the deciding formula can tell apart
 
 
 @helper
-def settle(shortlist: Shortlist, query: int, most_kept: int) -> None:
-    """Drop the rows that are out of contention; if over `most_kept` remain, decide them all."""
-    lows, rows, best = shortlist.lows[query], shortlist.rows[query], shortlist.best
-    ceiling, count = shortlist.ceilings[query], 0
+def settle(shortlist: Shortlist, query: int) -> None:
+    """Decide the rows that are still in contention."""
+    for row in shortlist.rows[query, : _drop_beaten(shortlist, query)]:
+        total = deciding_sum(shortlist.metric, shortlist.queries[query], shortlist.X[row])
+        shortlist.n_rejected[query] += not offer(shortlist.best, query, total, row)
+    shortlist.ceilings[query] = min(shortlist.ceilings[query], shortlist.best.sums[query, 0])
+    shortlist.counts[query] = 0
+
+
+@inlined
+def _drop_beaten(shortlist: Shortlist, query: int) -> int:
+    """Forget the rows that the ceiling has fallen below, and return how many are left."""
+    lows, rows, count = shortlist.lows[query], shortlist.rows[query], 0
     for place in range(shortlist.counts[query]):
         low = lows[place]
         lows[count], rows[count] = low, rows[place]
-        count += low <= ceiling
-    if count > most_kept:
-        for place in range(count):
-            row = rows[place]
-            total = deciding_sum(shortlist.metric, shortlist.queries[query], shortlist.X[row])
-            shortlist.n_rejected[query] += not offer(best, query, total, row)
-        shortlist.ceilings[query], count = min(ceiling, best.sums[query, 0]), 0
+        count += low <= shortlist.ceilings[query]
     shortlist.counts[query] = count
+    return count
 
 
 @inlined

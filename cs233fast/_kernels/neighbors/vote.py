@@ -19,41 +19,41 @@ def shares(labels: Indices, weights: Floats, n_classes: int) -> Floats:
     n_queries = len(labels)
     require_memory(8 * n_queries * n_classes, f"{n_queries:,} x {n_classes:,} probabilities")
     cells = labels + n_classes * np.arange(n_queries)[:, None]
-    totals = np.bincount(cells.ravel(), weights.ravel(), n_queries * n_classes)
-    totals = totals.reshape(n_queries, n_classes)
-    return np.divide(totals, totals.sum(axis=1, keepdims=True), out=totals)
+    counted = np.bincount(cells.ravel(), weights.ravel(), n_queries * n_classes)
+    totals = np.asarray(counted, np.float64).reshape(n_queries, n_classes)
+    totals /= totals.sum(axis=1, keepdims=True)
+    return totals
 
 
-def winners(
-    labels: Indices, weights: Floats, k: int, n_classes: int, nearest_wins_ties: bool
-) -> Indices:
-    """Return the class that the first k neighbours elect; by default the lowest wins a tie."""
-    elected = np.empty(len(labels), np.int64)
+def winners(labels: Indices, weights: Floats, n_classes: int, nearest_wins_ties: bool) -> Indices:
+    """Return the class in the lead after each vote: column k - 1 is the choice of k neighbours.
+
+    A tie goes to the lowest class, or to the one whose first vote came first.
+    """
+    leaders = np.empty(labels.shape, np.int64)
     labels, weights = np.ascontiguousarray(labels), np.ascontiguousarray(weights)
-    _elect(labels, weights, k, nearest_wins_ties, np.zeros(n_classes), elected)
-    return elected
+    _count(labels, weights, nearest_wins_ties, np.empty(n_classes), np.arange(n_classes), leaders)
+    return leaders
 
 
 @kernel
-def _elect(
+def _count(
     labels: Indices,
     weights: Floats,
-    k: int,
     nearest_wins_ties: bool,
     totals: Floats,
-    elected: Indices,
+    ranks: Indices,
+    leaders: Indices,
 ) -> None:
     for query in range(len(labels)):
-        voted = labels[query, :k]
-        for place in range(k):
-            totals[voted[place]] += weights[query, place]
-        winner = voted[0]
-        for label in voted:
-            wins_tie = (
-                (totals[label] == totals[winner]) & (label < winner) & (not nearest_wins_ties)
-            )
-            if (totals[label] > totals[winner]) | wins_tie:
-                winner = label
-        elected[query] = winner
-        for label in voted:
-            totals[label] = 0.0
+        voted = labels[query]
+        for place in range(len(voted) - 1, -1, -1):
+            totals[voted[place]] = 0.0
+            if nearest_wins_ties:
+                ranks[voted[place]] = place
+        leader = voted[0]
+        for place, label in enumerate(voted):
+            totals[label] += weights[query, place]  # only this class can have taken the lead
+            wins_tie = (totals[label] == totals[leader]) & (ranks[label] < ranks[leader])
+            leader = label if (totals[label] > totals[leader]) | wins_tie else leader
+            leaders[query, place] = leader

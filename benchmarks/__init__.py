@@ -1,0 +1,1 @@
+"""asv suites. The side-by-side race against other libraries is in `race`."""

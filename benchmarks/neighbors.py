@@ -1,0 +1,66 @@
+"""Time and peak memory of the neighbour estimators. Peak memory includes Python and LLVM."""
+
+from typing import Any
+
+import numpy as np
+
+from cs233fast import KNeighborsClassifier, KNeighborsClassifierCV, NearestNeighbors
+
+# Rows, columns, independent columns and metric: one problem for each search method.
+PROBLEMS = {
+    "tree": (300_000, 3, 3, "euclidean"),
+    "filter": (50_000, 32, 32, "euclidean"),
+    "cosine": (50_000, 32, 32, "cosine"),
+    "projection": (30_000, 400, 20, "euclidean"),
+    "direct": (20_000, 32, 32, "manhattan"),
+}
+
+
+def _rows(n_rows: int, n_columns: int, rank: int) -> Any:
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows, rank), np.float32)
+    return X if rank == n_columns else X @ rng.standard_normal((rank, n_columns), np.float32)
+
+
+class Search:
+    params = tuple(PROBLEMS)
+    param_names = ("method",)
+    timeout = 300
+
+    def setup(self, method: str) -> None:
+        n_rows, n_columns, rank, self.metric = PROBLEMS[method]
+        self.X, self.queries = np.split(_rows(n_rows + n_rows // 10, n_columns, rank), [n_rows])
+        self.radius = float(np.median(self._fit().kneighbors(self.queries)[0][:, -1]))
+
+    def _fit(self) -> NearestNeighbors:
+        return NearestNeighbors(metric=self.metric).fit(self.X)
+
+    def time_fit_and_kneighbors(self, method: str) -> None:
+        self._fit().kneighbors(self.queries)
+
+    def time_fit_and_radius_neighbors(self, method: str) -> None:
+        self._fit().radius_neighbors(self.queries, self.radius)
+
+    def peakmem_fit_and_kneighbors(self, method: str) -> None:
+        self._fit().kneighbors(self.queries)
+
+
+class Classification:
+    timeout = 300
+
+    def setup(self) -> None:
+        self.X = _rows(16_000, 16, 16)
+        self.y = self.X[:, :8].argmax(axis=1)
+        self.model = KNeighborsClassifier().fit(self.X, self.y)
+        self.time_predict_row_by_row()
+        self.time_choose_k()
+
+    def time_predict_row_by_row(self) -> None:
+        for row in self.X[:300]:
+            self.model.predict(row[None])
+
+    def time_choose_k(self) -> None:
+        KNeighborsClassifierCV().fit(self.X, self.y)
+
+    def time_choose_k_leaving_one_out(self) -> None:
+        KNeighborsClassifierCV(cv="loo").fit(self.X, self.y)

@@ -1,0 +1,1 @@
+"""cs233fast against the fastest other libraries. Run it with `make race`."""

@@ -1,0 +1,50 @@
+"""Print the race as a Markdown table. Each contender's own time and error go to stderr."""
+
+import argparse
+import sys
+
+from benchmarks.race import neighbors, pairwise
+from benchmarks.race.row import OURS, Row
+from benchmarks.race.runner import Result, run_row
+
+ROWS = [*neighbors.ROWS, *pairwise.ROWS]
+HEADINGS = ["Row", "Ours", "Fastest peer", "Ratio", "Required", "Goal", "Verdict"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.race", description=__doc__)
+    parser.add_argument("words", nargs="*", help="run only the rows whose names contain one")
+    parser.add_argument("--rounds", type=int, default=3, help="timed turns per contender")
+    options = parser.parse_args()
+    rows = [row for row in ROWS if any(word in row.name for word in options.words or [""])]
+    if not rows or options.rounds < 1:
+        parser.error(f"give a round or more, and rows among {[row.name for row in ROWS]}")
+    table = []
+    for row in rows:
+        results = run_row(row, options.rounds)
+        for name, result in results.items():
+            outcome = f"{result.seconds:9.4f} s   error {result.error:.2g}" if result else "absent"
+            print(f"{row.name:20}{name:30}{outcome}", file=sys.stderr)
+        table.append(_cells(row, {name: result for name, result in results.items() if result}))
+    for cells in [HEADINGS, ["---"] * len(HEADINGS), *table]:
+        print(f"| {' | '.join(cells)} |")
+
+
+def _cells(row: Row, results: dict[str, Result]) -> list[str]:
+    ours = results.pop(OURS)
+    peers = sorted(results.items(), key=lambda item: item[1].seconds)
+    name, fastest = peers[0]
+    ratio = fastest.seconds / ours.seconds
+    verdict = "met" if ratio >= row.required else "short"
+    as_accurate = [(name, peer) for name, peer in peers if peer.error <= ours.error]
+    if any(peer.error < ours.error for _, peer in peers):
+        verdict = "less accurate"
+    elif as_accurate and fastest.error > ours.error:
+        rival, result = as_accurate[0]
+        verdict += f"; {result.seconds / ours.seconds:.3g} against {rival}, the fastest as accurate"
+    times = f"{ours.seconds:.3g} s", f"{name}, {fastest.seconds:.3g} s"
+    return [row.name, *times, f"{ratio:.3g}", f"{row.required:g}", f"{row.goal:g}", verdict]
+
+
+if __name__ == "__main__":
+    main()

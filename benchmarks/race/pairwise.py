@@ -1,0 +1,54 @@
+"""The rows for distance matrices."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from benchmarks.race import datasets
+from benchmarks.race.datasets import Split
+from benchmarks.race.row import OURS, Contender, Row
+
+N_CHECKED = 50  # rows of the matrix that are held against SciPy's float64 loop
+
+
+def _fashion(n_rows: int) -> Split:
+    X, y, queries = datasets.fashion()
+    return Split(X[:n_rows], y[:n_rows], queries[:n_rows])
+
+
+def _distances(module: str, metric: str, n_jobs: int | None, data: Split) -> Callable[[], Any]:
+    function = import_module(module).pairwise_distances
+    return lambda: function(data.queries, data.X, metric=metric, n_jobs=n_jobs)[:N_CHECKED]
+
+
+def _faiss_distances(metric: str, data: Split) -> Callable[[], Any]:
+    faiss = import_module("faiss")
+    if metric == "euclidean":
+        return lambda: np.sqrt(faiss.pairwise_distances(data.queries, data.X))[:N_CHECKED]
+    return lambda: faiss.pairwise_distances(data.queries, data.X, faiss.METRIC_L1)[:N_CHECKED]
+
+
+def _relative_error(metric: str, data: Split, distances: Any) -> float:
+    """Return the worst relative error, or 0 if it is within float32's rounding."""
+    truth = cdist(data.queries[:N_CHECKED], data.X, metric.replace("manhattan", "cityblock"))
+    error = float(np.abs(distances / truth - 1).max())
+    return error if error > np.finfo(np.float32).eps else 0.0
+
+
+def _row(metric: str, n_rows: int, required: float, goal: float) -> Row:
+    contenders: dict[str, Contender] = {
+        OURS: partial(_distances, "cs233fast", metric, None),
+        "scikit-learn": partial(_distances, "sklearn.metrics", metric, None),
+        "scikit-learn n_jobs=-1": partial(_distances, "sklearn.metrics", metric, -1),
+        "oneDAL": partial(_distances, "sklearnex.metrics", metric, None),
+        "faiss": partial(_faiss_distances, metric),
+    }
+    load, error = partial(_fashion, n_rows), partial(_relative_error, metric)
+    return Row(f"pairwise-{metric}", load, contenders, error, required, goal)
+
+
+ROWS = [_row("euclidean", 4000, 1, 2), _row("manhattan", 2000, 5, 20)]

@@ -1,0 +1,59 @@
+"""A tour on scikit-learn's digits: accuracy, time beside scikit-learn, and the reference's view."""
+
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sklearn.metrics
+import sklearn.neighbors
+from sklearn.datasets import load_digits
+from sklearn.model_selection import GridSearchCV, train_test_split
+
+import cs233fast
+import cs233ref
+
+N_CHECKED = 50  # the reference is plain Python, so it checks the first test rows only
+LINE = "{:<22}{:>9}{:>12}{:>14}{:>10}   {}"
+
+X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
+rows, labels, checked = X.tolist(), y.tolist(), X_test[:N_CHECKED].tolist()
+
+
+def report(
+    name: str, ours: Callable[[], Any], theirs: Callable[[], Any], reference: list[Any]
+) -> None:
+    result = ours()
+    accuracy = f"{np.mean(result == y_test):.3f}" if result.ndim == 1 else "-"
+    fast, slow = (min(timeit.repeat(call, number=1, repeat=3)) for call in (ours, theirs))
+    same = np.isclose(result[:N_CHECKED], reference, rtol=1e-9, atol=0).reshape(N_CHECKED, -1)
+    agreement = f"{same.all(axis=1).sum()} of {N_CHECKED} rows agree"
+    times = f"{1000 * fast:.1f} ms", f"{1000 * slow:.1f} ms", f"{slow / fast:.1f}x"
+    print(LINE.format(name, accuracy, *times, agreement), flush=True)
+
+
+print(f"Digits: {len(X)} training rows, {len(X_test)} test rows. The first run compiles.\n")
+print(LINE.format("", "accuracy", "cs233fast", "scikit-learn", "speed-up", "reference"), flush=True)
+
+report(
+    "k-NN, k = 5",
+    lambda: cs233fast.KNeighborsClassifier(5).fit(X, y).predict(X_test),
+    lambda: sklearn.neighbors.KNeighborsClassifier(5).fit(X, y).predict(X_test),
+    cs233ref.knn_predict(rows, labels, checked, 5),
+)
+
+chooser = cs233fast.KNeighborsClassifierCV().fit(X, y)
+search = GridSearchCV(sklearn.neighbors.KNeighborsClassifier(), {"n_neighbors": range(1, 31)})
+report(
+    f"k-NN, chosen k = {chooser.n_neighbors_}",
+    lambda: chooser.fit(X, y).predict(X_test),
+    lambda: search.fit(X, y).predict(X_test),
+    cs233ref.knn_predict(rows, labels, checked, chooser.n_neighbors_),
+)
+
+report(
+    "Manhattan distances",
+    lambda: cs233fast.pairwise_distances(X_test, X, "manhattan"),
+    lambda: sklearn.metrics.pairwise_distances(X_test, X, "manhattan"),
+    cs233ref.pairwise_distances(checked, rows, "manhattan"),
+)

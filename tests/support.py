@@ -1,0 +1,48 @@
+"""Helpers shared by the tests."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+
+from cs233fast._kernels.metrics import make_metric
+from cs233fast._kernels.neighbors.search import Searcher
+
+
+def brute_force(X, queries, k):
+    """Return the reference's Euclidean neighbours, at sizes that the reference is too slow for."""
+    sums = np.zeros((len(queries), len(X)))
+    for a, b in zip(queries.T.astype(float), X.T.astype(float), strict=True):
+        differences = a[:, None] - b
+        sums += differences * differences
+    rows = np.argsort(sums, axis=1, kind="stable")[:, :k]
+    return np.sqrt(np.take_along_axis(sums, rows, axis=1)), rows
+
+
+def searcher_using(method, X, metric="euclidean", p=2):
+    """Return a searcher that tries `method` first, however small the problem."""
+    searcher = Searcher(X, make_metric(metric, p))
+    names = {"scan": [], "direct": ["direct"]}.get(method, [method, "direct"])
+    searcher.planner._suitable = lambda n_queries, k: names
+    searcher.planner._pays = lambda name: True
+    return searcher
+
+
+def methods_built(searcher):
+    return [name for name, index in searcher.planner._indexes.items() if index is not None]
+
+
+def run_python(code, *arguments, cwd=None, **environment):
+    """Run a script in a new interpreter, and return what it printed."""
+    result = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
+        env={**os.environ, **{name: str(value) for name, value in environment.items()}},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout.strip()

@@ -1,0 +1,164 @@
+"""Row blocks and the thread pool."""
+
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from cs233fast import NearestNeighbors
+from cs233fast._core import threads
+from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from support import brute_force, run_python
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def test_row_blocks_cover_every_row_once():
+    assert row_blocks(5, 2) == [slice(0, 2), slice(2, 4), slice(4, 5)]
+    assert row_blocks(2, 0) == [slice(0, 1), slice(1, 2)]
+    assert row_blocks(0, 2) == []
+
+
+def test_summaries_are_merged_in_order_when_they_finish_in_reverse():
+    finished, merged = [threading.Event() for _ in range(4)], []
+
+    def work(block):
+        assert block == 3 or finished[block + 1].wait(60)
+        finished[block].set()
+        return block
+
+    run_blocks(work, range(4), 4, merged.append)
+    assert merged == [0, 1, 2, 3]
+
+
+def test_a_slow_block_holds_back_only_so_many_summaries():
+    started = []
+
+    def work(block):
+        started.append(block)
+        if block == 0:
+            time.sleep(0.2)
+            assert len(started) < 20
+
+    run_blocks(work, range(500), 2)
+    assert len(started) == 500
+
+
+@pytest.mark.parametrize("n_threads", [1, 4])
+def test_the_error_of_the_first_failing_block_is_raised(n_threads):
+    def work(block):
+        time.sleep(0.05 * (block == 3))
+        if block >= 3:
+            raise KeyError(block)
+
+    with pytest.raises(KeyError, match=r"^3$"):
+        run_blocks(work, range(50), n_threads)
+
+
+def test_passes_may_nest():
+    totals = []
+
+    def work(outer):
+        parts = []
+        run_blocks(lambda inner: outer * inner, range(5), 3, parts.append)
+        return sum(parts)
+
+    run_blocks(work, range(6), 3, totals.append)
+    assert totals == [0, 10, 20, 30, 40, 50]
+
+
+def test_an_interrupt_stops_the_other_threads_at_their_next_checkpoint():
+    both_started, outcomes = threading.Barrier(2), []
+
+    def work(_):
+        both_started.wait(60)
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        try:
+            for _ in range(3000):
+                checkpoint()
+                time.sleep(0.01)
+        except Exception:
+            outcomes.append("stopped")
+            raise
+
+    with pytest.raises(KeyboardInterrupt):
+        run_blocks(work, range(100), 2)
+    assert outcomes == ["stopped"]
+
+
+@posix_only
+def test_ctrl_c_ends_a_search_of_hours_and_leaves_the_model_usable():
+    script = """
+        import os, signal, threading
+        import numpy as np
+        from cs233fast import NearestNeighbors
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        X = np.random.default_rng(0).random((200_000, 30))
+        model = NearestNeighbors(n_neighbors=1, metric="minkowski", p=2.5, n_jobs=2)
+        model.fit(X[:500]).kneighbors()
+        model.fit(X)
+        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            model.kneighbors()
+        except KeyboardInterrupt:
+            print(model.kneighbors(X[:2], return_distance=False).ravel())
+    """
+    assert run_python(script) == "[0 1]"
+
+
+@posix_only
+def test_a_forked_child_gets_a_pool_of_its_own():
+    script = """
+        import os, threading
+        from cs233fast._core.blocks import run_blocks
+        def needs_two_threads():
+            meeting = threading.Barrier(2)
+            run_blocks(lambda _: meeting.wait(30), range(2), 2)
+        needs_two_threads()
+        if os.fork() == 0:
+            needs_two_threads()
+            print("done", flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run_python(script) == "done"
+
+
+def test_python_threads_may_share_a_model():
+    X = np.random.default_rng(0).normal(size=(6000, 10))
+    model = NearestNeighbors().fit(X)
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(model.kneighbors, np.split(X[:800], 8)))
+    assert_array_equal(np.concatenate(found, axis=1), brute_force(X, X[:800], 5))
+
+
+@pytest.mark.parametrize(
+    ("n_jobs", "variable", "expected"),
+    [(None, "", 8), (-1, "", 8), (-2, "", 7), (-20, "", 1), (None, "3", 3), (5, "3", 5)],
+)
+def test_thread_counts(n_jobs, variable, expected, monkeypatch):
+    monkeypatch.setattr(threads, "_core_count", lambda: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    assert threads.thread_count(n_jobs) == expected
+
+
+def test_blas_is_restored_by_the_last_of_overlapping_holders():
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    if not blas_threads():
+        pytest.skip("this BLAS has no thread setting")
+    with threadpool_limits(2, "blas"):
+        first, second = threads.single_threaded_blas(), threads.single_threaded_blas()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == {2}

@@ -1,0 +1,168 @@
+"""Every search method against the reference: the same rows, and distances with the same bits."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import cs233ref
+import inputs
+from cs233fast._core.progress import silent
+from cs233fast._kernels.metrics import make_metric
+from cs233fast._kernels.neighbors import direct, planner, scan, search, sweep
+from cs233fast._kernels.neighbors.search import Searcher
+from cs233fast._kernels.neighbors.sketch import Sketcher
+from support import brute_force, methods_built, searcher_using
+
+FILTERED = [metric for metric in inputs.METRICS if metric[0].endswith(("euclidean", "cosine"))]
+METRICS_OF = {
+    "scan": inputs.METRICS,
+    "direct": inputs.METRICS,
+    "kd_tree": [metric for metric in inputs.METRICS if metric[0] != "cosine"],
+    "filtered": FILTERED,
+    "projected": FILTERED,
+}
+thread_counts = st.sampled_from([1, 3])
+
+
+def project_regardless(X, frame, k, n_queries):
+    """Stands in for the probe, which would turn down most of these inputs."""
+    axes = np.linalg.svd(frame.place(X[:100]).astype(float))[2]
+    return Sketcher(frame, axes[: -(-X.shape[1] // 3)].astype(np.float32))
+
+
+def always_projecting():
+    return mock.patch.object(planner, "find_projection", project_regardless)
+
+
+@pytest.mark.parametrize("method", METRICS_OF)
+@given(inputs.rows_and_queries(), thread_counts, st.data())
+def test_nearest_equal_the_reference(method, problem, n_threads, data):
+    X, queries = problem
+    metric, p = data.draw(st.sampled_from(METRICS_OF[method]))
+    k = min(data.draw(st.sampled_from([1, 2, 5, 40, len(X)])), len(X))
+    with always_projecting():
+        distances, rows = searcher_using(method, X, metric, p).nearest(queries, k, n_threads)
+    expected = cs233ref.nearest_neighbors(X.tolist(), queries.tolist(), k, metric=metric, p=p)
+    assert (distances.tolist(), rows.tolist()) == expected
+
+
+@pytest.mark.parametrize("method", METRICS_OF)
+@given(inputs.rows_and_queries(), thread_counts, st.data())
+def test_rows_within_a_radius_equal_the_reference(method, problem, n_threads, data):
+    X, queries = problem
+    metric, p = data.draw(st.sampled_from(METRICS_OF[method]))
+    on_the_edge = X[data.draw(st.integers(0, len(X) - 1))]
+    radius = cs233ref.distance(queries[0], on_the_edge, metric, p)
+    with always_projecting():
+        found = searcher_using(method, X, metric, p).within(
+            queries, radius, True, n_threads, silent
+        )
+    distances, rows = cs233ref.radius_neighbors(
+        X.tolist(), queries.tolist(), radius, metric=metric, p=p
+    )
+    assert np.diff(found.starts).tolist() == [len(line) for line in rows]
+    assert found.rows.tolist() == [row for line in rows for row in line]
+    assert found.distances.tolist() == [distance for line in distances for distance in line]
+
+
+@given(inputs.rows_and_queries())
+def test_the_large_scale_oracle_equals_the_reference(problem):
+    X, queries = problem
+    distances, rows = brute_force(X, queries, len(X))
+    expected = cs233ref.nearest_neighbors(X.tolist(), queries.tolist(), len(X))
+    assert (distances.tolist(), rows.tolist()) == expected
+
+
+@pytest.mark.parametrize("n_columns", [3, 9, 40])
+@pytest.mark.parametrize("kind", inputs.KINDS)
+def test_methods_agree_on_deep_trees(kind, n_columns):
+    data = kind(np.random.default_rng(0), 9100, n_columns)
+    X, queries = data[:9000], np.vstack([data[9000:], data[:9000:450]])
+    expected = brute_force(X, queries, 7)
+    for method in METRICS_OF:
+        with always_projecting():
+            found = searcher_using(method, X).nearest(queries, 7, 2)
+        assert_array_equal(found, expected, err_msg=method)
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev", "cosine", "minkowski"])
+@pytest.mark.parametrize("kind", [inputs.near_ties, inputs.zero_rows, inputs.tight_clusters])
+def test_other_metrics_on_deep_trees(kind, metric):
+    data = kind(np.random.default_rng(1), 6012, 13)
+    X, queries = data[:6000], data[6000:]
+    expected = cs233ref.nearest_neighbors(X.tolist(), queries.tolist(), 6, metric=metric, p=3)
+    for method in ["scan", "direct", "filtered" if metric == "cosine" else "kd_tree"]:
+        found = searcher_using(method, X, metric, 3).nearest(queries, 6, 2)
+        assert_array_equal(found, expected, err_msg=method)
+
+
+@pytest.mark.parametrize("method", METRICS_OF)
+def test_work_cut_into_the_smallest_pieces_gives_the_same_answer(method, monkeypatch):
+    for module in (scan, sweep, direct):
+        monkeypatch.setattr(module, "CALL_WORK", 1)
+    monkeypatch.setattr(search, "_BATCH_VALUES", 50 * 6)
+    monkeypatch.setattr(scan, "_VALUES_PER_THREAD", 1)
+    data = inputs.ties(np.random.default_rng(2), 8107, 6)
+    with always_projecting():
+        found = searcher_using(method, data[:8000]).nearest(data[8000:], 4, 3)
+    assert_array_equal(found, brute_force(data[:8000], data[8000:], 4))
+
+
+@pytest.mark.parametrize("method", METRICS_OF)
+def test_thousands_of_neighbours(method):
+    data = inputs.near_ties(np.random.default_rng(3), 20_020, 14)
+    with always_projecting():
+        found = searcher_using(method, data[:20_000]).nearest(data[20_000:], 2000, 2)
+    assert_array_equal(found, brute_force(data[:20_000], data[20_000:], 2000))
+
+
+@pytest.mark.parametrize("method", METRICS_OF)
+@pytest.mark.parametrize("scale", [1e-140, 1e149])
+def test_the_ends_of_the_stated_range(method, scale):
+    data = np.random.default_rng(4).uniform(-1, 1, (1020, 14)) * scale
+    with always_projecting():
+        found = searcher_using(method, data[:1000]).nearest(data[1000:], 3, 1)
+    assert_array_equal(found, brute_force(data[:1000], data[1000:], 3))
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_columns", "n_queries", "expected"),
+    [
+        (inputs.normal, 20, 1, []),
+        (inputs.normal, 3, 600, ["kd_tree"]),
+        (inputs.normal, 128, 600, ["filtered"]),  # a flat spectrum: the probe declines
+        (inputs.compressible, 128, 600, ["projected"]),
+        # Each of these must leave the filter sharp enough that no query is given up.
+        (inputs.offset, 20, 600, ["filtered"]),
+        (inputs.huge, 20, 600, ["filtered"]),
+        (inputs.tiny, 20, 600, ["filtered"]),
+        (inputs.beyond_float32, 20, 600, ["filtered"]),
+        (inputs.outlier, 20, 600, ["filtered"]),
+        (inputs.huge_cells, 20, 600, ["filtered"]),
+        (inputs.time_series, 20, 600, ["filtered"]),
+        # These defeat it, and must be handed on.
+        (inputs.tight_clusters, 20, 600, ["filtered", "direct"]),
+        (inputs.sentinel, 20, 600, ["filtered", "direct"]),
+        (inputs.duplicates, 20, 600, ["filtered", "direct"]),
+    ],
+)
+def test_the_search_picks_a_method_to_suit_the_data(kind, n_columns, n_queries, expected):
+    data = kind(np.random.default_rng(5), 20_000 + n_queries, n_columns)
+    X, queries = data[:20_000], data[20_000:]
+    searcher = Searcher(X, make_metric("euclidean"))
+    distances, rows = searcher.nearest(queries, 5, 2)
+    assert methods_built(searcher) == expected
+    assert_array_equal((distances[:30], rows[:30]), brute_force(X, queries[:30], 5))
+
+
+def test_a_stream_of_single_queries_earns_an_index():
+    data = inputs.normal(np.random.default_rng(6), 60_040, 16)
+    X, queries = data[:60_000], data[60_000:]
+    searcher = Searcher(X, make_metric("euclidean"))
+    rows = [searcher.nearest(query[None], 3, 2)[1][0] for query in queries]
+    assert methods_built(searcher) == ["filtered"]
+    assert_array_equal(rows, brute_force(X, queries, 3)[1])

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+import cs233ref
+import inputs
+from cs233fast import pairwise_distances
+from cs233fast._kernels import pairwise
+
+SINGLE = np.finfo(np.float32)
+
+
+@pytest.mark.parametrize(("metric", "p"), inputs.METRICS)
+@given(inputs.rows_and_queries(), st.sampled_from([1, 3]))
+def test_distances_match_the_reference(metric, p, problem, n_jobs):
+    Y, X = problem
+    expected = np.array(cs233ref.pairwise_distances(X.tolist(), Y.tolist(), metric, p))
+    single = X.dtype == Y.dtype == np.float32
+    assume(not single or expected.max() < SINGLE.max)
+    distances = pairwise_distances(X, Y, metric, p=p, n_jobs=n_jobs)
+    assert distances.dtype == (np.float32 if single else np.float64)
+    relative = SINGLE.eps / 2 + 1e-9 if single else 0 if metric == "cosine" else 1e-9
+    absolute = 1e-12 if metric == "cosine" else float(SINGLE.smallest_subnormal) * single
+    assert_allclose(distances.astype(float), expected, rtol=relative, atol=absolute)
+    assert (distances[expected == 0] == 0).all()
+
+
+@pytest.mark.parametrize(("metric", "p"), inputs.METRICS)
+@pytest.mark.parametrize("kind", [inputs.normal, inputs.tight_clusters, inputs.duplicates])
+def test_the_bits_do_not_depend_on_threads_or_on_using_symmetry(kind, metric, p):
+    X = kind(np.random.default_rng(0), 401, 19)
+    distances = pairwise_distances(X, metric=metric, p=p, n_jobs=1)
+    assert_array_equal(distances, distances.T)
+    assert not distances.diagonal().any()
+    assert_array_equal(pairwise_distances(X, metric=metric, p=p, n_jobs=7), distances)
+    assert_array_equal(pairwise_distances(X, X.copy(), metric, p=p, n_jobs=2), distances)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev"])
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_many_strips_and_spans(metric, symmetric, monkeypatch):
+    monkeypatch.setattr(pairwise, "_STRIP_BYTES", 400 * 8 * 10)
+    monkeypatch.setattr(pairwise, "_BLOCK_WORK", 192 * 42 * 100)
+    X, Y = np.split(inputs.offset(np.random.default_rng(1), 1900, 10), [900])
+    distances = pairwise_distances(X, None if symmetric else Y, metric)
+    assert_allclose(distances, cdist(X, X if symmetric else Y, metric), rtol=1e-9)
+
+
+def test_a_3_4_5_triangle_far_from_the_origin():
+    corner = np.full((1, 2), 1.7e9)
+    assert pairwise_distances(corner, corner + np.array([3, 4])) == 5
+
+
+def test_unsigned_bytes_do_not_wrap():
+    X = np.array([[0], [10], [250]], np.uint8)
+    assert pairwise_distances(X[1:2], X, "manhattan").tolist() == [[10, 0, 240]]
+
+
+def test_a_zero_row_is_at_cosine_distance_one_from_everything():
+    assert pairwise_distances([[0, 0]], [[0, 0], [1, 2]], "cosine").tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("metric", "p", "distance"),
+    [("l2", 2, 5), ("cityblock", 2, 7), ("minkowski", 1, 7), ("minkowski", np.inf, 4)],
+)
+def test_other_names_for_the_metrics(metric, p, distance):
+    assert pairwise_distances([[0, 0]], [[3, 4]], metric, p=p) == distance
