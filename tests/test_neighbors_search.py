@@ -160,9 +160,16 @@ def test_the_search_picks_a_method_to_suit_the_data(kind, n_columns, n_queries, 
 
 
 def test_a_stream_of_single_queries_earns_an_index():
-    data = inputs.normal(np.random.default_rng(6), 60_040, 16)
+    data = inputs.normal(np.random.default_rng(6), 60_060, 16)
     X, queries = data[:60_000], data[60_000:]
     searcher = Searcher(X, make_metric("euclidean"))
     rows = [searcher.nearest(query[None], 3, 2)[1][0] for query in queries]
     assert methods_built(searcher) == ["filtered"]
     assert_array_equal(rows, brute_force(X, queries, 3)[1])
+
+
+def test_radius_results_are_in_row_order_past_16_bit_row_numbers():
+    X = inputs.normal(np.random.default_rng(7), 70_000, 2)
+    found = searcher_using("kd_tree", X).within(X[:3], 0.5, False, 2, silent)
+    expected = np.nonzero(np.linalg.norm(X[:3, None] - X, axis=2) <= 0.5)[1]
+    assert_array_equal(found.rows, expected)

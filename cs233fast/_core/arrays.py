@@ -14,6 +14,7 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
+CENTRE_SAMPLE_ROWS = 63
 _CACHE_LINE = 64
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -44,7 +45,7 @@ def sample_rows(n_rows: int, size: int) -> Indices:
 
 def sample_median(X: Array) -> Floats:
     """Return a centre for the rows that outliers cannot drag away: the medians of a sample."""
-    sample = X[sample_rows(len(X), 63)]
+    sample = X[sample_rows(len(X), CENTRE_SAMPLE_ROWS)]
     return np.array(np.sort(sample, axis=0)[len(sample) // 2], np.float64)
 
 

@@ -25,15 +25,19 @@ from cs233fast._core.simd import (
 
 Offsets = tuple[int, ...]
 
+_PACKED_LINES = 96  # filled at a time, so that they stay in the L1 cache
+
 
 @inlined
 def pack_panel(points: Array, rows: Indices, first: int, panel: Array) -> None:
     """Transpose the points listed in `rows` from `first` on; spare lanes repeat the last one."""
     depth, width = panel.shape
-    for lane in range(width):
-        point = points[rows[min(first + lane, len(rows) - 1)]]
-        for j in range(depth):
-            panel[j, lane] = point[j]
+    for start in range(0, depth, _PACKED_LINES):
+        lines = panel[start : start + _PACKED_LINES]
+        for lane in range(width):
+            part = points[rows[min(first + lane, len(rows) - 1)], start:]
+            for j in range(len(lines)):
+                lines[j, lane] = part[j]
 
 
 @inlined

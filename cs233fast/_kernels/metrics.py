@@ -102,6 +102,15 @@ def estimated_sum(metric: Metric, query: Floats, row: Array) -> float:
     return total
 
 
+@reordered
+def estimated_squares(row: Array) -> float:
+    """Return a row's sum of squares in float64, in whatever order is fastest."""
+    total = 0.0
+    for j in range(len(row)):
+        total += np.float64(row[j]) * np.float64(row[j])
+    return total
+
+
 @inlined
 def tolerance(metric: Metric, depth: int, total: float) -> float:
     """Bound the gap between a float64 sum near `total` and the exact one, or another rounding."""

@@ -21,7 +21,7 @@ from cs233fast._core.arrays import (
     sample_median,
 )
 from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import helper, inlined, kernel, reordered
+from cs233fast._core.jit import helper, inlined, kernel
 from cs233fast._core.simd import offsets_of, store, zeros
 from cs233fast._core.target import SHORT, TALL, WIDTH64
 from cs233fast._kernels import metrics
@@ -137,15 +137,7 @@ def _centre_rows(rows: Array, centre: Floats, centred: Floats, norms: Floats) ->
     for i in range(len(rows)):
         for j in range(len(centre)):
             centred[i, j] = rows[i, j] - centre[j]
-        norms[i] = _squared_norm(centred[i])
-
-
-@reordered
-def _squared_norm(row: Floats) -> float:
-    total = 0.0
-    for j in range(len(row)):
-        total += row[j] * row[j]
-    return total
+        norms[i] = metrics.estimated_squares(centred[i])
 
 
 @kernel

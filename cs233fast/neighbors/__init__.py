@@ -11,7 +11,3 @@ __all__ = [
     "KNeighborsRegressor",
     "NearestNeighbors",
 ]
-
-# Saved models then name this module, and keep opening if the private ones are rearranged.
-for _name in __all__:
-    globals()[_name].__module__ = __name__

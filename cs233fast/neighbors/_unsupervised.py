@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cs233fast._core.arrays import Array, Indices
 from cs233fast._core.progress import progress
-from cs233fast._kernels.neighbors.search import Neighborhoods
+from cs233fast._kernels.neighbors.radius import Neighborhoods
 from cs233fast._validation.parameters import check_n_jobs, check_number, check_option
 from cs233fast.neighbors._base import NeighborsBase
 

@@ -22,7 +22,7 @@ class Best(NamedTuple):
     rows: Indices
     by_radius: bool
     pair_sums: Floats
-    pair_places: Indices
+    pair_places: Indices  # a line of queries and a line of rows
     n_pairs: Indices
 
     @classmethod
@@ -36,7 +36,7 @@ class Best(NamedTuple):
     @classmethod
     def _start(cls, n_queries: int, k: int, worst: float, by_radius: bool, room: int) -> "Best":
         sums, rows = np.full((n_queries, k), worst), np.full((n_queries, k), NO_ROW)
-        pairs = np.empty(room), np.empty((room, 2), np.int64), np.zeros(1, np.int64)
+        pairs = np.empty(room), np.empty((2, room), np.int64), np.zeros(1, np.int64)
         return cls(sums, rows, by_radius, *pairs)
 
 
@@ -60,7 +60,7 @@ def offer(best: Best, query: int, total: float, row: int) -> bool:
         best.n_pairs[0] = count + 1
         if count < len(best.pair_sums):
             best.pair_sums[count] = total
-            best.pair_places[count, 0], best.pair_places[count, 1] = query, row
+            best.pair_places[0, count], best.pair_places[1, count] = query, row
     else:
         _replace_top(best.sums[query], best.rows[query], best.sums.shape[1], total, row)
     return True

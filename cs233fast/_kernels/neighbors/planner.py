@@ -20,7 +20,7 @@ from cs233fast._kernels.neighbors.sketch import MOST_COLUMNS, Frame, Sketcher
 MethodName = Literal["kd_tree", "projected", "filtered", "direct", "scan"]
 
 _TRIVIAL_WORK = 1 << 19  # terms that a scan adds while an indexed search is still setting up
-_QUERIES_PER_INDEX = 24  # scans that cost as much as building an index
+_QUERIES_PER_INDEX = 48  # scans that cost as much as building an index
 _QUERIES_PER_PROJECTION = 400
 _PAIRS_PER_PROJECTION = 10**7  # pairs whose tiles cost several times the search for axes
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,23 +13,17 @@ from cs233fast._core.target import TALL
 from cs233fast._kernels import metrics
 from cs233fast._kernels.metrics import Metric
 from cs233fast._kernels.neighbors.best import Best, sort_heaps
-from cs233fast._kernels.neighbors.method import BlockSearch
+from cs233fast._kernels.neighbors.method import BlockSearch, Method
 from cs233fast._kernels.neighbors.planner import MethodName, Planner
+from cs233fast._kernels.neighbors.radius import Gatherer, Neighborhoods
 
 _BATCH_VALUES = 1 << 24  # of the queries, sketched and sorted together
+_BLOCK_TERMS = 1 << 25
 _BLOCK_NEIGHBORS = 1 << 17  # queries times k in one block
 
 # Answers a block, given its queries' numbers and rows and a function that searches for them.
 # Returns the mask of queries that the method gave up on.
 _Answer = Callable[[Indices, Floats, Callable[[Best], Array]], Array]
-
-
-class Neighborhoods(NamedTuple):
-    """Neighbours of varying number: query i has the entries from starts[i] to starts[i + 1]."""
-
-    distances: Floats
-    rows: Indices
-    starts: Indices
 
 
 class Searcher:
@@ -62,36 +55,20 @@ class Searcher:
         self, queries: Array, radius: float, nearest_first: bool, n_threads: int, advance: Advance
     ) -> Neighborhoods:
         """Return the rows whose distance is at most `radius`, by (sum, row) or by row."""
-        with np.errstate(over="ignore", under="ignore"):  # a little wide; the roots then decide
-            largest_sum = float(np.float64(radius * (1 + 1e-9)) ** self.metric.root) * (1 + 1e-9)
-        largest_sum += metrics.SMALLEST_SUM
-        pieces: list[tuple[Indices, Floats, Indices]] = []
-        counts = np.zeros(len(queries), np.int64)
-        n_found, most_per_query = 0, 32  # shared without a lock: they are only guides
+        gatherer = Gatherer(self.metric, radius, len(queries))
 
         def answer(numbers: Indices, block: Floats, search: Callable[[Best], Array]) -> Array:
-            nonlocal n_found, most_per_query
-            best = Best.within(len(block), largest_sum, 2 * most_per_query * len(block))
-            given_up = search(best)
-            while (count := int(best.n_pairs[0])) > len(best.pair_sums):
-                require_memory(32 * (n_found + count), "The neighbours within the radius")
-                best = Best.within(len(block), largest_sum, count)
-                given_up = search(best)
-            n_found, most_per_query = n_found + count, max(most_per_query, count // len(block))
-            require_memory(32 * n_found, "The neighbours within the radius")
-            owners, rows = best.pair_places[:count].T.copy()
-            sums, distances = best.pair_sums[:count], best.pair_sums[:count].copy()
+            given_up, owners, rows, sums = gatherer.find(len(block), search)
+            distances = sums.copy()
             self._take_roots(block, numbers, owners, given_up, distances[:, None], rows[:, None])
-            order = np.argsort(owners * len(self.X) + rows)
-            order = order[(distances[order] <= radius) & ~given_up[owners[order]]]
+            order = np.flatnonzero(distances <= radius)
             if nearest_first:
                 order = order[np.lexsort((sums[order], owners[order]))]
-            counts[numbers] = np.bincount(owners[order], minlength=len(block))
-            pieces.append((numbers[~given_up], distances[order], rows[order]))
+            gatherer.keep(numbers, owners[order], distances[order], rows[order])
             return given_up
 
         self._run(queries, 1, answer, n_threads, advance)
-        return _join(pieces, counts)
+        return gatherer.join()
 
     def _run(
         self, queries: Array, k: int, answer: _Answer, n_threads: int, advance: Advance
@@ -102,9 +79,7 @@ class Searcher:
             while len(numbers):
                 name, method = self.planner.choose(len(numbers), k, n_threads, failed=name)
                 order, search = method.prepare(frozen(rows), n_threads)
-                size = _block_rows(
-                    len(order), min(method.block_rows, _BLOCK_NEIGHBORS // k), n_threads
-                )
+                size = _block_rows(method, self.X.size, len(order), k, n_threads)
                 given_up = np.zeros(len(order), np.bool_)
                 work = functools.partial(_answer_block, answer, search, rows, numbers, given_up)
                 blocks = [order[block] for block in row_blocks(len(order), size)]
@@ -129,10 +104,12 @@ class Searcher:
             raise metrics.range_error(self.metric, block[owner], self.X[row], pair)
 
 
-def _block_rows(n_queries: int, most: int, n_threads: int) -> int:
+def _block_rows(method: Method, n_values: int, n_queries: int, k: int, n_threads: int) -> int:
     """Size blocks so that the threads finish together. The answers do not depend on it."""
+    # Against few training rows, small blocks would spend their time waiting for the GIL.
+    wanted = max(method.block_rows, min(_BLOCK_TERMS // n_values, 2048))
     share = -(-n_queries // (4 * n_threads * TALL)) * TALL
-    return min(most, max(share, 4 * TALL))
+    return min(wanted, _BLOCK_NEIGHBORS // k, max(share, 4 * TALL))
 
 
 def _answer_block(
@@ -175,15 +152,3 @@ def _take_roots(
             if not usual and metrics.is_out_of_range(metric, total, queries[owner], X[row]):
                 return owner, row
     return -1, -1
-
-
-def _join(pieces: list[tuple[Indices, Floats, Indices]], counts: Indices) -> Neighborhoods:
-    starts = np.concatenate([[0], np.cumsum(counts)])
-    joined = Neighborhoods(np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts)
-    while pieces:
-        numbers, distances, rows = pieces.pop()
-        sizes = counts[numbers]
-        shifts = np.repeat(starts[numbers] - (np.cumsum(sizes) - sizes), sizes)
-        places = np.arange(len(rows)) + shifts
-        joined.distances[places], joined.rows[places] = distances, rows
-    return joined

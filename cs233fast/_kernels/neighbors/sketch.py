@@ -11,12 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty, frozen, sample_rows
+from cs233fast._core.arrays import (
+    CENTRE_SAMPLE_ROWS,
+    Array,
+    Floats,
+    Indices,
+    aligned_empty,
+    frozen,
+    sample_median,
+    sample_rows,
+)
 from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import helper, kernel, reordered
+from cs233fast._core.jit import helper, kernel
 from cs233fast._core.simd import add, offsets_of, store, zeros
 from cs233fast._core.target import PAIR_PRODUCT, TALL, WIDTH32
 from cs233fast._core.tile import fused_products
+from cs233fast._kernels.metrics import estimated_squares
 
 MOST_COLUMNS = 1 << 17  # the proof assumes it; by then the slack lets most rows through anyway
 ABSOLUTE_SLACK = 2.0**-90  # covers every float32 underflow
@@ -41,11 +51,11 @@ class Frame(NamedTuple):
 
     @classmethod
     def around(cls, X: Array, to_unit: bool) -> "Frame":
-        sample = X[sample_rows(len(X), 63)].astype(np.float64)
+        sample = X[sample_rows(len(X), CENTRE_SAMPLE_ROWS)].astype(np.float64)
         if to_unit:
             lengths = np.linalg.norm(sample, axis=1, keepdims=True)
             sample /= np.where(lengths > 0, lengths, 1)
-        centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
+        centre = sample_median(sample)
         extents = np.abs(sample - centre).max(axis=1)
         extents = np.sort(extents[extents > 0])
         shift = -math.frexp(extents[len(extents) // 2])[1] if len(extents) else 0
@@ -125,20 +135,12 @@ def _place_rows(frame: Frame, X: Array, points: Array, norms: Floats, faithful: 
     centre, scale = frame.centre, frame.scale
     for i in range(len(X)):
         row, point = X[i], points[i]
-        length = math.sqrt(_squared_norm(row)) if frame.to_unit else 1.0
+        length = math.sqrt(estimated_squares(row)) if frame.to_unit else 1.0
         shrink = 1.0 / length if length > 0.0 else 0.0
         for j in range(len(row)):
             point[j] = min(max((row[j] * shrink - centre[j]) * scale, -_CLAMP), _CLAMP)
-        norms[i] = _squared_norm(point[: len(row)])
+        norms[i] = estimated_squares(point[: len(row)])
         faithful[i] = length > 0.0 and norms[i] < _CLAMP * _CLAMP
-
-
-@reordered
-def _squared_norm(row: Array) -> float:
-    total = 0.0
-    for j in range(len(row)):
-        total += np.float64(row[j]) * np.float64(row[j])
-    return total
 
 
 @kernel
@@ -147,7 +149,7 @@ def _quantise(points: Array, words: Array, integers: Array) -> None:
     depth = points.shape[1] - 1
     for i in range(len(points)):
         point, multiples = points[i, :depth], integers[i]
-        unit = np.float32(max(math.sqrt(_squared_norm(point)) / _INTEGER_LENGTH, 2.0**-70))
+        unit = np.float32(max(math.sqrt(estimated_squares(point)) / _INTEGER_LENGTH, 2.0**-70))
         per_unit = 1.0 / np.float64(unit)
         for j in range(depth):
             multiples[j] = np.int32(np.rint(point[j] * per_unit))
@@ -172,7 +174,7 @@ def _project(
             projection = sums[i - top, :n_axes]
             for j in range(n_axes):
                 points[i, j] = projection[j]
-            dropped = max(inflation * norms[i] - _squared_norm(projection), 0.0)
+            dropped = max(inflation * norms[i] - estimated_squares(projection), 0.0)
             points[i, n_axes] = math.sqrt(dropped + 2.0**-120)
 
 

@@ -84,7 +84,7 @@ def _descend(axes: Indices, cuts: Floats, points: Array, homes: Indices) -> None
     for i in range(len(points)):
         node = 1
         while node < len(axes):
-            node = 2 * node + (points[i, axes[node]] >= cuts[node])
+            node = 2 * node + (points[i, axes[node]] > cuts[node])
         homes[i] = node - len(axes)
 
 
