@@ -60,6 +60,23 @@ def test_the_error_of_the_first_failing_block_is_raised(n_threads):
         run_blocks(work, range(50), n_threads)
 
 
+def test_a_helper_is_awaited_even_if_submitting_it_seemed_to_fail(monkeypatch):
+    def start_and_complain(task):
+        threading.Thread(target=task).start()
+        raise RuntimeError("can't start new thread")
+
+    both_started, merged = threading.Barrier(2), []
+
+    def work(block):
+        both_started.wait(60)
+        time.sleep(0.1 * (threading.current_thread() is not threading.main_thread()))
+        return block
+
+    monkeypatch.setattr(threads._process.pool, "submit", start_and_complain)
+    run_blocks(work, range(2), 2, merged.append)
+    assert merged == [0, 1]
+
+
 def test_passes_may_nest():
     totals = []
 

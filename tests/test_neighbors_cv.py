@@ -102,6 +102,12 @@ def test_sample_weights(data, cv, class_weight):
     assert_equals_grid_search(*data, cv, fit_options=options, class_weight=class_weight)
 
 
+def test_a_weighted_class_may_be_missing_from_a_fold():
+    X, y = np.arange(9)[:, None], np.arange(9) // 3
+    model = KNeighborsClassifierCV([1], cv=KFold(3), class_weight={0: 2}).fit(X, y)
+    assert model.best_score_ == 0  # each fold tests the one class that it never saw
+
+
 def test_several_outputs(data):
     X, _ = data
     assert_equals_grid_search(X, (X[:, :2] + np.arange(45)[:, None] % 2 > 2).astype(int), 3)

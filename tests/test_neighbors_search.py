@@ -173,3 +173,11 @@ def test_radius_results_are_in_row_order_past_16_bit_row_numbers():
     found = searcher_using("kd_tree", X).within(X[:3], 0.5, False, 2, silent)
     expected = np.nonzero(np.linalg.norm(X[:3, None] - X, axis=2) <= 0.5)[1]
     assert_array_equal(found.rows, expected)
+
+
+def test_the_probe_for_a_projection_copes_with_rows_at_two_scales():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(4000, 64))
+    X[rng.random(4000) < 0.52] *= 1e15
+    rows = Searcher(X, make_metric("euclidean")).nearest(X, 3, 2)[1]
+    assert_array_equal(rows[:50], brute_force(X, X[:50], 3)[1])

@@ -58,6 +58,8 @@ BAD = {
     "masked": (np.ma.masked_invalid(with_cell(np.nan)), ValueError, "masked.*row 4, column 2"),
     "no rows": (X[:0], ValueError, "empty.*0 sample"),
     "no columns": (X[:, :0], ValueError, "empty.*0 feature"),
+    "empty list": ([], ValueError, "empty"),
+    "date cell": ([[0.5, np.datetime64(1, "ns"), 0.5]], TypeError, "row 0, column 1.*dates"),
     "flat": (X[0], ValueError, "2D"),
     "cube": (X[None], ValueError, "2D"),
     "scalar": (3.0, ValueError, "2D"),
@@ -153,7 +155,7 @@ def test_more_neighbours_than_rows():
     [
         (1e-170, {}, "below 1e-300"),
         (1e-7, {"metric": "minkowski", "p": 50}, "below 1e-300"),
-        (1e7, {"metric": "minkowski", "p": 50}, "overflows float64"),
+        (1e7, {"metric": "minkowski", "p": 50}, "does not fit in float64"),
     ],
 )
 @pytest.mark.parametrize("n_columns", [2, 20])
@@ -174,7 +176,7 @@ def test_negligible_values_beside_ordinary_ones_are_accepted():
 
 
 def test_a_distance_too_large_for_float32():
-    with pytest.raises(ValueError, match="overflows float32"):
+    with pytest.raises(ValueError, match="does not fit in float32"):
         pairwise_distances(np.float32([[0], [1e30]]), metric="sqeuclidean")
 
 
@@ -191,9 +193,28 @@ def test_rows_out_of_range_for_cosine(length):
             call(data)
 
 
-def test_integers_that_float64_rounds_give_a_warning():
+STAMP = 1_700_000_000_000_000_001
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        np.array([[STAMP]]),
+        np.array([[-STAMP, 0.5]], object),
+        [[STAMP, 0.5]],
+        pd.DataFrame({"v": [0.5], "t": [STAMP]}),
+        pd.DataFrame({"t": pd.array([STAMP])}),
+        pl.DataFrame({"v": [0.5], "t": [STAMP]}),
+    ],
+)
+def test_integers_that_float64_rounds_give_a_warning(data):
     with pytest.warns(DataConversionWarning, match=r"above 2\*\*53"):
-        pairwise_distances(np.array([[2**60 + 1]]))
+        pairwise_distances(data)
+
+
+@pytest.mark.filterwarnings("error")
+def test_large_integers_that_float64_holds_give_none():
+    assert pairwise_distances([[2**60, 1e30]], [[0, 1e30]]) == 2**60
 
 
 def test_outputs_too_large_for_memory():
@@ -251,6 +272,8 @@ def test_labels_of_any_type_come_back_as_given(labels):
         (y, -y, ValueError, "negative in row 1"),
         (y, 0 * y, ValueError, "zero for every row"),
         (y, [1, np.nan] * 15, ValueError, "sample_weight contains NaN in row 1"),
+        (y, [1e-200, 1e150] * 15, ValueError, "factor of 1e150"),
+        (np.array(["2020", "NaT"] * 15, "M8[Y]"), None, ValueError, "missing label in row 1"),
         (y, y[:5], ValueError, "sample_weight has 5"),
     ],
 )

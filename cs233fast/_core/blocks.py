@@ -6,7 +6,6 @@ any number of threads. The calling thread works too, and takes Ctrl-C between ke
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import wait
 from typing import Generic, TypeVar
 
 from cs233fast._core.threads import start_helpers
@@ -68,28 +67,36 @@ class _Pass(Generic[_Block, _Summary]):
         self._work, self._blocks, self._merge, self._n_threads = work, blocks, merge, n_threads
         self._changed = threading.Condition()
         self._interrupted = threading.Event()
-        self._n_claimed = self._n_merged = 0
+        self._n_claimed = self._n_merged = self._n_helping = 0
         self._unmerged: dict[int, _Summary] = {}
         self._errors: dict[int, BaseException] = {}
 
     def run(self) -> None:
-        helpers = []
         try:
-            helpers = start_helpers(self._help, self._n_threads - 1)
+            start_helpers(self._help, self._n_threads - 1)
             self._take_blocks(Exception)
-            wait([helper for helper in helpers if not helper.cancel()])
+            self._await_helpers()
         except BaseException:
             self._interrupted.set()
-            with self._changed:
-                self._changed.notify_all()
-            wait([helper for helper in helpers if not helper.cancel()])
+            self._await_helpers()
             raise
         if self._errors:
             raise self._errors[min(self._errors)]
 
     def _help(self) -> None:
+        """Join in. A helper that starts after the pass has ended finds nothing to claim."""
         _current.interrupted = self._interrupted
+        with self._changed:
+            self._n_helping += 1
         self._take_blocks(BaseException)
+        with self._changed:
+            self._n_helping -= 1
+            self._changed.notify_all()
+
+    def _await_helpers(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._n_helping == 0)
 
     def _take_blocks(self, recorded: type[BaseException]) -> None:
         while (number := self._claim()) is not None:

@@ -9,7 +9,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import joblib
@@ -55,13 +55,11 @@ def _core_count() -> int:
     return int(joblib.cpu_count())  # respects CPU affinity and cgroup quotas
 
 
-def start_helpers(task: Callable[[], None], count: int) -> list[Future[None]]:
-    """Run `task` on up to `count` pool threads: fewer if the system will start no more."""
-    helpers = []
+def start_helpers(task: Callable[[], None], count: int) -> None:
+    """Offer `task` to `count` pool threads. It may run late or never, if the system is short."""
     with contextlib.suppress(RuntimeError):
         for _ in range(count):
-            helpers.append(_process.pool.submit(task))
-    return helpers
+            _process.pool.submit(task)
 
 
 @functools.cache

@@ -181,8 +181,10 @@ def range_error(
     """Explain a pair whose sum `is_out_of_range`, or whose distance overflows `dtype`."""
     gaps = np.abs(query.astype(np.float64) - row)
     column = int(gaps.argmax())
-    if gaps[column] > 1:
-        cause = f"the result overflows {np.dtype(dtype)}. Rescale the data"
+    with np.errstate(over="ignore", under="ignore"):
+        small = gaps[column] ** (1 if metric.kind == LARGEST else metric.p) < SMALLEST_SUM
+    if not small:
+        cause = f"the result does not fit in {np.dtype(dtype)}. Rescale the data"
     else:
         cause = f"the sum of powers is below {SMALLEST_SUM:g}. Rescale or round the data"
     return ValueError(

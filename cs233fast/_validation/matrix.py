@@ -2,7 +2,7 @@
 
 import numbers
 import warnings
-from collections.abc import Sized
+from collections.abc import Iterable, Sized
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ def as_matrix(data: Any, name: str, n_threads: int = 1, *, compact: bool = False
     exactly become float32.
     """
     array = as_numbers(data, name)
-    if array.ndim != 2:
+    if array.ndim != 2 and array.size:
         raise ValueError(
             f"{name} must be a 2D array with one row per sample, got shape {array.shape}. Reshape "
             f"your data with {name}.reshape(-1, 1) for one column, or (1, -1) for one row."
@@ -39,6 +39,9 @@ def as_matrix(data: Any, name: str, n_threads: int = 1, *, compact: bool = False
     single = array.dtype.type is np.float32 or (compact and array.dtype.itemsize <= 2)
     matrix = _converted(array, np.dtype(np.float32 if single else np.float64), name)
     check_values(matrix, name, n_threads, getattr(data, "columns", None))
+    if _rounds_integers(data, matrix):
+        message = f"{name} holds integers above 2**53, which float64 rounds. Subtract an offset."
+        warnings.warn(message, DataConversionWarning, stacklevel=3)
     return frozen(matrix)
 
 
@@ -126,15 +129,23 @@ def _converted(array: Array, dtype: np.dtype[Any], name: str) -> Array:
         return array
     require_memory(array.size * dtype.itemsize, f"A {dtype} copy of {name}")
     with np.errstate(over="ignore"):  # a long double that overflows is reported as infinity
-        converted = np.array(array, dtype, order="C")
-    if array.dtype.kind in "iu" and array.dtype.itemsize == 8:
-        large = np.abs(converted) >= 2.0**53
-        if any(int(value) != float(value) for value in array[large]):
-            message = (
-                f"{name} holds integers above 2**53, which float64 rounds. Subtract an offset."
-            )
-            warnings.warn(message, DataConversionWarning, stacklevel=4)
-    return converted
+        return np.array(array, dtype, order="C")
+
+
+def _rounds_integers(data: Any, matrix: Array) -> bool:
+    """Return whether `data` holds an integer that its float64 form `matrix` does not."""
+    if matrix.dtype == np.float32 or (isinstance(data, np.ndarray) and data.dtype.kind == "f"):
+        return False
+    large = (matrix >= 2.0**53) | (matrix <= -(2.0**53))
+    if not large.any():
+        return False
+    cells: Iterable[Any]
+    if hasattr(data, "dtypes"):  # a whole frame would be converted to one dtype, and so rounded
+        table = getattr(data, "iloc", data)
+        cells = (cell for j in np.flatnonzero(large.any(axis=0)) for cell in table[:, int(j)])
+    else:
+        cells = np.asarray(data, None if isinstance(data, np.ndarray) else object)[large]
+    return any(isinstance(cell, numbers.Integral) and int(cell) != float(cell) for cell in cells)
 
 
 def _frame_values(frame: Any, name: str) -> Any:
@@ -172,6 +183,8 @@ def _number_from(value: Any) -> float:
         raise ValueError("could not convert string to float. Encode text columns as numbers")
     if isinstance(value, list | tuple | np.ndarray):
         raise ValueError("a cell must be one number; the input is ragged or nested")
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        raise TypeError("dates and times are not numeric. Convert them to numbers")
     if isinstance(value, numbers.Complex) and not isinstance(value, numbers.Real):
         raise ValueError("Complex data not supported")
     return np.nan if is_missing(value) else float(value)

@@ -56,7 +56,27 @@ def as_sample_weight(sample_weight: Any, n_rows: int) -> Floats | None:
     return weights
 
 
-def class_weights(
+def row_weights(
+    class_weight: Any, classes: Array, codes: Indices, sample_weight: Floats | None
+) -> Floats | None:
+    """Combine both kinds of weight, scaled by a power of two so that no total can overflow."""
+    if class_weight is None and sample_weight is None:
+        return None
+    weights: Floats = np.ones(len(codes)) if sample_weight is None else sample_weight
+    counted = weights > 0
+    with np.errstate(all="ignore"):  # what overflows or underflows is refused below
+        if class_weight is not None:
+            by_class = _class_weights(class_weight, classes, codes, sample_weight)[codes]
+            weights, counted = weights * by_class, counted & (by_class > 0)
+        weights = np.ldexp(weights, -np.frexp(weights.max())[1])
+    if not counted.any():
+        raise ValueError("class_weight leaves every row with a weight of zero.")
+    if not (np.isfinite(weights).all() and weights[counted].min() >= 1e-150):
+        raise ValueError("The non-zero weights must lie within a factor of 1e150 of each other.")
+    return weights
+
+
+def _class_weights(
     class_weight: Any, classes: Array, codes: Indices, sample_weight: Floats | None
 ) -> Floats:
     """Return a weight per class. "balanced" gives every class the same total weight."""
@@ -103,6 +123,8 @@ def _encode(labels: Array) -> tuple[Array, Indices]:
         classes = sorted(set(labels))  # hashing is far faster than sorting every object
         places = {label: place for place, label in enumerate(classes)}
         return np.array(classes, object), np.fromiter(map(places.get, labels), np.int64)
+    if labels.dtype.kind in "mM" and np.isnat(labels).any():
+        raise ValueError(f"Input y contains a missing label in row {np.isnat(labels).argmax()}.")
     if labels.dtype.kind == "f":
         check_values(labels, "y")
         for row in np.flatnonzero(labels != np.floor(labels))[:1]:

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._kernels.neighbors import vote
 from cs233fast._validation.parameters import check_option
-from cs233fast._validation.targets import as_labels, as_sample_weight, class_weights
+from cs233fast._validation.targets import as_labels, as_sample_weight, row_weights
 from cs233fast.neighbors._base import NeighborsBase, Training
 from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights
 
@@ -127,15 +127,9 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, NeighborsBase):
         self._nearest_wins_ties()
         classes, labels = as_labels(y, n_rows)
         weights = as_sample_weight(sample_weight, n_rows)
-        if self.class_weight is not None:
-            if len(classes) > 1:
-                raise ValueError("class_weight needs a y of one column; use sample_weight instead.")
-            by_class = class_weights(self.class_weight, classes[0], labels[:, 0], weights)
-            weights = by_class[labels[:, 0]] * (1.0 if weights is None else weights)
-            if not weights.any():
-                raise ValueError("class_weight leaves every row with a weight of zero.")
-        if weights is not None:  # an exact rescaling, so that no total overflows
-            weights = np.ldexp(weights, -np.frexp(weights.max())[1])
+        if self.class_weight is not None and len(classes) > 1:
+            raise ValueError("class_weight needs a y of one column; use sample_weight instead.")
+        weights = row_weights(self.class_weight, classes[0], labels[:, 0], weights)
         return Electorate(classes, labels, weights)
 
     def _store_all(self, training: Training, electorate: Electorate) -> None:

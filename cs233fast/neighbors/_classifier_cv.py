@@ -121,8 +121,12 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         else:
             grid = self._grid(min(np.count_nonzero(votes[train]) for train, _ in folds))
         problem = self._problem(rows, labels, as_sample_weight(sample_weight, n_rows), grid)
-        if self.scoring is None and isinstance(self.class_weight, Mapping) and folds is not None:
-            problem = problem._replace(score_weights=electorate.row_weights)
+        if isinstance(self.class_weight, Mapping):
+            # Name every class, so that a fold which lacks one does not take its key for a typo.
+            every_class = dict.fromkeys(electorate.classes[0].tolist(), 1.0)
+            problem.settings["class_weight"] = {**every_class, **self.class_weight}
+            if self.scoring is None and folds is not None:
+                problem = problem._replace(score_weights=electorate.row_weights)
         results = _tabulate(grid, self._score(problem, folds))
 
         self._store_all(training, electorate)

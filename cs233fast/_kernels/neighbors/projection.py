@@ -25,6 +25,7 @@ def find_projection(X: Array, frame: Frame, k: int, n_queries: int) -> Sketcher 
     points = _without_outliers(frame.place(X[sample_rows(len(X), _SAMPLE_ROWS)]))
     mean = points.mean(axis=0)
     points -= mean
+    points /= np.abs(points).max() or 1  # keeps the products below finite
     n_probes = min(_PROBE_ROWS, len(points) // 4)
     with single_threaded_blas():
         basis = _principal_axes(points[n_probes:], depths[-1] - 1)
