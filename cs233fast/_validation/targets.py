@@ -62,7 +62,7 @@ def row_weights(
     """Combine both kinds of weight, scaled by a power of two so that no total can overflow."""
     if class_weight is None and sample_weight is None:
         return None
-    weights: Floats = np.ones(len(codes)) if sample_weight is None else sample_weight
+    weights = np.ones(len(codes)) if sample_weight is None else sample_weight
     counted = weights > 0
     with np.errstate(all="ignore"):  # what overflows or underflows is refused below
         if class_weight is not None:
@@ -73,7 +73,7 @@ def row_weights(
         raise ValueError("class_weight leaves every row with a weight of zero.")
     if not (np.isfinite(weights).all() and weights[counted].min() >= 1e-150):
         raise ValueError("The non-zero weights must lie within a factor of 1e150 of each other.")
-    return weights
+    return np.asarray(weights)
 
 
 def _class_weights(
