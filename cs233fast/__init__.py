@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from cs233fast.condensed import CondensedNearestNeighbour
     from cs233fast.neighbors import (
         KNeighborsClassifier,
         KNeighborsClassifierCV,
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "CondensedNearestNeighbour",
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
     "KNeighborsRegressor",
@@ -24,6 +26,7 @@ __all__ = [
 
 # Numba and scikit-learn take seconds to import, so each name loads its module on first use.
 _MODULE_OF = {
+    "CondensedNearestNeighbour": "condensed",
     "KNeighborsClassifier": "neighbors",
     "KNeighborsClassifierCV": "neighbors",
     "KNeighborsRegressor": "neighbors",

@@ -57,3 +57,14 @@ report(
     lambda: sklearn.metrics.pairwise_distances(X_test, X, "manhattan"),
     cs233ref.pairwise_distances(checked, rows, "manhattan"),
 )
+
+# scikit-learn cannot condense, so its side is 1-NN on all the rows. The reference condenses in
+# plain Python, which takes too long on more than a few hundred.
+FEW = 400
+kept = cs233ref.condense(rows[:FEW], labels[:FEW])
+report(
+    f"Condensed, {len(kept)} of {FEW}",
+    lambda: cs233fast.CondensedNearestNeighbour().fit(X[:FEW], y[:FEW]).predict(X_test),
+    lambda: sklearn.neighbors.KNeighborsClassifier(1).fit(X[:FEW], y[:FEW]).predict(X_test),
+    cs233ref.knn_predict([rows[i] for i in kept], [labels[i] for i in kept], checked, 1),
+)

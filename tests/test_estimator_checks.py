@@ -1,6 +1,7 @@
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cs233fast import (
+    CondensedNearestNeighbour,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     KNeighborsRegressor,
@@ -16,7 +17,13 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [NearestNeighbors(), KNeighborsClassifier(), KNeighborsRegressor(), KNeighborsClassifierCV()],
+    [
+        NearestNeighbors(),
+        KNeighborsClassifier(),
+        KNeighborsRegressor(),
+        KNeighborsClassifierCV(),
+        CondensedNearestNeighbour(),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_check(estimator, check):

@@ -41,16 +41,14 @@ def measure(sketcher, X, queries):
     assert score_tile(words, np.arange(TALL), panels, sketcher.quantises, scores) == 0
     lower = (1 - sketcher.slack) * asked.norms[:, None] - 2 * scores.astype(float)
     differences = (queries.astype(float)[:, None] - X.astype(float)) * sketcher.frame.scale
-    width = 2 * sketcher.slack * (asked.norms[:, None] + rows.norms)
+    width = asked.margins[:, None] + rows.margins
     return lower, (differences**2).sum(axis=2), width, rows, asked
 
 
 def assert_bounds_hold(sketcher, X, queries):
     lower, truth, width, rows, asked = measure(sketcher, X, queries)
     assert (lower - ABSOLUTE_SLACK <= truth).all()
-    if not sketcher.projects:
-        faithful = asked.faithful[:, None] & rows.faithful
-        assert (truth <= lower + width + ABSOLUTE_SLACK)[faithful].all()
+    assert (truth <= lower + width + ABSOLUTE_SLACK).all()
     axes, slack = slice(sketcher.n_axes), sketcher.slack
     gaps = ((asked.points[:, None, axes] - rows.points[:, axes]) ** 2).sum(axis=2)
     reach = (1 + slack) * np.sqrt(truth + ABSOLUTE_SLACK) + 2 * slack * np.sqrt(asked.norms)[

@@ -15,7 +15,13 @@ SAVED = Path(__file__).with_name("saved")
 
 @pytest.mark.parametrize(
     "name",
-    ["NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor", "KNeighborsClassifierCV"],
+    [
+        "NearestNeighbors",
+        "KNeighborsClassifier",
+        "KNeighborsRegressor",
+        "KNeighborsClassifierCV",
+        "CondensedNearestNeighbour",
+    ],
 )
 def test_format_1_still_opens(name):
     model, method, queries, expected = pickle.loads((SAVED / f"{name}-1.pickle").read_bytes())

@@ -11,7 +11,13 @@ from support import run_python
 
 AVX2 = ["sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma"]
 TARGETS = {"avx2": ("haswell", AVX2, 256), "sse2": ("x86-64", ["sse2"], 128)}
-SUITES = ["test_neighbors_search.py", "test_filter_bound.py", "test_pairwise.py", "test_saved.py"]
+SUITES = [
+    "test_neighbors_search.py",
+    "test_filter_bound.py",
+    "test_pairwise.py",
+    "test_condensed.py",
+    "test_saved.py",
+]
 
 
 @pytest.mark.parametrize(

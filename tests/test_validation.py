@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from cs233fast import (
+    CondensedNearestNeighbour,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     KNeighborsRegressor,
@@ -29,10 +30,11 @@ DOORS = {
     "classifier fit": lambda data: KNeighborsClassifier().fit(data, y).predict_proba(data),
     "classifier": lambda data: KNeighborsClassifier().fit(X, y).predict(data),
     "regressor fit": lambda data: KNeighborsRegressor().fit(data, y).predict(data),
+    "condensed fit": lambda data: CondensedNearestNeighbour().fit(data, y).predict(data),
     "cv fit": lambda data: KNeighborsClassifierCV().fit(data, y).cv_results_["mean_test_score"],
 }
 every_door = pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
-pytestmark = pytest.mark.filterwarnings("ignore:X has feature names")
+pytestmark = pytest.mark.filterwarnings("ignore:X has feature names", "ignore:.*cannot be told")
 
 
 def with_cell(value, dtype=float):

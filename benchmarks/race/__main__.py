@@ -3,11 +3,11 @@
 import argparse
 import sys
 
-from benchmarks.race import neighbors, pairwise
+from benchmarks.race import condensed, neighbors, pairwise
 from benchmarks.race.row import OURS, Row
 from benchmarks.race.runner import Result, run_row
 
-ROWS = [*neighbors.ROWS, *pairwise.ROWS]
+ROWS = [*neighbors.ROWS, *pairwise.ROWS, *condensed.ROWS]
 HEADINGS = ["Row", "Ours", "Fastest peer", "Ratio", "Required", "Goal", "Verdict"]
 
 

@@ -65,7 +65,7 @@ def _predict_singly(library: str, algorithm: str, data: Split) -> Timed:
     return lambda: [model.predict(data.queries[i : i + 1])[0] for i in range(N_CALLS)]
 
 
-def _wrong_neighbours(data: Split, found: Any) -> float:
+def wrong_neighbours(data: Split, found: Any) -> float:
     """Return the share of checked queries with a wrong neighbour. Any choice among ties passes."""
     checked = np.linspace(0, len(data.queries) - 1, N_CHECKED).astype(int)
     wrong = []
@@ -113,7 +113,7 @@ def _entries(run: Callable[..., Timed], *algorithms: str) -> dict[str, Contender
     return {OURS: partial(run, OURS, "auto"), **peers}
 
 
-_WIDE = {**_entries(_search, "brute"), "faiss": _faiss_search}
+WIDE = {**_entries(_search, "brute"), "faiss": _faiss_search}
 _NARROW = {**_entries(_search, "kd_tree"), "pykdtree": _pykdtree_search}
 _GRID_SEARCHES: dict[str, Contender] = {
     OURS: _choose_k,
@@ -130,11 +130,11 @@ _letter32 = partial(datasets.letter, np.float32)
 _cube = partial(datasets.uniform, 1_000_000, 3, 100_000)
 
 ROWS = [
-    Row("knn-fashion", datasets.fashion, _WIDE, _wrong_neighbours, 6, 20),
-    Row("knn-gauss32", _gauss32, _WIDE, _wrong_neighbours, 1.8, 3),
-    Row("knn-gauss128", _gauss128, _WIDE, _wrong_neighbours, 1.4, 2),
-    Row("knn-letter", _letter32, {**_WIDE, **_NARROW}, _wrong_neighbours, 1.5, 4),
-    Row("knn-3d", _cube, _NARROW, _wrong_neighbours, 1.5, 3),
+    Row("knn-fashion", datasets.fashion, WIDE, wrong_neighbours, 6, 20),
+    Row("knn-gauss32", _gauss32, WIDE, wrong_neighbours, 1.8, 3),
+    Row("knn-gauss128", _gauss128, WIDE, wrong_neighbours, 1.4, 2),
+    Row("knn-letter", _letter32, {**WIDE, **_NARROW}, wrong_neighbours, 1.5, 4),
+    Row("knn-3d", _cube, _NARROW, wrong_neighbours, 1.5, 3),
     Row("knn-choose-k", datasets.standardised_letter, _GRID_SEARCHES, _score_gap, 20, 100),
     Row("knn-one-row", datasets.letter, _SINGLY, _wrong_predictions, 5, 20),
 ]

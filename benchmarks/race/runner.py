@@ -55,7 +55,8 @@ def run_row(row: Row, n_rounds: int) -> dict[str, Result | None]:
 
 def _serve(contender: Contender, data: Split, pipe: Connection) -> None:
     try:
-        call = contender(data)
+        # Unpickled arrays sit in a bytes object; copies are allocated as a user's arrays are.
+        call = contender(Split(*(array.copy() for array in data)))
         result: Any = call()  # also the warm-up
     except ImportError:
         pipe.send(None)

@@ -11,8 +11,8 @@ def silent(_: int) -> None:
 
 
 @contextlib.contextmanager
-def progress(total: int, label: str, unit: str, verbose: bool | int) -> Iterator[Advance]:
-    """Yield a function that takes the number of units just finished."""
+def progress(total: int | None, label: str, unit: str, verbose: bool | int) -> Iterator[Advance]:
+    """Yield a function that takes the number of units just finished. `total` may be unknown."""
     if not verbose:
         yield silent
         return

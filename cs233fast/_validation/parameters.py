@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from cs233fast._core.threads import thread_count
 
 _METRIC_NAMES = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine")
@@ -36,6 +38,12 @@ def check_number(name: str, value: Any, least: float, most: float = math.inf) ->
     if not least <= float(value) <= most:
         raise ValueError(f"{name} must lie between {least:g} and {most:g}, got {value}.")
     return float(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ParameterTypeError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
 
 
 def check_option(name: str, value: Any, options: Collection[str]) -> str:

@@ -4,6 +4,7 @@ Everything here works on lists of floats with the standard library alone. Other 
 numbers, NumPy arrays included, are read as such lists.
 """
 
+from cs233ref.condensed import condense
 from cs233ref.neighbors import (
     knn_predict,
     knn_predict_proba,
@@ -14,6 +15,7 @@ from cs233ref.neighbors import (
 from cs233ref.pairwise import distance, pairwise_distances
 
 __all__ = [
+    "condense",
     "distance",
     "knn_predict",
     "knn_predict_proba",

@@ -16,9 +16,10 @@ from cs233fast._core.simd import lanes_at_most, line, lowest_lane, offsets_of, s
 from cs233fast._core.target import SHORT, WIDTH64
 from cs233fast._kernels import metrics
 from cs233fast._kernels.metrics import COSINE, POWERS, Metric
-from cs233fast._kernels.neighbors import sweep
 from cs233fast._kernels.neighbors.best import Best, offer, precedes, would_enter
 from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch
+from cs233fast._kernels.neighbors.scorer import can_reach, conclude, visit
+from cs233fast._kernels.neighbors.sweep import sweep
 from cs233fast._kernels.neighbors.tree import Tree, build_tree, locate
 
 _DEEPEST_TREE = 64
@@ -86,13 +87,35 @@ def _walk(
     return len(queries)
 
 
-class _Direct(NamedTuple):
+class Direct(NamedTuple):
     metric: Metric
     queries: Floats
     best: Best
     query_norms: Floats  # for cosine only
-    row_norms: Floats  # in the tree's order
+    row_norms: Floats
     sums: Floats
+
+    @classmethod
+    def start(
+        cls,
+        metric: Metric,
+        row_norms: Floats,
+        norms: Floats,
+        places: Indices,
+        queries: Floats,
+        best: Best,
+    ) -> "Direct":
+        """Return the scorer of queries whose `cosine_norms` are at `places` in `norms`."""
+        query_norms = norms[places] if metric.kind == COSINE else norms
+        return cls(metric, queries, best, query_norms, row_norms, np.empty((SHORT, WIDTH64)))
+
+
+def cosine_norms(X: Array, metric: Metric, n_threads: int) -> Floats:
+    """Return the rows' squared norms if the metric needs them, else nothing."""
+    norms = np.empty(len(X) if metric.kind == COSINE else 0)
+    blocks = row_blocks(len(norms), (1 << 20) // X.shape[1])
+    run_blocks(lambda rows: metrics.squared_norms(X[rows], norms[rows]), blocks, n_threads)
+    return norms
 
 
 class DirectTiles:
@@ -101,29 +124,26 @@ class DirectTiles:
     def __init__(self, X: Array, metric: Metric, n_threads: int) -> None:
         self._metric = metric
         self._tree = build_tree(X, X.shape[1], X, WIDTH64, 96, n_threads)
-        norms = self._norms(X, n_threads)
-        self._row_norms = norms[self._tree.order] if len(norms) else norms
+        self._norms = cosine_norms(X, metric, n_threads)
 
     def prepare(self, queries: Array, n_threads: int) -> tuple[Indices, BlockSearch]:
         homes, order = locate(self._tree, queries, n_threads)
-        norms = self._norms(queries, n_threads)
+        norms = cosine_norms(queries, self._metric, n_threads)
 
         def search(places: Indices, block: Floats, best: Best) -> None:
-            block_norms, sums = norms[places] if len(norms) else norms, np.empty((SHORT, WIDTH64))
-            scorer = _Direct(self._metric, block, best, block_norms, self._row_norms, sums)
-            sweep.sweep(scorer, self._tree, homes[places], 2 * metrics.work_per_term(self._metric))
+            scorer = Direct.start(self._metric, self._norms, norms, places, block, best)
+            sweep(scorer, self._tree, homes[places], 2 * metrics.work_per_term(self._metric))
 
         return order, search
 
-    def _norms(self, X: Array, n_threads: int) -> Floats:
-        norms = np.empty(len(X) if self._metric.kind == COSINE else 0)
-        blocks = row_blocks(len(norms), (1 << 20) // X.shape[1])
-        run_blocks(lambda rows: metrics.squared_norms(X[rows], norms[rows]), blocks, n_threads)
-        return norms
+
+@implements(conclude, Direct)
+def _conclude(scorer: Direct, query: int) -> None:
+    """Nothing is ever held back."""
 
 
-@implements(sweep.can_reach, _Direct)
-def _can_reach(scorer: _Direct, tree: Tree, query: int, node: int) -> bool:
+@implements(can_reach, Direct)
+def _can_reach(scorer: Direct, tree: Tree, query: int, node: int) -> bool:
     bound = 0.0
     if scorer.metric.kind != COSINE:
         point = scorer.queries[query]
@@ -131,23 +151,21 @@ def _can_reach(scorer: _Direct, tree: Tree, query: int, node: int) -> bool:
     return would_enter(scorer.best, query, bound, tree.first_rows[node])
 
 
-@implements(sweep.visit, _Direct)
-def _visit(scorer: _Direct, tree: Tree, queries: Indices, leaf: int) -> None:
+@implements(visit, Direct)
+def _visit(
+    scorer: Direct, queries: Indices, panels: Array, order: Indices, first: int, stop: int
+) -> None:
     for top in range(0, len(queries), SHORT):
         group = queries[top : top + SHORT]
-        for number in range(tree.starts[leaf], tree.starts[leaf + 1]):
-            _score_panel(scorer.metric, scorer.queries, group, tree.panels[number], scorer.sums)
-            first = number * WIDTH64
+        for number in range(first, stop):
+            _score_panel(scorer.metric, scorer.queries, group, panels[number], scorer.sums)
+            rows = order[number * WIDTH64 : (number + 1) * WIDTH64]
             for place in range(len(group)):
                 query, sums = group[place], scorer.sums[place]
-                if scorer.metric.kind == COSINE:
-                    norm, norms = (
-                        scorer.query_norms[query],
-                        scorer.row_norms[first : first + WIDTH64],
-                    )
-                    for lane in range(len(norms)):
-                        sums[lane] = metrics.cosine_sum(sums[lane], norm, norms[lane])
-                _offer_line(scorer.best, query, sums, tree.order, first)
+                for lane in range(len(rows) if scorer.metric.kind == COSINE else 0):
+                    aa, bb = scorer.query_norms[query], scorer.row_norms[rows[lane]]
+                    sums[lane] = metrics.cosine_sum(sums[lane], aa, bb)
+                _offer_line(scorer.best, query, sums, order, number * WIDTH64)
 
 
 @helper

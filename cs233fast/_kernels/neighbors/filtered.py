@@ -15,25 +15,26 @@ from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.jit import helper, implements, inlined, kernel, reordered
 from cs233fast._core.target import SHORT, TALL, WIDTH32
 from cs233fast._core.tile import Offsets, fused_products, integer_products
-from cs233fast._kernels.metrics import COSINE, Metric, tolerance
-from cs233fast._kernels.neighbors import sweep
+from cs233fast._kernels.metrics import COSINE, SQUARES, Metric, tolerance
 from cs233fast._kernels.neighbors.best import Best
 from cs233fast._kernels.neighbors.method import BlockSearch
+from cs233fast._kernels.neighbors.scorer import can_reach, conclude, visit
 from cs233fast._kernels.neighbors.shortlist import Shortlist, estimate, propose, settle
-from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, Sketcher, Sketches
+from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, MOST_COLUMNS, Sketcher, Sketches
+from cs233fast._kernels.neighbors.sweep import sweep
 from cs233fast._kernels.neighbors.tree import Tree, build_tree, locate
 
 _PROJECTED_BOX_AXES = 32  # later axes are too narrow to keep a query from a box
 _DECISION_COST = 6  # in estimates
 
 
-class _Filter(NamedTuple):
+class Filter(NamedTuple):
     shortlist: Shortlist
     gain: float  # squared distance between sketches, per unit of sum
     slack: float
     quantised: bool
     patience: int  # estimates that a query may waste before it is given up
-    row_margins: Array  # in the tree's order
+    row_margins: Floats
     points: Array  # from here on, of the queries
     words: Array  # the last column holds their floors
     norms: Floats
@@ -42,64 +43,74 @@ class _Filter(NamedTuple):
     n_wasted: Indices
     scores: Array
 
+    @classmethod
+    def start(
+        cls,
+        shortlist: Shortlist,
+        sketcher: Sketcher,
+        row_margins: Floats,
+        sketches: Sketches,
+        places: Indices,
+        patience: int = 1 << 62,
+    ) -> "Filter":
+        """Return the scorer of the queries at `places` in `sketches`."""
+        gain = sketcher.frame.scale**2 * (2 if sketcher.frame.to_unit else 1)
+        settings = gain, sketcher.slack, sketcher.quantises, patience, row_margins
+        points, words, norms, margins = (array[places] for array in sketches)
+        reaches, n_wasted = np.empty(len(places)), np.zeros(len(places), np.int64)
+        scores = np.empty((TALL, WIDTH32), np.float32)
+        scorer = cls(shortlist, *settings, points, words, norms, margins, reaches, n_wasted, scores)
+        _conclude_all(scorer)  # sets the first limits
+        return scorer
+
+
+def has_filter(metric: Metric, n_columns: int) -> bool:
+    return metric.kind in (SQUARES, COSINE) and n_columns <= MOST_COLUMNS
+
 
 class FilteredTiles:
     block_rows = 192
 
     def __init__(self, X: Array, metric: Metric, sketcher: Sketcher, n_threads: int) -> None:
         self._X, self._metric, self._sketcher = X, metric, sketcher
-        self._gain = sketcher.frame.scale**2 * (2 if metric.kind == COSINE else 1)
         sketches = sketcher(X, n_threads)
         n_axes = min(sketcher.n_axes, _PROJECTED_BOX_AXES) if sketcher.projects else X.shape[1]
         self._tree = build_tree(sketches.points, n_axes, sketches.words, WIDTH32, 192, n_threads)
-        self._row_margins = self._margins(sketches)[self._tree.order]
+        self._margins = sketches.margins
 
     def prepare(self, queries: Array, n_threads: int) -> tuple[Indices, BlockSearch]:
         sketches = self._sketcher(queries, n_threads)
-        margins = self._margins(sketches)
         homes, order = locate(self._tree, sketches.points, n_threads)
 
         def search(places: Indices, block: Floats, best: Best) -> Array:
             # A plainer method takes about as long as estimating one row in twelve.
             patience = len(self._X) // 12 + 32 * best.sums.shape[1] + 512
-            scorer = _Filter(
-                Shortlist.start(self._metric, self._X, block, best),
-                self._gain,
-                self._sketcher.slack,
-                self._sketcher.quantises,
-                patience,
-                self._row_margins,
-                sketches.points[places],
-                sketches.words[places],
-                sketches.norms[places],
-                margins[places],
-                np.empty(len(block)),
-                np.zeros(len(block), np.int64),
-                np.empty((TALL, WIDTH32), np.float32),
+            shortlist = Shortlist.start(self._metric, self._X, block, best)
+            scorer = Filter.start(
+                shortlist, self._sketcher, self._margins, sketches, places, patience
             )
-            _settle_all(scorer)
-            sweep.sweep(scorer, self._tree, homes[places], 1)
+            sweep(scorer, self._tree, homes[places], 1)
             given_up = scorer.reaches < 0
-            _settle_all(scorer)
+            _conclude_all(scorer)
             return given_up
 
         return order, search
 
-    def _margins(self, sketches: Sketches) -> Floats:
-        """Return each row's part of the gap between a pair's lower and upper bound."""
-        bounded = sketches.faithful & (not self._sketcher.projects)
-        return np.where(bounded, 2 * self._sketcher.slack * sketches.norms, np.inf)
-
 
 @kernel
-def _settle_all(scorer: _Filter) -> None:
+def _conclude_all(scorer: Filter) -> None:
     for query in range(len(scorer.norms)):
-        settle(scorer.shortlist, query)
-        _set_limits(scorer, query)
+        conclude(scorer, query)
+
+
+@implements(conclude, Filter)
+def _conclude(scorer: Filter, query: int) -> None:
+    settle(scorer.shortlist, query)
+    _set_limits(scorer, query)
 
 
 @inlined
-def _set_limits(scorer: _Filter, query: int) -> None:
+def _set_limits(scorer: Filter, query: int) -> None:
     """Turn the query's ceiling into its floor and reach, or give it up."""
     shortlist, slack, norm = scorer.shortlist, scorer.slack, scorer.norms[query]
     ceiling = shortlist.ceilings[query]
@@ -113,8 +124,8 @@ def _set_limits(scorer: _Filter, query: int) -> None:
     scorer.reaches[query] = -1.0 if given_up else reach * reach
 
 
-@implements(sweep.can_reach, _Filter)
-def _can_reach(scorer: _Filter, tree: Tree, query: int, node: int) -> bool:
+@implements(can_reach, Filter)
+def _can_reach(scorer: Filter, tree: Tree, query: int, node: int) -> bool:
     gap = _squared_gap(scorer.points[query], tree.lower[node], tree.upper[node])
     return bool(gap <= scorer.reaches[query])
 
@@ -128,14 +139,15 @@ def _squared_gap(point: Array, lower: Array, upper: Array) -> np.float32:
     return total
 
 
-@implements(sweep.visit, _Filter)
-def _visit(scorer: _Filter, tree: Tree, queries: Indices, leaf: int) -> None:
+@implements(visit, Filter)
+def _visit(
+    scorer: Filter, queries: Indices, panels: Array, order: Indices, first: int, stop: int
+) -> None:
     words, scores = scorer.words, scorer.scores
-    stop = tree.starts[leaf + 1]
     for top in range(0, len(queries), TALL):
-        group, number = queries[top : top + TALL], tree.starts[leaf]
+        group, number = queries[top : top + TALL], first
         while number < stop:
-            number = _next_hit(words, group, tree.panels, number, stop, scorer.quantised, scores)
+            number = _next_hit(words, group, panels, number, stop, scorer.quantised, scores)
             if number == stop:
                 break
             for place in range(len(group)):
@@ -143,7 +155,7 @@ def _visit(scorer: _Filter, tree: Tree, queries: Indices, leaf: int) -> None:
                 floor = simd.splat(words[query, -1])
                 lanes = simd.lanes_at_most(floor, simd.line(scores, place, scores))
                 if lanes:
-                    _take_lanes(scorer, tree.order, query, scores[place], number * WIDTH32, lanes)
+                    _take_lanes(scorer, order, query, scores[place], number * WIDTH32, lanes)
             number += 1
 
 
@@ -194,7 +206,7 @@ def _filter_panels(
 
 @inlined
 def _take_lanes(
-    scorer: _Filter, order: Indices, query: int, scores: Array, first: int, lanes: int
+    scorer: Filter, order: Indices, query: int, scores: Array, first: int, lanes: int
 ) -> None:
     shortlist = scorer.shortlist
     base, per_gain = (1.0 - scorer.slack) * scorer.norms[query], 1.0 / scorer.gain
@@ -203,15 +215,15 @@ def _take_lanes(
         lanes &= lanes - 1
         if first + lane >= len(order):
             break
+        row = order[first + lane]
         bound = base - 2.0 * scores[lane]
         low = (bound - ABSOLUTE_SLACK) * per_gain
-        margin = scorer.margins[query] + scorer.row_margins[first + lane] + ABSOLUTE_SLACK
+        margin = scorer.margins[query] + scorer.row_margins[row] + ABSOLUTE_SLACK
         high = (bound + margin) * per_gain
         low -= tolerance(shortlist.metric, shortlist.X.shape[1], low)
         high += tolerance(shortlist.metric, shortlist.X.shape[1], high)
         if low > shortlist.ceilings[query]:
             continue
-        row = order[first + lane]
         if high >= shortlist.ceilings[query]:  # too wide to tell: look at the row itself
             low, high = estimate(shortlist, query, row)
             if low > shortlist.ceilings[query]:

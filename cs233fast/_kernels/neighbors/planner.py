@@ -9,20 +9,18 @@ from collections import Counter
 from typing import Literal
 
 from cs233fast._core.arrays import Array
-from cs233fast._kernels.metrics import COSINE, SQUARES, Metric, work_per_term
+from cs233fast._kernels.metrics import COSINE, Metric, work_per_term
 from cs233fast._kernels.neighbors.direct import DirectTiles, KdTree
-from cs233fast._kernels.neighbors.filtered import FilteredTiles
+from cs233fast._kernels.neighbors.filtered import FilteredTiles, has_filter
 from cs233fast._kernels.neighbors.method import Method
-from cs233fast._kernels.neighbors.projection import find_projection
+from cs233fast._kernels.neighbors.projection import find_projection, projection_may_pay
 from cs233fast._kernels.neighbors.scan import Scan
-from cs233fast._kernels.neighbors.sketch import MOST_COLUMNS, Frame, Sketcher
+from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
 
 MethodName = Literal["kd_tree", "projected", "filtered", "direct", "scan"]
 
 _TRIVIAL_WORK = 1 << 19  # terms that a scan adds while an indexed search is still setting up
 _QUERIES_PER_INDEX = 48  # scans that cost as much as building an index
-_QUERIES_PER_PROJECTION = 400
-_PAIRS_PER_PROJECTION = 10**7  # pairs whose tiles cost several times the search for axes
 
 
 class Planner:
@@ -58,16 +56,14 @@ class Planner:
             return ["kd_tree"] if kind != COSINE and depth <= 24 and n_rows >= 2048 else []
         if kind != COSINE and depth <= 4:
             return ["kd_tree"]
-        if kind in (SQUARES, COSINE) and depth <= MOST_COLUMNS and 8 * k <= n_rows:
-            return ["projected", "filtered", "direct"] if depth >= 48 else ["filtered", "direct"]
+        if has_filter(self._metric, depth) and 8 * k <= n_rows:
+            return ["projected", "filtered", "direct"]
         return ["direct"]
 
     def _pays(self, name: MethodName) -> bool:
-        n_asked = self._n_asked[name]
-        if name != "projected":
-            return n_asked >= _QUERIES_PER_INDEX
-        enough_pairs = n_asked * len(self._X) >= _PAIRS_PER_PROJECTION
-        return n_asked >= _QUERIES_PER_PROJECTION and enough_pairs
+        if name == "projected":
+            return projection_may_pay(self._X, self._n_asked[name])
+        return self._n_asked[name] >= _QUERIES_PER_INDEX
 
     def _build(self, name: MethodName, k: int, n_threads: int) -> Method | None:
         X, metric = self._X, self._metric

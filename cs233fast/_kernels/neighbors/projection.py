@@ -17,6 +17,11 @@ _PROJECTION_COST = 2  # of a term in projecting a row
 _LEAST_GAIN = 1.5
 
 
+def projection_may_pay(X: Array, n_queries: int) -> bool:
+    """Return whether the tiles would cost several times the search for axes and the projecting."""
+    return X.shape[1] >= 48 and n_queries >= 400 and n_queries * len(X) >= 10**7
+
+
 def find_projection(X: Array, frame: Frame, k: int, n_queries: int) -> Sketcher | None:
     """Return a sketcher that projects, or None if too many rows would pass its bound."""
     depths = [depth for depth in _DEPTHS if 2 * depth <= min(X.shape[1], len(X) // 4)]

@@ -71,7 +71,7 @@ class Sketches(NamedTuple):
     points: Array
     words: Array  # for the tiles: the points, or their int16 pairs and unit; then a score's seed
     norms: Floats  # squared, before any projection
-    faithful: Array  # False where the sketch gives no upper bound: clamped, or a zero row in cosine
+    margins: Floats  # a row's part of the gap from lower to upper bound; infinite if there is none
 
 
 class Sketcher:
@@ -95,12 +95,15 @@ class Sketcher:
         points = np.empty((len(X), self.depth + 1), np.float32)  # the spare column is for seeds
         n_words = -(-self.depth // 2) + 2
         words = np.empty((len(X), n_words), np.float32) if self.quantises else points
-        sketches = Sketches(points, words, np.empty(len(X)), np.empty(len(X), np.bool_))
+        sketches = Sketches(points, words, np.empty(len(X)), np.empty(len(X)))
 
         def fill(rows: slice) -> None:
             block, norms = points[rows], sketches.norms[rows]
             placed = np.empty(X[rows].shape, np.float32) if self.projects else block
-            _place_rows(self.frame, X[rows], placed, norms, sketches.faithful[rows])
+            faithful = np.empty(len(block), np.bool_)  # not clamped, nor a zero row under cosine
+            _place_rows(self.frame, X[rows], placed, norms, faithful)
+            bounded = faithful & (not self.projects)
+            sketches.margins[rows] = np.where(bounded, 2 * self.slack * norms, np.inf)
             if self.projects:
                 sums = np.empty((TALL, len(self._panels) * WIDTH32), np.float32)
                 places = np.arange(len(block))

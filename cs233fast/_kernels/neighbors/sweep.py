@@ -13,19 +13,10 @@ from cs233fast._core.arrays import Indices
 from cs233fast._core.blocks import checkpoint, row_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._kernels.neighbors.method import CALL_WORK
+from cs233fast._kernels.neighbors.scorer import can_reach, visit
 from cs233fast._kernels.neighbors.tree import Tree
 
 _BRANCH_LEAVES = 16  # one test of a branch's box can spare this many
-
-
-def can_reach(scorer: Any, tree: Tree, query: int, node: int) -> bool:
-    """Return False only if no row under `node` is in the query's answer. Scorers implement it."""
-    raise NotImplementedError
-
-
-def visit(scorer: Any, tree: Tree, queries: Indices, leaf: int) -> None:
-    """Measure some queries against the rows of a leaf. Scorers implement it."""
-    raise NotImplementedError
 
 
 def sweep(scorer: Any, tree: Tree, homes: Indices, work_per_term: int) -> None:
@@ -67,4 +58,5 @@ def _sweep(scorer: Any, tree: Tree, homes: Indices, first: int, stop: int, lists
                 n_active += (homes[query] != leaf) & can_reach(scorer, tree, query, n_leaves + leaf)
             step += 1
         if n_active:
-            visit(scorer, tree, active[:n_active], leaf)
+            left, right = tree.starts[leaf], tree.starts[leaf + 1]
+            visit(scorer, active[:n_active], tree.panels, tree.order, left, right)

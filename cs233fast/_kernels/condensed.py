@@ -1,0 +1,206 @@
+"""Hart's condensing scan, batched and threaded without changing a decision.
+
+Each row remembers its nearest prototype and how many it has met, so it meets each only once. The
+rows of a batch first meet the earlier prototypes in parallel. Only those added within the batch
+are left for the sequential step.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.jit import inlined, kernel
+from cs233fast._core.progress import Advance
+from cs233fast._core.target import TALL, WIDTH32, WIDTH64
+from cs233fast._core.tile import pack_panel
+from cs233fast._kernels import metrics
+from cs233fast._kernels.metrics import COSINE, Metric
+from cs233fast._kernels.neighbors.best import NO_ROW, Best
+from cs233fast._kernels.neighbors.direct import Direct, cosine_norms
+from cs233fast._kernels.neighbors.filtered import Filter, has_filter
+from cs233fast._kernels.neighbors.projection import find_projection, projection_may_pay
+from cs233fast._kernels.neighbors.scorer import conclude, visit
+from cs233fast._kernels.neighbors.search import Searcher
+from cs233fast._kernels.neighbors.shortlist import Shortlist
+from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
+
+_BLOCK_TERMS = 1 << 18
+_BLOCKS_PER_BATCH = 8
+_CHUNK_BYTES = 1 << 19  # of prototypes, met by a whole block while they are in the cache
+
+# Makes the scorer of a block, given its row numbers, those rows in float64, and their Best.
+_StartScorer = Callable[[Indices, Floats, Best], Any]
+
+
+class Condensed(NamedTuple):
+    prototypes: Indices  # ascending
+    n_passes: int
+    n_conflicting: int  # rows at distance 0 from a row of another label
+    n_misclassified: int
+
+
+class _Prototypes(NamedTuple):
+    cargo: Array  # what a panel holds for each row of X
+    panels: Array
+    rows: Indices  # in the order of their adding; a count says how many there are
+
+
+class _Block(NamedTuple):
+    scorer: Any
+    best: Best
+    rows: Indices
+    n_met: Indices
+    places: Indices
+
+
+def condense(
+    X: Array, labels: Indices, order: Indices, metric: Metric, n_threads: int, advance: Advance
+) -> Condensed:
+    """Scan the rows in `order` until a pass adds no prototype."""
+    scan = _Scan(X, labels, metric, int(order[0]), n_threads)
+    waiting, n_passes, n_before = order[1:], 0, 0
+    while scan.count > n_before:
+        n_before, n_passes = scan.count, n_passes + 1
+        for batch in row_blocks(len(waiting), _BLOCKS_PER_BATCH * scan.block_rows):
+            scan.take(waiting[batch])
+            advance(batch.stop - batch.start)
+        waiting = waiting[labels[scan.nearest[waiting]] == labels[waiting]]
+    prototypes = np.sort(scan.prototypes.rows[: scan.count])
+    _check_range(X, metric, order[1:], scan.sums, scan.nearest)
+    conflicts = _count_conflicts(X, labels, metric, prototypes, scan.sums, n_threads)
+    return Condensed(prototypes, n_passes, *conflicts)
+
+
+class _Scan:
+    """The prototypes so far, and each row's nearest among those that it has met."""
+
+    def __init__(
+        self, X: Array, labels: Indices, metric: Metric, first_row: int, n_threads: int
+    ) -> None:
+        self._X, self._labels, self._n_threads = X, labels, n_threads
+        cargo, width, self._start_scorer = _choose_scorer(X, metric, n_threads)
+        panels = aligned_empty((-(-len(X) // width), cargo.shape[1], width), cargo.dtype)
+        self.prototypes = _Prototypes(cargo, panels, np.empty(len(X), np.int64))
+        self.prototypes.rows[0], self.count = first_row, 1
+        panels[0] = cargo[first_row, :, None]
+        self.sums, self.nearest = np.full(len(X), np.inf), np.full(len(X), NO_ROW)
+        self._n_met = np.zeros(len(X), np.int64)
+        slowness = metrics.work_per_term(metric) // 2
+        self.block_rows = max(_BLOCK_TERMS // (X.shape[1] + 48) // slowness, 4 * TALL)
+        self._chunk = max(_CHUNK_BYTES // panels[0].nbytes, 1) * width
+
+    def take(self, batch: Indices) -> None:
+        blocks: list[_Block] = []
+        pieces = [batch[rows] for rows in row_blocks(len(batch), self.block_rows)]
+        run_blocks(self._catch_up, pieces, self._n_threads, blocks.append)
+        for block in blocks:
+            self.count = _meet(block, self.prototypes, self.count, self._labels, True)
+            self.sums[block.rows] = block.best.sums[:, 0]
+            self.nearest[block.rows] = block.best.rows[:, 0]
+            self._n_met[block.rows] = block.n_met
+
+    def _catch_up(self, rows: Indices) -> _Block:
+        best = Best.nearest(len(rows), 1)
+        best.sums[:, 0], best.rows[:, 0] = self.sums[rows], self.nearest[rows]
+        scorer = self._start_scorer(rows, self._X[rows].astype(np.float64, copy=False), best)
+        block = _Block(scorer, best, rows, self._n_met[rows], np.arange(len(rows)))
+        for n_met in range(block.n_met[0], self.count, self._chunk):
+            checkpoint()
+            _meet(block, self.prototypes, min(n_met + self._chunk, self.count), self._labels, False)
+        return block
+
+
+def _choose_scorer(X: Array, metric: Metric, n_threads: int) -> tuple[Array, int, _StartScorer]:
+    """Return the rows as panels hold them, the panels' width, and how to start a scorer."""
+    if not has_filter(metric, X.shape[1]):
+        norms = cosine_norms(X, metric, n_threads)
+
+        def start_direct(rows: Indices, queries: Floats, best: Best) -> Direct:
+            return Direct.start(metric, norms, norms, rows, queries, best)
+
+        return X, WIDTH64, start_direct
+
+    frame, projection = Frame.around(X, metric.kind == COSINE), None
+    n_expected = len(X) // 4  # prototypes, which each row meets as it would meet queries
+    if projection_may_pay(X, n_expected):
+        projection = find_projection(X, frame, 1, n_expected)
+    sketcher = projection or Sketcher(frame)
+    sketches = sketcher(X, n_threads)
+
+    def start_filter(rows: Indices, queries: Floats, best: Best) -> Filter:
+        shortlist = Shortlist.start(metric, X, queries, best)
+        return Filter.start(shortlist, sketcher, sketches.margins, sketches, rows)
+
+    return sketches.words, WIDTH32, start_filter
+
+
+@kernel
+def _meet(block: _Block, prototypes: _Prototypes, count: int, labels: Indices, adds: bool) -> int:
+    """Have a block meet the first `count` prototypes, adding to them if `adds`. Return the count.
+
+    With one neighbour it does no harm to meet a prototype twice, so visits start at a whole panel.
+    """
+    width, place = prototypes.panels.shape[2], 0
+    while place < len(block.rows):
+        # Earlier rows have met no more than later ones, so the first speaks for the tile.
+        stop, n_met = min(place // TALL * TALL + TALL, len(block.rows)), block.n_met[place]
+        if n_met < count:
+            queries, order = block.places[place:stop], prototypes.rows[:count]
+            visit(
+                block.scorer, queries, prototypes.panels, order, n_met // width, -(-count // width)
+            )
+        for member in range(place, stop):
+            block.n_met[member] = max(block.n_met[member], count)
+        while place < stop and block.n_met[place] >= count:
+            conclude(block.scorer, place)
+            if adds and labels[block.best.rows[place, 0]] != labels[block.rows[place]]:
+                _add(prototypes, count, block.rows[place])
+                count += 1
+            place += 1
+    return count
+
+
+@inlined
+def _add(prototypes: _Prototypes, count: int, row: int) -> None:
+    prototypes.rows[count] = row
+    number, lane = divmod(count, prototypes.panels.shape[2])
+    panel = prototypes.panels[number]
+    if lane == 0:  # fills the spare lanes too: a NaN left in one would hide its neighbours' scores
+        pack_panel(prototypes.cargo, prototypes.rows[: count + 1], count, panel)
+    for j in range(len(panel)):
+        panel[j, lane] = prototypes.cargo[row, j]
+
+
+def _check_range(X: Array, metric: Metric, rows: Indices, sums: Floats, nearest: Indices) -> None:
+    """Refuse the result if a decision rested on a sum that overflowed or underflowed."""
+    if metric.kind == COSINE:
+        return
+    extreme = rows[(sums[rows] < metrics.SMALLEST_SUM) | np.isinf(sums[rows])]
+    for block in row_blocks(len(extreme), _BLOCK_TERMS // X.shape[1]):
+        suspects = extreme[block]
+        for row in suspects[(X[suspects] != X[nearest[suspects]]).any(axis=1)][:1]:
+            pair = f"rows {row} and {nearest[row]} of X"
+            raise metrics.range_error(metric, X[row], X[nearest[row]], pair)
+
+
+def _count_conflicts(
+    X: Array, labels: Indices, metric: Metric, prototypes: Indices, sums: Floats, n_threads: int
+) -> tuple[int, int]:
+    """Count the rows that no choice of prototypes can tell apart, and those then misclassified.
+
+    Of two equal prototypes, the later was at distance 0 when it was added, so usually no search
+    is needed. Under cosine, a zero row is not at distance 0 even from itself.
+    """
+    suspect = sums == 0
+    if metric.kind == COSINE:
+        suspect[prototypes] |= ~X[prototypes].any(axis=1)
+    if not suspect[prototypes].any():
+        return 0, 0
+    suspect[prototypes] = True
+    rows = np.flatnonzero(suspect)
+    nearest = Searcher(X[prototypes], metric).nearest(X[rows], 1, n_threads)[1][:, 0]
+    wrong = labels[prototypes[nearest]] != labels[rows]
+    return int(np.isin(nearest, nearest[wrong]).sum()), int(wrong.sum())

@@ -1,0 +1,133 @@
+"""Hart's condensed nearest neighbour rule."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import (
+    _safe_indexing,  # documented and public, despite the underscore
+    check_random_state,
+)
+
+from cs233fast._core.arrays import Array
+from cs233fast._core.progress import progress
+from cs233fast._estimator import Estimator
+from cs233fast._kernels.condensed import condense
+from cs233fast._kernels.metrics import make_metric
+from cs233fast._validation.matrix import as_matrix, check_cosine_range
+from cs233fast._validation.parameters import check_flag, check_metric, check_n_jobs
+from cs233fast._validation.targets import as_labels
+from cs233fast.neighbors import KNeighborsClassifier
+
+__all__ = ["CondensedNearestNeighbour"]
+
+
+class CondensedNearestNeighbour(ClassifierMixin, Estimator):
+    """Keep a subset of the rows, the prototypes, on which 1-NN gets every training row right.
+
+    The first row is a prototype. The others are scanned in order, and each that its nearest
+    prototype misclassifies becomes one at once. Scans repeat until one adds nothing.
+
+    Parameters
+    ----------
+    metric, p, metric_params, n_jobs
+        As in `NearestNeighbors`.
+    shuffle : bool, default=False
+        Scan in a random order, the same in every pass. Ties still go to the lowest row of X.
+    random_state : int or RandomState, default=None
+        Seeds that order. It does nothing unless `shuffle` is true.
+    verbose : bool, default=False
+        Count the rows scanned, and show a progress bar while predicting.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+        The prototypes' rows in X, ascending.
+    absorbed_indices_ : ndarray
+        The other rows, ascending.
+    n_passes_ : int
+        The number of scans, including the last, which added nothing.
+    classes_ : ndarray
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had string column names.
+
+    Examples
+    --------
+    >>> from cs233fast import CondensedNearestNeighbour
+    >>> CondensedNearestNeighbour().fit_resample([[0], [1], [2], [8], [9]], list("aaabb"))
+    ([[0], [8]], ['a', 'b'])
+    """
+
+    def __init__(
+        self,
+        *,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        shuffle: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Find the prototypes, and keep a copy of them.
+
+        Warns if identical rows have different labels, since no subset can classify all of those.
+        """
+        name, parameters = check_metric(self.metric, self.p, self.metric_params)
+        n_threads = check_n_jobs(self.n_jobs)
+        matrix = as_matrix(X, "X", n_threads, compact=True)
+        if name == "cosine":
+            check_cosine_range(matrix, "X")
+        (classes, *other_outputs), codes = as_labels(y, len(matrix))
+        if other_outputs:
+            raise ValueError(f"y must have one column, got {codes.shape[1]}.")
+        labels, order = codes.ravel(), np.arange(len(matrix))
+        if check_flag("shuffle", self.shuffle):
+            check_random_state(self.random_state).shuffle(order)
+        metric = make_metric(name, **parameters)
+        with progress(None, "condensing", "row", self.verbose) as advance:
+            result = condense(matrix, labels, order, metric, n_threads, advance)
+        if result.n_misclassified:
+            warnings.warn(
+                f"{result.n_conflicting} rows cannot be told from a row with a different label, "
+                f"being identical to it{' in direction, or zero' * (name == 'cosine')}. "
+                f"The prototypes misclassify {result.n_misclassified} of them.",
+                stacklevel=2,
+            )
+        kept = result.prototypes
+        classifier = KNeighborsClassifier(1, metric=name, metric_params=parameters)
+        classifier.fit(matrix[kept], labels[kept])
+
+        self._remember_columns(X, matrix)
+        self._classifier, self.classes_, self.n_passes_ = classifier, classes, result.n_passes
+        self.sample_indices_ = kept
+        self.absorbed_indices_ = np.delete(np.arange(len(matrix)), kept)
+        return self
+
+    def fit_resample(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, Any]:
+        """Fit, and return the prototypes and their labels, in containers like X and y."""
+        self.fit(X, y)
+        return _take(X, self.sample_indices_), _take(y, self.sample_indices_)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Predict the class of the nearest prototype; ties go to the earliest in the data."""
+        self._check_fitted()
+        queries = self._as_queries(X, check_n_jobs(self.n_jobs))
+        self._classifier.n_jobs, self._classifier.verbose = self.n_jobs, self.verbose
+        return self.classes_[self._classifier.predict(queries)]
+
+
+def _take(data: Any, rows: Array) -> Any:
+    return _safe_indexing(data if hasattr(data, "__getitem__") else np.asarray(data), rows)
