@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cs233fast.condensed import CondensedNearestNeighbour
+    from cs233fast.kmeans import KMeans
     from cs233fast.neighbors import (
         KNeighborsClassifier,
         KNeighborsClassifierCV,
@@ -17,6 +18,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CondensedNearestNeighbour",
+    "KMeans",
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
     "KNeighborsRegressor",
@@ -27,6 +29,7 @@ __all__ = [
 # Numba and scikit-learn take seconds to import, so each name loads its module on first use.
 _MODULE_OF = {
     "CondensedNearestNeighbour": "condensed",
+    "KMeans": "kmeans",
     "KNeighborsClassifier": "neighbors",
     "KNeighborsClassifierCV": "neighbors",
     "KNeighborsRegressor": "neighbors",

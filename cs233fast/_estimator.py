@@ -18,21 +18,25 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self)
 
+    def _has_names(self, X: Any) -> bool:
+        """scikit-learn's check of column names takes longer than a search for one row."""
+        return type(X) not in (np.ndarray, list) or "feature_names_in_" in vars(self)
+
     def _remember_columns(self, X: Any, matrix: Array) -> None:
         """Record the columns of the training data. Call it once nothing else in fit can fail."""
-        validate_data(self, X, skip_check_array=True, reset=True)
+        if self._has_names(X):
+            validate_data(self, X, skip_check_array=True, reset=True)
         self.n_features_in_ = matrix.shape[1]
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
 
-    def _as_queries(self, X: Any, n_threads: int) -> Array:
+    def _as_queries(self, X: Any, n_threads: int, *, compact: bool = True) -> Array:
         """Return X as a clean matrix with the columns seen in fit."""
-        # scikit-learn's check of names takes longer than a search for one row.
-        if type(X) not in (np.ndarray, list) or "feature_names_in_" in vars(self):
+        if self._has_names(X):
             validate_data(self, X, skip_check_array=True, reset=False, ensure_2d=False)
-        matrix = as_matrix(X, "X", n_threads, compact=True)
+        matrix = as_matrix(X, "X", n_threads, compact=compact)
         if matrix.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "

@@ -130,4 +130,6 @@ class CondensedNearestNeighbour(ClassifierMixin, Estimator):
 
 
 def _take(data: Any, rows: Array) -> Any:
-    return _safe_indexing(data if hasattr(data, "__getitem__") else np.asarray(data), rows)
+    if isinstance(data, np.ndarray) or not hasattr(data, "__getitem__"):
+        return np.asarray(data)[rows]
+    return _safe_indexing(data, rows)

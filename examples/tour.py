@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import sklearn.cluster
 import sklearn.metrics
 import sklearn.neighbors
 from sklearn.datasets import load_digits
@@ -13,7 +14,7 @@ from sklearn.model_selection import GridSearchCV, train_test_split
 import cs233fast
 import cs233ref
 
-N_CHECKED = 50  # the reference is plain Python, so it checks the first test rows only
+N_CHECKED = 50  # the reference is plain Python, so it checks the first rows of each result
 LINE = "{:<22}{:>9}{:>12}{:>14}{:>10}   {}"
 
 X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
@@ -21,10 +22,14 @@ rows, labels, checked = X.tolist(), y.tolist(), X_test[:N_CHECKED].tolist()
 
 
 def report(
-    name: str, ours: Callable[[], Any], theirs: Callable[[], Any], reference: list[Any]
+    name: str,
+    ours: Callable[[], Any],
+    theirs: Callable[[], Any],
+    reference: list[Any],
+    classifies: bool = True,
 ) -> None:
     result = ours()
-    accuracy = f"{np.mean(result == y_test):.3f}" if result.ndim == 1 else "-"
+    accuracy = f"{np.mean(result == y_test):.3f}" if classifies else "-"
     fast, slow = (min(timeit.repeat(call, number=1, repeat=3)) for call in (ours, theirs))
     same = np.isclose(result[:N_CHECKED], reference, rtol=1e-9, atol=0).reshape(N_CHECKED, -1)
     agreement = f"{same.all(axis=1).sum()} of {N_CHECKED} rows agree"
@@ -56,6 +61,7 @@ report(
     lambda: cs233fast.pairwise_distances(X_test, X, "manhattan"),
     lambda: sklearn.metrics.pairwise_distances(X_test, X, "manhattan"),
     cs233ref.pairwise_distances(checked, rows, "manhattan"),
+    classifies=False,
 )
 
 # scikit-learn cannot condense, so its side is 1-NN on all the rows. The reference condenses in
@@ -67,4 +73,12 @@ report(
     lambda: cs233fast.CondensedNearestNeighbour().fit(X[:FEW], y[:FEW]).predict(X_test),
     lambda: sklearn.neighbors.KNeighborsClassifier(1).fit(X[:FEW], y[:FEW]).predict(X_test),
     cs233ref.knn_predict([rows[i] for i in kept], [labels[i] for i in kept], checked, 1),
+)
+
+report(
+    "k-means, k = 10",
+    lambda: cs233fast.KMeans(10, init=X[:10], tol=0).fit_predict(X),
+    lambda: sklearn.cluster.KMeans(10, init=X[:10], tol=0).fit_predict(X),
+    cs233ref.kmeans(rows, rows[:10], 300)[1][:N_CHECKED],
+    classifies=False,
 )

@@ -37,7 +37,8 @@ def test_prototypes_equal_the_reference(problem, metric, n_classes, shuffle, n_j
     X, options = problem[0], {"metric": metric[0], "p": metric[1]}
     y = noisy_labels(np.random.default_rng(seed), X, n_classes)
     model = CondensedNearestNeighbour(shuffle=shuffle, random_state=seed, n_jobs=n_jobs, **options)
-    with mock.patch.multiple(condensed, _BLOCK_TERMS=size, _CHUNK_BYTES=size, _BLOCKS_PER_BATCH=2):
+    sizes = {"_BLOCK_TERMS": size, "_CHUNK_BYTES": size, "_BLOCKS_PER_BATCH": 2}
+    with mock.patch.multiple(condensed, **sizes, _LEAST_FILTERED_TERMS=seed % 2 * 10**8):
         model.fit(X, y)
     order = np.random.RandomState(seed).permutation(len(X)) if shuffle else None
     expected = cs233ref.condense(X.tolist(), y.tolist(), order=order, **options)

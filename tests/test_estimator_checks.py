@@ -2,6 +2,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cs233fast import (
     CondensedNearestNeighbour,
+    KMeans,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     KNeighborsRegressor,
@@ -10,10 +11,11 @@ from cs233fast import (
 
 
 def expected_failures(estimator):
-    if type(estimator) is not KNeighborsClassifier:
-        return {}
-    reason = "a weight of 2 doubles a vote, while a repeated row also fills two of the k places"
-    return {"check_sample_weight_equivalence_on_dense_data": reason}
+    reason = {
+        KNeighborsClassifier: "a weight of 2 doubles a vote; a repeated row also fills two places",
+        KMeans: "the check reorders the rows, so the same random numbers draw other seeds",
+    }.get(type(estimator))
+    return {"check_sample_weight_equivalence_on_dense_data": reason} if reason else {}
 
 
 @parametrize_with_checks(
@@ -23,6 +25,7 @@ def expected_failures(estimator):
         KNeighborsRegressor(),
         KNeighborsClassifierCV(),
         CondensedNearestNeighbour(),
+        KMeans(),
     ],
     expected_failed_checks=expected_failures,
 )

@@ -21,6 +21,7 @@ SAVED = Path(__file__).with_name("saved")
         "KNeighborsRegressor",
         "KNeighborsClassifierCV",
         "CondensedNearestNeighbour",
+        "KMeans",
     ],
 )
 def test_format_1_still_opens(name):

@@ -16,6 +16,7 @@ SUITES = [
     "test_filter_bound.py",
     "test_pairwise.py",
     "test_condensed.py",
+    "test_kmeans.py",
     "test_saved.py",
 ]
 

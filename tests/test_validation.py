@@ -10,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from cs233fast import (
     CondensedNearestNeighbour,
+    KMeans,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     KNeighborsRegressor,
@@ -31,6 +32,8 @@ DOORS = {
     "classifier": lambda data: KNeighborsClassifier().fit(X, y).predict(data),
     "regressor fit": lambda data: KNeighborsRegressor().fit(data, y).predict(data),
     "condensed fit": lambda data: CondensedNearestNeighbour().fit(data, y).predict(data),
+    "k-means fit": lambda data: KMeans(3, random_state=0).fit_transform(data),
+    "k-means": lambda data: KMeans(3, random_state=0).fit(X).predict(data),
     "cv fit": lambda data: KNeighborsClassifierCV().fit(data, y).cv_results_["mean_test_score"],
 }
 every_door = pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
@@ -130,7 +133,7 @@ def test_the_first_bad_row_is_named_when_blocks_are_checked_in_parallel():
         NearestNeighbors(n_jobs=3).fit(data)
 
 
-@pytest.mark.parametrize("door", ["pairwise X", "search", "radius", "classifier"])
+@pytest.mark.parametrize("door", ["pairwise X", "search", "radius", "classifier", "k-means"])
 def test_a_wrong_column_count(door):
     with pytest.raises(ValueError, match=r"X has 2 .* 3"):
         DOORS[door](X[:, :2])

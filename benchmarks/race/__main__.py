@@ -3,11 +3,11 @@
 import argparse
 import sys
 
-from benchmarks.race import condensed, neighbors, pairwise
+from benchmarks.race import condensed, kmeans, neighbors, pairwise
 from benchmarks.race.row import OURS, Row
 from benchmarks.race.runner import Result, run_row
 
-ROWS = [*neighbors.ROWS, *pairwise.ROWS, *condensed.ROWS]
+ROWS = [*neighbors.ROWS, *pairwise.ROWS, *condensed.ROWS, *kmeans.ROWS]
 HEADINGS = ["Row", "Ours", "Fastest peer", "Ratio", "Required", "Goal", "Verdict"]
 
 
@@ -23,7 +23,7 @@ def main() -> None:
     for row in rows:
         results = run_row(row, options.rounds)
         for name, result in results.items():
-            outcome = f"{result.seconds:9.4f} s   error {result.error:.2g}" if result else "absent"
+            outcome = f"{result.seconds:9.4f} s   error {result.error:.7g}" if result else "absent"
             print(f"{row.name:20}{name:30}{outcome}", file=sys.stderr)
         table.append(_cells(row, {name: result for name, result in results.items() if result}))
     for cells in [HEADINGS, ["---"] * len(HEADINGS), *table]:
@@ -36,10 +36,11 @@ def _cells(row: Row, results: dict[str, Result]) -> list[str]:
     name, fastest = peers[0]
     ratio = fastest.seconds / ours.seconds
     verdict = "met" if ratio >= row.required else "short"
-    as_accurate = [(name, peer) for name, peer in peers if peer.error <= ours.error]
-    if any(peer.error < ours.error for _, peer in peers):
+    best, worst = ours.error - row.equal_within, ours.error + row.equal_within
+    as_accurate = [(name, peer) for name, peer in peers if peer.error <= worst]
+    if any(peer.error < best for _, peer in peers):
         verdict = "less accurate"
-    elif as_accurate and fastest.error > ours.error:
+    elif as_accurate and fastest.error > worst:
         rival, result = as_accurate[0]
         verdict += f"; {result.seconds / ours.seconds:.3g} against {rival}, the fastest as accurate"
     times = f"{ours.seconds:.3g} s", f"{name}, {fastest.seconds:.3g} s"

@@ -58,8 +58,8 @@ def gaussian(n_rows: int, n_columns: int, n_queries: int) -> Split:
     return Split(X[:n_rows], np.zeros(n_rows), X[n_rows:])
 
 
-def uniform(n_rows: int, n_columns: int, n_queries: int) -> Split:
-    X = np.random.default_rng(0).random((n_rows + n_queries, n_columns))
+def uniform(n_rows: int, n_columns: int, n_queries: int, dtype: DTypeLike = np.float64) -> Split:
+    X = np.random.default_rng(0).random((n_rows + n_queries, n_columns)).astype(dtype)
     return Split(X[:n_rows], np.zeros(n_rows), X[n_rows:])
 
 

@@ -15,6 +15,7 @@ class Row(NamedTuple):
     name: str
     load: Callable[[], Split]
     contenders: Mapping[str, Contender]
-    error: Callable[[Split, Any], float]  # of a result: 0 is perfect
+    error: Callable[[Split, Any], float]  # of a result: lower is better
     required: float  # the fastest peer's time over ours
     goal: float
+    equal_within: float = 0.0  # errors this close count as equal

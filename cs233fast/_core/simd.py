@@ -136,21 +136,19 @@ def offsets_of(_: Any, rows: Any, first: Any, stop: Any, stride: Any, height: An
 
 
 @_intrinsic
-def zeros(_: Any, like: Any, offsets: Any) -> Any:
-    """Return a zero block with the dtype of the array `like`, and one line per offset."""
-    block = BlockType(like.dtype, len(offsets), VECTORS_PER_LINE)
+def zeros(_: Any, like: Any, offsets: Any, vectors: Any) -> Any:
+    """Return a zero block with the dtype of `like`: a row per offset, of a constant `vectors`."""
+    if not isinstance(vectors, types.IntegerLiteral):
+        return None
+    block = BlockType(like.dtype, len(offsets), vectors.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return context.get_constant_null(block)
 
-    return block(like, offsets), generate
+    return block(like, offsets, vectors), generate
 
 
-@_intrinsic
-def line(_: Any, array: Any, number: Any, like: Any) -> Any:
-    """Load line `number` of an array of lines, widened to the dtype of the array `like`."""
-    block = BlockType(like.dtype, 1, VECTORS_PER_LINE)
-
+def _load(block: BlockType, array: Any) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         offset = builder.mul(values[1], _INT64(block.width))
         first = _address(context, builder, array, values[0], offset, block.width)
@@ -158,11 +156,27 @@ def line(_: Any, array: Any, number: Any, like: Any) -> Any:
         vectors = []
         for vector in range(block.vectors):
             address = _vector_address(builder, first, vector * block.lanes, block.lanes, stored)
-            loaded = builder.load(address, align=1)
-            vectors.append(builder.fpext(loaded, block.vector))
+            vectors.append(builder.fpext(builder.load(address, align=1), block.vector))
         return cgutils.pack_array(builder, vectors)
 
-    return block(array, types.int64, like), generate
+    return generate
+
+
+@_intrinsic
+def line(_: Any, array: Any, number: Any, like: Any) -> Any:
+    """Load line `number` of an array of lines, with the dtype and width of the block `like`.
+
+    If `like` is an array, the line has its dtype and the full width.
+    """
+    block = BlockType(like.dtype, 1, getattr(like, "vectors", VECTORS_PER_LINE))
+    return block(array, types.int64, like), _load(block, array)
+
+
+@_intrinsic
+def vector(_: Any, array: Any, number: Any) -> Any:
+    """Load vector `number` of an array of vectors."""
+    block = BlockType(array.dtype, 1, 1)
+    return block(array, types.int64), _load(block, array)
 
 
 @_intrinsic
@@ -189,18 +203,6 @@ def splat(_: Any, number: Any) -> Any:
         return cgutils.pack_array(builder, [block.spread(builder, values[0])])
 
     return block(number), generate
-
-
-@_intrinsic
-def repeat(_: Any, source: Any, offsets: Any) -> Any:
-    """Return a block that holds the line `source` once per offset."""
-    block = BlockType(source.dtype, len(offsets), source.vectors)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vectors = [source.cell(builder, values[0], *cell) for cell in block.cells()]
-        return cgutils.pack_array(builder, vectors)
-
-    return block(source, offsets), generate
 
 
 @_intrinsic
@@ -274,6 +276,28 @@ def from_integers(_: Any, a: Any) -> Any:
 
 
 @_intrinsic
+def stretch(_: Any, a: Any, like: Any) -> Any:
+    """Broadcast a block to the shape of another."""
+    return _elementwise(lambda builder, x, y: x, a, like)
+
+
+@_intrinsic
+def where_above(_: Any, a: Any, b: Any, chosen: Any, otherwise: Any) -> Any:
+    def emit(builder: Any, x: Any, y: Any, first: Any, second: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", x, y), first, second)
+
+    return _elementwise(emit, a, b, chosen, otherwise)
+
+
+@_intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", x, y), x, y)
+
+    return _elementwise(emit, a, b)
+
+
+@_intrinsic
 def magnitude(_: Any, a: Any) -> Any:
     return _elementwise(_llvm("fabs"), a)
 
@@ -301,6 +325,20 @@ def any_reaches(_: Any, block: Any, floors: Any) -> Any:
         return builder.icmp_unsigned("!=", lanes, lanes.type(0))
 
     return types.boolean(block, floors), generate
+
+
+@_intrinsic
+def largest_lane(_: Any, a: Any) -> Any:
+    """Return the largest number in a block of one vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes, step = a.cell(builder, values[0], 0, 0), a.lanes
+        while step := step // 2:
+            partners = ir.VectorType(_INT32, a.lanes)([lane ^ step for lane in range(a.lanes)])
+            lanes = _larger(builder, lanes, builder.shuffle_vector(lanes, lanes, partners))
+        return builder.extract_element(lanes, _INT32(0))
+
+    return a.dtype(a), generate
 
 
 @_intrinsic

@@ -5,6 +5,8 @@ different rows, and every lane adds its terms left to right, as a scalar loop wo
 the other side are read in place, through a tuple of offsets whose length is the tile's height.
 """
 
+import numpy as np
+
 from cs233fast._core.arrays import Array, Indices
 from cs233fast._core.jit import inlined
 from cs233fast._core.simd import (
@@ -19,12 +21,15 @@ from cs233fast._core.simd import (
     multiply_add,
     pair_multiply_add,
     splat,
+    stretch,
     subtract,
     zeros,
 )
+from cs233fast._core.target import VECTORS_PER_LINE
 
 Offsets = tuple[int, ...]
 
+_FEWEST_COPIED = 24  # coordinates that make a loop along the row worth starting
 _PACKED_LINES = 96  # filled at a time, so that they stay in the L1 cache
 
 
@@ -32,6 +37,12 @@ _PACKED_LINES = 96  # filled at a time, so that they stay in the L1 cache
 def pack_panel(points: Array, rows: Indices, first: int, panel: Array) -> None:
     """Transpose the points listed in `rows` from `first` on; spare lanes repeat the last one."""
     depth, width = panel.shape
+    if depth < _FEWEST_COPIED and first + width <= len(rows):  # gather, with the long loop inside
+        listed = rows[first : first + width]
+        for j in range(depth):
+            for lane in range(width):
+                panel[j, lane] = points[np.uint64(listed[lane]), j]
+        return
     for start in range(0, depth, _PACKED_LINES):
         lines = panel[start : start + _PACKED_LINES]
         for lane in range(width):
@@ -46,23 +57,33 @@ def fused_products(
 ) -> Block:
     """Add the dot products over coordinates first..stop to `total`, at the CPU's peak rate."""
     for j in range(first, stop):
-        lanes = line(panel, j, rows)
+        lanes = line(panel, j, total)
         total = multiply_add(column(rows, offsets, j), lanes, total)
     return total
 
 
 @inlined
-def integer_products(rows: Array, offsets: Offsets, panel: Array, n_words: int) -> Block:
-    """Return dot products of int16 coordinates, stored two to a word: twice the terms a cycle."""
-    total = zeros(rows, offsets)
-    for j in range(n_words):
-        total = pair_multiply_add(column(rows, offsets, j), line(panel, j, rows), total)
-    return from_integers(total)
+def sketch_scores(
+    words: Array, offsets: Offsets, panel: Array, quantised: bool, zero: Block, seeds: Block
+) -> Block:
+    """Return the dot products of sketches plus `seeds`, in the shape of `zero`.
+
+    A sketch's last word is its seed. If quantised, the word before is its unit, and the others
+    each hold two int16 coordinates, which the CPU multiplies at twice the rate.
+    """
+    last = words.shape[1] - 1
+    if not quantised:
+        return fused_products(words, offsets, panel, 0, last, stretch(seeds, zero))
+    total = zero
+    for j in range(last - 1):
+        total = pair_multiply_add(column(words, offsets, j), line(panel, j, zero), total)
+    total = multiply(from_integers(total), line(panel, last - 1, zero))
+    return multiply_add(total, column(words, offsets, last - 1), seeds)
 
 
 @inlined
 def products(rows: Array, offsets: Offsets, panel: Array) -> Block:
-    total = zeros(rows, offsets)
+    total = zeros(rows, offsets, VECTORS_PER_LINE)
     for j in range(len(panel)):
         total = add(total, multiply(column(rows, offsets, j), line(panel, j, rows)))
     return total
@@ -70,7 +91,7 @@ def products(rows: Array, offsets: Offsets, panel: Array) -> Block:
 
 @inlined
 def squared_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
-    total = zeros(rows, offsets)
+    total = zeros(rows, offsets, VECTORS_PER_LINE)
     for j in range(len(panel)):
         difference = subtract(column(rows, offsets, j), line(panel, j, rows))
         total = add(total, multiply(difference, difference))
@@ -83,7 +104,7 @@ def absolute_differences(rows: Array, offsets: Offsets, panel: Array, one: float
 
     It is an argument so that LLVM cannot fold it away.
     """
-    total = zeros(rows, offsets)
+    total = zeros(rows, offsets, VECTORS_PER_LINE)
     for j in range(len(panel)):
         difference = subtract(column(rows, offsets, j), line(panel, j, rows))
         total = multiply_add(magnitude(difference), splat(one), total)
@@ -92,7 +113,7 @@ def absolute_differences(rows: Array, offsets: Offsets, panel: Array, one: float
 
 @inlined
 def largest_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
-    largest = zeros(rows, offsets)
+    largest = zeros(rows, offsets, VECTORS_PER_LINE)
     for j in range(len(panel)):
         difference = subtract(column(rows, offsets, j), line(panel, j, rows))
         largest = maximum(largest, magnitude(difference))

@@ -29,6 +29,7 @@ from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
 
 _BLOCK_TERMS = 1 << 18
 _BLOCKS_PER_BATCH = 8
+_LEAST_FILTERED_TERMS = 10**8  # among all pairs; with fewer, setting up costs what it saves
 _CHUNK_BYTES = 1 << 19  # of prototypes, met by a whole block while they are in the cache
 
 # Makes the scorer of a block, given its row numbers, those rows in float64, and their Best.
@@ -105,7 +106,9 @@ class _Scan:
     def _catch_up(self, rows: Indices) -> _Block:
         best = Best.nearest(len(rows), 1)
         best.sums[:, 0], best.rows[:, 0] = self.sums[rows], self.nearest[rows]
-        scorer = self._start_scorer(rows, self._X[rows].astype(np.float64, copy=False), best)
+        scorer = self._start_scorer(
+            rows, self._X.take(rows, 0).astype(np.float64, copy=False), best
+        )
         block = _Block(scorer, best, rows, self._n_met[rows], np.arange(len(rows)))
         for n_met in range(block.n_met[0], self.count, self._chunk):
             checkpoint()
@@ -115,7 +118,7 @@ class _Scan:
 
 def _choose_scorer(X: Array, metric: Metric, n_threads: int) -> tuple[Array, int, _StartScorer]:
     """Return the rows as panels hold them, the panels' width, and how to start a scorer."""
-    if not has_filter(metric, X.shape[1]):
+    if not has_filter(metric, X.shape[1]) or len(X) * X.size < _LEAST_FILTERED_TERMS:
         norms = cosine_norms(X, metric, n_threads)
 
         def start_direct(rows: Indices, queries: Floats, best: Best) -> Direct:
@@ -128,7 +131,7 @@ def _choose_scorer(X: Array, metric: Metric, n_threads: int) -> tuple[Array, int
     if projection_may_pay(X, n_expected):
         projection = find_projection(X, frame, 1, n_expected)
     sketcher = projection or Sketcher(frame)
-    sketches = sketcher(X, n_threads)
+    sketches = sketcher(X, n_threads, keep_points=False)
 
     def start_filter(rows: Indices, queries: Floats, best: Best) -> Filter:
         shortlist = Shortlist.start(metric, X, queries, best)

@@ -23,7 +23,7 @@ from cs233fast._core.arrays import (
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import helper, inlined, kernel
 from cs233fast._core.simd import offsets_of, store, zeros
-from cs233fast._core.target import SHORT, TALL, WIDTH64
+from cs233fast._core.target import SHORT, TALL, VECTORS_PER_LINE, WIDTH64
 from cs233fast._kernels import metrics
 from cs233fast._kernels.metrics import COSINE, SMALLEST_SUM, SQUARES, Metric
 
@@ -187,8 +187,9 @@ def _fill_block(
 def _product_tiles(rows: Floats, places: Indices, top: int, panels: Floats, sums: Floats) -> None:
     depth = rows.shape[1]
     offsets = offsets_of(places, top, len(places), depth, TALL)
+    zero = zeros(rows, offsets, VECTORS_PER_LINE)
     for number in range(len(panels)):
-        dots = tile.fused_products(rows, offsets, panels[number], 0, depth, zeros(rows, offsets))
+        dots = tile.fused_products(rows, offsets, panels[number], 0, depth, zero)
         store(sums, number * WIDTH64, sums.shape[1], dots)
 
 

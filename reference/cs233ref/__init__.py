@@ -5,6 +5,7 @@ numbers, NumPy arrays included, are read as such lists.
 """
 
 from cs233ref.condensed import condense
+from cs233ref.kmeans import kmeans
 from cs233ref.neighbors import (
     knn_predict,
     knn_predict_proba,
@@ -17,6 +18,7 @@ from cs233ref.pairwise import distance, pairwise_distances
 __all__ = [
     "condense",
     "distance",
+    "kmeans",
     "knn_predict",
     "knn_predict_proba",
     "knn_regress",

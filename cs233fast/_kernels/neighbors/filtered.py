@@ -13,8 +13,8 @@ import numpy as np
 from cs233fast._core import simd
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.jit import helper, implements, inlined, kernel, reordered
-from cs233fast._core.target import SHORT, TALL, WIDTH32
-from cs233fast._core.tile import Offsets, fused_products, integer_products
+from cs233fast._core.target import SHORT, TALL, VECTORS_PER_LINE, WIDTH32
+from cs233fast._core.tile import Offsets, sketch_scores
 from cs233fast._kernels.metrics import COSINE, SQUARES, Metric, tolerance
 from cs233fast._kernels.neighbors.best import Best
 from cs233fast._kernels.neighbors.method import BlockSearch
@@ -56,7 +56,7 @@ class Filter(NamedTuple):
         """Return the scorer of the queries at `places` in `sketches`."""
         gain = sketcher.frame.scale**2 * (2 if sketcher.frame.to_unit else 1)
         settings = gain, sketcher.slack, sketcher.quantises, patience, row_margins
-        points, words, norms, margins = (array[places] for array in sketches)
+        points, words, norms, margins = (array.take(places, 0) for array in sketches)
         reaches, n_wasted = np.empty(len(places)), np.zeros(len(places), np.int64)
         scores = np.empty((TALL, WIDTH32), np.float32)
         scorer = cls(shortlist, *settings, points, words, norms, margins, reaches, n_wasted, scores)
@@ -187,17 +187,10 @@ def _filter_panels(
     quantised: bool,
     scores: Array,
 ) -> int:
-    last = words.shape[1] - 1
+    last, zero = words.shape[1] - 1, simd.zeros(words, offsets, VECTORS_PER_LINE)
     for number in range(first, stop):
         panel = panels[number]
-        if quantised:
-            tile = integer_products(words, offsets, panel, last - 1)
-            tile = simd.multiply(tile, simd.line(panel, last - 1, words))
-            units = simd.column(words, offsets, last - 1)
-            tile = simd.multiply_add(tile, units, simd.line(panel, last, words))
-        else:
-            seeds = simd.repeat(simd.line(panel, last, words), offsets)
-            tile = fused_products(words, offsets, panel, 0, last, seeds)
+        tile = sketch_scores(words, offsets, panel, quantised, zero, simd.line(panel, last, zero))
         if simd.any_reaches(tile, simd.column(words, offsets, last)):
             simd.store(scores, 0, WIDTH32, tile)
             return number

@@ -120,7 +120,7 @@ def _answer_block(
     given_up: Array,
     places: Indices,
 ) -> int:
-    block = rows[places].astype(np.float64, copy=False)
+    block = rows.take(places, 0).astype(np.float64, copy=False)
     none = np.zeros(len(places), np.bool_)
 
     def search_block(best: Best) -> Array:

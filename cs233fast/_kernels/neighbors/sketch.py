@@ -24,13 +24,13 @@ from cs233fast._core.arrays import (
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import helper, kernel
 from cs233fast._core.simd import add, offsets_of, store, zeros
-from cs233fast._core.target import PAIR_PRODUCT, TALL, WIDTH32
+from cs233fast._core.target import PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
 from cs233fast._core.tile import fused_products
 from cs233fast._kernels.metrics import estimated_squares
 
 MOST_COLUMNS = 1 << 17  # the proof assumes it; by then the slack lets most rows through anyway
 ABSOLUTE_SLACK = 2.0**-90  # covers every float32 underflow
-_CLAMP = 2.0**40  # no float32 sum of squares can overflow
+CLAMP = 2.0**40  # no float32 sum of squares can overflow
 _LARGEST_SHIFT = 450  # the square of the scale stays finite
 _INTEGER_LENGTH = 32000  # of a quantised sketch: int16 holds each entry, int32 each dot product
 _LEAST_DEPTH_FOR_INTEGERS = 12  # below it, converting the sums costs what the products save
@@ -91,14 +91,16 @@ class Sketcher:
         if self.quantises:
             self.slack += 1.125 * math.sqrt(self.depth) / _INTEGER_LENGTH
 
-    def __call__(self, X: Array, n_threads: int) -> Sketches:
-        points = np.empty((len(X), self.depth + 1), np.float32)  # the spare column is for seeds
-        n_words = -(-self.depth // 2) + 2
-        words = np.empty((len(X), n_words), np.float32) if self.quantises else points
+    def __call__(self, X: Array, n_threads: int, *, keep_points: bool = True) -> Sketches:
+        """Sketch the rows of X. Only boxes need the points, so they may be left out."""
+        n_floats = self.depth + 1  # the spare column is for seeds
+        words = np.empty((len(X), -(-self.depth // 2) + 2 if self.quantises else n_floats), "f4")
+        points = np.empty((len(X), n_floats * keep_points), np.float32) if self.quantises else words
         sketches = Sketches(points, words, np.empty(len(X)), np.empty(len(X)))
 
         def fill(rows: slice) -> None:
-            block, norms = points[rows], sketches.norms[rows]
+            norms = sketches.norms[rows]
+            block = points[rows] if points.size else np.empty((len(norms), n_floats), np.float32)
             placed = np.empty(X[rows].shape, np.float32) if self.projects else block
             faithful = np.empty(len(block), np.bool_)  # not clamped, nor a zero row under cosine
             _place_rows(self.frame, X[rows], placed, norms, faithful)
@@ -141,9 +143,9 @@ def _place_rows(frame: Frame, X: Array, points: Array, norms: Floats, faithful: 
         length = math.sqrt(estimated_squares(row)) if frame.to_unit else 1.0
         shrink = 1.0 / length if length > 0.0 else 0.0
         for j in range(len(row)):
-            point[j] = min(max((row[j] * shrink - centre[j]) * scale, -_CLAMP), _CLAMP)
+            point[j] = min(max((row[j] * shrink - centre[j]) * scale, -CLAMP), CLAMP)
         norms[i] = estimated_squares(point[: len(row)])
-        faithful[i] = length > 0.0 and norms[i] < _CLAMP * _CLAMP
+        faithful[i] = length > 0.0 and norms[i] < CLAMP * CLAMP
 
 
 @kernel
@@ -185,7 +187,7 @@ def _project(
 def _project_group(placed: Array, places: Indices, top: int, panels: Array, sums: Array) -> None:
     depth = placed.shape[1]
     offsets = offsets_of(places, top, len(places), depth, TALL)
-    nothing = zeros(placed, offsets)
+    nothing = zeros(placed, offsets, VECTORS_PER_LINE)
     for number in range(len(panels)):
         total = nothing
         for first in range(0, depth, _RUN):

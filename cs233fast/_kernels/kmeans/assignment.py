@@ -1,0 +1,123 @@
+"""Labelling each row with its nearest centre, skipping what the triangle inequality allows."""
+
+import math
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.blocks import row_blocks, run_blocks
+from cs233fast._core.jit import kernel
+from cs233fast._core.progress import Advance
+from cs233fast._core.target import LANES32
+from cs233fast._kernels.kmeans.bounds import WIDER, Bounds
+from cs233fast._kernels.kmeans.by_lanes import assign_by_lanes
+from cs233fast._kernels.kmeans.by_rows import assign_by_rows
+from cs233fast._kernels.kmeans.scores import SQUARED, Sketched
+from cs233fast._kernels.metrics import Metric, deciding_sum
+from cs233fast._kernels.neighbors.search import Searcher
+
+_BOUNDS_BUDGET = 256 << 20  # bytes of lower bounds; there is always at least one per row
+_GROUP_WORDS = 128  # a group's tile should cost more than keeping its bound
+_MOST_WORDS_IN_LANES = 64  # longer rows cost more to pack than lanes save
+_MOST_CENTRES_IN_LANES = 1 << 12
+_LONGEST_SHIFT = 1e38  # beyond every lower bound, yet finite, so that no bound becomes NaN
+_CALL_WORDS = 1 << 26
+_BATCH_VALUES = 1 << 25
+_FEWEST_ROWS_TO_SKETCH = 256
+
+
+class Assigner:
+    """Keeps `labels` nearest as the centres move."""
+
+    def __init__(self, sketched: Sketched, centres: Floats, n_threads: int) -> None:
+        self._sketched, self._centres, self._n_threads = sketched, centres, n_threads
+        n_rows, n_words = sketched.rows.words.shape
+        n_panels = -(-len(centres) // LANES32)
+        n_groups = max(min(n_panels * n_words // _GROUP_WORDS, _BOUNDS_BUDGET // (4 * n_rows)), 1)
+        self._group_size = -(-n_panels // n_groups) * LANES32
+        self._n_groups = -(-len(centres) // self._group_size)
+        self._order = _group_nearby(centres, np.arange(len(centres)), self._group_size)
+        self._group_of = np.argsort(self._order) // self._group_size
+        self.labels = np.zeros(n_rows, np.int32)
+        self._uppers = np.full(n_rows, np.inf, np.float32)
+        self._lowers = np.zeros((n_rows, self._n_groups), np.float32)
+
+    def relabel(self, rows: Indices, labels: Indices) -> None:
+        """Overrule some labels. Those rows will next meet every centre."""
+        self.labels[rows], self._uppers[rows] = labels, np.inf
+
+    def assign(self, centres: Floats) -> None:
+        rows, n_groups, size = self._sketched.rows, self._n_groups, self._group_size
+        with np.errstate(over="ignore", under="ignore"):
+            moves = (centres - self._centres) * math.sqrt(rows.gain)
+            lengths = np.sqrt(np.einsum("ij,ij->i", moves, moves))
+            shifts = np.minimum(lengths, _LONGEST_SHIFT).astype(np.float32) * WIDER
+        self._centres = centres
+        state = self.labels, self._uppers, self._lowers
+        bounds = Bounds(*state, self._group_of, shifts, self._group_shifts(shifts))
+        slots = self._sketched.centres(centres, self._order, n_groups * size)
+        short = rows.words.shape[1] <= _MOST_WORDS_IN_LANES
+        in_lanes = short and n_groups == 1 and len(centres) <= _MOST_CENTRES_IN_LANES
+        assign_block = assign_by_lanes if in_lanes else assign_by_rows
+        words_per_row = slots.panels.size // LANES32 + 64
+        share = max(-(-len(rows.X) // (4 * self._n_threads)), (_CALL_WORDS >> 6) // words_per_row)
+        blocks = row_blocks(len(rows.X), min(share, _CALL_WORDS // words_per_row))
+        run_blocks(lambda block: assign_block(rows, slots, bounds, block), blocks, self._n_threads)
+
+    def _group_shifts(self, shifts: Array) -> Array:
+        groups, slots = (
+            np.arange(self._n_groups),
+            np.zeros((self._n_groups, self._group_size), "f4"),
+        )
+        slots.flat[: len(shifts)] = shifts[self._order]
+        second, longest = np.sort(slots, axis=1)[:, -2:].T
+        table = np.tile(longest, (len(shifts), 1))
+        table[self._order[groups * self._group_size + slots.argmax(axis=1)], groups] = second
+        return table
+
+
+def _group_nearby(centres: Floats, labels: Indices, size: int) -> Indices:
+    """Order labels so that each run of `size` lies close together, by halving along long axes."""
+    n_groups = -(-len(labels) // size)
+    if n_groups == 1:
+        return labels
+    points = centres[labels] - centres[labels].mean(axis=0)
+    points /= np.abs(points).max() or 1
+    along = (points * points).sum(axis=1)
+    for _ in range(3):  # power iteration; einsum, because BLAS would leave its threads spinning
+        along = np.einsum("ij,j", points, np.einsum("ij,i", points, along))
+    halves = np.split(labels[np.argsort(along)], [n_groups // 2 * size])
+    return np.concatenate([_group_nearby(centres, half, size) for half in halves])
+
+
+def nearest_centres(X: Array, centres: Floats, n_threads: int, advance: Advance) -> Array:
+    """Label rows once, with no bounds to keep."""
+    if len(X) < _FEWEST_ROWS_TO_SKETCH:
+        found = Searcher(centres, SQUARED).nearest(X, 1, n_threads, advance)[1]
+        return found[:, 0].astype(np.int32)
+    labels = np.empty(len(X), np.int32)
+    for batch in row_blocks(len(X), _BATCH_VALUES // X.shape[1]):
+        assigner = Assigner(Sketched(X[batch], n_threads), centres, n_threads)
+        assigner.assign(centres)
+        labels[batch] = assigner.labels
+        advance(batch.stop - batch.start)
+    return labels
+
+
+def sums_to_centres(X: Array, centres: Floats, labels: Array, n_threads: int) -> Floats:
+    """Return each row's squared distance to its centre, by the deciding formula."""
+    sums = np.empty(len(X))
+    run_blocks(
+        lambda rows: _sums_to_centres(SQUARED, X[rows], centres, labels[rows], sums[rows]),
+        row_blocks(len(X), (1 << 20) // X.shape[1]),
+        n_threads,
+    )
+    return sums
+
+
+@kernel
+def _sums_to_centres(
+    metric: Metric, X: Array, centres: Floats, labels: Array, sums: Floats
+) -> None:
+    for row in range(len(X)):
+        sums[row] = deciding_sum(metric, centres[labels[row]], X[row])

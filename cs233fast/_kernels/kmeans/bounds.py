@@ -1,0 +1,70 @@
+"""Each row's label and distance bounds, and how scores turn into them.
+
+A row has an upper bound on the distance to its centre, and for each group of centres a lower bound
+on the distance to the others in it (Yinyang k-means; one group is Hamerly's method). When centres
+move, the bounds loosen by as much. docs/exactness.md has the proof.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Indices
+from cs233fast._core.jit import helper, inlined
+from cs233fast._kernels.kmeans.scores import Centres, Rows, margin_of
+from cs233fast._kernels.metrics import deciding_sum, estimated_sum, tolerance
+from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK
+
+# Every float32 step on a bound ends with one of these, which outweighs its roundings.
+WIDER, NARROWER = np.float32(1 + 2.0**-21), np.float32(1 - 2.0**-21)
+
+
+class Bounds(NamedTuple):
+    labels: Array
+    uppers: Array
+    lowers: Array
+    group_of: Indices  # from here on, by label
+    shifts: Array
+    group_shifts: Array  # per group, the longest shift of another centre
+
+
+@inlined
+def loosen_upper(bounds: Bounds, row: int) -> np.float32:
+    upper = (bounds.uppers[row] + bounds.shifts[np.uint32(bounds.labels[row])]) * WIDER
+    bounds.uppers[row] = upper
+    return np.float32(upper)
+
+
+@inlined
+def reach_of(rows: Rows, base: float, score: float, margin: float) -> tuple[np.float32, float]:
+    """Return an upper bound on a centre's distance, and the least score that might beat it."""
+    high = base - 2.0 * score + margin_of(rows, base) + margin + 2.0 * ABSOLUTE_SLACK
+    high += 2.0 * tolerance(rows.metric, rows.X.shape[1], 0.0) * rows.gain + 2.0**-24 * high
+    return np.sqrt(np.float32(high)) * WIDER, 0.5 * (base - high)
+
+
+@inlined
+def lower_bound(base: float, score: float) -> np.float32:
+    return np.float32(np.sqrt(np.float32(max(base - 2.0 * score, 0.0))) * NARROWER)
+
+
+@helper
+def challenge(
+    rows: Rows, centres: Centres, bounds: Bounds, row: int, first: int, scores: Array, floor: float
+) -> None:
+    """Hold a row's label against the centres, from slot `first` on, whose scores reach `floor`."""
+    metric, point, holder = rows.metric, rows.X[row], bounds.labels[row]
+    winner, least = np.int64(holder), estimated_sum(metric, centres.values[holder], point)
+    for place, label in enumerate(centres.labels[first : first + len(scores)]):
+        if scores[place] < floor or label == holder:
+            continue
+        total = estimated_sum(metric, centres.values[label], point)
+        nearer = total < least
+        if abs(total - least) <= 4.0 * tolerance(metric, len(point), least):
+            ours = deciding_sum(metric, centres.values[label], point)
+            theirs = deciding_sum(metric, centres.values[winner], point)
+            nearer = (ours < theirs) | ((ours == theirs) & (label < winner))
+        if nearer:
+            winner, least = label, total
+    if winner != holder:  # the upper bound holds for a nearer centre too
+        bounds.labels[row], bounds.lowers[row, bounds.group_of[holder]] = winner, 0.0

@@ -1,0 +1,122 @@
+"""Assignment with centres in the lanes: rows meet only the groups that their bounds leave open."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Indices, aligned_empty
+from cs233fast._core.jit import inlined, kernel
+from cs233fast._core.target import LANES32
+from cs233fast._kernels.kmeans.bounds import (
+    NARROWER,
+    Bounds,
+    challenge,
+    loosen_upper,
+    lower_bound,
+    reach_of,
+)
+from cs233fast._kernels.kmeans.scores import (
+    HEIGHT,
+    Centres,
+    Rows,
+    base_of,
+    best_score,
+    find_score,
+    score_rows,
+)
+
+_RUN_SCORES = 1 << 16  # of the rows handled together, so that they stay in the cache
+
+
+class _Scratch(NamedTuple):
+    """Space for a run of rows."""
+
+    scores: Array  # by group, then in the order of its members
+    members: Indices  # by group: the rows that must meet it
+    counts: Indices
+    active: Indices  # the rows that meet any group
+    met: Indices  # for one row: its groups, its lines in their scores, and their best scores
+    lines: Indices
+    tops: Array
+
+
+def assign_by_rows(rows: Rows, centres: Centres, bounds: Bounds, block: slice) -> None:
+    n_groups, n_slots = bounds.lowers.shape[1], len(centres.panels) * LANES32
+    run = min(max(_RUN_SCORES // n_slots, 4 * HEIGHT), 256)
+    scratch = _Scratch(
+        aligned_empty((n_groups, run + HEIGHT, n_slots // n_groups), np.float32),
+        np.empty((n_groups, run + 1), np.int64),
+        np.empty(n_groups, np.int64),
+        np.empty(run, np.int64),
+        np.empty(n_groups, np.int64),
+        np.empty(n_groups, np.int64),
+        np.empty(n_groups, np.float32),
+    )
+    _assign(rows, centres, bounds, scratch, block.start, block.stop)
+
+
+@kernel
+def _assign(
+    rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch, first: int, stop: int
+) -> None:
+    n_groups, run = len(scratch.counts), len(scratch.active)
+    per_group = len(centres.panels) // n_groups
+    for start in range(first, stop, run):
+        n_active = _loosen(bounds, scratch, start, min(start + run, stop))
+        for group in range(n_groups):
+            members = scratch.members[group, : scratch.counts[group]]
+            panels = centres.panels[group * per_group : (group + 1) * per_group]
+            score_rows(rows.words, rows.quantised, members, panels, scratch.scores[group])
+            scratch.members[group, len(members)], scratch.counts[group] = -1, 0
+        for row in scratch.active[:n_active]:
+            _choose(rows, centres, bounds, scratch, row)
+
+
+@inlined
+def _loosen(bounds: Bounds, scratch: _Scratch, first: int, stop: int) -> int:
+    """Allow for the centres' moves, and list the rows that each group may now attract."""
+    n_active = 0
+    for row in range(first, stop):
+        upper, lowers, in_doubt = loosen_upper(bounds, row), bounds.lowers[row], False
+        shifts = bounds.group_shifts[bounds.labels[row]]
+        for group in range(len(shifts)):
+            lowers[group] = (lowers[group] - shifts[group]) * NARROWER
+            in_doubt |= lowers[group] <= upper
+        scratch.active[n_active] = row
+        n_active += in_doubt
+    for group in range(len(scratch.counts)):
+        members, count = scratch.members[group], 0
+        for row in scratch.active[:n_active]:
+            own = bounds.group_of[bounds.labels[row]] == group
+            members[count] = row
+            count += own | (bounds.lowers[row, group] <= bounds.uppers[row])
+        scratch.counts[group] = count
+    return n_active
+
+
+@inlined
+def _choose(rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch, row: int) -> None:
+    """Label a row from its scores, and tighten the bounds of the groups that it met."""
+    scores, met, lines, tops = scratch.scores, scratch.met, scratch.lines, scratch.tops
+    n_met, size = 0, scores.shape[2]
+    for group in range(len(scratch.counts)):
+        line = scratch.counts[group]  # now a cursor, since members are in the order of the rows
+        is_member = scratch.members[group, line] == row
+        met[n_met], lines[n_met], scratch.counts[group] = group, line, line + is_member
+        n_met += is_member
+    lead = 0
+    for i in range(n_met):
+        tops[i] = best_score(scores[met[i], lines[i]])
+        lead = i if tops[i] > tops[lead] else lead
+    leading = scores[met[lead], lines[lead]]
+    place = find_score(leading, tops[lead])
+    slot, base = met[lead] * size + place, base_of(rows, row)
+    bounds.labels[row] = centres.labels[slot]
+    bounds.uppers[row], floor = reach_of(rows, base, tops[lead], centres.margins[slot])
+    leading[place] = -np.inf
+    tops[lead] = best_score(leading)
+    for i in range(n_met):
+        bounds.lowers[row, met[i]] = lower_bound(base, tops[i])
+    for i in range(n_met):
+        if tops[i] >= floor:
+            challenge(rows, centres, bounds, row, met[i] * size, scores[met[i], lines[i]], floor)

@@ -1,0 +1,109 @@
+"""Sketched rows against sketched centres, in tiles one vector wide.
+
+A narrow tile wastes few lanes on ten centres, and lets the bounds skip centres in small groups.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core import simd
+from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty, frozen
+from cs233fast._core.jit import helper, inlined
+from cs233fast._core.target import LANES32
+from cs233fast._core.tile import sketch_scores
+from cs233fast._kernels.metrics import Metric, make_metric
+from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, CLAMP, MOST_COLUMNS, Frame, Sketcher
+
+SQUARED = make_metric("sqeuclidean")
+HEIGHT = 8  # enough independent sums to hide the latency of a product
+
+
+class Rows(NamedTuple):
+    """The data and its sketches. Bounds are in the sketches' units: `gain` per unit of sum."""
+
+    metric: Metric
+    X: Array
+    words: Array
+    margin_rate: float  # a row's margin, per unit of its base
+    quantised: bool
+    gain: float
+
+
+class Centres(NamedTuple):
+    """Centres in slots, a vector's worth to a panel. Spare slots score minus infinity."""
+
+    values: Floats  # by label
+    labels: Indices  # from here on, by slot
+    words: Array
+    margins: Floats
+    panels: Array
+
+
+class Sketched:
+    """Sketches the rows once, and centres in the same frame whenever they move."""
+
+    def __init__(self, X: Array, n_threads: int) -> None:
+        # The bounds are proved up to MOST_COLUMNS. Those columns still give a lower bound.
+        head = frozen(np.ascontiguousarray(X[:, :MOST_COLUMNS]))
+        self._sketcher = sketcher = Sketcher(Frame.around(head, to_unit=False))
+        words, slack = sketcher(head, n_threads, keep_points=False).words, sketcher.slack
+        rate = 2 * slack / (1 - slack) if X.shape[1] <= MOST_COLUMNS else np.inf
+        gain = sketcher.frame.scale**2
+        self.rows = Rows(SQUARED, frozen(X), words, rate, sketcher.quantises, gain)
+
+    def centres(self, values: Floats, labels: Indices, n_slots: int) -> Centres:
+        """Put the centres `labels` in the first of `n_slots` slots, a multiple of LANES32."""
+        head = frozen(values[labels, :MOST_COLUMNS])
+        _, words, _, margins = self._sketcher(head, 1, keep_points=False)
+        padded = np.zeros((n_slots, words.shape[1]), np.float32)
+        padded[: len(words)], padded[len(words) :, -1] = words, -np.inf
+        panels = aligned_empty((n_slots // LANES32, words.shape[1], LANES32), np.float32)
+        panels[...] = padded.reshape(len(panels), LANES32, -1).transpose(0, 2, 1)
+        return Centres(values, labels, words, margins, panels)
+
+
+@inlined
+def base_of(rows: Rows, row: int) -> float:
+    """Return what, less twice a score, is a lower bound. Reading it off the seed saves a fetch."""
+    return float(-2.0 * rows.words[np.uint64(row), rows.words.shape[1] - 1] - ABSOLUTE_SLACK)
+
+
+@inlined
+def margin_of(rows: Rows, base: float) -> float:
+    """Return the row's part of the gap from lower to upper bound: infinite if it may be clamped."""
+    return rows.margin_rate * (base + 2.0 * ABSOLUTE_SLACK) if base < 0.5 * CLAMP**2 else np.inf
+
+
+@helper
+def score_rows(
+    words: Array, quantised: bool, members: Indices, panels: Array, scores: Array
+) -> None:
+    """Write the scores of row `members[i]` to line i of `scores`, which has HEIGHT spare lines."""
+    stride = scores.shape[1]
+    for top in range(0, len(members), HEIGHT):
+        offsets = simd.offsets_of(members, top, len(members), words.shape[1], HEIGHT)
+        zero = simd.zeros(words, offsets, 1)
+        for number in range(len(panels)):
+            seeds = simd.line(panels[number], words.shape[1] - 1, zero)
+            tile = sketch_scores(words, offsets, panels[number], quantised, zero, seeds)
+            simd.store(scores, top * stride + number * LANES32, stride, tile)
+
+
+@inlined
+def best_score(scores: Array) -> np.float32:
+    largest = simd.vector(scores, 0)
+    for number in range(1, len(scores) // LANES32):
+        largest = simd.maximum(largest, simd.vector(scores, number))
+    return np.float32(simd.largest_lane(largest))
+
+
+@inlined
+def find_score(scores: Array, score: np.float32) -> int:
+    """Return a place of the best score. It does not branch: the place is unpredictable."""
+    place = 0
+    for number in range(len(scores) // LANES32):
+        lanes = simd.lanes_at_most(simd.splat(score), simd.vector(scores, number))
+        found = number * LANES32 + simd.lowest_lane(lanes | (1 << LANES32))
+        place = found if lanes else place
+    return place

@@ -1,0 +1,275 @@
+"""k-means clustering."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from cs233fast._core.arrays import Array, Floats, frozen
+from cs233fast._core.progress import progress
+from cs233fast._estimator import Estimator
+from cs233fast._kernels.kmeans.assignment import nearest_centres, sums_to_centres
+from cs233fast._kernels.kmeans.lloyd import Clustering, Settings, lloyd, unit_rows
+from cs233fast._kernels.kmeans.scores import Sketched
+from cs233fast._kernels.kmeans.seeding import choose_seeds
+from cs233fast._kernels.metrics import make_metric
+from cs233fast._kernels.pairwise import pairwise
+from cs233fast._validation.matrix import as_matrix, check_cosine_range
+from cs233fast._validation.parameters import (
+    check_flag,
+    check_integer,
+    check_n_jobs,
+    check_number,
+    check_option,
+)
+from cs233fast._validation.targets import as_sample_weight
+
+__all__ = ["KMeans"]
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    """Lloyd's k-means. Its accelerations never change an iterate.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"k-means++", "random"}, array-like or callable, default="k-means++"
+        Greedy k-means++; random rows; centres of shape (n_clusters, n_features); or a function
+        of ``(X, n_clusters, random_state=...)`` that returns them.
+    n_init : "auto" or int, default="auto"
+        Starts to try, of which the lowest inertia is kept. "auto" is 10 for "random" or a
+        callable, and otherwise 1. Given centres are tried once.
+    max_iter : int, default=300
+        Stopping here, short of `tol`, gives a `ConvergenceWarning`.
+    tol : float, default=1e-4
+        Stop once the centres' squared shifts add up to at most this times the mean variance of
+        the columns. 0 runs to a fixed point.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means: rows count by direction only, and centres have length 1.
+    verbose : bool, default=False
+        Show progress bars.
+    random_state : int or RandomState, default=None
+    copy_x : bool, default=True
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Both are accepted as in scikit-learn. X is never modified, and the method is ours.
+    n_jobs : int, default=None
+        Threads to use; None means every core that this process may use.
+
+    Attributes
+    ----------
+    cluster_centers_ : float64 ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+        Equal to ``predict(X)``.
+    inertia_ : float
+        The weighted sum of squared distances, or of cosine distances, to the nearest centres.
+    inertia_history_ : ndarray of shape (n_iter_,)
+        The inertia after each iteration of the start that was kept.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had string column names.
+
+    Examples
+    --------
+    >>> from cs233fast import KMeans
+    >>> model = KMeans(2, init=[[0], [2]]).fit([[0], [2], [10], [12]])
+    >>> model.cluster_centers_.tolist(), model.labels_.tolist()
+    ([[1.0], [11.0]], [0, 0, 1, 1])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: str | ArrayLike | Callable[..., ArrayLike] = "k-means++",
+        n_init: str | int = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        metric: str = "euclidean",
+        verbose: bool | int = False,
+        random_state: int | np.random.RandomState | None = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.metric = metric
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the centres. Rows of weight zero are labelled, but move nothing."""
+        settings, n_starts = self._check_settings(), self._count_starts()
+        matrix = as_matrix(X, "X", settings.n_threads, compact=True)
+        if len(matrix) < self.n_clusters:
+            raise ValueError(f"n_samples={len(matrix)} should be >= n_clusters={self.n_clusters}.")
+        rows, blank = _directions(matrix, "X") if settings.spherical else (matrix, None)
+        weights, blank_weight = _weights(sample_weight, len(rows)), 0.0
+        if blank is not None:
+            blank_weight, weights[blank] = float(weights[blank].sum()), 0
+            if not weights.any():
+                raise ValueError("X has no row with both a direction and a weight.")
+        best = self._best_start(rows, weights, settings, n_starts)
+        self._warn_about(best)
+
+        self._remember_columns(X, matrix)
+        self._spherical, self.cluster_centers_ = settings.spherical, best.centres
+        self.labels_, self.inertia_history_ = best.labels, np.array(best.inertias)
+        if blank is not None:  # between unit vectors, cosine distance is half the squared distance
+            self.labels_[blank], self.inertia_history_ = 0, self.inertia_history_ / 2 + blank_weight
+        self.inertia_, self.n_iter_ = float(self.inertia_history_[-1]), len(best.inertias)
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return each row's nearest centre; ties go to the lowest."""
+        return self._label(X)[0]
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Return the distance from each row to each centre; float32 stays float32."""
+        self._check_fitted()
+        n_threads = check_n_jobs(self.n_jobs)
+        rows = self._as_queries(X, n_threads, compact=False)
+        if self._spherical:
+            check_cosine_range(rows, "X")
+        metric = make_metric("cosine" if self._spherical else "euclidean")
+        return pairwise(rows, frozen(self._centres()), metric, rows.dtype, n_threads)
+
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return minus the inertia of X about the fitted centres."""
+        labels, rows, blank = self._label(X)
+        costs = sums_to_centres(rows, self._centres(), labels, check_n_jobs(self.n_jobs))
+        if blank is not None:
+            costs = np.where(blank, 1, costs / 2)
+        return -float((costs * _weights(sample_weight, len(costs))).sum())
+
+    def _check_settings(self) -> Settings:
+        check_integer("n_clusters", self.n_clusters, 1)
+        check_option("algorithm", self.algorithm, ("lloyd", "elkan"))
+        check_flag("copy_x", self.copy_x)
+        return Settings(
+            check_integer("max_iter", self.max_iter, 1),
+            check_number("tol", self.tol, 0, 1e150),
+            check_option("metric", self.metric, ("euclidean", "cosine")) == "cosine",
+            check_n_jobs(self.n_jobs),
+        )
+
+    def _count_starts(self) -> int:
+        init = self.init
+        name = check_option("init", init, ("k-means++", "random")) if isinstance(init, str) else ""
+        if isinstance(self.n_init, str):
+            check_option("n_init", self.n_init, ("auto",))
+            return 10 if name == "random" or callable(init) else 1
+        n_starts = check_integer("n_init", self.n_init, 1)
+        return n_starts if name or callable(init) else 1
+
+    def _best_start(
+        self, rows: Array, weights: Floats, settings: Settings, n_starts: int
+    ) -> Clustering:
+        sketched, random = Sketched(rows, settings.n_threads), check_random_state(self.random_state)
+
+        def run() -> Clustering:
+            centres = self._start(sketched, weights, settings, random)
+            with progress(None, "k-means", "iteration", self.verbose) as advance:
+                return lloyd(sketched, weights, centres, settings, advance)
+
+        best = run()
+        for _ in range(n_starts - 1):
+            other = run()
+            # The same clusters found again differ by rounding, which should not renumber them.
+            if other.inertias[-1] < best.inertias[-1] * (1 - 1e-11):
+                best = other
+        return best
+
+    def _start(
+        self, sketched: Sketched, weights: Floats, settings: Settings, random: np.random.RandomState
+    ) -> Floats:
+        X, k = sketched.rows.X, int(self.n_clusters)
+        if isinstance(self.init, str):
+            if self.init == "random":
+                shares = weights / weights.sum()
+                seeds = random.choice(len(X), k, replace=np.count_nonzero(shares) < k, p=shares)
+            else:
+                with progress(k, "seeding", "centre", self.verbose) as advance:
+                    seeds = choose_seeds(sketched, weights, k, random, settings.n_threads, advance)
+            return np.array(X[seeds], np.float64)
+        given = self.init(X, k, random_state=random) if callable(self.init) else self.init
+        centres = as_matrix(given, "init")
+        if centres.shape != (k, X.shape[1]):
+            raise ValueError(
+                f"init has shape {centres.shape}, but n_clusters and the columns of X call for "
+                f"{(k, X.shape[1])}."
+            )
+        if settings.spherical:
+            centres, blank = _directions(centres, "init")
+            if blank.any():
+                raise ValueError(f"Row {blank.argmax()} of init is zero, so it has no direction.")
+        return np.array(centres, np.float64)
+
+    def _warn_about(self, result: Clustering) -> None:
+        if result.excess_shift:
+            warnings.warn(
+                f"k-means stopped at max_iter={self.max_iter} with the centres still moving: the "
+                f"last shift was {result.excess_shift:.3g}, and tol is {self.tol:g}.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        if result.n_occupied < self.n_clusters:
+            warnings.warn(
+                f"Number of distinct clusters ({result.n_occupied}) found smaller than n_clusters "
+                f"({self.n_clusters}). X may have fewer distinct rows than that.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _centres(self) -> Floats:
+        """Return the centres, checked: users set `cluster_centers_` by hand."""
+        centres = as_matrix(self.cluster_centers_, "cluster_centers_")
+        if centres.shape[1] != self.n_features_in_:
+            raise ValueError(f"cluster_centers_ must have {self.n_features_in_} columns.")
+        return np.array(centres, np.float64)
+
+    def _label(self, X: ArrayLike) -> tuple[Array, Array, Array | None]:
+        """Return the labels, the rows as they were measured, and which have no direction."""
+        self._check_fitted()
+        n_threads = check_n_jobs(self.n_jobs)
+        matrix = self._as_queries(X, n_threads)
+        rows, blank = _directions(matrix, "X") if self._spherical else (matrix, None)
+        with progress(len(rows), "labelling", "row", self.verbose) as advance:
+            labels = nearest_centres(rows, self._centres(), n_threads, advance)
+        if blank is not None:
+            labels[blank] = 0
+        return labels, rows, blank
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _directions(matrix: Array, name: str) -> tuple[Array, Array]:
+    """Return the rows at unit length, and which are zero."""
+    check_cosine_range(matrix, name)
+    return frozen(unit_rows(matrix)), np.logical_not(matrix.any(axis=1))
+
+
+def _weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+    weights = as_sample_weight(sample_weight, n_rows)
+    return np.ones(n_rows) if weights is None else weights
