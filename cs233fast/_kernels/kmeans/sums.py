@@ -27,7 +27,9 @@ class _Totals(NamedTuple):
 
 class ClusterSums:
     def __init__(self, X: Array, weights: Floats, centres: Floats, n_threads: int) -> None:
-        self._X, self._weights, self._n_threads = X, weights, n_threads
+        self._X, self._n_threads = X, n_threads
+        # One number can stand for equal weights, which saves a cache miss per move.
+        self._weights = weights if np.ptp(weights) else weights[:1]
         scalars = np.zeros((len(centres), 5))
         self._totals = _Totals(centres.copy(), np.zeros_like(centres), scalars)
         self._labels = np.full(len(X), -1, np.int32)
@@ -104,10 +106,11 @@ def _move(
     X: Array, weights: Floats, rows: Indices, before: Array, after: Array, change: _Totals
 ) -> None:
     for row in rows:
-        if weights[row] > 0.0:
+        weight = weights[min(row, len(weights) - 1)]
+        if weight > 0.0:
             if before[row] >= 0:
-                _count(change, before[row], X[row], weights[row], -1.0)
-            _count(change, after[row], X[row], weights[row], 1.0)
+                _count(change, before[row], X[row], weight, -1.0)
+            _count(change, after[row], X[row], weight, 1.0)
         before[row] = after[row]
 
 

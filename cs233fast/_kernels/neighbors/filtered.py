@@ -110,17 +110,29 @@ def _conclude(scorer: Filter, query: int) -> None:
 
 
 @inlined
+def _limit(scorer: Filter, query: int) -> float:
+    """Return the query's ceiling as a squared distance between sketches."""
+    shortlist, ceiling = scorer.shortlist, scorer.shortlist.ceilings[query]
+    return float(
+        scorer.gain * (ceiling + tolerance(shortlist.metric, shortlist.X.shape[1], ceiling))
+    )
+
+
+@inlined
+def _floor(scorer: Filter, query: int, limit: float) -> float:
+    return float(0.5 * ((1.0 - scorer.slack) * scorer.norms[query] - limit - ABSOLUTE_SLACK))
+
+
+@inlined
 def _set_limits(scorer: Filter, query: int) -> None:
     """Turn the query's ceiling into its floor and reach, or give it up."""
     shortlist, slack, norm = scorer.shortlist, scorer.slack, scorer.norms[query]
-    ceiling = shortlist.ceilings[query]
-    limit = scorer.gain * (ceiling + tolerance(shortlist.metric, shortlist.X.shape[1], ceiling))
-    floor = 0.5 * ((1.0 - slack) * norm - limit - ABSOLUTE_SLACK)
+    limit = _limit(scorer, query)
     reach = (1.0 + slack) * math.sqrt(limit + ABSOLUTE_SLACK) + 2.0 * slack * math.sqrt(norm)
     given_up = (
         scorer.n_wasted[query] + _DECISION_COST * shortlist.n_rejected[query] > scorer.patience
     )
-    scorer.words[query, -1] = math.inf if given_up else floor
+    scorer.words[query, -1] = math.inf if given_up else _floor(scorer, query, limit)
     scorer.reaches[query] = -1.0 if given_up else reach * reach
 
 
@@ -223,4 +235,7 @@ def _take_lanes(
                 scorer.n_wasted[query] += 1
                 continue
         propose(shortlist, query, row, low, high)
+        if lanes:  # the ceiling may have fallen below most of them
+            floor = simd.splat(np.float32(_floor(scorer, query, _limit(scorer, query))))
+            lanes &= simd.lanes_at_most(floor, simd.line(scores, 0, scores))
     _set_limits(scorer, query)
