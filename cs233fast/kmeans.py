@@ -27,7 +27,7 @@ from cs233fast._validation.parameters import (
     check_number,
     check_option,
 )
-from cs233fast._validation.targets import as_sample_weight
+from cs233fast._validation.targets import as_sample_weight, scaled_weights
 
 __all__ = ["KMeans"]
 
@@ -121,12 +121,19 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             blank_weight, weights[blank] = float(weights[blank].sum()), 0
             if not weights.any():
                 raise ValueError("X has no row with both a direction and a weight.")
+        weights, exponent = (
+            (weights, 0) if sample_weight is None else scaled_weights(weights, weights > 0)
+        )
         best = self._best_start(rows, weights, settings, n_starts)
+        with np.errstate(over="ignore", under="ignore"):
+            history = np.ldexp(best.inertias, exponent)
+        if not np.isfinite(history[-1]):
+            raise ValueError("The weighted inertia overflows. Rescale X or sample_weight.")
         self._warn_about(best)
 
         self._remember_columns(X, matrix)
         self._spherical, self.cluster_centers_ = settings.spherical, best.centres
-        self.labels_, self.inertia_history_ = best.labels, np.array(best.inertias)
+        self.labels_, self.inertia_history_ = best.labels, history
         if blank is not None:  # between unit vectors, cosine distance is half the squared distance
             self.labels_[blank], self.inertia_history_ = 0, self.inertia_history_ / 2 + blank_weight
         self.inertia_, self.n_iter_ = float(self.inertia_history_[-1]), len(best.inertias)
@@ -201,7 +208,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         if isinstance(self.init, str):
             if self.init == "random":
                 shares = weights / weights.sum()
-                seeds = random.choice(len(X), k, replace=np.count_nonzero(shares) < k, p=shares)
+                seeds = random.choice(
+                    len(X), k, replace=bool(np.count_nonzero(shares) < k), p=shares
+                )
             else:
                 with progress(k, "seeding", "centre", self.verbose) as advance:
                     seeds = choose_seeds(sketched, weights, k, random, settings.n_threads, advance)

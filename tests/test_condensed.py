@@ -133,8 +133,8 @@ def test_identical_rows_with_different_labels_are_counted():
 
 
 def test_a_zero_row_under_cosine_is_reported():
-    with pytest.warns(UserWarning, match="or zero.*misclassify 1 of them"):
-        CondensedNearestNeighbour(metric="cosine").fit([[1, 0], [0, 0]], [0, 1])
+    with pytest.warns(UserWarning, match="^1 rows .*or zero.*misclassify 1 of them"):
+        CondensedNearestNeighbour(metric="cosine").fit([[1, 0], [2, 0], [0, 0]], [0, 0, 1])
 
 
 @pytest.mark.parametrize(

@@ -180,6 +180,25 @@ def test_cosine_looks_only_at_directions():
     assert_allclose(a.inertia_, a.transform(X).min(axis=1).sum())
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_rows_on_a_few_rays_reach_a_fixed_point(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(3, 4))[rng.integers(0, 3, 300)] * rng.uniform(1, 9, (300, 1))
+    assert KMeans(8, metric="cosine", tol=0, random_state=0).fit(X).n_iter_ < 50
+
+
+@pytest.mark.parametrize("heavy", [1e8, 1e16, 1e100])
+def test_one_heavy_row_does_not_spoil_the_inertia(heavy):
+    model = KMeans(1, init=[[100]]).fit([[0.1], [0.7], [0.3]], sample_weight=[1, heavy, 1])
+    assert_allclose(model.inertia_, 0.52 - 1 / (heavy + 2), rtol=1e-12)
+
+
+def test_the_scale_of_the_weights_does_not_matter():
+    X = np.array([[0], [1], [5], [6]]) * 1e-13
+    model = KMeans(2, init=X[:2]).fit(X, sample_weight=[1e-300] * 4)
+    assert_allclose(model.cluster_centers_.ravel(), [0.5e-13, 5.5e-13])
+
+
 def test_opposite_directions_leave_their_centre_where_it_was():
     model = KMeans(1, init=[[0, 3]], metric="cosine").fit([[1, 0], [-1, 0]])
     assert model.cluster_centers_.tolist() == [[0, 1]]

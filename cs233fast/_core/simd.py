@@ -239,6 +239,20 @@ def multiply(_: Any, a: Any, b: Any) -> Any:
 
 
 @_intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start fetching the cache line at `offset`, so that a later read need not wait for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])  # read, keep, data
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), generate
+
+
+@_intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return a * b + c, fused where the CPU can."""
     return _elementwise(_llvm("fmuladd"), a, b, c)

@@ -204,6 +204,8 @@ def _count_conflicts(
         return 0, 0
     suspect[prototypes] = True
     rows = np.flatnonzero(suspect)
-    nearest = Searcher(X[prototypes], metric).nearest(X[rows], 1, n_threads)[1][:, 0]
+    distances, found = Searcher(X[prototypes], metric).nearest(X[rows], 1, n_threads)
+    nearest = found[:, 0]
     wrong = labels[prototypes[nearest]] != labels[rows]
-    return int(np.isin(nearest, nearest[wrong]).sum()), int(wrong.sum())
+    copies = distances[:, 0] == 0
+    return int((wrong | copies & np.isin(nearest, nearest[wrong & copies])).sum()), int(wrong.sum())

@@ -68,12 +68,19 @@ def row_weights(
         if class_weight is not None:
             by_class = _class_weights(class_weight, classes, codes, sample_weight)[codes]
             weights, counted = weights * by_class, counted & (by_class > 0)
-        weights = np.ldexp(weights, -np.frexp(weights.max())[1])
     if not counted.any():
         raise ValueError("class_weight leaves every row with a weight of zero.")
-    if not (np.isfinite(weights).all() and weights[counted].min() >= 1e-150):
+    return scaled_weights(weights, counted)[0]
+
+
+def scaled_weights(weights: Floats, counted: Array) -> tuple[Floats, int]:
+    """Return the weights over 2**exponent, which brings the largest near 1, and that exponent."""
+    exponent = int(np.frexp(weights.max())[1])
+    with np.errstate(under="ignore"):
+        scaled = np.ldexp(weights, -exponent)
+    if not (np.isfinite(scaled).all() and scaled[counted].min() >= 1e-150):
         raise ValueError("The non-zero weights must lie within a factor of 1e150 of each other.")
-    return np.asarray(weights)
+    return scaled, exponent
 
 
 def _class_weights(

@@ -38,7 +38,8 @@ def kmeans(
             members = [i for i, label in enumerate(labels) if label == cluster and weights[i] > 0]
             mean = _mean([rows[i] for i in members], [weights[i] for i in members])
             stays = not members or (spherical and not any(mean))
-            moved.append(centre if stays else _read(mean, spherical))
+            identical = all(rows[i] == mean for i in members)  # then the mean needs no scaling
+            moved.append(centre if stays else _read(mean, spherical and not identical))
         if moved == current:
             break
         current = moved

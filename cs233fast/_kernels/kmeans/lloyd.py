@@ -49,8 +49,7 @@ def lloyd(
             sums.follow(assigner.labels)
         moved = sums.means(centres)
         if settings.spherical:
-            moves = sums.occupied & moved.any(axis=1)
-            moved = np.where(moves[:, None], unit_rows(moved), centres)
+            moved = _onto_sphere(moved, centres)
         with np.errstate(over="ignore"):
             shift = float(np.square(moved - centres).sum())
         converged = shift <= settings.tol * variance
@@ -71,6 +70,13 @@ def unit_rows(X: Array) -> Floats:
         lengths = np.sqrt(np.square(units[rows]).sum(axis=1, keepdims=True))
         units[rows] /= np.where(lengths > 0, lengths, 1)
     return units
+
+
+def _onto_sphere(means: Floats, fallback: Floats) -> Floats:
+    squares = np.square(means).sum(axis=1, keepdims=True)
+    # Scaling a unit row again can move it off the identical rows that it stands for, and cycle.
+    is_unit = np.abs(squares - 1) <= (means.shape[1] + 8) * 2.0**-52
+    return np.where(squares > SMALLEST_SUM, np.where(is_unit, means, unit_rows(means)), fallback)
 
 
 def _mean_variance(X: Array, weights: Floats, sums: ClusterSums, centres: Floats) -> float:

@@ -88,7 +88,7 @@ def _draw(state: _State, blocks: list[slice], potentials: Floats, share: float) 
     """Return the row at which the running total of weight times sum passes `share` of the whole."""
     number, rest = _locate(potentials, share * potentials.sum())
     block = blocks[number]
-    return block.start + _locate(state.weights[block] * state.sums[block], rest)[0]
+    return int(block.start + _locate(state.weights[block] * state.sums[block], rest)[0])
 
 
 def _locate(amounts: Floats, target: float) -> tuple[int, float]:

@@ -2,7 +2,7 @@
 
 Sums are taken about an anchor near the cluster, so offsets cost no digits. Rounding errors grow
 with all that has been added and taken away: the cluster's *traffic*. Once that dwarfs what the
-cluster now holds, it is summed afresh about one of its own rows. That also makes the mean of
+cluster now holds, it is summed afresh about its own heaviest row. That also makes the mean of
 identical rows exactly that row.
 """
 
@@ -13,8 +13,10 @@ import numpy as np
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import inlined, kernel, reordered
+from cs233fast._core.simd import prefetch
 
 _MOST_TRAFFIC = 2.0**12  # times the cluster's content: at most 12 of 53 bits are lost
+_LOOKAHEAD = 8
 _BLOCK_VALUES = 1 << 22
 _COUNT, _WEIGHT, _SQUARES, _WEIGHT_TRAFFIC, _SQUARES_TRAFFIC = range(5)
 
@@ -27,9 +29,7 @@ class _Totals(NamedTuple):
 
 class ClusterSums:
     def __init__(self, X: Array, weights: Floats, centres: Floats, n_threads: int) -> None:
-        self._X, self._n_threads = X, n_threads
-        # One number can stand for equal weights, which saves a cache miss per move.
-        self._weights = weights if np.ptp(weights) else weights[:1]
+        self._X, self._weights, self._n_threads = X, weights, n_threads
         scalars = np.zeros((len(centres), 5))
         self._totals = _Totals(centres.copy(), np.zeros_like(centres), scalars)
         self._labels = np.full(len(X), -1, np.int32)
@@ -56,6 +56,7 @@ class ClusterSums:
         if sound.all():
             return
         rows = np.flatnonzero(~sound[labels] & (self._weights > 0))
+        rows = rows[np.argsort(-self._weights[rows], kind="stable")]
         clusters, firsts = np.unique(labels[rows], return_index=True)
         offsets[~sound], scalars[~sound], anchors[clusters] = 0, 0, self._X[rows[firsts]]
         self._labels[rows] = -1
@@ -105,8 +106,11 @@ class ClusterSums:
 def _move(
     X: Array, weights: Floats, rows: Indices, before: Array, after: Array, change: _Totals
 ) -> None:
-    for row in rows:
-        weight = weights[min(row, len(weights) - 1)]
+    for place, row in enumerate(rows):
+        coming = rows[min(place + _LOOKAHEAD, len(rows) - 1)]  # moves are scattered through X
+        prefetch(X, coming * X.shape[1])
+        prefetch(weights, coming)
+        weight = weights[row]
         if weight > 0.0:
             if before[row] >= 0:
                 _count(change, before[row], X[row], weight, -1.0)
