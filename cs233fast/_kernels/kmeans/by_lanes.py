@@ -62,6 +62,8 @@ def _assign(
         for left in range(0, len(active), WIDTH32):
             members = active[left : left + WIDTH32]
             pack_panel(rows.words, active, left, panel)
+            for row in active[left + WIDTH32 : left + 2 * WIDTH32]:
+                simd.prefetch(rows.words, row * rows.words.shape[1])
             _find_leaders(centres.words, rows.quantised, slots, panel, scores, leaders)
             for lane, row in enumerate(members):
                 slot = np.uint32(leaders[_SLOT, lane])
