@@ -5,6 +5,15 @@ numbers, NumPy arrays included, are read as such lists.
 """
 
 from cs233ref.condensed import condense
+from cs233ref.geometry import (
+    distance_contrast,
+    margin,
+    mistake_bound,
+    separable,
+    shatters,
+    signed_distance,
+)
+from cs233ref.kernels import dot, kernel, pairwise_kernels, polynomial_features
 from cs233ref.kmeans import kmeans
 from cs233ref.neighbors import (
     knn_predict,
@@ -14,15 +23,31 @@ from cs233ref.neighbors import (
     radius_neighbors,
 )
 from cs233ref.pairwise import distance, pairwise_distances
+from cs233ref.perceptron import kernel_perceptron, perceptron
+from cs233ref.svm import linear_svm, svm
 
 __all__ = [
     "condense",
     "distance",
+    "distance_contrast",
+    "dot",
+    "kernel",
+    "kernel_perceptron",
     "kmeans",
     "knn_predict",
     "knn_predict_proba",
     "knn_regress",
+    "linear_svm",
+    "margin",
+    "mistake_bound",
     "nearest_neighbors",
     "pairwise_distances",
+    "pairwise_kernels",
+    "perceptron",
+    "polynomial_features",
     "radius_neighbors",
+    "separable",
+    "shatters",
+    "signed_distance",
+    "svm",
 ]

@@ -1,0 +1,96 @@
+"""Support vector machines for labels of -1 and 1, by the plainest descent on their duals.
+
+Both solvers need well-scaled data, and raise RuntimeError rather than return short of `tol`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from cs233ref.kernels import dot
+from cs233ref.pairwise import Row, Rows
+
+Point = TypeVar("Point")
+
+
+def svm(
+    X: Sequence[Point],
+    y: Row,
+    kernel: Callable[[Point, Point], float],
+    C: float,
+    *,
+    sample_weight: Row | None = None,
+    tol: float = 1e-9,
+    max_iter: int = 1_000_000,
+) -> tuple[list[float], float]:
+    """Return the multipliers and the bias. A score is ``sum(alpha * y * kernel) + bias``.
+
+    Each step moves weight between the two points that disagree most about the bias.
+
+    >>> svm([[0], [2], [5]], [-1, 1, 1], dot, math.inf)
+    ([0.5, 0.5, 0.0], -1.0)
+    """
+    points, gram = range(len(X)), [[kernel(a, b) for b in X] for a in X]
+    limits = _limits(C, sample_weight, len(X))
+    lows = [0.0 if y[i] > 0 else -limits[i] for i in points]
+    highs = [limits[i] if y[i] > 0 else 0.0 for i in points]
+    signed = [0.0] * len(X)  # alpha * y
+    wishes = [float(t) for t in y]  # the bias that would put each point on its margin
+    for _ in range(max_iter):
+        i = max((i for i in points if signed[i] < highs[i]), key=wishes.__getitem__)
+        j = min((j for j in points if signed[j] > lows[j]), key=wishes.__getitem__)
+        if wishes[i] - wishes[j] <= tol:
+            return [abs(value) for value in signed], (wishes[i] + wishes[j]) / 2
+        curvature = gram[i][i] + gram[j][j] - 2 * gram[i][j]
+        best = (wishes[i] - wishes[j]) / curvature if curvature > 0 else math.inf
+        step = min(best, highs[i] - signed[i], signed[j] - lows[j])
+        if step == math.inf:
+            raise ValueError(f"points {i} and {j} cannot be separated")
+        signed[i] = highs[i] if step == highs[i] - signed[i] else signed[i] + step
+        signed[j] = lows[j] if step == signed[j] - lows[j] else signed[j] - step
+        wishes = [wishes[k] - step * (gram[i][k] - gram[j][k]) for k in points]
+    raise RuntimeError(f"not optimal after {max_iter} steps")
+
+
+def linear_svm(
+    X: Rows,
+    y: Row,
+    C: float,
+    *,
+    loss: str = "squared_hinge",
+    intercept_scaling: float = 1,
+    sample_weight: Row | None = None,
+    tol: float = 1e-9,
+    max_iter: int = 100_000,
+) -> tuple[list[float], float]:
+    """Return the weights and bias that minimise ``|w|^2 / 2 + C * sum(loss)``.
+
+    The bias is the weight of one more column, equal to `intercept_scaling`, and is penalised
+    like the others. Each step makes one multiplier optimal.
+
+    >>> linear_svm([[-2], [2]], [-1, 1], 1, loss="hinge", intercept_scaling=0)
+    ([0.5], 0.0)
+    """
+    if loss not in ("hinge", "squared_hinge"):
+        raise ValueError(f"unknown loss {loss!r}")
+    rows = [[t * float(x) for x in (*row, intercept_scaling)] for row, t in zip(X, y, strict=True)]
+    limits = _limits(C, sample_weight, len(X))
+    w, alphas = [0.0] * len(rows[0]), [0.0] * len(rows)
+    for _ in range(max_iter):
+        worst = 0.0
+        for i, row in ((i, row) for i, row in enumerate(rows) if limits[i] > 0):
+            ridge, limit = (0.0, limits[i]) if loss == "hinge" else (0.5 / limits[i], math.inf)
+            slope = 1 - dot(w, row) - ridge * alphas[i]
+            curvature = dot(row, row) + ridge
+            alpha = min(max(alphas[i] + slope / curvature, 0.0), limit) if curvature else limit
+            if alpha != alphas[i]:
+                w = [w_j + (alpha - alphas[i]) * x for w_j, x in zip(w, row, strict=True)]
+                alphas[i], worst = alpha, max(worst, abs(slope))
+        if worst <= tol:
+            return w[:-1], w[-1] * intercept_scaling
+    raise RuntimeError(f"not optimal after {max_iter} sweeps")
+
+
+def _limits(C: float, sample_weight: Row | None, n_rows: int) -> list[float]:
+    weights = [1.0] * n_rows if sample_weight is None else sample_weight
+    return [C * float(weight) if weight > 0 else 0.0 for weight in weights]
