@@ -27,7 +27,7 @@ from cs233fast._validation.parameters import (
     check_number,
     check_option,
 )
-from cs233fast._validation.targets import as_sample_weight, scaled_weights
+from cs233fast._validation.targets import scaled_weights, weights_or_ones
 
 __all__ = ["KMeans"]
 
@@ -116,7 +116,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         if len(matrix) < self.n_clusters:
             raise ValueError(f"n_samples={len(matrix)} should be >= n_clusters={self.n_clusters}.")
         rows, blank = _directions(matrix, "X") if settings.spherical else (matrix, None)
-        weights, blank_weight = _weights(sample_weight, len(rows)), 0.0
+        weights, blank_weight = weights_or_ones(sample_weight, len(rows)), 0.0
         if blank is not None:
             blank_weight, weights[blank] = float(weights[blank].sum()), 0
             if not weights.any():
@@ -161,7 +161,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         costs = sums_to_centres(rows, self._centres(), labels, check_n_jobs(self.n_jobs))
         if blank is not None:
             costs = np.where(blank, 1, costs / 2)
-        return -float((costs * _weights(sample_weight, len(costs))).sum())
+        return -float((costs * weights_or_ones(sample_weight, len(costs))).sum())
 
     def _check_settings(self) -> Settings:
         check_integer("n_clusters", self.n_clusters, 1)
@@ -277,8 +277,3 @@ def _directions(matrix: Array, name: str) -> tuple[Array, Array]:
     """Return the rows at unit length, and which are zero."""
     check_cosine_range(matrix, name)
     return frozen(unit_rows(matrix)), np.logical_not(matrix.any(axis=1))
-
-
-def _weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
-    weights = as_sample_weight(sample_weight, n_rows)
-    return np.ones(n_rows) if weights is None else weights

@@ -1,16 +1,20 @@
-"""Distances between all pairs of rows."""
+"""Distances and kernels between all pairs of rows, and the polynomial kernel's feature maps."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from cs233fast._core.arrays import Array
+from cs233fast._kernels.gram.formula import kernel_matrix
+from cs233fast._kernels.gram.monomials import feature_map
 from cs233fast._kernels.metrics import make_metric
 from cs233fast._kernels.pairwise import pairwise
+from cs233fast._validation.kernels import MOST_DEGREE, check_formula, check_keywords
 from cs233fast._validation.matrix import as_matrix, check_cosine_range
-from cs233fast._validation.parameters import check_metric, check_n_jobs
+from cs233fast._validation.parameters import check_flag, check_integer, check_metric, check_n_jobs
 
-__all__ = ["pairwise_distances"]
+__all__ = ["pairwise_distances", "pairwise_kernels", "polynomial_features"]
 
 
 def pairwise_distances(
@@ -51,13 +55,107 @@ def pairwise_distances(
     """
     name, parameters = check_metric(metric, p)
     n_threads = check_n_jobs(n_jobs)
-    left = as_matrix(X, "X", n_threads)
-    right = left if Y is None or Y is X else as_matrix(Y, "Y", n_threads)
-    if left.shape[1] != right.shape[1]:
-        raise ValueError(f"X has {left.shape[1]} columns, but Y has {right.shape[1]}.")
+    left, right = _as_pair(X, Y, n_threads)
     if name == "cosine":
         check_cosine_range(left, "X")
         check_cosine_range(right, "Y")
     dtype = np.result_type(left, right)
     others = None if right is left else right
     return pairwise(left, others, make_metric(name, **parameters), dtype, n_threads)
+
+
+def pairwise_kernels(
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
+    metric: str = "linear",
+    *,
+    filter_params: bool = False,
+    n_jobs: int | None = None,
+    **kwds: float | None,
+) -> NDArray[np.floating[Any]]:
+    """Compute the kernel of every row of X with every row of Y.
+
+    The arithmetic is float64. RBF values are right to 1e-9 absolute however far the rows lie from
+    the origin, and exactly 1 for equal rows.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows_X, n_features)
+    Y : array-like of shape (n_rows_Y, n_features), default=None
+        None stands for X, and takes half the work.
+    metric : {"linear", "polynomial", "poly", "rbf", "sigmoid"}, default="linear"
+        ``<x, y>``, ``(gamma * <x, y> + coef0) ** degree``, ``exp(-gamma * |x - y|^2)`` or
+        ``tanh(gamma * <x, y> + coef0)``.
+    filter_params : bool, default=False
+        Ignore keywords that the kernel does not take, instead of refusing them.
+    n_jobs : int, default=None
+        Threads to use; None means every core that this process may use.
+    **kwds
+        `gamma` (default ``1 / n_features``), `degree` (3) and `coef0` (1). With ``coef0=0`` the
+        polynomial kernel is homogeneous.
+
+    Returns
+    -------
+    kernels : ndarray of shape (n_rows_X, n_rows_Y)
+        float32 if both inputs are, and float64 otherwise.
+
+    Examples
+    --------
+    >>> from cs233fast import pairwise_kernels
+    >>> pairwise_kernels([[1, 2]], [[3, 4], [0, 1]], "poly", degree=2, gamma=1, coef0=0)
+    array([[121.,   4.]])
+    """
+    given = check_keywords(metric, kwds, check_flag("filter_params", filter_params))
+    n_threads = check_n_jobs(n_jobs)
+    left, right = _as_pair(X, Y, n_threads)
+    formula = check_formula(metric, **{"gamma": 1 / left.shape[1], "degree": 3, "coef0": 1} | given)
+    others = None if right is left else right
+    return kernel_matrix(left, others, formula, np.result_type(left, right), n_threads)
+
+
+def polynomial_features(
+    X: ArrayLike, degree: int, ordered: bool = False, *, n_jobs: int | None = None
+) -> NDArray[np.floating[Any]]:
+    """Map rows so that ``<phi(x), phi(z)> = <x, z> ** degree``.
+
+    For the kernel ``(<x, z> + c) ** degree``, first add a column of ``sqrt(c)`` to X.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+    degree : int
+    ordered : bool, default=False
+        True gives all ``n_features ** degree`` ordered products. False gives each monomial once,
+        times the square root of the number of orders of its factors.
+    n_jobs : int, default=None
+        Threads to use; None means every core that this process may use.
+
+    Returns
+    -------
+    features : ndarray of shape (n_rows, n_products)
+        The products, in lexicographic order of their columns. float32 if X is.
+
+    Raises
+    ------
+    MemoryError
+        At once, with the size, if the result would not fit in memory.
+
+    Examples
+    --------
+    >>> from cs233fast import polynomial_features
+    >>> polynomial_features([[2, 3]], 2, ordered=True)
+    array([[4., 6., 6., 9.]])
+    >>> polynomial_features([[2, 3]], 2).round(3)  # 6 times the root of 2
+    array([[4.   , 8.485, 9.   ]])
+    """
+    degree = check_integer("degree", degree, 0, MOST_DEGREE)
+    ordered, n_threads = check_flag("ordered", ordered), check_n_jobs(n_jobs)
+    return feature_map(as_matrix(X, "X", n_threads), degree, ordered, n_threads)
+
+
+def _as_pair(X: ArrayLike, Y: ArrayLike | None, n_threads: int) -> tuple[Array, Array]:
+    left = as_matrix(X, "X", n_threads)
+    right = left if Y is None or Y is X else as_matrix(Y, "Y", n_threads)
+    if left.shape[1] != right.shape[1]:
+        raise ValueError(f"X has {left.shape[1]} columns, but Y has {right.shape[1]}.")
+    return left, right

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 import cs233ref
 import inputs
 from cs233fast import pairwise_distances
-from cs233fast._kernels import pairwise
+from cs233fast._kernels import products
 
 SINGLE = np.finfo(np.float32)
 
@@ -42,8 +42,8 @@ def test_the_bits_do_not_depend_on_threads_or_on_using_symmetry(kind, metric, p)
 @pytest.mark.parametrize("metric", ["euclidean", "chebyshev"])
 @pytest.mark.parametrize("symmetric", [False, True])
 def test_many_strips_and_spans(metric, symmetric, monkeypatch):
-    monkeypatch.setattr(pairwise, "_STRIP_BYTES", 400 * 8 * 10)
-    monkeypatch.setattr(pairwise, "_BLOCK_WORK", 192 * 42 * 100)
+    monkeypatch.setattr(products, "_STRIP_BYTES", 400 * 8 * 10)
+    monkeypatch.setattr(products, "_BLOCK_WORK", 192 * 42 * 100)
     X, Y = np.split(inputs.offset(np.random.default_rng(1), 1900, 10), [900])
     distances = pairwise_distances(X, None if symmetric else Y, metric)
     assert_allclose(distances, cdist(X, X if symmetric else Y, metric), rtol=1e-9)

@@ -49,12 +49,13 @@ def sample_median(X: Array) -> Floats:
     return np.array(np.sort(sample, axis=0)[len(sample) // 2], np.float64)
 
 
-def require_memory(n_bytes: int, what: str) -> None:
+def require_memory(n_bytes: int, what: str, advice: str = "Pass fewer rows at a time.") -> None:
     """Raise MemoryError now, since the system would grant the pages and then kill the process."""
     if n_bytes > _memory_limit():
+        size = f"{n_bytes / 2**30:,.1f}" if n_bytes < 2**80 else f"over {2**50:,}"
         raise MemoryError(
-            f"{what} would take {n_bytes / 2**30:,.1f} GiB, and this process can use "
-            f"{_memory_limit() / 2**30:,.1f} GiB of memory. Pass fewer rows at a time."
+            f"{what} would take {size} GiB, and this process can use "
+            f"{_memory_limit() / 2**30:,.1f} GiB of memory. {advice}"
         )
 
 

@@ -239,6 +239,23 @@ def multiply(_: Any, a: Any, b: Any) -> Any:
 
 
 @_intrinsic
+def divide(_: Any, a: Any, b: Any) -> Any:
+    return _elementwise(ir.IRBuilder.fdiv, a, b)
+
+
+@_intrinsic
+def low_bits_as_exponent(_: Any, a: Any) -> Any:
+    """Return the float64 powers of two whose exponent fields are the lowest bits of a's lanes."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        words = ir.VectorType(_INT64, a.lanes)
+        shifted = builder.shl(builder.bitcast(x, words), words([52] * a.lanes))
+        return builder.bitcast(shifted, a.vector)
+
+    return _elementwise(emit, a)
+
+
+@_intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start fetching the cache line at `offset`, so that a later read need not wait for it."""
 
@@ -341,18 +358,27 @@ def any_reaches(_: Any, block: Any, floors: Any) -> Any:
     return types.boolean(block, floors), generate
 
 
-@_intrinsic
-def largest_lane(_: Any, a: Any) -> Any:
-    """Return the largest number in a block of one vector."""
-
+def _fold(combine: Callable[..., Any], a: BlockType) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes, step = a.cell(builder, values[0], 0, 0), a.lanes
+        vectors = (a.cell(builder, values[0], *cell) for cell in a.cells())
+        lanes, step = reduce(lambda x, y: combine(builder, x, y), vectors), a.lanes
         while step := step // 2:
             partners = ir.VectorType(_INT32, a.lanes)([lane ^ step for lane in range(a.lanes)])
-            lanes = _larger(builder, lanes, builder.shuffle_vector(lanes, lanes, partners))
+            lanes = combine(builder, lanes, builder.shuffle_vector(lanes, lanes, partners))
         return builder.extract_element(lanes, _INT32(0))
 
     return a.dtype(a), generate
+
+
+@_intrinsic
+def largest_lane(_: Any, a: Any) -> Any:
+    """Return the largest number in a block."""
+    return _fold(_larger, a)
+
+
+@_intrinsic
+def sum_of_lanes(_: Any, a: Any) -> Any:
+    return _fold(ir.IRBuilder.fadd, a)
 
 
 @_intrinsic

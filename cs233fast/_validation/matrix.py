@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.exceptions import DataConversionWarning
 
-from cs233fast._core.arrays import Array, frozen, require_memory
+from cs233fast._core.arrays import Array, Floats, frozen, require_memory
 from cs233fast._core.blocks import row_blocks, run_blocks
 
 LARGEST_VALUE = 1e150  # squared differences, and sums of ten million of them, stay finite
@@ -43,6 +43,16 @@ def as_matrix(data: Any, name: str, n_threads: int = 1, *, compact: bool = False
         message = f"{name} holds integers above 2**53, which float64 rounds. Subtract an offset."
         warnings.warn(message, DataConversionWarning, stacklevel=3)
     return frozen(matrix)
+
+
+def as_parameters(data: Any, name: str, shape: tuple[int, ...]) -> Floats:
+    """Return a finite float64 copy of coefficients, which may lack their axes of length one."""
+    array = np.array(as_numbers(data, name), np.float64, order="C")
+    if [n for n in array.shape if n != 1] != [n for n in shape if n != 1]:
+        raise ValueError(f"{name} must have shape {shape}, got {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"Input {name} contains NaN or infinity.")
+    return array.reshape(shape)
 
 
 def as_numbers(data: Any, name: str) -> Array:

@@ -24,11 +24,13 @@ class ParameterTypeError(ValueError, TypeError):
     """Both kinds, as in scikit-learn, so that code written to catch its errors catches ours."""
 
 
-def check_integer(name: str, value: Any, least: float = -math.inf) -> int:
+def check_integer(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> int:
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
         raise ParameterTypeError(f"{name} must be an integer, got {value!r}.")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, got {value}.")
+    if value > most:
+        raise ValueError(f"{name} must be at most {most}, got {value}.")
     return int(value)
 
 
@@ -37,6 +39,12 @@ def check_number(name: str, value: Any, least: float, most: float = math.inf) ->
         raise ParameterTypeError(f"{name} must be a number, got {value!r}.")
     if not least <= float(value) <= most:
         raise ValueError(f"{name} must lie between {least:g} and {most:g}, got {value}.")
+    return float(value)
+
+
+def check_positive(name: str, value: Any, most: float = math.inf) -> float:
+    if check_number(name, value, 0, most) == 0:
+        raise ValueError(f"{name} must be greater than 0.")
     return float(value)
 
 
@@ -51,6 +59,12 @@ def check_option(name: str, value: Any, options: Collection[str]) -> str:
         kind = ValueError if isinstance(value, str) else ParameterTypeError
         raise kind(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
     return value
+
+
+def check_supported(name: str, value: Any, only: object, advice: str) -> None:
+    """Refuse a scikit-learn setting that would change the answer, rather than ignore it."""
+    if value is not only and value != only:
+        raise ValueError(f"{name}={value!r} is not supported; only {only!r} is. {advice}")
 
 
 def check_n_jobs(n_jobs: Any) -> int:
@@ -72,7 +86,5 @@ def check_metric(metric: Any, p: Any, metric_params: Any = None) -> tuple[str, d
         raise ValueError(f"metric_params {sorted(unsupported)} are not supported for {name!r}.")
     if name != "minkowski":
         return name, {}
-    p = check_number("p", given.get("p", p), 0)
-    if p == 0:
-        raise ValueError("p must be greater than 0.")
+    p = check_positive("p", given.get("p", p))
     return (_METRIC_OF_P[p], {}) if p in _METRIC_OF_P else (name, {"p": p})

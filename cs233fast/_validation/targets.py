@@ -41,6 +41,24 @@ def as_labels(y: Any, n_rows: int) -> tuple[list[Array], Indices]:
     return list(classes), np.column_stack(codes)
 
 
+def as_classes(y: Any, n_rows: int, least: int = 2) -> tuple[Array, Indices]:
+    """Return the sorted classes of a single output, and the labels as places in them."""
+    (classes, *others), codes = as_labels(y, n_rows)
+    if others:
+        raise ValueError(f"y should be a 1d array, got {codes.shape[1]} columns of labels.")
+    if len(classes) < least:
+        raise ValueError(f"y must hold at least {least} classes, got 1 class: {classes.tolist()}.")
+    return classes, codes.ravel()
+
+
+def places_among(classes: Array, labels: Array) -> Indices:
+    """Return where each of some distinct labels stands in `classes`."""
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    if unknown := [label for label in labels.tolist() if label not in places]:
+        raise ValueError(f"y holds labels that are not among the classes: {unknown}.")
+    return np.array([places[label] for label in labels.tolist()])
+
+
 def as_sample_weight(sample_weight: Any, n_rows: int) -> Floats | None:
     if sample_weight is None:
         return None
@@ -56,6 +74,11 @@ def as_sample_weight(sample_weight: Any, n_rows: int) -> Floats | None:
     return weights
 
 
+def weights_or_ones(sample_weight: Any, n_rows: int) -> Floats:
+    weights = as_sample_weight(sample_weight, n_rows)
+    return np.ones(n_rows) if weights is None else weights
+
+
 def row_weights(
     class_weight: Any, classes: Array, codes: Indices, sample_weight: Floats | None
 ) -> Floats | None:
@@ -66,7 +89,7 @@ def row_weights(
     counted = weights > 0
     with np.errstate(all="ignore"):  # what overflows or underflows is refused below
         if class_weight is not None:
-            by_class = _class_weights(class_weight, classes, codes, sample_weight)[codes]
+            by_class = class_weights(class_weight, classes, codes, sample_weight)[codes]
             weights, counted = weights * by_class, counted & (by_class > 0)
     if not counted.any():
         raise ValueError("class_weight leaves every row with a weight of zero.")
@@ -83,10 +106,12 @@ def scaled_weights(weights: Floats, counted: Array) -> tuple[Floats, int]:
     return scaled, exponent
 
 
-def _class_weights(
+def class_weights(
     class_weight: Any, classes: Array, codes: Indices, sample_weight: Floats | None
 ) -> Floats:
     """Return a weight per class. "balanced" gives every class the same total weight."""
+    if class_weight is None:
+        return np.ones(len(classes))
     if isinstance(class_weight, str) and class_weight == "balanced":
         totals = np.bincount(codes, sample_weight, len(classes))
         return balanced_weights(totals, totals.sum(), np.count_nonzero(totals))

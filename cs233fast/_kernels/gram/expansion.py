@@ -1,0 +1,77 @@
+"""Kernel expansions: weighted sums of kernel values, as blocked products."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.progress import Advance, silent
+from cs233fast._core.threads import single_threaded_blas
+from cs233fast._kernels.gram.sources import Gram
+
+_BLOCK_ROWS = 96
+_BLOCK_COLUMNS = 960  # a block of kernel values stays in the L2 cache
+
+
+def expand(
+    support: Gram,
+    weights: Floats,
+    group_sizes: Sequence[int],
+    queries: Array,
+    rows: Indices,
+    finish: Callable[[slice, Floats], None],
+    n_threads: int,
+    advance: Advance = silent,
+) -> None:
+    """Sum `weights * kernel` over each consecutive group of the support, for `queries[rows]`.
+
+    `weights` has a row per support point. `finish` is given each block's place in `rows` and its
+    sums, of shape (groups, queries, columns of weights), on any thread.
+    """
+    chunks = row_blocks(len(support.rows), _BLOCK_COLUMNS)
+    fills = [support.source.against(support.points, support.rows[c], n_threads) for c in chunks]
+    edges = [0, *itertools.accumulate(group_sizes)]
+    pieces = [
+        [
+            (group, max(first, chunk.start), min(stop, chunk.stop))
+            for group, (first, stop) in enumerate(itertools.pairwise(edges))
+            if first < chunk.stop and stop > chunk.start
+        ]
+        for chunk in chunks
+    ]
+
+    def work(block: slice) -> int:
+        points, slots = queries[rows[block]], np.arange(block.stop - block.start)
+        sums = np.zeros((len(group_sizes), len(points), weights.shape[1]))
+        for chunk, fill, groups in zip(chunks, fills, pieces, strict=True):
+            checkpoint()
+            values = np.empty((len(points), chunk.stop - chunk.start))
+            fill(points, values, slots, 1)
+            for group, first, stop in groups:
+                columns = slice(first - chunk.start, stop - chunk.start)
+                sums[group] += values[:, columns] @ weights[first:stop]
+        finish(block, sums)
+        return len(points)
+
+    with single_threaded_blas():
+        run_blocks(work, row_blocks(len(rows), _BLOCK_ROWS), n_threads, advance)
+
+
+def weighted_sums(
+    support: Gram,
+    weights: Floats,
+    queries: Array,
+    rows: Indices,
+    n_threads: int,
+    advance: Advance = silent,
+) -> Floats:
+    """Return the sums over the whole support: a row per query, a column per column of weights."""
+    totals = np.empty((len(rows), weights.shape[1]))
+
+    def finish(block: slice, sums: Floats) -> None:
+        totals[block] = sums[0]
+
+    expand(support, weights, [len(weights)], queries, rows, finish, n_threads, advance)
+    return totals

@@ -1,0 +1,126 @@
+"""Kernel parameters, the caller's kernel functions, and the objects that those may take."""
+
+from collections.abc import Callable, Mapping, Set
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.blocks import row_blocks
+from cs233fast._kernels.gram.formula import LINEAR, POLYNOMIAL, RBF, SIGMOID, Formula
+from cs233fast._validation.matrix import LARGEST_VALUE, as_array, as_numbers
+from cs233fast._validation.parameters import (
+    check_integer,
+    check_number,
+    check_option,
+    check_positive,
+)
+
+MOST_DEGREE = 1000
+KINDS = {
+    "linear": LINEAR,
+    "poly": POLYNOMIAL,
+    "polynomial": POLYNOMIAL,
+    "rbf": RBF,
+    "sigmoid": SIGMOID,
+}
+_KEYWORDS = {
+    LINEAR: (),
+    POLYNOMIAL: ("gamma", "degree", "coef0"),
+    RBF: ("gamma",),
+    SIGMOID: ("gamma", "coef0"),
+}
+_BLOCK_VALUES = 1 << 16
+
+
+def check_keywords(metric: Any, keywords: Mapping[str, Any], filtered: bool) -> dict[str, Any]:
+    """Return the keywords that the kernel takes, less a `gamma` of None."""
+    taken = _KEYWORDS[KINDS[check_option("metric", metric, KINDS)]]
+    if not filtered and (spare := sorted(keywords.keys() - taken)):
+        raise TypeError(f"The {metric} kernel takes no {spare[0]}. filter_params=True ignores it.")
+    given = {name: keywords[name] for name in taken if name in keywords}
+    return {name: value for name, value in given.items() if name != "gamma" or value is not None}
+
+
+def check_formula(name: str, gamma: Any, degree: Any, coef0: Any) -> Formula:
+    whole = isinstance(degree, float | np.floating) and float(degree).is_integer()
+    return Formula(
+        KINDS[name],
+        check_number("gamma", gamma, 0, np.finfo(float).max),
+        check_number("coef0", coef0, -LARGEST_VALUE, LARGEST_VALUE),
+        check_integer("degree", int(degree) if whole else degree, 0, MOST_DEGREE),
+    )
+
+
+def check_cache_size(megabytes: Any) -> int:
+    """Return the size in bytes."""
+    return int(min(check_positive("cache_size", megabytes), 2**40) * 2**20)
+
+
+def resolve_gamma(gamma: Any, X: Array | None) -> Any:
+    """Turn "auto" and "scale" into numbers. X is None for a kernel that has no use for them."""
+    if not isinstance(gamma, str):
+        return gamma
+    rule = check_option("gamma", gamma, ("scale", "auto"))
+    if X is None:
+        return 1.0
+    if rule == "auto":
+        return 1 / X.shape[1]
+    variance = _variance(X)
+    if 0 < variance < 1e-300:
+        raise ValueError(f"X has a variance of {variance:g}, which is out of range. Rescale it.")
+    return 1 / (X.shape[1] * variance) if variance else 1.0
+
+
+def _variance(X: Array) -> float:
+    """Return the variance of all the values, with no copy of X."""
+    blocks, first = row_blocks(len(X), _BLOCK_VALUES // X.shape[1]), float(X[0, 0])
+    shift = sum(np.subtract(X[rows], first, dtype=np.float64).sum() for rows in blocks) / X.size
+    deviations = (np.subtract(X[rows], first + shift, dtype=np.float64) for rows in blocks)
+    return float(sum(np.einsum("ij,ij->", block, block) / X.size for block in deviations))
+
+
+def is_table(X: Any) -> bool:
+    """Return whether X is meant as rows of numbers, rather than as a list of other things."""
+    if scipy.sparse.issparse(X):
+        return True
+    try:
+        return as_numbers(X, "X").ndim == 2
+    except (TypeError, ValueError):
+        return False
+
+
+def as_objects(X: Any) -> Array:
+    """Return the items of a sequence, or the rows of a table, untouched in an object array."""
+    if isinstance(X, str | bytes | Mapping | Set) or not hasattr(X, "__len__"):
+        raise TypeError(f"X must be a sequence of objects, got {type(X).__name__}.")
+    items = as_array(X, "X") if hasattr(X, "shape") else X
+    if len(items) == 0:
+        raise ValueError("X is empty: it has 0 sample(s) while a minimum of 1 is required.")
+    return np.fromiter(items, object, len(items))
+
+
+def checked_blocks(function: Callable[[Any, Any], Any]) -> Callable[[Array, Array], Floats]:
+    """Wrap a kernel on two sets of points. It is given matrices, or lists of other objects."""
+
+    def block(left: Array, right: Array) -> Floats:
+        arguments = (list(points) if points.dtype == object else points for points in (left, right))
+        result = function(*arguments)
+        result = result.toarray() if scipy.sparse.issparse(result) else result
+        values = np.asarray(as_numbers(result, "The kernel's result"), np.float64)
+        if values.shape != (len(left), len(right)):
+            raise ValueError(
+                f"The kernel returned shape {values.shape} for {len(left)} and {len(right)} "
+                "points. It must return one number for each pair."
+            )
+        if not np.isfinite(values).all():
+            raise ValueError("The kernel returned NaN or infinity.")
+        return values
+
+    return block
+
+
+def checked_pairs(function: Callable[[Any, Any], Any]) -> Callable[[Array, Array], Floats]:
+    """Wrap a kernel on two objects as one on two sets of them."""
+    return checked_blocks(lambda left, right: [[function(a, b) for b in right] for a in left])
