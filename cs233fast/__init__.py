@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cs233fast.condensed import CondensedNearestNeighbour
+    from cs233fast.exceptions import NotSeparableError
     from cs233fast.kmeans import KMeans
     from cs233fast.neighbors import (
         KNeighborsClassifier,
@@ -12,18 +13,27 @@ if TYPE_CHECKING:
         KNeighborsRegressor,
         NearestNeighbors,
     )
-    from cs233fast.pairwise import pairwise_distances
+    from cs233fast.pairwise import pairwise_distances, pairwise_kernels, polynomial_features
+    from cs233fast.perceptron import KernelPerceptron, Perceptron
+    from cs233fast.svm import SVC, LinearSVC
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "SVC",
     "CondensedNearestNeighbour",
     "KMeans",
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
     "KNeighborsRegressor",
+    "KernelPerceptron",
+    "LinearSVC",
     "NearestNeighbors",
+    "NotSeparableError",
+    "Perceptron",
     "pairwise_distances",
+    "pairwise_kernels",
+    "polynomial_features",
 ]
 
 # Numba and scikit-learn take seconds to import, so each name loads its module on first use.
@@ -33,13 +43,20 @@ _MODULE_OF = {
     "KNeighborsClassifier": "neighbors",
     "KNeighborsClassifierCV": "neighbors",
     "KNeighborsRegressor": "neighbors",
+    "KernelPerceptron": "perceptron",
+    "LinearSVC": "svm",
     "NearestNeighbors": "neighbors",
+    "NotSeparableError": "exceptions",
+    "Perceptron": "perceptron",
+    "SVC": "svm",
     "pairwise_distances": "pairwise",
+    "pairwise_kernels": "pairwise",
+    "polynomial_features": "pairwise",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name in _MODULE_OF.values():
+    if name in (*_MODULE_OF.values(), "geometry"):
         return import_module(f"{__name__}.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -135,6 +135,7 @@ def around(*edges):
 row_counts = around(2, WIDTH64, WIDTH32, 2 * WIDTH32, 192, 384) | st.integers(1, 450)
 query_counts = around(1, SHORT, TALL, 2 * TALL)
 column_counts = around(2, 8, 12, 16, 32, 65)
+few_rows = st.integers(4, 40)
 
 
 @st.composite
@@ -146,3 +147,21 @@ def rows_and_queries(draw, rows=row_counts, queries=query_counts, columns=column
     data[-1] = data[rng.integers(n_rows)]
     dtypes = st.sampled_from([np.float64] if kind is beyond_float32 else [np.float64, np.float32])
     return data[:n_rows].astype(draw(dtypes)), data[n_rows:].astype(draw(dtypes))
+
+
+@st.composite
+def labelled_rows(draw, kinds=KINDS, rows=few_rows, columns=column_counts):
+    """Draw rows of one kind with two to four classes, which are random or follow a column."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    kind, n_rows = draw(st.sampled_from(kinds)), draw(rows)
+    X, n_classes = kind(rng, n_rows, draw(columns)), draw(st.integers(2, 4))
+    ranks = X[:, 0].argsort().argsort() if draw(st.booleans()) else rng.permutation(n_rows)
+    dtypes = [np.float64] if kind is beyond_float32 else [np.float64, np.float32]
+    return X.astype(draw(st.sampled_from(dtypes))), ranks * n_classes // n_rows
+
+
+def separable(rng, n, d, gap=0.1):
+    """Return normal rows, pushed `gap` away from a random plane, and their sides as 0 or 1."""
+    X, w = normal(rng, n, d), normal(rng, 1, d)[0]
+    sides = X @ w > np.median(X @ w)
+    return X + np.outer(np.where(sides, gap, -gap), w / np.linalg.norm(w)), sides.astype(int)

@@ -9,6 +9,7 @@ import numpy as np
 
 from cs233fast._kernels.metrics import make_metric
 from cs233fast._kernels.neighbors.search import Searcher
+from cs233fast._kernels.shuffling import shuffle
 
 
 def brute_force(X, queries, k):
@@ -46,3 +47,18 @@ def run_python(code, *arguments, cwd=None, **environment):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout.strip()
+
+
+def visiting_orders(model, rows):
+    """Yield the order of `rows` in each epoch of a perceptron's fit."""
+    seed = model._schedule().seed
+    order, state = np.array(rows), np.array([] if seed is None else [seed], np.int64)
+    while True:
+        shuffle(order, state)
+        yield order.tolist()
+
+
+def signs_by_problem(model, y):
+    """Return the labels of each one-vs-rest problem."""
+    positives = model.classes_[1:] if len(model.classes_) == 2 else model.classes_
+    return [np.where(y == label, 1, -1).tolist() for label in positives]

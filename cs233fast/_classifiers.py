@@ -1,0 +1,68 @@
+"""What classifiers with a score for each class share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.progress import progress
+from cs233fast._estimator import Estimator
+from cs233fast._kernels.planes import plane_scores
+from cs233fast._validation.matrix import as_parameters
+from cs233fast._validation.parameters import check_n_jobs
+
+
+def positive_classes(n_classes: int) -> Indices:
+    """Return the class that each one-vs-rest problem calls +1. Two classes need one problem."""
+    return np.arange(n_classes == 2, n_classes)
+
+
+def side_weights(by_class: Floats) -> Floats:
+    """Return each problem's weights for -1 and +1. As in scikit-learn, "the rest" weighs 1."""
+    if len(by_class) == 2:
+        return by_class[np.newaxis]
+    return np.column_stack([np.ones(len(by_class)), by_class])
+
+
+class OneVsRestClassifier(ClassifierMixin, Estimator):
+    classes_: Array
+
+    def _scores(self, X: Any) -> Floats:
+        """Return a column per binary problem."""
+        raise NotImplementedError
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Return a score per row and class; for two classes, only the second's."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the class with the highest score; ties go to the first."""
+        scores = self._scores(X)
+        winners = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
+        return self.classes_.take(winners)
+
+
+class LinearClassifier(OneVsRestClassifier):
+    coef_: Floats
+    intercept_: Floats
+    n_jobs: int | None
+    verbose: bool | int
+
+    def _planes(self) -> tuple[Floats, Floats]:
+        """Return `coef_` and `intercept_`, checked: users set them by hand."""
+        n_planes = len(positive_classes(len(self.classes_)))
+        intercept = self.intercept_ if np.ndim(self.intercept_) else [self.intercept_] * n_planes
+        return (
+            as_parameters(self.coef_, "coef_", (n_planes, self.n_features_in_)),
+            as_parameters(intercept, "intercept_", (n_planes,)),
+        )
+
+    def _scores(self, X: Any) -> Floats:
+        self._check_fitted()
+        n_threads = check_n_jobs(self.n_jobs)
+        rows = self._as_queries(X, n_threads)
+        with progress(len(rows), "scoring", "row", self.verbose) as advance:
+            return plane_scores(rows, *self._planes(), n_threads, advance)

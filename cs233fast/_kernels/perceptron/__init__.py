@@ -1,0 +1,1 @@
+"""The perceptron, on weights and in dual form."""

@@ -1,0 +1,246 @@
+"""The perceptron on explicit weights. Each thread takes some classes through one pass together."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.jit import helper, inlined, kernel
+from cs233fast._core.progress import Advance
+from cs233fast._core.simd import prefetch
+from cs233fast._kernels.perceptron.epochs import (
+    EPOCH,
+    N_RUNNING,
+    PLACE,
+    PLATEAU,
+    Course,
+    Logbook,
+    Record,
+    Schedule,
+    end_epoch,
+    may_go_on,
+)
+from cs233fast._kernels.perceptron.memory import Memory, challenge_pocket, remember_plane
+from cs233fast._kernels.perceptron.sides import (
+    Planes,
+    copy_into,
+    doubt_of,
+    row_sketches,
+    signed_score,
+    sketch_plane,
+)
+from cs233fast._kernels.planes import deciding_score
+
+_CALL_WORK = 1 << 26  # products per kernel call
+_LEAST_THREADED_WORK = 1 << 18  # products per epoch
+_LEAST_PREFETCHED = 1 << 17  # values of X: fewer stay in the L2 cache
+_MOST_PLANE_BYTES = 512 << 10  # taken through a pass together, so that they stay in the L2 cache
+
+
+class Problems(NamedTuple):
+    """Binary problems on the same rows: in problem p, the rows of class `positives[p]` are +1."""
+
+    X: Array
+    codes: Indices
+    sample_weights: Floats
+    positives: Indices
+    side_weights: Floats  # by problem, the class weights of its -1 and +1 rows
+
+
+class Rule(NamedTuple):
+    eta0: float
+    fit_intercept: bool
+    average: bool
+    pocket: bool
+    tol: float  # NaN for none
+    n_iter_no_change: int
+
+
+class Plateau(NamedTuple):
+    """scikit-learn's test for a loss that has stopped falling."""
+
+    losses: Floats
+    least_losses: Floats
+    n_stalled: Indices
+
+
+class Training(NamedTuple):
+    """The planes to predict with, those to train on from, and how each problem went."""
+
+    result: Floats
+    last: Floats
+    sums: Floats
+    n_summed: Indices
+    records: list[Record]
+
+
+def train(
+    problems: Problems,
+    start: Floats,
+    rule: Rule,
+    schedule: Schedule,
+    n_threads: int,
+    advance: Advance,
+) -> Training:
+    """Train from the planes in `start`, whose last column holds the biases."""
+    n_problems, width = start.shape
+    if len(problems.X) * start.size < _LEAST_THREADED_WORK:
+        n_threads = 1
+    together = min(-(-n_problems // n_threads), _MOST_PLANE_BYTES // (8 * width))
+    parts: list[Training] = []
+
+    def work(some: slice) -> Training:
+        positives, side_weights = problems.positives[some], problems.side_weights[some]
+        chosen = problems._replace(positives=positives, side_weights=side_weights)
+        return _train_together(chosen, start[some], rule, schedule, advance)
+
+    run_blocks(work, row_blocks(n_problems, together), n_threads, parts.append)
+    result, last, sums, n_summed = map(np.concatenate, zip(*(p[:4] for p in parts), strict=True))
+    return Training(result, last, sums, n_summed, [r for part in parts for r in part.records])
+
+
+def _train_together(
+    problems: Problems, start: Floats, rule: Rule, schedule: Schedule, advance: Advance
+) -> Training:
+    n_problems, width = start.shape
+    planes, memory = Planes.copy_of(start), Memory.empty(start, rule.average, rule.pocket)
+    plateau = Plateau(np.zeros(n_problems), np.full(n_problems, math.inf), memory.n_held.copy())
+    # An average or a loss history is state that the weights do not capture.
+    cycles = not rule.average and math.isnan(rule.tol)
+    course = Course.start(np.flatnonzero(problems.sample_weights), start, schedule, cycles)
+    logbook, sketches = Logbook(course, advance), row_sketches(width - 1)
+    n_visits = max(_CALL_WORK // ((n_problems + 1) * (width + 64)), 1)
+    while not logbook.is_finished():
+        checkpoint()
+        finite = _run(problems, rule, course, planes, memory, plateau, sketches, n_visits)
+        if not (finite and np.isfinite(planes.weights).all() and np.isfinite(memory.sums).all()):
+            raise ValueError("The perceptron's scores overflow float64. Rescale the data.")
+    result = memory.best if rule.pocket else planes.weights
+    return Training(result, planes.weights, memory.sums, memory.n_summed, logbook.records())
+
+
+@kernel
+def _run(
+    problems: Problems,
+    rule: Rule,
+    course: Course,
+    planes: Planes,
+    memory: Memory,
+    plateau: Plateau,
+    sketches: Array,
+    n_visits: int,
+) -> bool:
+    """Go on for `n_visits` at most. Return False if a score overflows.
+
+    With a pocket, an epoch has a further place for each row, to count the challengers' errors.
+    """
+    clock, n_rows = course.clock, len(course.order)
+    n_places = n_rows + rule.pocket * len(problems.X)
+    while n_visits > 0 and may_go_on(course):
+        first, running = clock[PLACE], course.running[: clock[N_RUNNING]]
+        stop = min(first + n_visits, n_rows if first < n_rows else n_places)
+        if first >= n_rows:
+            _count_errors(
+                problems, running, planes, memory, sketches[0], first - n_rows, stop - n_rows
+            )
+        elif not _visit(problems, rule, course, planes, memory, plateau, sketches, stop):
+            return False
+        clock[PLACE], n_visits = stop, n_visits - (stop - first)
+        for p in running:
+            if stop == n_rows:
+                remember_plane(memory, p, planes.weights[p])
+            if stop == n_places and rule.pocket:
+                challenge_pocket(memory, p, planes.weights[p])
+            if stop == n_places and not math.isnan(rule.tol):
+                _watch_loss(rule, course, plateau, p, len(problems.X))
+        if stop == n_places:
+            end_epoch(course, planes.weights)
+    return True
+
+
+@inlined
+def _visit(
+    problems: Problems,
+    rule: Rule,
+    course: Course,
+    planes: Planes,
+    memory: Memory,
+    plateau: Plateau,
+    sketches: Array,
+    stop: int,
+) -> bool:
+    X, order, running = problems.X, course.order, course.running[: course.clock[N_RUNNING]]
+    first, last, depth = course.clock[PLACE], len(order) - 1, X.shape[1]
+    # Each problem fetches a share of a coming row: all of it at once would stall the queue.
+    per_line = 64 // X.itemsize
+    share = (depth // (per_line * len(running)) + 1) * per_line
+    copy_into(sketches[first & 1], X[order[first]])
+    for place in range(first, stop):
+        i, sketch = order[place], sketches[place & 1]
+        copy_into(sketches[~place & 1], X[order[min(place + 1, last)]])
+        fetched = order[min(place + 4, last)] * depth
+        row_end = fetched + depth * (X.size > _LEAST_PREFETCHED)
+        x, code, doubt = X[i], problems.codes[i], doubt_of(sketch)
+        for p in running:
+            share_end = min(fetched + share, row_end)
+            while fetched < share_end:
+                prefetch(X, fetched)
+                fetched += per_line
+            positive = code == problems.positives[p]
+            side_weight, sign = problems.side_weights[p, int(positive)], 2.0 * positive - 1.0
+            if side_weight == 0:
+                continue
+            margin = sign * signed_score(planes, p, x, sketch, doubt)
+            if not 0 < margin < math.inf:
+                if not abs(margin) < math.inf:
+                    return False
+                course.mistakes[p] += 1
+                if not math.isnan(rule.tol):
+                    plateau.losses[p] -= sign * deciding_score(planes.weights[p], x)
+                remember_plane(memory, p, planes.weights[p])
+                step = sign * rule.eta0 * (side_weight * problems.sample_weights[i])
+                _update(planes, p, x, step, rule.fit_intercept)
+            memory.n_held[p] += 1
+    return True
+
+
+@helper
+def _update(planes: Planes, p: int, x: Array, step: float, fit_intercept: bool) -> None:
+    weights = planes.weights[p]
+    for j in range(len(x)):
+        weights[j] += step * x[j]
+    weights[-1] += step * fit_intercept
+    sketch_plane(planes, p)
+
+
+@helper
+def _count_errors(
+    problems: Problems,
+    running: Indices,
+    planes: Planes,
+    memory: Memory,
+    sketch: Array,
+    first: int,
+    stop: int,
+) -> None:
+    for i in range(first, stop):
+        copy_into(sketch, problems.X[i])
+        doubt = doubt_of(sketch)
+        for p in running:
+            positive = problems.codes[i] == problems.positives[p]
+            weight = problems.side_weights[p, int(positive)] * problems.sample_weights[i]
+            for number, challenger in enumerate((memory.longest, planes)):
+                score = signed_score(challenger, p, problems.X[i], sketch, doubt)
+                memory.errors[p, number] += weight * ((score > 0) != positive)
+
+
+@inlined
+def _watch_loss(rule: Rule, course: Course, plateau: Plateau, p: int, n_rows: int) -> None:
+    loss, plateau.losses[p] = plateau.losses[p] / n_rows, 0.0
+    stalled = loss > plateau.least_losses[p] - rule.tol
+    plateau.n_stalled[p] = plateau.n_stalled[p] + 1 if stalled else 0
+    plateau.least_losses[p] = min(plateau.least_losses[p], loss)
+    if plateau.n_stalled[p] >= rule.n_iter_no_change:
+        course.last_epochs[p], course.reasons[p] = course.clock[EPOCH] + 1, PLATEAU

@@ -1,0 +1,78 @@
+"""Which side of a plane a row is on: a float32 filter, then the deciding formula.
+
+A sum of m float32 roundings is within about m * 2**-24 * |w| * |x| of the exact score, and the
+deciding formula is far closer. The filter allows twice that. Lengths are kept above 1e-15, which
+covers whatever underflows, and an overflow makes the doubt infinite.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.jit import helper, inlined, kernel
+from cs233fast._core.target import WIDTH32
+from cs233fast._kernels.planes import deciding_score, estimated_dot, padded
+
+_SMALLEST_SQUARES = 1e-30
+
+
+class Planes(NamedTuple):
+    """Weights with the bias last; their float32 copies; and the lengths of those."""
+
+    weights: Floats
+    sketches: Array
+    lengths: Floats
+
+    @classmethod
+    def copy_of(cls, weights: Floats) -> "Planes":
+        sketches = padded(len(weights), weights.shape[1] - 1, np.float32)
+        planes = cls(weights.copy(), sketches, np.empty(len(weights)))
+        _sketch_planes(planes)
+        return planes
+
+
+def row_sketches(depth: int) -> Array:
+    """Return room for two rows, so that one can be written while the other is read."""
+    rows = padded(2, depth, np.float32)
+    rows[:, depth] = 1
+    return rows
+
+
+@kernel
+def _sketch_planes(planes: Planes) -> None:
+    for p in range(len(planes.weights)):
+        sketch_plane(planes, p)
+
+
+@helper
+def sketch_plane(planes: Planes, p: int) -> None:
+    copy_into(planes.sketches[p], planes.weights[p])
+    planes.lengths[p] = _length(planes.sketches[p])
+
+
+@inlined
+def copy_into(target: Array, source: Array) -> None:
+    for j in range(len(source)):
+        target[j] = source[j]
+
+
+@inlined
+def doubt_of(sketch: Array) -> float:
+    """Return how far a row's estimated score may be off, per unit of a plane's length."""
+    return (len(sketch) // WIDTH32 + 12) * 2.0**-23 * _length(sketch)
+
+
+@inlined
+def signed_score(planes: Planes, p: int, x: Array, sketch: Array, doubt: float) -> float:
+    """Return a number with the sign of the deciding score. It is finite unless that is not."""
+    estimate = np.float64(estimated_dot(planes.sketches[p], sketch, WIDTH32))
+    if doubt * planes.lengths[p] < abs(estimate) < math.inf:
+        return float(estimate)
+    return deciding_score(planes.weights[p], x)
+
+
+@inlined
+def _length(sketch: Array) -> float:
+    return math.sqrt(estimated_dot(sketch, sketch, WIDTH32) + _SMALLEST_SQUARES)

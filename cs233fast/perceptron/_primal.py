@@ -1,0 +1,254 @@
+"""The linear perceptron."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cs233fast._classifiers import LinearClassifier, positive_classes, side_weights
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.progress import progress
+from cs233fast._kernels.perceptron.epochs import Schedule
+from cs233fast._kernels.perceptron.primal import Problems, Rule, Training, train
+from cs233fast._validation.matrix import LARGEST_VALUE, as_matrix, as_parameters
+from cs233fast._validation.parameters import (
+    check_flag,
+    check_integer,
+    check_n_jobs,
+    check_number,
+    check_positive,
+    check_supported,
+)
+from cs233fast._validation.targets import as_classes, class_weights, places_among, weights_or_ones
+from cs233fast.perceptron._base import BasePerceptron
+
+
+class Perceptron(LinearClassifier, BasePerceptron):
+    """Rosenblatt's perceptron, one class against the rest.
+
+    From zero, a row with ``t * (w . x + b) <= 0`` adds ``t * x`` to w and t to b. Training stops
+    at an epoch with no mistake, or with a `ConvergenceWarning` at a cycle or `max_iter`.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default=True
+    max_iter : int, default=1000
+        The most epochs.
+    tol : float, default=None
+    n_iter_no_change : int, default=5
+        With a `tol`, also stop once the mean loss has failed to fall by that much for this many
+        epochs. That can happen on separable data.
+    shuffle : bool, default=True
+        Visit the rows in a new order each epoch. All classes share the order.
+    random_state : int or RandomState, default=0
+    eta0 : float, default=1.0
+        Multiplies each update, as the sample and class weights do.
+    class_weight : dict or "balanced", default=None
+    average : bool, default=False
+        Predict with the mean of the weights held after each visit.
+    pocket : bool, default=False
+        Predict with the weights of least training error, among each epoch's last and
+        longest-lived. An epoch then takes about three times as long.
+    warm_start : bool, default=False
+        Start `fit` from the weights that the last one ended with.
+    verbose : bool, default=False
+        Show progress bars.
+    n_jobs : int, default=None
+        Threads to share the classes; None means every core that this process may use.
+    penalty, alpha, l1_ratio, early_stopping, validation_fraction
+        As in scikit-learn, but a penalty or early stopping is refused.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_problems, n_features)
+        There is one binary problem for two classes, and otherwise one per class.
+    intercept_ : ndarray of shape (n_problems,)
+    n_mistakes_ : ndarray of shape (n_problems,)
+    mistakes_per_epoch_ : list of n_problems ndarrays
+    stop_reason_ : ndarray of shape (n_problems,)
+        "converged", "cycle", "max_iter" or "tol".
+    n_iter_ : int
+        The most epochs that a problem ran.
+    t_ : float
+        One more than the rows visited.
+    classes_ : ndarray of shape (n_classes,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had string column names.
+
+    Examples
+    --------
+    >>> from cs233fast import Perceptron
+    >>> model = Perceptron(shuffle=False).fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1])
+    >>> model.coef_.tolist(), model.intercept_.tolist(), model.n_mistakes_.tolist()
+    ([[3.0, 2.0]], [-4.0], [18])
+    """
+
+    def __init__(
+        self,
+        *,
+        penalty: None = None,
+        alpha: float = 0.0001,
+        l1_ratio: float = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = None,
+        shuffle: bool = True,
+        verbose: bool | int = False,
+        eta0: float = 1.0,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        class_weight: Mapping[Any, float] | str | None = None,
+        warm_start: bool = False,
+        average: bool = False,
+        pocket: bool = False,
+    ) -> None:
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.verbose = verbose
+        self.eta0 = eta0
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.average = average
+        self.pocket = pocket
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        coef_init: ArrayLike | None = None,
+        intercept_init: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Train until it stops. Rows of weight zero are passed over."""
+        rule, schedule = self._rule(), self._schedule()
+        matrix = as_matrix(X, "X", check_n_jobs(self.n_jobs), compact=True)
+        classes, codes = as_classes(y, len(matrix))
+        start = np.zeros((len(positive_classes(len(classes))), matrix.shape[1] + 1))
+        if check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__():
+            if not np.array_equal(classes, self.classes_) or matrix.shape[1] != self.n_features_in_:
+                raise ValueError("warm_start needs the classes and columns of the last fit.")
+            start = self._last_planes()
+        if coef_init is not None:
+            start[:, :-1] = as_parameters(coef_init, "coef_init", start[:, :-1].shape)
+        if intercept_init is not None:
+            start[:, -1] = as_parameters(intercept_init, "intercept_init", (len(start),))
+        training = self._train(matrix, classes, codes, sample_weight, start, rule, schedule)
+        self._warn_about(training.records)
+
+        self._remember_columns(X, matrix)
+        self._remember(classes, training, rule)
+        self.t_ = 1.0 + self.n_iter_ * len(matrix)
+        return self
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Run one more epoch, on these rows. The first call must list all the `classes`.
+
+        `n_mistakes_`, `t_` and an average carry on from earlier calls.
+        """
+        rule, schedule = self._rule(), self._schedule()._replace(max_iter=1)
+        if rule.pocket or self.class_weight == "balanced":
+            setting = "pocket=True" if rule.pocket else "class_weight='balanced'"
+            raise ValueError(f"{setting} needs all the rows at once, so partial_fit refuses it.")
+        resumed, n_threads = self.__sklearn_is_fitted__(), check_n_jobs(self.n_jobs)
+        known = self._all_classes(classes)
+        if resumed:
+            matrix, start = self._as_queries(X, n_threads), self._last_planes()
+        else:
+            matrix = as_matrix(X, "X", n_threads, compact=True)
+            start = np.zeros((len(positive_classes(len(known))), matrix.shape[1] + 1))
+        present, places = as_classes(y, len(matrix), least=1)
+        codes = places_among(known, present)[places]
+        training = self._train(matrix, known, codes, sample_weight, start, rule, schedule)
+
+        if resumed:
+            sums, n_summed = training.sums + self._sums, training.n_summed + self._n_summed
+            training = training._replace(sums=sums, n_summed=n_summed)
+        else:
+            self._remember_columns(X, matrix)
+        earlier_mistakes, t = (self.n_mistakes_, self.t_) if resumed else (0, 1.0)
+        self._remember(known, training, rule)
+        self.n_mistakes_, self.t_ = self.n_mistakes_ + earlier_mistakes, t + len(matrix)
+        return self
+
+    def _rule(self) -> Rule:
+        check_supported("penalty", self.penalty, None, "LinearSVC is the regularised form.")
+        check_supported("early_stopping", self.early_stopping, False, "Try pocket or average.")
+        rule = Rule(
+            check_positive("eta0", self.eta0, LARGEST_VALUE),
+            check_flag("fit_intercept", self.fit_intercept),
+            check_flag("average", self.average),
+            check_flag("pocket", self.pocket),
+            math.nan if self.tol is None else check_number("tol", self.tol, 0),
+            check_integer("n_iter_no_change", self.n_iter_no_change, 1, 2**62),
+        )
+        if rule.average and rule.pocket:
+            raise ValueError("average and pocket each choose the final weights. Set only one.")
+        return rule
+
+    def _all_classes(self, classes: Any) -> Array:
+        if classes is None:
+            if not self.__sklearn_is_fitted__():
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            return self.classes_
+        listed = as_classes(classes, len(classes))[0]
+        if self.__sklearn_is_fitted__() and not np.array_equal(listed, self.classes_):
+            raise ValueError(
+                f"classes={listed.tolist()} is not the same as on the last call to partial_fit: "
+                f"{self.classes_.tolist()}."
+            )
+        return listed
+
+    def _train(
+        self,
+        matrix: Array,
+        classes: Array,
+        codes: Indices,
+        sample_weight: ArrayLike | None,
+        start: Floats,
+        rule: Rule,
+        schedule: Schedule,
+    ) -> Training:
+        weights = weights_or_ones(sample_weight, len(matrix))
+        sides = side_weights(class_weights(self.class_weight, classes, codes, None))
+        if not sides.any():
+            raise ValueError("class_weight leaves every row with a weight of zero.")
+        problems = Problems(matrix, codes, weights, positive_classes(len(classes)), sides)
+        with progress(None, "perceptron", "epoch", self.verbose) as advance:
+            return train(problems, start, rule, schedule, check_n_jobs(self.n_jobs), advance)
+
+    def _last_planes(self) -> Floats:
+        """Return where training left off: `coef_`, unless that is an average or a pocket's."""
+        return np.column_stack(self._planes()) if self._last is None else self._last.copy()
+
+    def _remember(self, classes: Array, training: Training, rule: Rule) -> None:
+        planes, counts = training.result, training.n_summed[:, np.newaxis]
+        if rule.average:
+            planes = np.divide(training.sums, counts, out=planes.copy(), where=counts > 0)
+        self.classes_ = classes
+        self.coef_, self.intercept_ = planes[:, :-1].copy(), planes[:, -1].copy()
+        self._last: Floats | None = training.last if rule.average or rule.pocket else None
+        self._sums: Floats | float = training.sums if rule.average else 0.0
+        self._n_summed: Indices | int = training.n_summed if rule.average else 0
+        self._remember_epochs(training.records)
