@@ -1,0 +1,33 @@
+"""Explicit features for any kernel, by Cholesky's method with pivoting."""
+
+import numpy as np
+
+from cs233fast._core.arrays import Floats
+from cs233fast._core.blocks import checkpoint
+from cs233fast._kernels.gram.sources import Gram
+
+_ROUNDING = 2.0**-48  # of a point's own kernel value
+_MOST_NOISE = 1e-5  # of the largest: more means that the kernel is indefinite
+
+
+def low_rank_factor(gram: Gram, diagonal: Floats, most_rank: int, n_threads: int) -> Floats | None:
+    """Return rows whose dot products are the kernel's to rounding, if `most_rank` columns do."""
+    fill = gram.source.against(gram.points, gram.rows, n_threads)
+    columns, residuals = np.zeros((most_rank, len(diagonal))), diagonal.copy()
+    for rank in range(most_rank + 1):
+        checkpoint()
+        # No residual can be negative, so one that is shows how noisy they all are.
+        noise = max(-residuals.min(), 0)
+        if noise > _MOST_NOISE * diagonal.max():
+            break
+        unexplained = np.where(residuals > _ROUNDING * diagonal + noise, residuals, 0)
+        pivot = int(unexplained.argmax())
+        if unexplained[pivot] == 0:
+            return columns[: max(rank, 1)].T
+        if rank < most_rank:
+            fill(gram.points[gram.rows[[pivot]]], columns, np.array([rank]), n_threads)
+            columns[rank] -= columns[:rank, pivot] @ columns[:rank]
+            columns[rank] /= np.sqrt(residuals[pivot])
+            residuals -= np.square(columns[rank])
+            residuals[pivot] = 0
+    return None

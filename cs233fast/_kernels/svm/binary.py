@@ -1,0 +1,134 @@
+"""One binary SVM.
+
+Descent on the dual is fastest when the problem is well conditioned. When it has taken as long as
+the interior-point method would, that method takes over, on the rows themselves for the linear
+kernel and otherwise on a factor of the Gram matrix.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Floats, frozen
+from cs233fast._kernels.gram.factor import low_rank_factor
+from cs233fast._kernels.gram.formula import LINEAR
+from cs233fast._kernels.gram.sources import FormulaSource, Gram
+from cs233fast._kernels.svm.descent import Descent, Settings, extreme_wishes
+from cs233fast._kernels.svm.design import Design
+from cs233fast._kernels.svm.interior import work_estimate
+from cs233fast._kernels.svm.margins import Inseparable, best_plane, centred
+from cs233fast._kernels.svm.working_set import Dual
+
+_MOST_FACTOR_BYTES = 256 << 20
+_TOUCHING = 1e-10  # a squared distance between hulls, over the largest kernel value
+
+
+class Solution(NamedTuple):
+    signed: Floats
+    bias: float
+    weights: Floats | None  # for the linear kernel
+    margin: float
+    gap: float
+    n_iter: int
+
+
+def solve(gram: Gram, signs: Floats, limits: Floats, settings: Settings) -> Solution:
+    """Solve for rows with labels `signs` and a C each, or raise Inseparable."""
+    if isinstance(gram.source, FormulaSource) and gram.source.formula.kind == LINEAR:
+        return _solve_linear(gram, signs, limits, settings)
+    most_steps = settings.max_iter or max(10**8, 1000 * len(signs))
+    descent, n_iter = Descent(gram, signs, limits, settings), 0
+    steps, most_rank = (
+        10 * len(signs) + 1000,
+        min(_MOST_FACTOR_BYTES // (8 * len(signs)), len(signs)),
+    )
+    while True:
+        descent.run(min(steps, most_steps))
+        if descent.is_optimal or descent.unbounded_pair or descent.n_steps >= most_steps:
+            break
+        rank = (
+            most_rank if descent.is_stuck else _affordable_rank(len(signs), most_rank, descent.work)
+        )
+        features = (
+            low_rank_factor(gram, descent.dual.diagonal, rank, settings.n_threads) if rank else None
+        )
+        if features is not None:
+            n_iter = _jump(descent, features, signs, limits, settings.tol)
+            descent.run(min(most_steps, 2 * descent.n_steps + 10**6))
+            break
+        if descent.is_stuck:
+            break
+        steps, most_rank = (most_steps, 0) if rank == most_rank else (2 * steps, most_rank)
+    dual = descent.dual
+    if limits[0] == math.inf and not descent.is_optimal:
+        _raise_if_inseparable(descent, signs)
+    squared_length = float(dual.signed @ (signs - dual.wishes))
+    margin = 1 / math.sqrt(squared_length) if squared_length > 0 else math.inf
+    gap = max(descent.gap, descent.noise)
+    return Solution(dual.signed, _bias(dual), None, margin, gap, descent.n_steps + n_iter)
+
+
+def _solve_linear(gram: Gram, signs: Floats, limits: Floats, settings: Settings) -> Solution:
+    """The gap is taken from the weights themselves: the Gram matrix may have lost small columns."""
+    features, centre = centred(gram.points[gram.rows])
+    n_rows, depth = features.shape
+    descent = Descent(
+        Gram(gram.source, frozen(features), np.arange(n_rows)), signs, limits, settings
+    )
+    descent.run(settings.max_iter or math.inf, work_estimate(n_rows, min(depth, n_rows)) / 2)
+
+    def solution(signed: Floats, w: Floats, n_iter: int) -> Solution:
+        dual = descent.dual._replace(signed=signed, wishes=signs - features @ w)
+        (top, bottom), length = extreme_wishes(dual), math.hypot(*w)
+        margin = 1 / length if length else math.inf
+        return Solution(
+            signed, _bias(dual) - float(w @ centre), w, margin, max(top - bottom, 0), n_iter
+        )
+
+    found = solution(descent.dual.signed, descent.dual.signed @ features, descent.n_steps)
+    if found.gap <= settings.tol or descent.n_steps == settings.max_iter:
+        return found
+    design = Design.of(features, free_bias=True)
+    v, multipliers, n_iter = best_plane(design, signs, limits, settings.tol)
+    return solution(signs * multipliers, design.plane(v)[0], descent.n_steps + n_iter)
+
+
+def _affordable_rank(n_rows: int, rank: int, work: float) -> int:
+    while rank and work_estimate(n_rows, rank) > 2 * work:
+        rank = rank * 3 // 4
+    return rank
+
+
+def _jump(descent: Descent, features: Floats, signs: Floats, limits: Floats, tol: float) -> int:
+    """Move to the optimum for these features, unless the true kernel rates it lower."""
+    design, dual = Design.of(centred(features)[0], free_bias=True), descent.dual
+    _, multipliers, n_iter = best_plane(design, signs, limits, tol)
+    before, value_before = dual.signed.copy(), dual.signed @ (signs + dual.wishes)
+    descent.restart_from(signs * multipliers)
+    if dual.signed @ (signs + dual.wishes) < value_before - 1e-6 * abs(value_before):
+        descent.restart_from(before)
+    return n_iter
+
+
+def _raise_if_inseparable(descent: Descent, signs: Floats) -> None:
+    """Multipliers that have run away, scaled down, weigh the nearest points of the two hulls."""
+    dual = descent.dual
+    if descent.unbounded_pair:
+        signed = np.zeros(len(signs))
+        signed[descent.unbounded_pair] = signs[descent.unbounded_pair]
+        descent.restart_from(signed)
+    elif dual.wishes[signs > 0].max() - dual.wishes[signs < 0].min() < 2 - descent.noise:
+        return  # the classes' scores do not overlap
+    total, largest = np.abs(dual.signed).sum() / 2, np.abs(dual.diagonal).max()
+    squared_distance = (dual.signed / total) @ (signs - dual.wishes) / total
+    if not squared_distance >= -1e-6 * largest:
+        raise ValueError("The kernel is not positive semi-definite, so C must be finite.")
+    if squared_distance <= _TOUCHING * largest:
+        raise Inseparable(np.abs(dual.signed), signs)
+
+
+def _bias(dual: Dual) -> float:
+    """Rows between their bounds fix the bias. With none, take the middle of what is allowed."""
+    free = (dual.lows < dual.signed) & (dual.signed < dual.highs)
+    return float(dual.wishes[free].mean()) if free.any() else sum(extreme_wishes(dual)) / 2

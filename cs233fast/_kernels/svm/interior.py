@@ -1,0 +1,145 @@
+"""The hinge loss by Mehrotra's interior-point method, whose pace does not depend on scale or C.
+
+It minimises `penalties @ v**2 / 2 + weights @ deficits`, where each row's margin is
+`1 + surplus - deficit`. A row's multiplier is its weight times a share between 0 and 1. The
+weights v are unknowns of their own: summed from the multipliers, they could cancel to nothing.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Floats
+from cs233fast._core.jit import kernel, reordered
+from cs233fast._kernels.svm.design import NormalEquations
+
+MOST_ITERATIONS = 300
+_GOAL = 1e-14  # the duality gap over the objective
+_PATIENCE = 4  # iterations in which a gap near rounding level fails to halve
+# The rows of a state, or of a direction. A share and its rest add up to 1.
+_SHARE, _REST, _SURPLUS, _DEFICIT = range(4)
+
+
+class Hinge(NamedTuple):
+    rows: Floats
+    signs: Floats
+    weights: Floats  # at most 1
+    penalties: Floats
+
+
+class Fit(NamedTuple):
+    v: Floats
+    shares: Floats
+    n_iter: int
+
+
+def work_estimate(n_rows: int, depth: int) -> float:
+    """Return roughly the nanoseconds that `minimise` takes."""
+    return 30 * (1.5e5 + n_rows * (40 + 3 * depth + depth**2 / 35) + depth**3 / 60)
+
+
+def minimise(
+    problem: Hinge, tol: float, max_iter: int = MOST_ITERATIONS, until_separated: bool = False
+) -> Fit:
+    """Return the optimum. Rows more than `tol` from their margin get a share of exactly 0 or 1."""
+    rows, signs, weights, penalties = problem
+    v, state = np.zeros(len(penalties)), np.repeat([[0.5], [0.5], [1], [2]], len(rows), axis=1)
+    direction, scratch = np.empty_like(state), np.empty((2, len(rows)))
+    least_gap, n_iter, n_stalled = math.inf, 0, 0
+    while True:
+        margins = signs * (rows @ v)
+        gap = _complementarity(weights, state, state, 0.0)
+        relative_gap = gap / (v @ (penalties * v) / 2 + weights @ state[_DEFICIT])
+        n_stalled = n_stalled + 1 if least_gap / 2 < relative_gap < 1e-9 else 0
+        least_gap = min(least_gap, relative_gap)
+        finished = relative_gap <= _GOAL or n_stalled == _PATIENCE or n_iter == max_iter
+        if finished or gap < 1e-280 or (until_separated and margins.min() > 0.5):
+            break
+        stiffness = 1 / (state[_DEFICIT] / state[_REST] + state[_SURPLUS] / state[_SHARE])
+        equations = NormalEquations(rows, weights * stiffness, penalties)
+        direction[:], target, length = 0, 0.0, 0.0
+        for predicted in (False, True):
+            if predicted:
+                reached = _complementarity(weights, state, direction, min(length, 1.0))
+                target = (reached / gap) ** 3 * gap / (2 * weights.sum())
+            _aim(problem, state, direction, margins, stiffness, target, scratch)
+            step = equations.solve(scratch[1] @ rows - penalties * v)
+            length = _follow(signs, state, direction, stiffness, scratch[0], rows @ step)
+        length = min(0.99 * length, 1.0)
+        v, state, n_iter = v + length * step, state + length * direction, n_iter + 1
+    clear = min(math.sqrt(relative_gap), tol / 4)
+    shares = np.where(state[_SHARE] < 0.5, state[_SHARE], 1 - state[_REST])
+    shares[(margins > 1 + clear) & (state[_SHARE] < 0.5)] = 0
+    shares[(margins < 1 - clear) & (state[_SHARE] > 0.5)] = 1
+    return Fit(v, shares, n_iter)
+
+
+@kernel
+def _complementarity(weights: Floats, state: Floats, direction: Floats, length: float) -> float:
+    """Return the duality gap after a step of `length`."""
+    return _gap_after(weights, state, direction, length)
+
+
+@reordered
+def _gap_after(weights: Floats, state: Floats, direction: Floats, length: float) -> float:
+    total = 0.0
+    for i in range(len(weights)):
+        share = state[_SHARE, i] + length * direction[_SHARE, i]
+        rest = state[_REST, i] + length * direction[_REST, i]
+        surplus = state[_SURPLUS, i] + length * direction[_SURPLUS, i]
+        deficit = state[_DEFICIT, i] + length * direction[_DEFICIT, i]
+        total += weights[i] * (share * surplus + rest * deficit)
+    return total
+
+
+@kernel
+def _aim(
+    problem: Hinge,
+    state: Floats,
+    direction: Floats,
+    margins: Floats,
+    stiffness: Floats,
+    target: float,
+    scratch: Floats,
+) -> None:
+    """Aim both of each row's products at `target`, less the error of the predicted `direction`.
+
+    Leave in `direction` the change in each slack if no share moved, and in `scratch` the change
+    in margin that this calls for, and the signed multiplier if the margin stayed.
+    """
+    for slack, partner in ((_SURPLUS, _SHARE), (_DEFICIT, _REST)):
+        for i in range(len(margins)):
+            aimed = target - direction[slack, i] * direction[partner, i]
+            direction[slack, i] = aimed / state[partner, i] - state[slack, i]
+    for i in range(len(margins)):
+        residual = (1 - margins[i]) + (state[_SURPLUS, i] - state[_DEFICIT, i])
+        scratch[0, i] = residual + (direction[_SURPLUS, i] - direction[_DEFICIT, i])
+    for i in range(len(margins)):
+        share = state[_SHARE, i] + stiffness[i] * scratch[0, i]
+        scratch[1, i] = problem.signs[i] * problem.weights[i] * share
+
+
+@kernel
+def _follow(
+    signs: Floats,
+    state: Floats,
+    direction: Floats,
+    stiffness: Floats,
+    wanted: Floats,
+    score_changes: Floats,
+) -> float:
+    """Complete the direction. Return the longest step along it that keeps the state positive."""
+    for i in range(len(signs)):
+        direction[_SHARE, i] = stiffness[i] * (wanted[i] - signs[i] * score_changes[i])
+    for i in range(len(signs)):
+        direction[_REST, i] = -direction[_SHARE, i]
+    for slack, partner in ((_SURPLUS, _SHARE), (_DEFICIT, _REST)):
+        for i in range(len(signs)):
+            direction[slack, i] -= state[slack, i] * direction[partner, i] / state[partner, i]
+    length = 2.0
+    for part in range(4):
+        for i in range(len(signs)):
+            if state[part, i] + length * direction[part, i] < 0:
+                length = -state[part, i] / direction[part, i]
+    return length

@@ -1,0 +1,57 @@
+"""The squared hinge loss by Newton's method. It is exact once the violating rows stay the same."""
+
+import numpy as np
+
+from cs233fast._core.arrays import Floats
+from cs233fast._kernels.svm.design import NormalEquations
+from cs233fast._kernels.svm.interior import Hinge
+
+_GOAL = 1e-14  # the decrease that a step promises, over the objective
+
+
+def work_estimate(n_rows: int, depth: int) -> float:
+    """Return roughly the nanoseconds that `minimise_squares` takes."""
+    return 8 * (1e5 + n_rows * (20 + depth + depth**2 / 100) + depth**3 / 60)
+
+
+def minimise_squares(problem: Hinge, start: Floats, max_iter: int) -> tuple[Floats, int, float]:
+    """Minimise `penalties @ v**2 / 2 + weights @ deficits**2`.
+
+    Return v, the iterations, and by how much the next step would still move a margin.
+    """
+    rows, signs, weights, penalties = problem
+    v, n_iter = start, 0
+    if _objective(problem, v, 1 - signs * (rows @ v)) > weights.sum():
+        v = np.zeros(len(v))
+    while True:
+        deficits = 1 - signs * (rows @ v)
+        active = np.flatnonzero((deficits > 0) & (weights > 0))
+        some, doubled = rows[active], 2 * weights[active]
+        descent = (doubled * (signs * deficits)[active]) @ some - penalties * v
+        step = NormalEquations(some, doubled, penalties).solve(descent)
+        gains = signs * (rows @ step)
+        if descent @ step <= _GOAL * _objective(problem, v, deficits):
+            return v, n_iter, 0.0
+        if n_iter == max_iter:
+            return v, n_iter, float(np.abs(gains).max())
+        v, n_iter = v + _best_length(problem, v, step, deficits, gains) * step, n_iter + 1
+
+
+def _objective(problem: Hinge, v: Floats, deficits: Floats) -> float:
+    return float(v @ (problem.penalties * v) / 2 + problem.weights @ np.maximum(deficits, 0) ** 2)
+
+
+def _best_length(problem: Hinge, v: Floats, step: Floats, deficits: Floats, gains: Floats) -> float:
+    """Find the zero of the slope along `step`, which is piecewise linear and increasing."""
+    base, bend = v @ (problem.penalties * step), step @ (problem.penalties * step)
+    pulls, length, low, high = 2 * problem.weights * gains, 1.0, 0.0, np.inf
+    for _ in range(60):
+        left = deficits - length * gains
+        active = pulls * (left > 0)
+        slope, curvature = base + length * bend - active @ left, bend + active @ gains
+        low, high = (length, high) if slope < 0 else (low, length)
+        guess = length - slope / curvature if curvature > 0 else low
+        if abs(guess - length) <= 1e-9 * length:
+            return float(guess)
+        length = guess if low < guess < high else min((low + high) / 2, 2 * length)
+    return float(length)

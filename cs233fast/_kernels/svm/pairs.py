@@ -1,0 +1,128 @@
+"""One-vs-one: an SVM for each pair of classes, laid out as libsvm does.
+
+Pairs are in lexicographic order, and a pair's score is positive for its first class.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.blocks import run_blocks
+from cs233fast._core.jit import kernel
+from cs233fast._core.progress import Advance
+from cs233fast._core.threads import single_threaded_blas
+from cs233fast._kernels.gram.expansion import expand
+from cs233fast._kernels.gram.sources import Gram
+from cs233fast._kernels.svm.binary import Solution, solve
+from cs233fast._kernels.svm.descent import Settings, working_set_size
+from cs233fast._kernels.svm.margins import Inseparable
+from cs233fast._kernels.svm.probability import fit_sigmoid, held_out_scores
+
+_LEAST_THREADED_ROWS = 400  # in a pair: smaller ones spend their time holding the GIL
+
+
+class InseparablePair(Exception):
+    def __init__(self, classes: tuple[int, int], weights: Floats) -> None:
+        self.classes, self.weights = classes, weights
+
+
+class Machines(NamedTuple):
+    """The support is sorted by class. A row of `dual_coef` is one of a point's other classes."""
+
+    support: Indices
+    dual_coef: Floats
+    solutions: list[Solution]  # with no multipliers left in them
+    sigmoids: Floats  # by pair, the slope and offset of Platt's fit; may be empty
+
+
+def train(
+    gram: Gram,
+    codes: Indices,
+    limits: Floats,
+    settings: Settings,
+    calibration_seed: int | None,
+    advance: Advance,
+) -> Machines:
+    """Train on the rows whose limit is above zero. Every class must have some."""
+    members = [np.flatnonzero((codes == code) & (limits > 0)) for code in range(codes.max() + 1)]
+    pairs = list(itertools.combinations(range(len(members)), 2))
+    largest = sum(sorted(map(len, members))[-2:])
+    least_bytes = 8 * largest * working_set_size(largest, settings.cache_bytes)
+    n_sharing = max(min(settings.n_threads, len(pairs), settings.cache_bytes // least_bytes), 1)
+    if largest * gram.depth() < _LEAST_THREADED_ROWS * 48:
+        n_sharing = 1
+    settings = settings._replace(n_sharing=n_sharing, n_threads=settings.n_threads // n_sharing)
+    dual_coef = np.zeros((len(members) - 1, len(codes)))
+    solutions, sigmoids = list[Solution](), list[tuple[float, float]]()
+
+    def work(pair: tuple[int, int]) -> tuple[Solution, list[tuple[float, float]]]:
+        first, second = members[pair[0]], members[pair[1]]
+        rows, signs = np.concatenate([first, second]), np.ones(len(first) + len(second))
+        signs[len(first) :] = -1
+        try:
+            solution = solve(gram.among(rows), signs, limits[rows], settings)
+        except Inseparable as proof:
+            raise InseparablePair(pair, np.bincount(rows, proof.weights, len(codes))) from None
+        dual_coef[pair[1] - 1, first] = solution.signed[: len(first)]
+        dual_coef[pair[0], second] = solution.signed[len(first) :]
+        solution = solution._replace(signed=np.empty(0))
+        if calibration_seed is None:
+            return solution, []
+        scores = held_out_scores(gram.among(rows), signs, limits[rows], settings, calibration_seed)
+        return solution, [fit_sigmoid(scores, signs)]
+
+    def merge(result: tuple[Solution, list[tuple[float, float]]]) -> None:
+        solutions.append(result[0])
+        sigmoids.extend(result[1])
+        advance(1)
+
+    with single_threaded_blas():
+        run_blocks(work, pairs, n_sharing, merge)
+    by_class = np.concatenate(members)
+    support = by_class[dual_coef.any(axis=0)[by_class]]
+    return Machines(support, dual_coef[:, support], solutions, np.reshape(sigmoids, (-1, 2)))
+
+
+def pair_scores(
+    support: Gram,
+    dual_coef: Floats,
+    n_support: Indices,
+    queries: Array,
+    finish: Callable[[slice, Floats], None],
+    n_threads: int,
+    advance: Advance,
+) -> None:
+    """Give `finish` each block of queries with its scores by pair, before the bias."""
+    firsts, seconds = np.triu_indices(len(n_support), 1)
+
+    def combine(block: slice, sums: Floats) -> None:
+        finish(block, (sums[firsts, :, seconds - 1] + sums[seconds, :, firsts]).T)
+
+    weights, rows = np.ascontiguousarray(dual_coef.T), np.arange(len(queries))
+    expand(support, weights, n_support.tolist(), queries, rows, combine, n_threads, advance)
+
+
+def tally(scores: Floats, n_classes: int, break_ties: bool) -> Floats:
+    """Return each class's votes. To break ties, its summed scores add less than a third of one."""
+    votes, totals = np.zeros((2, len(scores), n_classes))
+    _count_votes(np.ascontiguousarray(scores), votes, totals)
+    if not math.isfinite(totals.sum()):
+        raise ValueError("The scores overflow float64. Rescale the data.")
+    return np.asarray(votes + totals / (3 * (np.abs(totals) + 1)) if break_ties else votes)
+
+
+@kernel
+def _count_votes(scores: Floats, votes: Floats, totals: Floats) -> None:
+    for i in range(len(scores)):
+        pair = 0
+        for first in range(votes.shape[1]):
+            for second in range(first + 1, votes.shape[1]):
+                score, pair = scores[i, pair], pair + 1
+                votes[i, first] += score >= 0
+                votes[i, second] += score < 0
+                totals[i, first] += score
+                totals[i, second] -= score

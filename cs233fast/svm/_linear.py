@@ -1,0 +1,156 @@
+"""The linear support vector classifier."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from cs233fast._classifiers import LinearClassifier, positive_classes, side_weights
+from cs233fast._core.progress import progress
+from cs233fast._kernels.svm.linear import Objective, train
+from cs233fast._validation.matrix import LARGEST_VALUE, as_matrix
+from cs233fast._validation.parameters import (
+    check_flag,
+    check_integer,
+    check_n_jobs,
+    check_option,
+    check_positive,
+    check_supported,
+)
+from cs233fast._validation.targets import as_classes, as_sample_weight, class_weights, row_limits
+
+
+class LinearSVC(LinearClassifier):
+    """A linear SVM, one class against the rest, in time linear in the number of rows.
+
+    It minimises liblinear's objective, ``(|w|^2 + (b / intercept_scaling)^2) / 2 + C * sum(loss)``.
+    The intercept is penalised, so moving the origin changes the answer; that of
+    ``SVC(kernel="linear")`` is free.
+
+    Parameters
+    ----------
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+    tol : float, default=1e-4
+        How far a row's margin may be from what optimality asks of it. Stopping short of that gives
+        a `ConvergenceWarning`.
+    C : float, default=1.0
+        Must be finite.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+    class_weight : dict or "balanced", default=None
+        Multiplies C, as `sample_weight` does.
+    verbose : bool, default=False
+        Show progress bars.
+    max_iter : int, default=1000
+        The most passes over the rows.
+    n_jobs : int, default=None
+        Threads to share the classes; None means every core that this process may use.
+    dual, random_state
+        Accepted as in scikit-learn. The method is ours, and gives the same result every time.
+    penalty, multi_class
+        As in scikit-learn, but only "l2" and "ovr" are supported.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_problems, n_features)
+        There is one binary problem for two classes, and otherwise one per class.
+    intercept_ : ndarray of shape (n_problems,)
+    n_iter_ : int
+        The most passes that a problem took.
+    classes_ : ndarray of shape (n_classes,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had string column names.
+
+    Examples
+    --------
+    >>> from cs233fast import LinearSVC
+    >>> LinearSVC(loss="hinge").fit([[-2], [2], [5]], [0, 1, 1]).coef_.round(3).tolist()
+    [[0.5]]
+    """
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: str | bool = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Mapping[Any, float] | str | None = None,
+        verbose: bool | int = False,
+        random_state: int | np.random.RandomState | None = None,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the optimal plane of each binary problem."""
+        objective, n_threads = self._objective(), check_n_jobs(self.n_jobs)
+        C = check_positive("C", self.C, LARGEST_VALUE)
+        matrix = as_matrix(X, "X", n_threads, compact=True)
+        classes, codes = as_classes(y, len(matrix))
+        weights = as_sample_weight(sample_weight, len(matrix))
+        by_class = class_weights(self.class_weight, classes, codes, weights)
+        row_limits(C, weights, len(codes), by_class[codes])  # refuses products out of range
+        limits, positives = row_limits(C, weights, len(codes)), positive_classes(len(classes))
+        with progress(len(positives), "linear SVM", "class", self.verbose) as advance:
+            planes = train(
+                matrix,
+                codes,
+                positives,
+                limits,
+                side_weights(by_class),
+                objective,
+                n_threads,
+                advance,
+            )
+        w = np.array([plane.w for plane in planes])
+        if not np.isfinite(w).all():
+            raise ValueError("The weights overflow float64. Rescale X or lower C.")
+        if (worst := max(plane.violation for plane in planes)) > objective.tol:
+            warnings.warn(
+                f"LinearSVC stopped short of the optimum: a margin is off by {worst:.3g}, and tol "
+                f"is {self.tol:g}. Raise max_iter or tol, or rescale X.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+        self._remember_columns(X, matrix)
+        self.classes_, self.n_iter_ = classes, max(plane.n_iter for plane in planes)
+        self.coef_, self.intercept_ = w[:, :-1].copy(), w[:, -1] * objective.bias_scale
+        return self
+
+    def _objective(self) -> Objective:
+        check_supported("penalty", self.penalty, "l2", "It would need another solver.")
+        check_supported("multi_class", self.multi_class, "ovr", "SVC is one-vs-one.")
+        if self.dual != "auto":
+            check_flag("dual", self.dual)
+        scale = 0.0
+        if check_flag("fit_intercept", self.fit_intercept):
+            scale = check_positive("intercept_scaling", self.intercept_scaling, LARGEST_VALUE)
+        return Objective(
+            check_option("loss", self.loss, ("hinge", "squared_hinge")) == "squared_hinge",
+            scale,
+            check_positive("tol", self.tol),
+            check_integer("max_iter", self.max_iter, 1, 2**62),
+        )
