@@ -125,8 +125,6 @@ class LinearSVC(LinearClassifier):
                 advance,
             )
         w = np.array([plane.w for plane in planes])
-        if not np.isfinite(w).all():
-            raise ValueError("The weights overflow float64. Rescale X or lower C.")
         if (worst := max(plane.violation for plane in planes)) > objective.tol:
             warnings.warn(
                 f"LinearSVC stopped short of the optimum: a margin is off by {worst:.3g}, and tol "

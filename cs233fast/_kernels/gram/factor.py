@@ -6,7 +6,7 @@ from cs233fast._core.arrays import Floats
 from cs233fast._core.blocks import checkpoint
 from cs233fast._kernels.gram.sources import Gram
 
-_ROUNDING = 2.0**-48  # of a point's own kernel value
+_ROUNDING = 2.0**-51  # of a point's own kernel value
 _MOST_NOISE = 1e-5  # of the largest: more means that the kernel is indefinite
 
 

@@ -63,10 +63,9 @@ def fill_lines(
 
 
 def kernel_diagonal(formula: Formula, rows: Array) -> Floats:
-    """Return each row's kernel with itself."""
+    """Return each row's kernel with itself, for a kernel of the dot product."""
     values = np.zeros(-(-len(rows) // WIDTH64) * WIDTH64)
-    if formula.kind != RBF:
-        metrics.squared_norms(rows, values)
+    metrics.squared_norms(rows, values)
     _apply_everywhere(formula, values)
     if not np.isfinite(values[: len(rows)]).all():
         raise _overflow(values.dtype)

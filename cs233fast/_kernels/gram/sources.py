@@ -12,7 +12,7 @@ import numpy as np
 from cs233fast._core.arrays import Array, Floats, Indices, frozen
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.target import TALL, WIDTH64
-from cs233fast._kernels.gram.formula import Formula, fill_lines, kernel_diagonal
+from cs233fast._kernels.gram.formula import RBF, Formula, fill_lines, kernel_diagonal
 from cs233fast._kernels.products import Queries, Strip
 
 _LEAST_THREADED_WORK = 1 << 23  # products: well above the cost of a hand-off
@@ -56,6 +56,8 @@ class FormulaSource(NamedTuple):
         return fill
 
     def diagonal(self, points: Array, chosen: Indices) -> Floats:
+        if self.formula.kind == RBF:
+            return np.ones(len(chosen))
         return kernel_diagonal(self.formula, frozen(points[chosen]))
 
 

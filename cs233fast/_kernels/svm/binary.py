@@ -16,8 +16,8 @@ from cs233fast._kernels.gram.formula import LINEAR
 from cs233fast._kernels.gram.sources import FormulaSource, Gram
 from cs233fast._kernels.svm.descent import Descent, Settings, extreme_wishes
 from cs233fast._kernels.svm.design import Design
-from cs233fast._kernels.svm.interior import work_estimate
 from cs233fast._kernels.svm.margins import Inseparable, best_plane, centred
+from cs233fast._kernels.svm.reduction import work_estimate
 from cs233fast._kernels.svm.working_set import Dual
 
 _MOST_FACTOR_BYTES = 256 << 20
@@ -76,7 +76,9 @@ def _solve_linear(gram: Gram, signs: Floats, limits: Floats, settings: Settings)
     descent = Descent(
         Gram(gram.source, frozen(features), np.arange(n_rows)), signs, limits, settings
     )
-    descent.run(settings.max_iter or math.inf, work_estimate(n_rows, min(depth, n_rows)) / 2)
+    descent.run(
+        settings.max_iter or math.inf, work_estimate(n_rows, min(depth, n_rows), guessed=False) / 2
+    )
 
     def solution(signed: Floats, w: Floats, n_iter: int) -> Solution:
         dual = descent.dual._replace(signed=signed, wishes=signs - features @ w)
@@ -90,12 +92,13 @@ def _solve_linear(gram: Gram, signs: Floats, limits: Floats, settings: Settings)
     if found.gap <= settings.tol or descent.n_steps == settings.max_iter:
         return found
     design = Design.of(features, free_bias=True)
-    v, multipliers, n_iter = best_plane(design, signs, limits, settings.tol)
-    return solution(signs * multipliers, design.plane(v)[0], descent.n_steps + n_iter)
+    fit = best_plane(design, signs, limits, settings.tol)
+    found = solution(signs * fit.multipliers, design.plane(fit.v)[0], descent.n_steps + fit.n_iter)
+    return found._replace(gap=max(found.gap, fit.imbalance))
 
 
 def _affordable_rank(n_rows: int, rank: int, work: float) -> int:
-    while rank and work_estimate(n_rows, rank) > 2 * work:
+    while rank and work_estimate(n_rows, rank, guessed=False) > 2 * work:
         rank = rank * 3 // 4
     return rank
 
@@ -103,7 +106,7 @@ def _affordable_rank(n_rows: int, rank: int, work: float) -> int:
 def _jump(descent: Descent, features: Floats, signs: Floats, limits: Floats, tol: float) -> int:
     """Move to the optimum for these features, unless the true kernel rates it lower."""
     design, dual = Design.of(centred(features)[0], free_bias=True), descent.dual
-    _, multipliers, n_iter = best_plane(design, signs, limits, tol)
+    _, multipliers, n_iter, _ = best_plane(design, signs, limits, tol)
     before, value_before = dual.signed.copy(), dual.signed @ (signs + dual.wishes)
     descent.restart_from(signs * multipliers)
     if dual.signed @ (signs + dual.wishes) < value_before - 1e-6 * abs(value_before):

@@ -8,7 +8,9 @@ import numpy as np
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.blocks import checkpoint
 from cs233fast._core.jit import inlined, kernel, reordered
+from cs233fast._core.progress import silent
 from cs233fast._core.simd import prefetch
+from cs233fast._kernels.planes import plane_scores
 from cs233fast._kernels.shuffling import shuffle
 
 _CALL_WORK = 1 << 25  # products per kernel call
@@ -26,6 +28,15 @@ class Linear(NamedTuple):
     limits: Floats
     squared_loss: bool
 
+    def margins(self, w: Floats) -> Floats:
+        bias = np.array([w[-1] * self.bias_scale])
+        return self.signs * plane_scores(self.X, w[np.newaxis, :-1], bias, 1, silent)[:, 0]
+
+    def objective(self, w: Floats, margins: Floats) -> float:
+        with np.errstate(over="ignore"):
+            losses = np.maximum(1 - margins, 0) ** (1 + self.squared_loss)
+            return float(w @ w / 2 + self.limits @ losses)
+
 
 class Sweeps(NamedTuple):
     w: Floats
@@ -36,8 +47,8 @@ class Sweeps(NamedTuple):
     gauges: Floats
 
 
-def descend(problem: Linear, tol: float, most_visits: float) -> tuple[Floats, float, float]:
-    """Return the weights, the visits made, and the worst violation in the last full sweep."""
+def descend(problem: Linear, tol: float, most_visits: float) -> tuple[Floats, Floats, float, float]:
+    """Return the weights, the multipliers, the visits, and the last full sweep's violation."""
     order, depth = np.flatnonzero(problem.limits), problem.X.shape[1]
     clock, gauges = np.array([0, len(order), 0]), np.array([0, math.inf, 0, math.inf])
     state = np.zeros(depth + 1), np.zeros(len(problem.X)), order, np.zeros(1, np.int64)
@@ -48,7 +59,7 @@ def descend(problem: Linear, tol: float, most_visits: float) -> tuple[Floats, fl
         n_visits = min(most_visits - gauges[_VISITS], _CALL_WORK // (depth + 32))
         found = _sweep(problem, sweeps, tol, math.ceil(max(n_visits, 1)))
         violation = violation if found < 0 else found
-    return sweeps.w, float(gauges[_VISITS]), violation
+    return sweeps.w, sweeps.multipliers, float(gauges[_VISITS]), violation
 
 
 @kernel

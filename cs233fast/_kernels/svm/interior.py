@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from cs233fast._core.arrays import Floats
 from cs233fast._core.jit import kernel, reordered
@@ -24,14 +25,15 @@ _SHARE, _REST, _SURPLUS, _DEFICIT = range(4)
 class Hinge(NamedTuple):
     rows: Floats
     signs: Floats
-    weights: Floats  # at most 1
+    weights: Floats
     penalties: Floats
 
 
 class Fit(NamedTuple):
     v: Floats
-    shares: Floats
+    multipliers: Floats
     n_iter: int
+    imbalance: float  # how far the multipliers are from adding up to v, relative to their total
 
 
 def work_estimate(n_rows: int, depth: int) -> float:
@@ -42,7 +44,7 @@ def work_estimate(n_rows: int, depth: int) -> float:
 def minimise(
     problem: Hinge, tol: float, max_iter: int = MOST_ITERATIONS, until_separated: bool = False
 ) -> Fit:
-    """Return the optimum. Rows more than `tol` from their margin get a share of exactly 0 or 1."""
+    """Return the optimum. Rows more than `tol` from their margin get a share of 0 or 1."""
     rows, signs, weights, penalties = problem
     v, state = np.zeros(len(penalties)), np.repeat([[0.5], [0.5], [1], [2]], len(rows), axis=1)
     direction, scratch = np.empty_like(state), np.empty((2, len(rows)))
@@ -50,7 +52,7 @@ def minimise(
     while True:
         margins = signs * (rows @ v)
         gap = _complementarity(weights, state, state, 0.0)
-        relative_gap = gap / (v @ (penalties * v) / 2 + weights @ state[_DEFICIT])
+        relative_gap = gap / (v @ (penalties * v) / 2 + weights @ state[_DEFICIT] + 1e-300)
         n_stalled = n_stalled + 1 if least_gap / 2 < relative_gap < 1e-9 else 0
         least_gap = min(least_gap, relative_gap)
         finished = relative_gap <= _GOAL or n_stalled == _PATIENCE or n_iter == max_iter
@@ -72,7 +74,26 @@ def minimise(
     shares = np.where(state[_SHARE] < 0.5, state[_SHARE], 1 - state[_REST])
     shares[(margins > 1 + clear) & (state[_SHARE] < 0.5)] = 0
     shares[(margins < 1 - clear) & (state[_SHARE] > 0.5)] = 1
-    return Fit(v, shares, n_iter)
+    shares, imbalance = _rebalance(problem, v, shares)
+    return Fit(v, weights * shares, n_iter, imbalance)
+
+
+def _rebalance(problem: Hinge, v: Floats, shares: Floats) -> tuple[Floats, float]:
+    """Adjust the shares between 0 and 1 for the rounding in the last steps, if that helps."""
+    rows, signs, weights, penalties = problem
+
+    def residual(shares: Floats) -> Floats:
+        return (penalties * v - (signs * weights * shares) @ rows) / (weights @ shares + 1e-300)
+
+    before, free = residual(shares), np.flatnonzero((shares > 0) & (shares < 1))
+    if np.abs(before).max() <= _GOAL or not len(free):
+        return shares, float(np.abs(before).max())
+    room, adjusted = shares[free] * (1 - shares[free]), shares.copy()
+    effects = rows[free].T * (signs[free] * weights[free] * room / (weights @ shares))
+    moves = scipy.linalg.lstsq(effects, before, cond=1e-12, lapack_driver="gelsy")[0]
+    adjusted[free] += room * moves.clip(-1, 1)
+    outcomes = [(some, float(np.abs(residual(some)).max())) for some in (shares, adjusted)]
+    return min(outcomes, key=lambda outcome: outcome[1])
 
 
 @kernel

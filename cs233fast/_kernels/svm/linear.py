@@ -4,6 +4,7 @@ Coordinate descent is fastest on wide or well-scaled data. When it has taken a s
 that a second-order method needs, that method takes over.
 """
 
+import math
 import threading
 from typing import NamedTuple
 
@@ -14,12 +15,15 @@ from cs233fast._core.blocks import run_blocks
 from cs233fast._core.progress import Advance
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels import metrics
-from cs233fast._kernels.svm import interior, newton
+from cs233fast._kernels.svm import newton, reduction
 from cs233fast._kernels.svm.coordinates import Linear, descend
 from cs233fast._kernels.svm.design import Design
+from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Hinge
 from cs233fast._kernels.svm.margins import best_plane
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
+_TRIFLING_WORK = 1e9  # or this many nanoseconds
+_GOOD_GUESS = 0.7  # the dual objective over the primal
 _LEAST_THREADED_VALUES = 1 << 15
 
 
@@ -85,26 +89,50 @@ class _SharedDesign:
 
 def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plane:
     (n_rows, depth), (squared_loss, _, tol, max_iter) = problem.X.shape, objective
-    rank, visit_work = min(depth + 1, n_rows), 25 + depth / 2
-    work = (newton if squared_loss else interior).work_estimate(n_rows, rank)
-    work += n_rows * depth * rank / 5 if depth >= n_rows else 0  # to find a basis of the rows
-    most_visits = float(max_iter * n_rows)
-    affordable = work <= _MOST_OVERRUN * max(max_iter, 1000) * n_rows * visit_work
-    visits = min(work / (3 * visit_work), most_visits / 2) if affordable else most_visits
-    w, visits, violation = descend(problem, tol, visits)
-    n_passes = int(-(-visits // n_rows))
-    if violation <= tol or n_passes >= max_iter or not affordable:
-        return Plane(w, n_passes, violation)
-
-    design, C = shared.get(), float(problem.limits.max())
+    rank, pass_work = min(depth + 1, n_rows), n_rows * (25 + depth / 2 + min(n_rows / 2000, 150))
     if squared_loss:
-        start = design.coordinates(w if np.isfinite(w).all() else np.zeros(len(w)))
-        hinge = interior.Hinge(design.rows, problem.signs, problem.limits / C, design.penalties(C))
-        v, n_iter, violation = newton.minimise_squares(hinge, start, max_iter - n_passes)
-        return Plane(design.plane(v)[0], n_passes + n_iter, violation)
+        work = newton.work_estimate(n_rows, rank)
+    else:
+        work = reduction.work_estimate(n_rows, rank, guessed=True)
+        work += min(60 * pass_work, reduction.work_estimate(n_rows, rank, guessed=False))
+    work += n_rows * depth * rank / 5 if depth >= n_rows else 0  # to find a basis of the rows
+    affordable = work <= max(_MOST_OVERRUN * max_iter * pass_work, _TRIFLING_WORK)
+    n_passes = min(work / (3 * pass_work), max_iter / 2) if affordable else max_iter
+    w, multipliers, visits, violation = descend(problem, tol, n_passes * n_rows)
+    plane = Plane(w, math.ceil(visits / n_rows), violation)
+    if violation > tol and affordable and plane.n_iter < max_iter:
+        design, left = shared.get(), max_iter - plane.n_iter
+        if squared_loss:
+            v, n_iter, violation = _finish_squares(problem, design, w, left)
+        else:
+            v, n_iter, violation = _finish_hinge(problem, design, w, multipliers, tol, left)
+        plane = Plane(design.plane(v)[0], plane.n_iter + n_iter, violation)
+    return plane._replace(w=_lifted(problem, plane.w, min(plane.violation, tol)))
+
+
+def _finish_squares(
+    problem: Linear, design: Design, w: Floats, max_iter: int
+) -> tuple[Floats, int, float]:
+    C = float(problem.limits.max())
+    hinge = Hinge(design.rows, problem.signs, problem.limits / C, design.penalties(C))
+    return newton.minimise_squares(hinge, design.coordinates(w), max_iter)
+
+
+def _finish_hinge(
+    problem: Linear, design: Design, w: Floats, multipliers: Floats, tol: float, max_iter: int
+) -> tuple[Floats, int, float]:
     signs, limits = problem.signs, problem.limits
-    most_iter = min(max_iter - n_passes, interior.MOST_ITERATIONS)
-    v, multipliers, n_iter = best_plane(design, signs, limits, tol, most_iter)
-    slopes = 1 - signs * (design.rows @ v)
-    violations = np.where(slopes > 0, slopes * (multipliers < limits), -slopes * (multipliers > 0))
-    return Plane(design.plane(v)[0], n_passes + n_iter, float(violations.max()))
+    lower_bound = multipliers.sum() - w @ w / 2
+    close = lower_bound > _GOOD_GUESS * problem.objective(w, problem.margins(w))
+    guess = design.coordinates(w) if close else None
+    fit = best_plane(design, signs, limits, tol, min(max_iter, MOST_ITERATIONS), guess)
+    slopes = 1 - signs * (design.rows @ fit.v)
+    movable = np.where(slopes > 0, fit.multipliers < limits, fit.multipliers > 0)
+    violation = np.abs(slopes).max(initial=fit.imbalance, where=movable)
+    return fit.v, min(fit.n_iter, max_iter), violation
+
+
+def _lifted(problem: Linear, w: Floats, violation: float) -> Floats:
+    """Stretch w over the margins' last errors, if that pays: with a large C, they cost the most."""
+    margins, stretches = problem.margins(w), (1, 1 + 1e-12, 1 + 2 * min(violation, 0.1))
+    return w * min(stretches, key=lambda by: problem.objective(by * w, by * margins))

@@ -4,9 +4,12 @@ import math
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, sample_median
+from cs233fast._core.arrays import CENTRE_SAMPLE_ROWS, Array, Floats, sample_median, sample_rows
+from cs233fast._kernels.svm import reduction
 from cs233fast._kernels.svm.design import Design
-from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Hinge, minimise
+from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge, minimise
+
+_MOST_IMBALANCE = 1e-7  # of a proof
 
 
 class Inseparable(Exception):
@@ -32,12 +35,14 @@ def common_point(X: Array, weights: Floats) -> Floats:
 
 
 def best_plane(
-    design: Design, signs: Floats, limits: Floats, tol: float, max_iter: int = MOST_ITERATIONS
-) -> tuple[Floats, Floats, int]:
-    """Return the optimal coordinates, the multipliers, and the iterations taken.
-
-    `limits` holds each row's C. They are all finite, or all infinite.
-    """
+    design: Design,
+    signs: Floats,
+    limits: Floats,
+    tol: float,
+    max_iter: int = MOST_ITERATIONS,
+    guess: Floats | None = None,
+) -> Fit:
+    """Return the optimum. `limits` holds each row's C: all are finite, or none is."""
     n_iter = 0
     if limits[0] == math.inf:
         # The optimal multipliers add up to |w|^2, so any separating plane bounds each of them.
@@ -47,18 +52,28 @@ def best_plane(
         if not 0 < limits[0] < math.inf:
             raise ValueError("The margin is out of float64's range. Rescale the data.")
     C = float(limits.max())
-    fit = minimise(Hinge(design.rows, signs, limits / C, design.penalties(C)), tol, max_iter)
-    return fit.v, fit.shares * limits, n_iter + fit.n_iter
+    problem = Hinge(design.rows, signs, limits / C, design.penalties(C))
+    fit = reduction.minimise(problem, tol, max_iter, guess)
+    multipliers = np.where(fit.multipliers == limits / C, limits, fit.multipliers * C)
+    return fit._replace(multipliers=multipliers, n_iter=n_iter + fit.n_iter)
 
 
 def separating_plane(design: Design, signs: Floats) -> tuple[Floats, int]:
     """Return coordinates with a least margin of 1, and the iterations taken; or raise Inseparable.
 
-    With no penalty this is a linear program. Its multipliers balance the classes if it fails.
+    With no penalty this is a linear program, whose multipliers balance the classes if it fails.
+    Rows may then be scaled freely, which keeps an outlier from flattening the others.
     """
-    problem = Hinge(design.rows, signs, np.ones(len(signs)), np.zeros(len(design.units)))
-    v, shares, n_iter = minimise(problem, math.inf, until_separated=True)
-    least = (signs * (design.rows @ v)).min()
-    if least <= 0.25:
-        raise Inseparable(shares, signs)
-    return v / least, n_iter
+    magnitudes = np.abs(design.rows[sample_rows(len(signs), CENTRE_SAMPLE_ROWS)])
+    typical = np.ma.median(np.ma.masked_equal(magnitudes, 0), axis=0).filled(1).clip(1e-100)
+    rows = design.rows / typical
+    sizes = np.abs(rows).max(axis=1).clip(1e-100)
+    rows /= sizes[:, np.newaxis]
+    problem = Hinge(rows, signs, np.ones(len(signs)), np.zeros(len(typical)))
+    fit = minimise(problem, math.inf, until_separated=True)
+    least = (signs * (rows @ fit.v) * sizes).min()
+    if least > 0:
+        return fit.v / typical / least, fit.n_iter
+    if fit.imbalance > _MOST_IMBALANCE or np.ptp(signs[fit.multipliers > 0]) == 0:
+        raise ValueError("Whether the classes are separable cannot be decided in float64.")
+    raise Inseparable(fit.multipliers / sizes, signs)

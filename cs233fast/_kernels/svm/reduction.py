@@ -1,0 +1,80 @@
+"""The hinge loss on many rows, solved on the few near the margin.
+
+Rows well outside the margin cost nothing, and are dropped. Those well inside cost a linear term,
+so each class's are merged into their mean. If the result leaves every such row on the side
+assumed, it is optimal for them all. The idea is Portnoy and Koenker's, for quantile regression.
+"""
+
+import math
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, sample_rows
+from cs233fast._kernels.svm import interior
+from cs233fast._kernels.svm.interior import Fit, Hinge
+
+_SAMPLED = 4  # one row in this many makes the guess, if there is none
+
+
+def work_estimate(n_rows: int, depth: int, guessed: bool) -> float:
+    """Return roughly the nanoseconds that `minimise` takes."""
+    size = _first_size(n_rows, depth, guessed)
+    return interior.work_estimate(min(2 * size, n_rows), depth) + 10 * n_rows * (depth + 10)
+
+
+def minimise(problem: Hinge, tol: float, max_iter: int, guess: Floats | None = None) -> Fit:
+    """Solve as `interior.minimise` does, from a `guess` at v if there is one."""
+    rows, signs, weights, _ = problem
+    size, n_iter = _first_size(*rows.shape, guess is not None), 0
+    if 3 * size > len(rows):
+        return interior.minimise(problem, tol, max_iter)
+    if guess is None:
+        some = np.sort(sample_rows(len(rows), len(rows) // _SAMPLED))
+        sample = Hinge(rows[some], signs[some], weights[some], problem.penalties / _SAMPLED)
+        guess = minimise(sample, tol, max_iter).v
+    surpluses = signs * (rows @ guess) - 1
+    inside, distances = surpluses < 0, np.abs(surpluses)
+    kept = _least(distances, size)
+    while 2 * np.count_nonzero(kept) <= len(rows):
+        fit = _minimise_on(problem, kept, inside & ~kept, tol, max_iter)
+        surpluses, n_iter = signs * (rows @ fit.v) - 1, n_iter + fit.n_iter
+        errors = np.where(inside, surpluses, -surpluses) * (~kept & (weights > 0))
+        wrong = errors > min(tol / 4, 1e-7)
+        if not wrong.any():
+            return fit._replace(n_iter=n_iter)
+        if np.count_nonzero(wrong) > size // 4:  # a wild result says less than the guess does
+            size *= 2
+            kept |= _least(distances, size)
+        kept |= wrong & _least(-errors, size // 4)
+        size += size // 8  # so that the rounds are few
+    fit = interior.minimise(problem, tol, max_iter)
+    return fit._replace(n_iter=n_iter + fit.n_iter)
+
+
+def _first_size(n_rows: int, depth: int, guessed: bool) -> int:
+    """A sample's guess misplaces some multiple of sqrt(n_rows * depth) rows."""
+    spread = math.isqrt(n_rows * depth)
+    return depth + 256 + (spread // 4 if guessed else 3 * spread)
+
+
+def _least(values: Floats, count: int) -> Array:
+    chosen = np.zeros(len(values), np.bool_)
+    chosen[np.argpartition(values, min(count, len(values) - 1))[:count]] = True
+    return chosen
+
+
+def _minimise_on(problem: Hinge, kept: Array, merged: Array, tol: float, max_iter: int) -> Fit:
+    rows, signs, weights, penalties = problem
+    sides = np.array([sign for sign in (-1.0, 1.0) if weights[merged & (signs == sign)].any()])
+    members = weights * merged * (signs == sides[:, np.newaxis])
+    totals = members.sum(axis=1)
+    reduced = Hinge(
+        np.concatenate([rows[kept], members @ rows / totals[:, np.newaxis]]),
+        np.concatenate([signs[kept], sides]),
+        np.concatenate([weights[kept], totals]),
+        penalties,
+    )
+    fit, n_kept = interior.minimise(reduced, tol, max_iter), np.count_nonzero(kept)
+    multipliers = (fit.multipliers[n_kept:] / totals) @ members
+    multipliers[kept] = fit.multipliers[:n_kept]
+    return fit._replace(multipliers=multipliers)
