@@ -28,6 +28,11 @@ class Estimator(BaseEstimator):
             validate_data(self, X, skip_check_array=True, reset=True)
         self.n_features_in_ = matrix.shape[1]
 
+    def _forget(self, *names: str) -> None:
+        """Drop attributes that an earlier fit may have left."""
+        for name in vars(self).keys() & names:
+            delattr(self, name)
+
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)

@@ -71,11 +71,11 @@ class KernelEstimator(Estimator):
         """Record the kernel and the points kept. Call it once nothing else in fit can fail."""
         points = training.gram.points
         if points.dtype == object:
-            for name in ("n_features_in_", "feature_names_in_"):
-                vars(self).pop(name, None)
+            self._forget("n_features_in_", "feature_names_in_")
         else:
             self._remember_columns(X, points)
-        self._route, self._formula = training.route, tuple(training.formula or ())
+        self._route = training.route
+        self._formula: tuple[Any, ...] = tuple(training.formula or ())
         self.support_ = support
         if training.route == "precomputed":
             self.support_vectors_ = np.empty((0, 0))

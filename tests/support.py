@@ -62,3 +62,13 @@ def signs_by_problem(model, y):
     """Return the labels of each one-vs-rest problem."""
     positives = model.classes_[1:] if len(model.classes_) == 2 else model.classes_
     return [np.where(y == label, 1, -1).tolist() for label in positives]
+
+
+def assert_hulls_meet(X, y, weights, point):
+    """Check a proof: both classes' weighted means are `point`, within 1e-8 of a column's range."""
+    assert (weights >= 0).all()
+    slack = 1e-8 * np.ptp(X, axis=0) + np.spacing(np.abs(point))
+    for label in np.unique(y[weights > 0]):
+        assert abs(weights[y == label].sum() - 1) < 1e-12
+        assert (np.abs(weights[y == label] @ (X[y == label] - point)) <= slack).all()
+    assert len(np.unique(y[weights > 0])) == 2

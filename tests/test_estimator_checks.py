@@ -1,12 +1,17 @@
+import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cs233fast import (
+    SVC,
     CondensedNearestNeighbour,
+    KernelPerceptron,
     KMeans,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     KNeighborsRegressor,
+    LinearSVC,
     NearestNeighbors,
+    Perceptron,
 )
 
 
@@ -14,6 +19,9 @@ def expected_failures(estimator):
     reason = {
         KNeighborsClassifier: "a weight of 2 doubles a vote; a repeated row also fills two places",
         KMeans: "the check reorders the rows, so the same random numbers draw other seeds",
+        Perceptron: "a weight of 2 doubles an update; a repeated row may need only one",
+        SVC: 'gamma="scale" counts a row once, and the solver stops at tol, not at 1e-7',
+        LinearSVC: "the solver stops at tol, not at 1e-7",
     }.get(type(estimator))
     return {"check_sample_weight_equivalence_on_dense_data": reason} if reason else {}
 
@@ -26,8 +34,16 @@ def expected_failures(estimator):
         KNeighborsClassifierCV(),
         CondensedNearestNeighbour(),
         KMeans(),
+        Perceptron(),
+        KernelPerceptron(),
+        SVC(),
+        SVC(kernel="linear", probability=True),
+        SVC(kernel="precomputed"),
+        LinearSVC(),
+        LinearSVC(loss="hinge"),
     ],
     expected_failed_checks=expected_failures,
 )
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_scikit_learn_check(estimator, check):
     check(estimator)

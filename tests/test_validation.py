@@ -9,13 +9,20 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from cs233fast import (
+    SVC,
     CondensedNearestNeighbour,
+    KernelPerceptron,
     KMeans,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     KNeighborsRegressor,
+    LinearSVC,
     NearestNeighbors,
+    Perceptron,
+    geometry,
     pairwise_distances,
+    pairwise_kernels,
+    polynomial_features,
 )
 from cs233fast._core import arrays
 
@@ -35,9 +42,21 @@ DOORS = {
     "k-means fit": lambda data: KMeans(3, random_state=0).fit_transform(data),
     "k-means": lambda data: KMeans(3, random_state=0).fit(X).predict(data),
     "cv fit": lambda data: KNeighborsClassifierCV().fit(data, y).cv_results_["mean_test_score"],
+    "kernels": lambda data: pairwise_kernels(data, X, "rbf"),
+    "feature map": lambda data: polynomial_features(data, 2),
+    "perceptron fit": lambda data: Perceptron(max_iter=3).fit(data, y).decision_function(data),
+    "perceptron": lambda data: Perceptron(max_iter=3).fit(X, y).predict(data),
+    "dual fit": lambda data: KernelPerceptron(max_iter=3).fit(data, y).decision_function(data),
+    "svc fit": lambda data: SVC().fit(data, y).decision_function(data),
+    "svc": lambda data: SVC().fit(X, y).predict(data),
+    "linear svc fit": lambda data: LinearSVC().fit(data, y).predict(data),
+    "separate": lambda data: geometry.separate(data, y).weights,
+    "contrast": geometry.distance_contrast,
 }
 every_door = pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
-pytestmark = pytest.mark.filterwarnings("ignore:X has feature names", "ignore:.*cannot be told")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:X has feature names", "ignore:.*cannot be told", "ignore:The perceptron did not"
+)
 
 
 def with_cell(value, dtype=float):

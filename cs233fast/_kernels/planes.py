@@ -42,7 +42,7 @@ def plane_scores(
         _score_rows(X[rows], planes, lengths, padded(1, depth)[0], scores[rows])
         if not np.isfinite(scores[rows]).all():
             raise ValueError("The scores overflow float64. Rescale the data.")
-        return rows.stop - rows.start
+        return len(scores[rows])
 
     run_blocks(work, row_blocks(len(X), _BLOCK_WORK // planes.size), n_threads, advance)
     return scores

@@ -44,7 +44,7 @@ class Strip(NamedTuple):
         def pack(block: slice) -> None:
             source = slice(block.start * WIDTH64, block.stop * WIDTH64)
             centred = np.empty(rows[source].shape)
-            _centre_rows(rows[source], centre, centred, norms[source])
+            centre_rows(rows[source], centre, centred, norms[source])
             _pack_panels(centred, np.arange(len(centred)), panels[block])
 
         run_blocks(pack, row_blocks(n_panels, 2 * _CHUNK_BYTES // panels[0].nbytes), n_threads)
@@ -72,7 +72,7 @@ class Queries(NamedTuple):
     @classmethod
     def about(cls, centre: Floats, rows: Array) -> "Queries":
         centred, norms = np.empty(rows.shape), np.empty(len(rows))
-        _centre_rows(rows, centre, centred, norms)
+        centre_rows(rows, centre, centred, norms)
         return cls(rows.astype(np.float64), centred, norms, np.arange(len(rows)))
 
 
@@ -132,7 +132,7 @@ def fill_matrix(
 
 
 @kernel
-def _centre_rows(rows: Array, centre: Floats, centred: Floats, norms: Floats) -> None:
+def centre_rows(rows: Array, centre: Floats, centred: Floats, norms: Floats) -> None:
     for i in range(len(rows)):
         for j in range(len(centre)):
             centred[i, j] = rows[i, j] - centre[j]

@@ -29,7 +29,7 @@ def check_integer(name: str, value: Any, least: float = -math.inf, most: float =
         raise ParameterTypeError(f"{name} must be an integer, got {value!r}.")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, got {value}.")
-    if value > most:
+    if int(value) > most:
         raise ValueError(f"{name} must be at most {most}, got {value}.")
     return int(value)
 

@@ -51,6 +51,14 @@ def as_classes(y: Any, n_rows: int, least: int = 2) -> tuple[Array, Indices]:
     return classes, codes.ravel()
 
 
+def as_signs(y: Any, n_rows: int) -> tuple[Array, Floats]:
+    """Return the one or two classes, and the labels as -1 or 1. The later class is 1."""
+    classes, codes = as_classes(y, n_rows, least=1)
+    if len(classes) > 2 or (len(classes) == 1 and classes.tolist()[0] not in (-1, 0, 1)):
+        raise ValueError(f"y must hold two classes, got {len(classes)}.")
+    return classes, 2.0 * (codes if len(classes) == 2 else codes + (classes[0] == 1)) - 1
+
+
 def places_among(classes: Array, labels: Array) -> Indices:
     """Return where each of some distinct labels stands in `classes`."""
     places = {label: place for place, label in enumerate(classes.tolist())}

@@ -18,6 +18,7 @@ from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import check_flag, check_n_jobs, check_option
 
 _BLOCK_SCORES = 1 << 16
+_Method = Callable[[Any, Any], Floats]
 
 
 def _has_probabilities(model: "OneVsOneClassifier") -> bool:
@@ -26,11 +27,14 @@ def _has_probabilities(model: "OneVsOneClassifier") -> bool:
     return True
 
 
+_with_probabilities: Callable[[_Method], _Method] = available_if(_has_probabilities)
+
+
 class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
     """As in scikit-learn, a pair's score is positive for its first class, unless it is the only
     pair: then `dual_coef_`, `coef_`, `intercept_` and the score are positive for the second."""
 
-    probability: bool
+    probability: bool | str
     decision_function_shape: str
     break_ties: bool
     verbose: bool | int
@@ -56,7 +60,7 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
         )
         return self.classes_[winners[:, 0].astype(np.int64)]
 
-    @available_if(_has_probabilities)
+    @_with_probabilities
     def predict_proba(self, X: Any) -> Floats:
         """Return calibrated probabilities. Near a boundary they may disagree with `predict`."""
         self._check_fitted()
@@ -67,14 +71,14 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
             X, n_classes, lambda scores: couple(scores, self.probA_, self.probB_, n_classes)
         )
 
-    @available_if(_has_probabilities)
+    @_with_probabilities
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithms of `predict_proba`."""
         return np.asarray(np.log(self.predict_proba(X)))
 
     def _wants_probabilities(self) -> bool:
         """scikit-learn's own default is "deprecated"."""
-        return self.probability != "deprecated" and check_flag("probability", self.probability)  # type: ignore[comparison-overlap]
+        return self.probability != "deprecated" and check_flag("probability", self.probability)
 
     def _check_voting(self) -> str:
         check_flag("break_ties", self.break_ties)
@@ -86,7 +90,7 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
         self.n_support_ = np.bincount(codes[machines.support], minlength=len(classes))
         self.intercept_ = sign * np.array([solution.bias for solution in solutions])
         self.probA_, self.probB_ = machines.sigmoids.T.copy()
-        vars(self).pop("coef_", None)
+        self._forget("coef_")
         if solutions[0].weights is not None:
             self.coef_ = sign * np.array([solution.weights for solution in solutions])
 
@@ -107,7 +111,7 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
 
             def work(block: slice) -> int:
                 finish(block, plane_scores(queries[block], coef, biases, 1, silent))
-                return block.stop - block.start
+                return len(results[block])
 
             size = min(_BLOCK_SCORES // n_pairs, 256 * _BLOCK_SCORES // coef.size)
             with progress(len(queries), "scoring", "row", self.verbose) as advance:

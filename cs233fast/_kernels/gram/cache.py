@@ -1,45 +1,54 @@
 """Rows of a Gram matrix, kept within a fixed amount of memory."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from cs233fast._core.arrays import Indices
+from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.jit import kernel
 from cs233fast._kernels.gram.sources import Gram
 
 ABSENT = -1
 
 
-class RowCache:
+class Slots(NamedTuple):
     """Row i is `values[slot_of[i]]`, unless that slot is ABSENT. The oldest row leaves first."""
 
+    values: Floats
+    slot_of: Indices
+    owners: Indices
+    pinned: Array
+    turn: Indices  # holds the next slot to reuse
+    missing: Indices  # the rows that were last given slots, and are yet to be computed
+
+
+class RowCache:
     def __init__(self, gram: Gram, capacity: int, n_threads: int) -> None:
         n_rows = len(gram.rows)
         capacity = min(capacity, n_rows)
-        self.values = np.empty((capacity, n_rows))
-        self.slot_of = np.full(n_rows, ABSENT)
-        self._gram, self._n_threads = gram, n_threads
-        self._fill = gram.source.against(gram.points, gram.rows, n_threads)
-        self._owners, self._pinned = np.full(capacity, ABSENT), np.zeros(capacity, np.bool_)
-        self._next_slot = 0
-
-    def load(self, wanted: Indices) -> None:
-        """Make sure of some distinct rows, no more than the capacity."""
-        missing = np.empty_like(wanted)
-        n_missing, self._next_slot = _assign_slots(
-            wanted, self.slot_of, self._owners, self._pinned, self._next_slot, missing
+        self.slots = Slots(
+            np.empty((capacity, n_rows)),
+            np.full(n_rows, ABSENT),
+            np.full(capacity, ABSENT),
+            np.zeros(capacity, np.bool_),
+            np.zeros(1, np.int64),
+            np.empty(capacity, np.int64),
         )
-        if n_missing:
-            missing = missing[:n_missing]
-            points = self._gram.points[self._gram.rows[missing]]
-            self._fill(points, self.values, self.slot_of[missing], self._n_threads)
+        self.columns = gram.source.against(gram.points, gram.rows, n_threads)
+        self._gram, self._n_threads = gram, n_threads
+
+    def compute(self, n_missing: int) -> None:
+        """Fill the slots that `assign_slots` last gave out."""
+        missing = self.slots.missing[:n_missing]
+        points, slots = self._gram.points[self._gram.rows[missing]], self.slots.slot_of[missing]
+        self.columns(points, self.slots.values, slots, self._n_threads)
 
 
 @kernel
-def _assign_slots(
-    wanted: Indices, slot_of: Indices, owners: Indices, pinned: Indices, slot: int, missing: Indices
-) -> tuple[int, int]:
-    """Give slots to the rows that lack one. Return their number, and the next slot in turn."""
-    n_missing = 0
+def assign_slots(slots: Slots, wanted: Indices) -> int:
+    """Make room for some distinct rows, no more than the capacity. Return how many are missing."""
+    _, slot_of, owners, pinned, turn, missing = slots
+    n_missing, slot = 0, turn[0]
     for row in wanted:
         if slot_of[row] == ABSENT:
             missing[n_missing] = row
@@ -55,4 +64,5 @@ def _assign_slots(
         slot = (slot + 1) % len(owners)
     for row in wanted:
         pinned[slot_of[row]] = False
-    return n_missing, slot
+    turn[0] = slot
+    return n_missing

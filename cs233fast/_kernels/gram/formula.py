@@ -58,7 +58,7 @@ def fill_lines(
 ) -> None:
     """Write the kernel of query i and each strip row j of `span` to out[slots[i], origin + j]."""
     sums = strip.scratch()
-    if not _fill_lines(formula, queries, strip, span.start, span.stop, sums, out, slots, origin):
+    if not write_lines(formula, queries, strip, span.start, span.stop, sums, out, slots, origin):
         raise _overflow(out.dtype)
 
 
@@ -77,7 +77,7 @@ def _overflow(dtype: np.dtype[np.generic]) -> ValueError:
 
 
 @kernel
-def _fill_lines(
+def write_lines(
     formula: Formula,
     block: Queries,
     strip: Strip,
@@ -88,7 +88,7 @@ def _fill_lines(
     slots: Indices,
     origin: int,
 ) -> bool:
-    """Return whether every value is finite."""
+    """The compiled part of `fill_lines`. Return whether every value is finite."""
     queries, centred, norms, places = block
     n_finite = 0
     for left in range(first, stop, sums.shape[1]):

@@ -19,8 +19,10 @@ _LEAST_THREADED_WORK = 1 << 23  # products: well above the cost of a hand-off
 _DIAGONAL_BLOCK = 64
 _MOST_ASYMMETRY = 1e-4  # of the largest value: room for a kernel computed in float32
 
-# Writes the kernel of each given point with a fixed set of points to out[slots], on some threads.
-Fill = Callable[[Array, Floats, Indices, int], None]
+
+class Fill(Protocol):
+    def __call__(self, rows: Array, out: Floats, slots: Indices, n_threads: int) -> None:
+        """Write the kernel of each of `rows` with a fixed set of points to out[slots]."""
 
 
 class Source(Protocol):
@@ -35,25 +37,31 @@ class Source(Protocol):
         """Return each chosen point's kernel with itself."""
 
 
+class FormulaFill(NamedTuple):
+    formula: Formula
+    strip: Strip
+
+    def __call__(self, rows: Array, out: Floats, slots: Indices, n_threads: int) -> None:
+        formula, strip = self
+        queries, span = Queries.about(strip.centre, frozen(rows)), strip.span(len(rows))
+        if max(len(rows), TALL) * len(strip.rows) * (rows.shape[1] + 32) >= _LEAST_THREADED_WORK:
+            span = min(span, -(-len(strip.panels) // n_threads) * WIDTH64)
+        run_blocks(
+            lambda columns: fill_lines(formula, queries, strip, columns, out, slots),
+            row_blocks(len(strip.rows), span),
+            n_threads,
+        )
+
+
 class FormulaSource(NamedTuple):
     formula: Formula
     centre: Floats
     batch: int = TALL
 
     def against(self, points: Array, chosen: Indices, n_threads: int) -> Fill:
-        strip = Strip.about(self.centre, frozen(points[chosen]), n_threads)
-
-        def fill(rows: Array, out: Floats, slots: Indices, n_threads: int) -> None:
-            queries, span = Queries.about(self.centre, frozen(rows)), strip.span(len(rows))
-            if max(len(rows), TALL) * len(chosen) * (rows.shape[1] + 32) >= _LEAST_THREADED_WORK:
-                span = min(span, -(-len(strip.panels) // n_threads) * WIDTH64)
-            run_blocks(
-                lambda columns: fill_lines(self.formula, queries, strip, columns, out, slots),
-                row_blocks(len(chosen), span),
-                n_threads,
-            )
-
-        return fill
+        return FormulaFill(
+            self.formula, Strip.about(self.centre, frozen(points[chosen]), n_threads)
+        )
 
     def diagonal(self, points: Array, chosen: Indices) -> Floats:
         if self.formula.kind == RBF:

@@ -10,7 +10,7 @@ import numpy as np
 from cs233fast._core.arrays import Floats, Indices
 from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.progress import Advance
-from cs233fast._kernels.gram.cache import ABSENT, RowCache
+from cs233fast._kernels.gram.cache import ABSENT, RowCache, assign_slots
 from cs233fast._kernels.gram.sources import Gram
 from cs233fast._kernels.perceptron.epochs import (
     N_RUNNING,
@@ -52,12 +52,12 @@ def train(
     counts, scores = np.zeros((n_problems, n_rows), np.int64), np.zeros((n_problems, n_rows + 1))
     duals = Duals(codes, positives, float(fit_intercept), counts, scores)
     cache = RowCache(gram, max(cache_bytes // (8 * n_rows), 1), n_threads)
-    wanted = np.empty(min(gram.source.batch, len(cache.values)), np.int64)
+    wanted = np.empty(min(gram.source.batch, len(cache.slots.values)), np.int64)
     course = Course.start(np.arange(n_rows), scores, schedule, cycles=True)
     logbook = Logbook(course, advance)
     while not logbook.is_finished():
-        if n_wanted := _run(duals, course, cache.values, cache.slot_of, wanted):
-            cache.load(wanted[:n_wanted])
+        if n_wanted := _run(duals, course, cache.slots.values, cache.slots.slot_of, wanted):
+            cache.compute(assign_slots(cache.slots, wanted[:n_wanted]))
     if not np.isfinite(scores).all():
         raise ValueError("The perceptron's scores overflow float64. Rescale the kernel.")
     return counts, logbook.records()

@@ -14,12 +14,11 @@ from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._kernels.gram.cache import RowCache
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.gram.sources import Gram
-from cs233fast._kernels.svm.working_set import EPSILON, Dual, Workspace, choose, optimise, pass_on
+from cs233fast._kernels.svm import rounds
+from cs233fast._kernels.svm.working_set import Dual, Workspace, pass_on
 
 _FEWEST_MEMBERS, _MOST_MEMBERS = 16, 512
-_SHRINK_EVERY = 8  # rounds
-_UPDATE_BLOCK = 4096  # wishes, which stay in the L1 cache
-_LEAST_THREADED_UPDATES = 1 << 20
+_LEAST_THREADED_UPDATES = 1 << 21
 
 
 class Settings(NamedTuple):
@@ -47,12 +46,10 @@ class Descent:
     def __init__(self, gram: Gram, signs: Floats, limits: Floats, settings: Settings) -> None:
         lows, highs = np.minimum(signs * limits, 0), np.maximum(signs * limits, 0)
         self.dual = Dual(lows, highs, gram.diagonal(), np.zeros(len(signs)), signs.copy())
-        self.gap, self.noise = 2.0, 0.0
+        self.gap, self.noise, self.n_steps, self.work = 2.0, 0.0, 0, 0.0
         self.unbounded_pair: list[int] = []
-        self.n_steps, self.work = 0, 0.0  # the work is an estimate, in nanoseconds
         self._gram, self._signs, self._settings = gram, signs, settings
-        self._largest_kernel = float(np.abs(self.dual.diagonal).max())
-        self._drift = self._travel = 0.0
+        self._ledger = np.zeros(1, rounds.LEDGER)[0]
 
     @property
     def is_optimal(self) -> bool:
@@ -64,91 +61,69 @@ class Descent:
         return bool(self.unbounded_pair) or not self.gap > self.noise
 
     def restart_from(self, signed: Floats) -> None:
+        """Take these multipliers, and compute the wishes afresh."""
         self.dual.signed[:], self.unbounded_pair = signed, []
-        self._recompute_wishes()
+        self.dual.wishes[:] = self._signs - self._scores(signed, np.arange(len(signed)))
+        self._ledger["drift"], self._ledger["travel"] = 0, np.abs(signed).sum()
 
     def run(self, most_steps: float, most_work: float = math.inf) -> None:
         """Go on until the gap is within `tol`, or it is stuck, or a total reaches its limit."""
-        while True:
-            active = self._descend(self.dual, self._gram, most_steps, most_work)
+        tol, largest_kernel = self._settings.tol, float(np.abs(self.dual.diagonal).max())
+        rules = rounds.Rules(
+            tol, float(most_steps), most_work, self._settings.cache_bytes, self._gram.depth(),
+            largest_kernel, False,
+        )  # fmt: skip
+        while not self.unbounded_pair:
+            active = self._descend(self.dual, self._gram, rules)
             if active is not None:
-                self._descend_shrunk(active, most_steps, most_work)
-            elif self._drift and self.gap <= self._settings.tol < self.gap + 2 * self._drift:
-                self._recompute_wishes()
+                self._descend_shrunk(active, rules)
+            elif self.gap <= tol < self.gap + 2 * self._ledger["drift"]:
+                self.restart_from(self.dual.signed)
             else:
                 return
 
-    def _descend_shrunk(self, active: Indices, most_steps: float, most_work: float) -> None:
+    def _descend_shrunk(self, active: Indices, rules: rounds.Rules) -> None:
         before = self.dual.signed.copy()
         part, rows = self.dual.among(active), active
         while True:
-            still = self._descend(part, self._gram.among(rows), most_steps, most_work)
+            still = self._descend(part, self._gram.among(rows), rules)
             self.dual.signed[rows] = part.signed
             if still is None:
                 break
             part, rows = part.among(still), rows[still]
-        if self.unbounded_pair:
-            self.unbounded_pair = rows[self.unbounded_pair].tolist()
+        self.unbounded_pair = [int(rows[place]) for place in self.unbounded_pair]
         idle = np.setdiff1d(np.arange(len(before)), rows, assume_unique=True)
         self.dual.wishes[idle] -= self._scores(self.dual.signed - before, idle)
         self.dual.wishes[rows] = part.wishes
 
-    def _descend(
-        self, dual: Dual, gram: Gram, most_steps: float, most_work: float
-    ) -> Indices | None:
+    def _descend(self, dual: Dual, gram: Gram, rules: rounds.Rules) -> Indices | None:
         """Run rounds on these rows. If most of them should be set aside, return the others."""
-        tol, _, cache_bytes, n_sharing, n_threads = self._settings
+        _, _, cache_bytes, n_sharing, n_threads = self._settings
         n_rows, size = len(gram.rows), working_set_size(len(gram.rows), cache_bytes)
-        space, cache, n_members, n_rounds = Workspace.empty(size, n_rows), None, 0, 0
-        while True:
-            checkpoint()
-            n_members, top, bottom, self.noise, n_support = choose(dual, space, n_members)
-            self.gap, n_rounds = top - bottom, n_rounds + 1
-            finished = self.gap <= tol or self.is_stuck
-            if finished or self.n_steps >= most_steps or self.work >= most_work:
-                return None
-            # Shrinking costs the cached rows, so it waits until they overflow or have paid off.
-            overflowing = 8 * n_rows * n_support > cache_bytes
-            if n_rounds % _SHRINK_EVERY == 0 and (overflowing or n_rounds > gram.depth() // 2):
-                rising = (dual.signed < dual.highs) & (dual.wishes >= bottom)
-                active = np.flatnonzero(rising | (dual.signed > dual.lows) & (dual.wishes <= top))
-                if 2 * len(active) <= n_rows and n_rows > 2 * size:
-                    return active
-            capacity = max(cache_bytes // (8 * n_rows * n_sharing), size)
-            cache = cache or RowCache(gram, capacity, n_threads)
-            cache.load(space.members[:n_members])
-            allowed = int(min(most_steps - self.n_steps, 10 * n_members + 500))
-            goal = max(0.9 * tol, 0.1 * self.gap, self.noise)
-            n_steps, *pair = optimise(
-                dual, space, n_members, cache.values, cache.slot_of, goal, allowed
-            )
-            if pair[0] >= 0:
-                self.unbounded_pair = pair
-                return None
-            n_changed = self._pass_on(dual, space, n_members, cache)
-            self.n_steps += n_steps
-            per_value = gram.depth() / (40 if overflowing else 10 * n_rounds + 30) + 0.3
-            self.work += 5e4 + n_rows * (4 + n_changed * per_value) + n_steps * (n_members + 60)
-
-    def _pass_on(self, dual: Dual, space: Workspace, n_members: int, cache: RowCache) -> int:
-        """Update the wishes, and the bound on what rounding has added to them."""
-        n_rows, totals = len(dual.wishes), list[tuple[int, float]]()
-        arguments = space.members[:n_members], space.changes, cache.values, cache.slot_of
-        run_blocks(
-            lambda rows: pass_on(*arguments, dual.wishes, rows.start, rows.stop),
-            row_blocks(n_rows, _UPDATE_BLOCK),
-            self._settings.n_threads if n_rows * n_members >= _LEAST_THREADED_UPDATES else 1,
-            totals.append,
+        cache = RowCache(gram, max(cache_bytes // (8 * n_rows * n_sharing), size), n_threads)
+        space, filler = (
+            Workspace.empty(size, n_rows),
+            rounds.Filler.of(cache.columns, size, n_threads),
         )
-        n_changed, travel = totals[0]
-        self._travel += travel
-        self._drift += EPSILON * (n_changed + 1) * (1 + self._largest_kernel * self._travel)
-        return n_changed
+        threaded = n_threads > 1 and n_rows * size >= _LEAST_THREADED_UPDATES
+        rules, ledger = rules._replace(threaded_update=threaded), self._ledger
+        ledger["n_rounds"], ledger["n_members"], ledger["unbounded"] = 0, 0, -1
 
-    def _recompute_wishes(self) -> None:
-        signed = self.dual.signed
-        self.dual.wishes[:] = self._signs - self._scores(signed, np.arange(len(signed)))
-        self._drift, self._travel = 0.0, float(np.abs(signed).sum())
+        def update(rows: slice) -> None:
+            pass_on(space, ledger["n_members"], cache.slots, dual.wishes, rows.start, rows.stop)
+
+        outcome = rounds.PAUSED
+        while outcome not in (rounds.STOPPED, rounds.WANTS_SHRINKING):
+            checkpoint()
+            outcome = rounds.run_rounds(dual, space, cache.slots, filler, rules, ledger)
+            if outcome == rounds.WANTS_ROWS:
+                cache.compute(ledger["n_missing"])
+            elif outcome == rounds.WANTS_UPDATE:
+                run_blocks(update, row_blocks(n_rows, rounds.UPDATE_BLOCK), n_threads)
+        self.gap, self.noise = float(ledger["gap"]), float(ledger["noise"])
+        self.n_steps, self.work = int(ledger["n_steps"]), float(ledger["work"])
+        self.unbounded_pair = [row for row in ledger["unbounded"].tolist() if row >= 0]
+        return space.active[: ledger["n_active"]] if outcome == rounds.WANTS_SHRINKING else None
 
     def _scores(self, signed: Floats, places: Indices) -> Floats:
         support, gram = np.flatnonzero(signed), self._gram

@@ -39,7 +39,7 @@ class Design(NamedTuple):
     def penalties(self, C: float) -> Floats:
         """Return each coordinate's factor in `|w|^2 / C`."""
         with np.errstate(over="ignore", under="ignore"):
-            return np.minimum(np.square(self.units / np.sqrt(C)), 1e150)
+            return np.asarray(np.square(self.units / np.sqrt(C)).clip(max=1e150))
 
     def plane(self, v: Floats) -> tuple[Floats, float]:
         """Return the weights in the features' own coordinates, and the free bias or 0."""

@@ -42,23 +42,33 @@ def work_estimate(n_rows: int, depth: int) -> float:
 
 
 def minimise(
-    problem: Hinge, tol: float, max_iter: int = MOST_ITERATIONS, until_separated: bool = False
+    problem: Hinge,
+    tol: float,
+    max_iter: int = MOST_ITERATIONS,
+    *,
+    until_separated: bool = False,
+    give: float = 0.0,
 ) -> Fit:
-    """Return the optimum. Rows more than `tol` from their margin get a share of 0 or 1."""
+    """Return the optimum. Rows more than `tol` from their margin get a share of 0 or 1.
+
+    With `give`, a row's margin may fall short by that much per unit of share, at a squared cost.
+    """
     rows, signs, weights, penalties = problem
     v, state = np.zeros(len(penalties)), np.repeat([[0.5], [0.5], [1], [2]], len(rows), axis=1)
     direction, scratch = np.empty_like(state), np.empty((2, len(rows)))
     least_gap, n_iter, n_stalled = math.inf, 0, 0
+    goal = min(max(tol / 30, 1e-12) ** 2, _GOAL)  # a margin may be off by the root of the gap
     while True:
-        margins = signs * (rows @ v)
+        margins = signs * (rows @ v) + give * state[_SHARE]
         gap = _complementarity(weights, state, state, 0.0)
-        relative_gap = gap / (v @ (penalties * v) / 2 + weights @ state[_DEFICIT] + 1e-300)
+        losses = state[_DEFICIT] + give / 2 * np.square(state[_SHARE]) if give else state[_DEFICIT]
+        relative_gap = gap / (v @ (penalties * v) / 2 + weights @ losses + 1e-300)
         n_stalled = n_stalled + 1 if least_gap / 2 < relative_gap < 1e-9 else 0
         least_gap = min(least_gap, relative_gap)
-        finished = relative_gap <= _GOAL or n_stalled == _PATIENCE or n_iter == max_iter
+        finished = relative_gap <= goal or n_stalled == _PATIENCE or n_iter == max_iter
         if finished or gap < 1e-280 or (until_separated and margins.min() > 0.5):
             break
-        stiffness = 1 / (state[_DEFICIT] / state[_REST] + state[_SURPLUS] / state[_SHARE])
+        stiffness = 1 / (state[_DEFICIT] / state[_REST] + state[_SURPLUS] / state[_SHARE] + give)
         equations = NormalEquations(rows, weights * stiffness, penalties)
         direction[:], target, length = 0, 0.0, 0.0
         for predicted in (False, True):
@@ -76,6 +86,19 @@ def minimise(
     shares[(margins < 1 - clear) & (state[_SHARE] > 0.5)] = 1
     shares, imbalance = _rebalance(problem, v, shares)
     return Fit(v, weights * shares, n_iter, imbalance)
+
+
+def minimise_squares(problem: Hinge, tol: float, max_iter: int) -> Fit:
+    """Minimise with `weights @ deficits**2` for the loss.
+
+    A multiplier is then twice its weighted deficit, and no row's loss exceeds the total at v = 0.
+    That bounds the shares, and the deficits proper stay 0.
+    """
+    weights = problem.weights
+    most_deficit = 2 * math.sqrt(weights.sum() / weights[weights > 0].min())
+    return minimise(
+        problem._replace(weights=2 * most_deficit * weights), tol, max_iter, give=most_deficit
+    )
 
 
 def _rebalance(problem: Hinge, v: Floats, shares: Floats) -> tuple[Floats, float]:

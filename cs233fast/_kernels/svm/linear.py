@@ -15,7 +15,7 @@ from cs233fast._core.blocks import run_blocks
 from cs233fast._core.progress import Advance
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels import metrics
-from cs233fast._kernels.svm import newton, reduction
+from cs233fast._kernels.svm import interior, newton, reduction
 from cs233fast._kernels.svm.coordinates import Linear, descend
 from cs233fast._kernels.svm.design import Design
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Hinge
@@ -23,6 +23,7 @@ from cs233fast._kernels.svm.margins import best_plane
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
 _TRIFLING_WORK = 1e9  # or this many nanoseconds
+_MOST_NEWTON_STEPS = 40
 _GOOD_GUESS = 0.7  # the dual objective over the primal
 _LEAST_THREADED_VALUES = 1 << 15
 
@@ -103,7 +104,7 @@ def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plan
     if violation > tol and affordable and plane.n_iter < max_iter:
         design, left = shared.get(), max_iter - plane.n_iter
         if squared_loss:
-            v, n_iter, violation = _finish_squares(problem, design, w, left)
+            v, n_iter, violation = _finish_squares(problem, design, w, tol, left)
         else:
             v, n_iter, violation = _finish_hinge(problem, design, w, multipliers, tol, left)
         plane = Plane(design.plane(v)[0], plane.n_iter + n_iter, violation)
@@ -111,11 +112,20 @@ def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plan
 
 
 def _finish_squares(
-    problem: Linear, design: Design, w: Floats, max_iter: int
+    problem: Linear, design: Design, w: Floats, tol: float, max_iter: int
 ) -> tuple[Floats, int, float]:
-    C = float(problem.limits.max())
-    hinge = Hinge(design.rows, problem.signs, problem.limits / C, design.penalties(C))
-    return newton.minimise_squares(hinge, design.coordinates(w), max_iter)
+    """With a huge C, deficits vanish in rounding and Newton's method cannot find its rows."""
+    signs, C = problem.signs, float(problem.limits.max())
+    hinge = Hinge(design.rows, signs, problem.limits / C, design.penalties(C))
+    most_steps = min(max_iter, _MOST_NEWTON_STEPS)
+    v, n_iter, violation = newton.minimise_squares(hinge, design.coordinates(w), most_steps)
+    if violation <= tol or n_iter == max_iter:
+        return v, n_iter, violation
+    fit = interior.minimise_squares(hinge, tol, min(max_iter - n_iter, MOST_ITERATIONS))
+    implied = fit.multipliers / np.where(hinge.weights > 0, 2 * hinge.weights, math.inf)
+    deficits = np.maximum(1 - signs * (design.rows @ fit.v), 0)
+    violation = np.abs(deficits - implied).max(initial=fit.imbalance, where=hinge.weights > 0)
+    return fit.v, n_iter + fit.n_iter, violation
 
 
 def _finish_hinge(
@@ -134,5 +144,5 @@ def _finish_hinge(
 
 def _lifted(problem: Linear, w: Floats, violation: float) -> Floats:
     """Stretch w over the margins' last errors, if that pays: with a large C, they cost the most."""
-    margins, stretches = problem.margins(w), (1, 1 + 1e-12, 1 + 2 * min(violation, 0.1))
+    margins, stretches = problem.margins(w), (1, 1 + 1e-12, 1 + 1e-9, 1 + 2 * min(violation, 0.1))
     return w * min(stretches, key=lambda by: problem.objective(by * w, by * margins))

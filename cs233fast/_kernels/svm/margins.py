@@ -45,17 +45,37 @@ def best_plane(
     """Return the optimum. `limits` holds each row's C: all are finite, or none is."""
     n_iter = 0
     if limits[0] == math.inf:
-        # The optimal multipliers add up to |w|^2, so any separating plane bounds each of them.
         v, n_iter = separating_plane(design, signs)
-        with np.errstate(over="ignore"):
-            limits = np.full(len(signs), 2 * np.square(v * design.units).sum())
-        if not 0 < limits[0] < math.inf:
-            raise ValueError("The margin is out of float64's range. Rescale the data.")
+        limits = _hard_limits(design, v)
     C = float(limits.max())
     problem = Hinge(design.rows, signs, limits / C, design.penalties(C))
     fit = reduction.minimise(problem, tol, max_iter, guess)
     multipliers = np.where(fit.multipliers == limits / C, limits, fit.multipliers * C)
     return fit._replace(multipliers=multipliers, n_iter=n_iter + fit.n_iter)
+
+
+def widest_plane(
+    design: Design, signs: Floats, known: Floats | None = None
+) -> tuple[Floats, float]:
+    """Return the weights and bias with the widest margin, at a least score of 1; or raise.
+
+    `known` may give the coordinates of some plane with no score below 1.
+    """
+    known = separating_plane(design, signs)[0] if known is None else known
+    v = best_plane(design, signs, _hard_limits(design, known), 1e-9).v
+    least = (signs * (design.rows @ v)).min()
+    if not least > 0.5:
+        raise ValueError("The classes are separable, but their margin is beyond float64's reach.")
+    return design.plane(v / least)
+
+
+def _hard_limits(design: Design, v: Floats) -> Floats:
+    """The optimal multipliers add up to |w|^2, so any separating plane bounds each of them."""
+    with np.errstate(over="ignore"):
+        limit = 2 * np.square(v * design.units).sum()
+    if not 0 < limit < math.inf:
+        raise ValueError("The margin is out of float64's range. Rescale the data.")
+    return np.full(len(design.rows), limit)
 
 
 def separating_plane(design: Design, signs: Floats) -> tuple[Floats, int]:
@@ -65,7 +85,7 @@ def separating_plane(design: Design, signs: Floats) -> tuple[Floats, int]:
     Rows may then be scaled freely, which keeps an outlier from flattening the others.
     """
     magnitudes = np.abs(design.rows[sample_rows(len(signs), CENTRE_SAMPLE_ROWS)])
-    typical = np.ma.median(np.ma.masked_equal(magnitudes, 0), axis=0).filled(1).clip(1e-100)
+    typical = np.array([np.median(c[c > 0]) if c.any() else 1 for c in magnitudes.T]).clip(1e-100)
     rows = design.rows / typical
     sizes = np.abs(rows).max(axis=1).clip(1e-100)
     rows /= sizes[:, np.newaxis]

@@ -48,10 +48,10 @@ def _best_length(problem: Hinge, v: Floats, step: Floats, deficits: Floats, gain
     for _ in range(60):
         left = deficits - length * gains
         active = pulls * (left > 0)
-        slope, curvature = base + length * bend - active @ left, bend + active @ gains
+        slope, curvature = float(base + length * bend - active @ left), float(bend + active @ gains)
         low, high = (length, high) if slope < 0 else (low, length)
         guess = length - slope / curvature if curvature > 0 else low
         if abs(guess - length) <= 1e-9 * length:
-            return float(guess)
+            return guess
         length = guess if low < guess < high else min((low + high) / 2, 2 * length)
-    return float(length)
+    return length

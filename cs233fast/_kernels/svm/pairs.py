@@ -66,7 +66,9 @@ def train(
         try:
             solution = solve(gram.among(rows), signs, limits[rows], settings)
         except Inseparable as proof:
-            raise InseparablePair(pair, np.bincount(rows, proof.weights, len(codes))) from None
+            weights = np.zeros(len(codes))
+            weights[rows] = proof.weights
+            raise InseparablePair(pair, weights) from None
         dual_coef[pair[1] - 1, first] = solution.signed[: len(first)]
         dual_coef[pair[0], second] = solution.signed[len(first) :]
         solution = solution._replace(signed=np.empty(0))
@@ -83,7 +85,7 @@ def train(
     with single_threaded_blas():
         run_blocks(work, pairs, n_sharing, merge)
     by_class = np.concatenate(members)
-    support = by_class[dual_coef.any(axis=0)[by_class]]
+    support = by_class[np.count_nonzero(dual_coef, axis=0)[by_class] > 0]
     return Machines(support, dual_coef[:, support], solutions, np.reshape(sigmoids, (-1, 2)))
 
 

@@ -25,7 +25,7 @@ def work_estimate(n_rows: int, depth: int, guessed: bool) -> float:
 def minimise(problem: Hinge, tol: float, max_iter: int, guess: Floats | None = None) -> Fit:
     """Solve as `interior.minimise` does, from a `guess` at v if there is one."""
     rows, signs, weights, _ = problem
-    size, n_iter = _first_size(*rows.shape, guess is not None), 0
+    size, n_iter = _first_size(len(rows), rows.shape[1], guess is not None), 0
     if 3 * size > len(rows):
         return interior.minimise(problem, tol, max_iter)
     if guess is None:

@@ -29,6 +29,7 @@ from cs233fast._core.simd import (
     where_above,
 )
 from cs233fast._core.target import WIDTH64
+from cs233fast._kernels.gram.cache import Slots
 
 EPSILON = 2.0**-52
 _TINY = 1e-300
@@ -57,6 +58,7 @@ class Workspace(NamedTuple):
     heap_rows: Indices
     kept: Indices
     chosen: Array  # by row
+    active: Indices
 
     @classmethod
     def empty(cls, size: int, n_rows: int) -> "Workspace":
@@ -67,11 +69,11 @@ class Workspace(NamedTuple):
             np.empty(size, np.int64), np.empty(size), table,
             aligned_empty((size * width,), np.float64), np.empty(size, np.bool_),
             np.empty((2, size)), np.empty((2, size), np.int64), np.empty(size, np.int64),
-            np.zeros(n_rows, np.bool_),
+            np.zeros(n_rows, np.bool_), np.empty(n_rows, np.int64),
         )  # fmt: skip
 
 
-@kernel
+@helper
 def choose(dual: Dual, space: Workspace, n_members: int) -> tuple[int, float, float, float, int]:
     """Take the worst violators on each side, and keep the last members that are between bounds.
 
@@ -140,13 +142,12 @@ def _admit(space: Workspace, count: int, row: int) -> int:
     return count + 1
 
 
-@kernel
+@helper
 def optimise(
     dual: Dual,
     space: Workspace,
     n_members: int,
-    values: Floats,
-    slot_of: Indices,
+    slots: Slots,
     tol: float,
     most_steps: int,
 ) -> tuple[int, int, int]:
@@ -170,10 +171,10 @@ def optimise(
         if not gap > tol:
             break
         first = space.block[i * width : (i + 1) * width]
-        _gather(space, members, i, values[slot_of[members[i]]], first)
+        _gather(space, members, i, slots.values[slots.slot_of[members[i]]], first)
         j = _best_partner(table, n_lines, i, first)
         second = space.block[j * width : (j + 1) * width]
-        _gather(space, members, j, values[slot_of[members[j]]], second)
+        _gather(space, members, j, slots.values[slots.slot_of[members[j]]], second)
         high, low, both = dual.highs[members[i]], dual.lows[members[j]], first[i] + second[j]
         curvature, floor = both - 2 * first[j], EPSILON * abs(both) + _TINY
         if curvature <= floor and min(high, -low) == math.inf:
@@ -251,20 +252,11 @@ def _place_of_best(bests: Block, places: Block) -> int:
 
 @kernel
 def pass_on(
-    members: Indices,
-    changes: Floats,
-    values: Floats,
-    slot_of: Indices,
-    wishes: Floats,
-    first: int,
-    stop: int,
-) -> tuple[int, float]:
-    """Update wishes first..stop for the members' changes. Return their number and total size."""
-    part, n_changed, total = wishes[first:stop], 0, 0.0
-    for place, row in enumerate(members):
-        change, kernels = changes[place], values[slot_of[row], first:stop]
-        if change != 0:
-            for k in range(len(part)):
-                part[k] -= change * kernels[k]
-            n_changed, total = n_changed + 1, total + abs(change)
-    return n_changed, total
+    space: Workspace, n_members: int, slots: Slots, wishes: Floats, first: int, stop: int
+) -> None:
+    """Update wishes first..stop for the members' changes."""
+    part = wishes[first:stop]
+    for place, row in enumerate(space.members[:n_members]):
+        change, kernels = space.changes[place], slots.values[slots.slot_of[row], first:stop]
+        for k in range(len(part) if change else 0):
+            part[k] -= change * kernels[k]

@@ -1,0 +1,268 @@
+import math
+import tracemalloc
+from functools import partial
+
+import numpy as np
+import pytest
+import sklearn.svm
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, make_moons
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
+from sklearn.model_selection import cross_val_score
+
+import cs233ref
+import inputs
+from cs233fast import SVC, NotSeparableError, pairwise_kernels
+from cs233fast._kernels.svm import descent
+from support import assert_hulls_meet
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+IRIS, DIGITS, CANCER = (
+    load(return_X_y=True) for load in (load_iris, load_digits, load_breast_cancer)
+)
+
+
+def assert_optimal(model, X, y, limits):
+    """Check the optimality conditions of a binary model, from its public attributes."""
+    signs, signed = np.where(y == model.classes_[1], 1, -1), np.zeros(len(y))
+    signed[model.support_] = model.dual_coef_[0]
+    alphas, margins = signs * signed, signs * model.decision_function(X)
+    assert ((alphas >= 0) & (alphas <= limits)).all()
+    assert abs(signed.sum()) <= 1e-8 * alphas.sum()
+    assert margins[alphas < limits].min(initial=1) >= 1 - model.tol
+    assert margins[alphas > 0].max() <= 1 + model.tol
+    assert model.optimality_gap_[0] <= model.tol
+    if model.kernel == "linear":
+        centred = X - np.median(X.astype(float), axis=0)
+        rounding = 1e-8 * alphas.sum() * np.abs(centred).max(axis=0)
+        assert (np.abs(signed @ centred - model.coef_[0]) <= rounding + 1e-300).all()
+
+
+@pytest.mark.parametrize("name", ["linear", "poly", "rbf"])
+@given(
+    inputs.labelled_rows(
+        [inputs.normal, inputs.ties, inputs.duplicates], st.integers(4, 14), st.integers(1, 4)
+    ),
+    st.sampled_from([0.05, 1, 4]),
+    st.booleans(),
+)
+def test_the_optimum_is_the_references(name, problem, C, weighted):
+    X, y = problem[0].astype(float), problem[1] % 2
+    weights, keywords = (
+        np.resize([0.5, 1, 2] if weighted else [1], len(y)),
+        {"gamma": 0.2, "coef0": 1},
+    )
+    model = SVC(kernel=name, C=C, tol=1e-8, **keywords).fit(X, y, weights)
+    kernel = partial(cs233ref.kernel, metric=name, **keywords)
+    alphas, _ = cs233ref.svm(X.tolist(), 2 * y - 1, kernel, C, sample_weight=weights, tol=1e-7)
+    signed = (2 * y - 1) * alphas
+    scores = np.array(cs233ref.pairwise_kernels(X, None, name, **keywords)) @ signed
+    assert_allclose(model.decision_function(X) - model.intercept_, scores, atol=1e-4)
+    assert_allclose(model.margin_**-2, signed @ scores, atol=1e-4)
+    assert_optimal(model, X, y, C * weights)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"kernel": "linear", "C": 0.003, "class_weight": "balanced"},
+        {"kernel": "poly", "degree": 2, "coef0": 1, "decision_function_shape": "ovo"},
+        {"kernel": "sigmoid", "gamma": 1e-5, "C": 30, "class_weight": {1: 3}},
+        {"gamma": "auto", "break_ties": True},
+    ],
+    ids=str,
+)
+def test_attributes_are_scikit_learns(classes, settings):
+    X, y = DIGITS[0][:300], DIGITS[1][:300] % classes
+    weights = np.resize([1, 2, 0.5], 300)
+    ours, theirs = (
+        kind(tol=1e-8, **settings).fit(X, y, weights) for kind in (SVC, sklearn.svm.SVC)
+    )
+    for name in ("support_", "n_support_", "support_vectors_", "class_weight_", "shape_fit_"):
+        assert_array_equal(getattr(ours, name), getattr(theirs, name))
+    assert hasattr(ours, "coef_") == hasattr(theirs, "coef_")
+    for name in ("dual_coef_", "intercept_", "coef_")[: 2 + hasattr(theirs, "coef_")]:
+        expected = getattr(theirs, name)
+        assert_allclose(getattr(ours, name), expected, atol=1e-3 * np.abs(expected).max())
+    queries = DIGITS[0][300:]
+    assert_allclose(ours.decision_function(queries), theirs.decision_function(queries), atol=1e-3)
+    assert_array_equal(ours.predict(queries), theirs.predict(queries))
+
+
+@given(
+    inputs.labelled_rows(
+        [inputs.normal, inputs.ties, inputs.duplicates, inputs.all_equal, inputs.mixed_units,
+         inputs.huge, inputs.tiny, inputs.outlier, inputs.sentinel, inputs.time_series],
+        st.integers(4, 150),
+    ),
+    st.sampled_from([1e-6, 1, 1e4, 1e10]),
+)  # fmt: skip
+def test_the_linear_kernel_is_optimal_at_any_scale(problem, C):
+    X, y = problem[0], problem[1] % 2
+    assert_optimal(SVC(kernel="linear", C=C).fit(X, y), X, y, C)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "scores"),
+    [
+        (np.array([0.0, 1, 3, 4]) + 1.7e9, [0, 0, 1, 1], [-2, -1, 1, 2]),
+        (
+            np.array([-3.0, -3, -1, 1, 3, 3]) * 1e5,
+            [0, 0, 1, 0, 1, 1],
+            [-1, -1, -1 / 3, 1 / 3, 1, 1],
+        ),
+    ],
+)
+def test_offsets_and_units_do_no_harm(x, y, scores):
+    model = SVC(kernel="linear").fit(x[:, None], y)
+    assert_allclose(model.decision_function(x[:, None]), scores, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"kernel": "linear", "C": 1e10},
+        {"kernel": "linear", "C": math.inf},
+        {"kernel": "poly", "degree": 2, "gamma": 1},
+        {"kernel": "poly", "C": 1e6},
+        {"C": math.inf},
+    ],
+    ids=str,
+)
+def test_unscaled_columns_and_huge_c_do_not_stall_it(settings):
+    model = SVC(**settings).fit(*CANCER)
+    assert_optimal(model, *CANCER, model.C)
+    assert model.n_iter_[0] < 2_000_000
+
+
+def test_many_rows_are_solved_on_those_near_the_margin():
+    rng = np.random.default_rng(0)
+    X, y = inputs.separable(rng, 30_000, 4)
+    X, y = X * [1e-3, 1, 1e3, 1e6], y ^ (rng.random(30_000) < 0.1)
+    weights = rng.integers(0, 3, 30_000) * 0.7
+    assert_optimal(SVC(kernel="linear", C=3).fit(X, y, weights), X, y, 3 * weights)
+
+
+def test_the_hard_margin_bisects_the_closest_pair():
+    X = np.array([[0.0, 0], [-1, 2], [0.5, 0], [3, 1]])
+    model = SVC(kernel="linear", C=math.inf).fit(X, [0, 0, 1, 1])
+    assert_allclose(model.decision_function(X), [-1, -5, 1, 11], atol=1e-6)
+    assert_allclose(model.margin_, 0.25)
+
+
+def test_overlapping_classes_are_named_with_a_point_in_both_hulls():
+    with pytest.raises(NotSeparableError, match="Classes 1 and 2") as caught:
+        SVC(kernel="linear", C=math.inf).fit(*IRIS)
+    assert_hulls_meet(*IRIS, caught.value.weights, caught.value.point)
+
+
+@pytest.mark.parametrize(("name", "n_rows"), [("rbf", 30), ("rbf", 3000), ("poly", 300)])
+def test_the_proof_holds_in_a_kernels_feature_space(name, n_rows):
+    X, y = make_moons(n_rows, noise=0.4, random_state=0)
+    if name == "rbf":  # only equal rows meet there
+        X[0], y[0] = X[-1], 1 - y[-1]
+    gamma = n_rows if name == "rbf" else 1
+    with pytest.raises(NotSeparableError) as caught:
+        SVC(kernel=name, gamma=gamma, C=math.inf).fit(X, y)
+    signed = caught.value.weights * (2 * y - 1)
+    gram = pairwise_kernels(X, None, name, gamma=gamma, coef0=0, filter_params=True)
+    assert_allclose(np.bincount(y, caught.value.weights), 1)
+    assert abs(signed @ gram @ signed) < 1e-12 * gram.max()
+
+
+def test_shrinking_a_small_cache_and_threads_keep_the_optimum_and_the_bits(monkeypatch):
+    X, y = make_moons(5000, noise=0.3, random_state=0)
+    shrunk, original = [], descent.Descent._descend_shrunk
+    monkeypatch.setattr(
+        descent.Descent, "_descend_shrunk", lambda *a: shrunk.append(True) or original(*a)
+    )
+    monkeypatch.setattr(descent, "_LEAST_THREADED_UPDATES", 1)
+    one = SVC(cache_size=4, n_jobs=1).fit(X, y)
+    tracemalloc.start()
+    many = SVC(cache_size=4, n_jobs=3).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert shrunk
+    assert peak < 10e6
+    assert_array_equal(one.dual_coef_, many.dual_coef_)
+    assert_optimal(many, X, y, 1)
+
+
+@pytest.mark.parametrize("name", ["rbf", "linear"])
+def test_pairs_in_parallel_keep_the_bits(name):
+    models = [SVC(kernel=name, cache_size=1, n_jobs=n_jobs).fit(*DIGITS) for n_jobs in (1, 2, 7)]
+    for model in models[1:]:
+        assert_array_equal(*(m.decision_function(DIGITS[0]) for m in (model, models[0])))
+
+
+def test_every_way_to_give_a_kernel_learns_the_same():
+    (X, y), blocks = IRIS, partial(pairwise_kernels, metric="rbf", gamma=0.5)
+    expected = SVC(gamma=0.5, tol=1e-9).fit(X, y).decision_function(X)
+    names = [f"row {i}" for i in range(150)]
+
+    def by_name(left, right):
+        return blocks(*(X[[int(name[4:]) for name in side]] for side in (left, right)))
+
+    for kernel, data in [(blocks, X), ("precomputed", blocks(X)), (by_name, names)]:
+        model = SVC(kernel=kernel, tol=1e-9).fit(data, y)
+        assert_allclose(model.decision_function(data[:70]), expected[:70], atol=1e-7)
+    assert cross_val_score(SVC(kernel="precomputed"), blocks(X), y).min() > 0.9
+
+
+def test_rows_of_weight_zero_are_left_out_and_keep_their_numbers():
+    (X, y), kept = IRIS, np.arange(150) % 3 > 0
+    weighted, dropped = SVC(gamma=1).fit(X, y, kept), SVC(gamma=1).fit(X[kept], y[kept])
+    assert_array_equal(weighted.support_, np.flatnonzero(kept)[dropped.support_])
+    assert_allclose(weighted.decision_function(X), dropped.decision_function(X), atol=1e-2)
+
+
+@pytest.mark.parametrize(("classes", "name"), [(2, "rbf"), (5, "rbf"), (3, "linear")])
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_probabilities_are_as_good_as_scikit_learns(classes, name):
+    X, y = DIGITS[0] / 16, DIGITS[1] % classes
+    ours, theirs = (
+        kind(kernel=name, probability=True, random_state=0)
+        .fit(X[:600], y[:600])
+        .predict_proba(X[600:])
+        for kind in (SVC, sklearn.svm.SVC)
+    )
+    assert_allclose(ours.sum(axis=1), 1)
+    assert np.abs(ours - theirs).mean() < 0.02
+    assert log_loss(y[600:], ours) < 1.1 * log_loss(y[600:], theirs)
+    assert not hasattr(SVC(), "predict_proba")
+
+
+@pytest.mark.parametrize(
+    "settings", [{"max_iter": 3}, {"max_iter": 3, "kernel": "linear"}, {"tol": 1e-300}]
+)
+def test_stopping_short_warns_with_the_gap(settings):
+    with pytest.warns(ConvergenceWarning, match="the gap is"):
+        model = SVC(**settings).fit(*CANCER)
+    assert model.fit_status_ == 1
+    assert model.optimality_gap_[0] > model.tol
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: SVC(C=0).fit(*IRIS), "C must be greater than 0"),
+        (lambda: SVC(C=1e200).fit(*IRIS), "C times each non-zero weight"),
+        (lambda: SVC(gamma="big").fit(*IRIS), "gamma must be one of"),
+        (lambda: SVC().fit(*IRIS, IRIS[1]), "class 0 has a weight of zero"),
+        (lambda: SVC(kernel="poly", gamma=1e200).fit(*IRIS), "overflows"),
+        (lambda: SVC(kernel="sigmoid", C=math.inf).fit(*IRIS), "not positive semi-definite"),
+        (lambda: SVC(kernel="precomputed").fit([[1, 0], [1, 1]], [0, 1]), "not symmetric"),
+        (
+            lambda: SVC(break_ties=True, decision_function_shape="ovo").fit(*IRIS).predict(IRIS[0]),
+            "break_ties must be False",
+        ),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()

@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+import sklearn.svm
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris
+from sklearn.exceptions import ConvergenceWarning
+
+import cs233ref
+import inputs
+from cs233fast import LinearSVC
+from cs233fast._kernels.svm import coordinates, linear
+from support import signs_by_problem
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+both_losses = pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+
+
+def objective(model, X, y):
+    margins = (2 * y - 1) * model.decision_function(X)
+    losses = np.maximum(1 - margins, 0) ** (1 if model.loss == "hinge" else 2)
+    return (np.square(model.coef_).sum() + model.intercept_[0] ** 2) / 2 + model.C * losses.sum()
+
+
+@both_losses
+@pytest.mark.parametrize("method", ["coordinates", "second order"])
+@given(
+    inputs.labelled_rows(
+        [inputs.normal, inputs.ties, inputs.zero_rows], st.integers(4, 12), st.integers(1, 14)
+    ),
+    st.sampled_from([0.05, 0.5]),
+    st.sampled_from([0, 1, 2]),
+)
+def test_each_method_finds_the_references_optimum(loss, method, problem, C, scale):
+    (X, y), visits = problem, 1e9 if method == "coordinates" else 0
+    weights = np.resize([1, 0.5, 0, 2], len(y))
+    model = LinearSVC(
+        loss=loss, C=C, tol=1e-7, fit_intercept=scale > 0, intercept_scaling=scale, max_iter=10**9
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(linear, "descend", lambda p, tol, _: coordinates.descend(p, tol, visits))
+        model.fit(X, y, weights)
+    for p, signs in enumerate(signs_by_problem(model, y)):
+        w, b = cs233ref.linear_svm(
+            X.tolist(), signs, C, loss=loss, intercept_scaling=scale, sample_weight=weights
+        )
+        assert_allclose([*model.coef_[p], model.intercept_[p]], [*w, b], atol=1e-5)
+
+
+@both_losses
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3, 1: 0.5}], ids=str)
+def test_the_objective_is_scikit_learns(loss, n_classes, class_weight):
+    X, y = load_iris(return_X_y=True)
+    X, y, weights = X - 3, y % n_classes, np.resize([1, 2, 0.5, 4], 150)
+    settings = {"loss": loss, "class_weight": class_weight, "intercept_scaling": 2, "C": 0.3}
+    ours = LinearSVC(tol=1e-8, **settings).fit(X, y, weights)
+    theirs = sklearn.svm.LinearSVC(tol=1e-9, max_iter=10**6, dual=True, random_state=0, **settings)
+    theirs.fit(X, y, weights)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5)
+
+
+@both_losses
+@pytest.mark.parametrize("C", [1, 1e8])
+@pytest.mark.parametrize(
+    "kind", [inputs.normal, inputs.mixed_units, inputs.offset, inputs.sentinel, inputs.low_rank]
+)
+@pytest.mark.parametrize("shape", [(20, 60), (6000, 6)])
+def test_no_nearby_plane_is_better_at_any_scale(loss, C, kind, shape):
+    rng = np.random.default_rng(0)
+    X = kind(rng, *shape)
+    y = (X[:, 1] > np.median(X[:, 1])) ^ (rng.random(len(X)) < 0.1)
+    model = LinearSVC(loss=loss, C=C).fit(X, y)
+    best, coef, centre = objective(model, X, y), model.coef_, X.mean(axis=0)
+    for step in 10.0 ** np.repeat([-1, -2, -3], 10):
+        change = step * rng.normal(size=shape[1]) / X.std(axis=0)
+        model.coef_ = coef + change - centre * (change @ centre) / (centre @ centre)
+        assert objective(model, X, y) > best * (1 - 1e-3)
+
+
+@both_losses
+def test_it_converges_on_raw_data_where_liblinear_does_not(loss):
+    X, y = load_breast_cancer(return_X_y=True)
+    with pytest.warns(ConvergenceWarning):
+        theirs = sklearn.svm.LinearSVC(loss=loss, dual=True, random_state=0).fit(X, y)
+    assert objective(LinearSVC(loss=loss).fit(X, y), X, y) < 0.9 * objective(theirs, X, y)
+
+
+@both_losses
+def test_the_bits_do_not_depend_on_threads(loss):
+    X, y = load_digits(return_X_y=True)
+    assert_array_equal(*(LinearSVC(loss=loss, n_jobs=n).fit(X, y).coef_ for n in (1, 7)))
+
+
+@both_losses
+@pytest.mark.parametrize("max_iter", [1, 3])
+def test_stopping_short_warns(loss, max_iter):
+    with pytest.warns(ConvergenceWarning, match="a margin is off by"):
+        model = LinearSVC(loss=loss, max_iter=max_iter).fit(*load_breast_cancer(return_X_y=True))
+    assert model.n_iter_ == max_iter
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"penalty": "l1"}, {"multi_class": "crammer_singer"}, {"C": np.inf}, {"intercept_scaling": 0}],
+    ids=str,
+)
+def test_refusals_name_the_parameter(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        LinearSVC(**settings).fit([[0], [1]], [0, 1])
