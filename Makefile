@@ -6,6 +6,7 @@ BIN := .venv/bin
 
 demo: .venv/.base
 	$(BIN)/python examples/tour.py
+	$(BIN)/python examples/strings.py
 
 test: .venv/.dev
 	$(BIN)/python -m pytest $(ARGS)

@@ -1,8 +1,8 @@
-"""Time and peak memory of distance matrices."""
+"""Time and peak memory of distance matrices, kernel matrices and feature maps."""
 
 import numpy as np
 
-from cs233fast import pairwise_distances
+from cs233fast import pairwise_distances, pairwise_kernels, polynomial_features
 
 
 class Distances:
@@ -19,3 +19,29 @@ class Distances:
 
     def peakmem_between_two_sets(self, metric: str, n_columns: int) -> None:
         pairwise_distances(self.X, self.Y, metric)
+
+
+class Kernels:
+    params = (["poly", "rbf", "sigmoid"], [4, 256])
+    param_names = ("metric", "columns")
+    timeout = 300
+
+    def setup(self, metric: str, n_columns: int) -> None:
+        self.X, self.Y = np.random.default_rng(0).standard_normal((2, 3000, n_columns))
+        pairwise_kernels(self.X[:10], self.Y[:10], metric)
+
+    def time_between_two_sets(self, metric: str, n_columns: int) -> None:
+        pairwise_kernels(self.X, self.Y, metric)
+
+
+class FeatureMaps:
+    params = (False, True)
+    param_names = ("ordered",)
+    timeout = 300
+
+    def setup(self, ordered: bool) -> None:
+        self.X = np.random.default_rng(0).standard_normal((3000, 16))
+        polynomial_features(self.X[:10], 3, ordered)
+
+    def time_cubic(self, ordered: bool) -> None:
+        polynomial_features(self.X, 3, ordered)

@@ -1,14 +1,19 @@
 """A tour on scikit-learn's digits: accuracy, time beside scikit-learn, and the reference's view."""
 
 import timeit
+import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import sklearn.cluster
+import sklearn.linear_model
 import sklearn.metrics
 import sklearn.neighbors
+import sklearn.svm
 from sklearn.datasets import load_digits
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, train_test_split
 
 import cs233fast
@@ -80,5 +85,26 @@ report(
     lambda: cs233fast.KMeans(10, init=X[:10], tol=0).fit_predict(X),
     lambda: sklearn.cluster.KMeans(10, init=X[:10], tol=0).fit_predict(X),
     cs233ref.kmeans(rows, rows[:10], 300)[1][:N_CHECKED],
+    classifies=False,
+)
+
+EPOCHS: dict[str, Any] = {"max_iter": 20, "shuffle": False, "tol": None}
+warnings.simplefilter("ignore", ConvergenceWarning)  # some digits need more epochs than that
+planes = [cs233ref.perceptron(rows, np.where(y == c, 1, -1).tolist(), 20) for c in range(10)]
+report(
+    "Perceptron, 20 epochs",
+    lambda: cs233fast.Perceptron(**EPOCHS).fit(X, y).predict(X_test),
+    lambda: sklearn.linear_model.Perceptron(**EPOCHS).fit(X, y).predict(X_test),
+    [np.argmax([cs233ref.dot(w, x) + b for w, b, _ in planes]) for x in checked],
+)
+
+signs, rbf = np.where(y[:FEW] % 2, 1, -1), partial(cs233ref.kernel, metric="rbf", gamma=0.001)
+alphas, bias = cs233ref.svm(rows[:FEW], signs.tolist(), rbf, 1, tol=1e-3)
+scores = [cs233ref.dot((alphas * signs).tolist(), [rbf(r, x) for r in rows[:FEW]]) for x in checked]
+report(
+    f"SVM, odd or even, {FEW}",
+    lambda: cs233fast.SVC(gamma=0.001).fit(X[:FEW], signs).predict(X_test),
+    lambda: sklearn.svm.SVC(gamma=0.001).fit(X[:FEW], signs).predict(X_test),
+    [np.sign(score + bias) for score in scores],
     classifies=False,
 )

@@ -22,6 +22,10 @@ SAVED = Path(__file__).with_name("saved")
         "KNeighborsClassifierCV",
         "CondensedNearestNeighbour",
         "KMeans",
+        "Perceptron",
+        "KernelPerceptron",
+        "SVC",
+        "LinearSVC",
     ],
 )
 def test_format_1_still_opens(name):

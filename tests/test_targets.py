@@ -17,6 +17,9 @@ SUITES = [
     "test_pairwise.py",
     "test_condensed.py",
     "test_kmeans.py",
+    "test_kernels.py",
+    "test_perceptron.py::test_weights_equal_the_reference",
+    "test_svm.py::test_the_optimum_is_the_references",
     "test_saved.py",
 ]
 

@@ -3,11 +3,12 @@
 import argparse
 import sys
 
-from benchmarks.race import condensed, kmeans, neighbors, pairwise
+from benchmarks.race import condensed, kmeans, neighbors, pairwise, perceptron, svm
 from benchmarks.race.row import OURS, Row
 from benchmarks.race.runner import Result, run_row
 
-ROWS = [*neighbors.ROWS, *pairwise.ROWS, *condensed.ROWS, *kmeans.ROWS]
+FAMILIES = neighbors, pairwise, condensed, kmeans, perceptron, svm
+ROWS: list[Row] = [row for family in FAMILIES for row in family.ROWS]
 HEADINGS = ["Row", "Ours", "Fastest peer", "Ratio", "Required", "Goal", "Verdict"]
 
 

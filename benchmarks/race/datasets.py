@@ -1,7 +1,8 @@
 """The real data of the race: from Debian's packages where installed, else from OpenML.
 
 Fashion-MNIST is by Han Xiao, Kashif Rasul and Roland Vollgraf (Zalando Research). Letter
-Recognition is by David J. Slate, from the UCI repository.
+Recognition is by David J. Slate, and Sonar by R. Paul Gorman and Terrence Sejnowski, both from the
+UCI repository.
 """
 
 import gzip
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 _FASHION = Path("/usr/share/datasets/fashion-mnist")  # dataset-fashion-mnist
-_LETTER = Path("/usr/lib/R/site-library/mlbench/data/LetterRecognition.rda")  # r-cran-mlbench
+_MLBENCH = Path("/usr/lib/R/site-library/mlbench/data")  # r-cran-mlbench
 
 
 class Split(NamedTuple):
@@ -22,28 +23,20 @@ class Split(NamedTuple):
     queries: NDArray[Any]
 
 
-def fashion() -> Split:
-    """Return 60,000 training images and 10,000 queries, as float32 in [0, 1]."""
+def fashion(n_rows: int = 60_000, n_queries: int = 10_000) -> Split:
+    """Return the first of the training images and of the queries, as float32 in [0, 1]."""
     if _FASHION.is_dir():
         images = [_read_idx(f"{part}-images-idx3", 16) for part in ("train", "t10k")]
         pixels, labels = np.concatenate(images).reshape(-1, 784), _read_idx("train-labels-idx1", 8)
     else:
         pixels, labels = _from_openml(40996, "dataset-fashion-mnist")
     X = np.ascontiguousarray(pixels, np.float32) / 255
-    return Split(X[:60_000], labels[:60_000].astype(np.int64), X[60_000:])
+    return Split(X[:n_rows], labels[:n_rows].astype(np.int64), X[60_000:][:n_queries])
 
 
 def letter(dtype: DTypeLike = np.float64) -> Split:
     """Return the first 16,000 rows and the last 4,000, with the letters numbered from 0."""
-    if _LETTER.is_file():
-        import rdata
-
-        with warnings.catch_warnings(action="ignore"):  # the file names no text encoding
-            table = rdata.read_rda(_LETTER)["LetterRecognition"]
-        features, letters = table.iloc[:, 1:].to_numpy(), table.iloc[:, 0].to_numpy(str)
-    else:
-        features, letters = _from_openml(6, "r-cran-mlbench")
-    X, y = np.ascontiguousarray(features, dtype), np.unique(letters, return_inverse=True)[1]
+    X, y = _from_mlbench("LetterRecognition", "lettr", 6, dtype)
     return Split(X[:16_000], y[:16_000], X[16_000:])
 
 
@@ -51,6 +44,11 @@ def standardised_letter() -> Split:
     X, y, queries = letter()
     mean, deviation = X.mean(axis=0), X.std(axis=0)
     return Split((X - mean) / deviation, y, (queries - mean) / deviation)
+
+
+def sonar() -> Split:
+    X, y = _from_mlbench("Sonar", "Class", 40, np.float64)
+    return Split(X, y, X[:0])
 
 
 def gaussian(n_rows: int, n_columns: int, n_queries: int) -> Split:
@@ -66,6 +64,18 @@ def uniform(n_rows: int, n_columns: int, n_queries: int, dtype: DTypeLike = np.f
 def _read_idx(name: str, header_bytes: int) -> NDArray[np.uint8]:
     content = gzip.decompress((_FASHION / f"{name}-ubyte.gz").read_bytes())
     return np.frombuffer(content, np.uint8, offset=header_bytes)
+
+
+def _from_mlbench(name: str, label: str, data_id: int, dtype: DTypeLike) -> tuple[Any, Any]:
+    if _MLBENCH.is_dir():
+        import rdata
+
+        with warnings.catch_warnings(action="ignore"):  # the file names no text encoding
+            table = rdata.read_rda(_MLBENCH / f"{name}.rda")[name]
+        features, labels = table.drop(columns=label).to_numpy(), table[label].to_numpy(str)
+    else:
+        features, labels = _from_openml(data_id, "r-cran-mlbench")
+    return np.ascontiguousarray(features, dtype), np.unique(labels, return_inverse=True)[1]
 
 
 def _from_openml(data_id: int, debian_package: str) -> tuple[Any, Any]:

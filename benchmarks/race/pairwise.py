@@ -1,4 +1,4 @@
-"""The rows for distance matrices."""
+"""The rows for distance and kernel matrices."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,11 +13,6 @@ from benchmarks.race.datasets import Split
 from benchmarks.race.row import OURS, Contender, Row
 
 N_CHECKED = 50  # rows of the matrix that are held against SciPy's float64 loop
-
-
-def _fashion(n_rows: int) -> Split:
-    X, y, queries = datasets.fashion()
-    return Split(X[:n_rows], y[:n_rows], queries[:n_rows])
 
 
 def _distances(module: str, metric: str, n_jobs: int | None, data: Split) -> Callable[[], Any]:
@@ -47,8 +42,27 @@ def _row(metric: str, n_rows: int, required: float, goal: float) -> Row:
         "oneDAL": partial(_distances, "sklearnex.metrics", metric, None),
         "faiss": partial(_faiss_distances, metric),
     }
-    load, error = partial(_fashion, n_rows), partial(_relative_error, metric)
+    load, error = partial(datasets.fashion, n_rows, n_rows), partial(_relative_error, metric)
     return Row(f"pairwise-{metric}", load, contenders, error, required, goal)
 
 
-ROWS = [_row("euclidean", 4000, 1, 2), _row("manhattan", 2000, 5, 20)]
+def _rbf(module: str, n_jobs: int | None, data: Split) -> Callable[[], Any]:
+    function = import_module(module).pairwise_kernels
+    return lambda: function(data.queries, data.X, "rbf", n_jobs=n_jobs)[:N_CHECKED]
+
+
+def _rbf_error(data: Split, kernels: Any) -> float:
+    squares = cdist(data.queries[:N_CHECKED], data.X, "sqeuclidean")
+    return float(np.abs(kernels - np.exp(-squares / data.X.shape[1])).max())
+
+
+_RBF_CONTENDERS: dict[str, Contender] = {
+    OURS: partial(_rbf, "cs233fast", None),
+    "scikit-learn": partial(_rbf, "sklearn.metrics", None),
+    "scikit-learn n_jobs=-1": partial(_rbf, "sklearn.metrics", -1),
+}
+ROWS = [
+    _row("euclidean", 4000, 1, 2),
+    _row("manhattan", 2000, 5, 20),
+    Row("pairwise-rbf", datasets.standardised_letter, _RBF_CONTENDERS, _rbf_error, 1, 2, 1e-12),
+]

@@ -1,8 +1,6 @@
 """Which side of a plane a row is on: a float32 filter, then the deciding formula.
 
-A sum of m float32 roundings is within about m * 2**-24 * |w| * |x| of the exact score, and the
-deciding formula is far closer. The filter allows twice that. Lengths are kept above 1e-15, which
-covers whatever underflows, and an overflow makes the doubt infinite.
+The filter's bound is derived in docs/exactness.md.
 """
 
 import math
