@@ -16,6 +16,7 @@ from cs233fast._validation.kernels import (
     checked_blocks,
     checked_pairs,
     is_table,
+    keep_integers,
     resolve_gamma,
 )
 from cs233fast._validation.matrix import as_matrix
@@ -58,6 +59,7 @@ class KernelEstimator(Estimator):
             points = as_objects(X)
         else:
             points = as_matrix(X, "X", n_threads, compact=route != "blocks")
+            points = keep_integers(X, points) if route == "blocks" else points
         if route == "precomputed" and points.shape[0] != points.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix, got {points.shape}.")
         formula = None
@@ -80,16 +82,19 @@ class KernelEstimator(Estimator):
         if training.route == "precomputed":
             self.support_vectors_ = np.empty((0, 0))
         else:
-            self.support_vectors_ = points[support].astype(np.result_type(points, np.float64))
+            dtype = np.float64 if training.route == "formula" else points.dtype
+            self.support_vectors_ = points[support].astype(dtype)
 
     def _read_queries(self, X: Any) -> tuple[Gram, Array, int]:
         """Return the support, the points to compare with it, and the threads to use."""
         self._check_fitted()
         n_threads, points = self._count_threads(self._route), self.support_vectors_
-        if "n_features_in_" not in vars(self):
+        if points.dtype == object or (self._route == "blocks" and not is_table(X)):
             queries = as_objects(X)
+        elif self._route == "blocks":
+            queries = keep_integers(X, self._as_queries(X, n_threads, compact=False))
         else:
-            queries = self._as_queries(X, n_threads, compact=self._route != "blocks")
+            queries = self._as_queries(X, n_threads)
         if self._route == "formula":  # compiled code trusts its shape
             points = as_matrix(points, "support_vectors_")
             if points.shape[1] != queries.shape[1]:

@@ -36,4 +36,4 @@ class NotSeparableError(ValueError):
             f"Classes {first!r} and {second!r} are not separable: their convex hulls meet, so "
             "there is no hard margin. This error's `weights` give a point in both. An SVM with a "
             "finite C allows the overlap."
-        )
+        ) + ("" if self.point is not None else " If X has offsets or mixed units, rescale it.")

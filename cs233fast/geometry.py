@@ -17,8 +17,9 @@ from cs233fast._core.progress import silent
 from cs233fast._core.threads import single_threaded_blas, thread_count
 from cs233fast._kernels.geometry import affine_dependence, contrast_ratios, fits_every_labelling
 from cs233fast._kernels.planes import plane_scores
-from cs233fast._kernels.svm.design import Design
-from cs233fast._kernels.svm.margins import Inseparable, centred, common_point, widest_plane
+from cs233fast._kernels.svm.design import Design, centred
+from cs233fast._kernels.svm.margins import widest_plane
+from cs233fast._kernels.svm.separation import Inseparable, common_point
 from cs233fast._validation.matrix import as_matrix, as_numbers, as_parameters
 from cs233fast._validation.parameters import check_n_jobs
 from cs233fast._validation.targets import as_signs
@@ -135,6 +136,8 @@ def margin(X: ArrayLike, y: ArrayLike, w: ArrayLike, b: ArrayLike = 0) -> float:
 def separate(X: ArrayLike, y: ArrayLike) -> Separation:
     """Find the hyperplane that best separates two classes, or a point in both their hulls.
 
+    Hulls that are closer than about 1e-13 of the columns' spread count as touching.
+
     >>> best = separate([[0], [1], [5]], [0, 0, 1])
     >>> best.separable, round(best.margin, 9)
     (True, 2.0)
@@ -171,8 +174,12 @@ def mistake_bound(X: ArrayLike, y: ArrayLike) -> float:
         raise NotSeparableError(proof.weights, classes, proof.point)
     lifted = np.column_stack([rows, np.ones(len(rows))])
     with single_threaded_blas():
-        design = Design.of(lifted, free_bias=False)
-        w, _ = widest_plane(design, signs, design.coordinates(np.r_[proof.w, proof.b]))
+        try:
+            w, _ = widest_plane(Design.of(lifted, free_bias=False), signs)
+        except Inseparable:
+            raise ValueError(
+                "The rows are too far from the origin for float64 to give a bound."
+            ) from None
     radius_over_margin = math.sqrt(np.einsum("ij,ij->i", lifted, lifted).max()) * math.hypot(*w)
     return radius_over_margin * radius_over_margin
 
@@ -181,7 +188,8 @@ def shatters(points: ArrayLike) -> bool:
     """Return whether hyperplanes can give the points every labelling, by trying each.
 
     In d dimensions that holds for d + 1 points in general position, and never for d + 2: see
-    `radon_partition`. More than 20 points are refused.
+    `radon_partition`, which disposes of points that are dependent to within float64's rounding.
+    More than 20 points are refused.
 
     >>> shatters([[0, 0], [1, 0], [0, 1]]), shatters([[0, 0], [1, 0], [0, 1], [1, 1]])
     (True, False)

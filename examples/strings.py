@@ -4,29 +4,8 @@ from collections import Counter
 
 from cs233fast import KernelPerceptron
 
-ENGLISH = [
-    "nothing",
-    "thinking",
-    "weather",
-    "brother",
-    "through",
-    "thought",
-    "washing",
-    "quickly",
-    "slowly",
-    "showing",
-]
-GERMAN = [
-    "zeitung",
-    "schlafen",
-    "wohnung",
-    "freiheit",
-    "schreiben",
-    "rechnung",
-    "krankheit",
-    "machen",
-    "leicht",
-]
+ENGLISH = ["nothing", "thinking", "weather", "brother", "washing", "quickly", "slowly", "showing"]
+GERMAN = ["zeitung", "schlafen", "wohnung", "freiheit", "schreiben", "rechnung", "krankheit"]
 UNSEEN = ["something", "softly", "another", "schneiden", "meinung", "wahrheit"]
 
 

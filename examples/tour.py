@@ -100,7 +100,7 @@ report(
 
 signs, rbf = np.where(y[:FEW] % 2, 1, -1), partial(cs233ref.kernel, metric="rbf", gamma=0.001)
 alphas, bias = cs233ref.svm(rows[:FEW], signs.tolist(), rbf, 1, tol=1e-3)
-scores = [cs233ref.dot((alphas * signs).tolist(), [rbf(r, x) for r in rows[:FEW]]) for x in checked]
+scores = [cs233ref.dot(list(signs * alphas), [rbf(r, x) for r in rows[:FEW]]) for x in checked]
 report(
     f"SVM, odd or even, {FEW}",
     lambda: cs233fast.SVC(gamma=0.001).fit(X[:FEW], signs).predict(X_test),

@@ -52,6 +52,17 @@ def test_separate_decides_as_exact_arithmetic_does_and_shows_why(problem):
         assert_hulls_meet(X, y, result.weights, result.point)
 
 
+@pytest.mark.parametrize("gap", [1e-6, 1e-9, 1e-12])
+@pytest.mark.parametrize("d", [1, 5])
+def test_a_thin_gap_far_from_the_centre_is_found(gap, d):
+    rng = np.random.default_rng(0)
+    X = inputs.normal(rng, 500, d)
+    X[:100, 0], y = 1, np.r_[np.arange(100) % 2, X[100:, 0] > 1]
+    X[:, 0] += gap * (2 * y - 1)
+    X = X @ np.linalg.qr(inputs.normal(rng, d, d))[0]
+    assert_allclose(geometry.separate(X, y).margin, gap, rtol=1e-2)
+
+
 @pytest.mark.parametrize("label", [-1, 0, 1])
 def test_one_class_is_separable(label):
     X = [[-3.0, 1], [2, 5]]
@@ -102,6 +113,7 @@ def test_points_in_line_but_for_rounding_are_dependent():
     points = [[0.1, 0.3], [0.2, 0.6], [0.3, 0.9]]
     assert not geometry.shatters(points)
     assert geometry.radon_partition(points).second.tolist() == [1]
+    assert geometry.shatters(np.float32([[2**24 - 2], [2**24 - 1]]))
 
 
 def test_contrast_matches_the_reference_and_fades_with_dimension():

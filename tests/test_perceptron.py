@@ -143,6 +143,23 @@ def test_partial_fits_add_up_to_an_epoch(average):
         assert_array_equal(getattr(model, name), getattr(whole, name))
 
 
+def test_an_average_runs_to_max_iter_as_in_scikit_learn():
+    X, y = load_iris(return_X_y=True)
+    settings = {"average": True, "shuffle": False, "tol": None, "max_iter": 30, "eta0": 1}
+    theirs = sklearn.linear_model.SGDClassifier(
+        "perceptron", penalty=None, learning_rate="constant", **settings
+    )
+    assert_allclose(Perceptron(**settings).fit(X, y).coef_, theirs.fit(X, y).coef_)
+
+
+def test_rows_of_weight_zero_do_not_dilute_the_loss():
+    X, y = load_digits(return_X_y=True)
+    model, counted = Perceptron(shuffle=False, tol=5), np.arange(len(y)) < 300
+    assert_array_equal(
+        model.fit(X, y, sample_weight=counted).coef_, model.fit(X[:300], y[:300]).coef_
+    )
+
+
 def test_training_resumes_from_a_warm_start_or_given_weights():
     X, y = load_digits(return_X_y=True)
     first = Perceptron(shuffle=False, max_iter=2, warm_start=True).fit(X, y)

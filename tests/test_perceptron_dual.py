@@ -66,6 +66,26 @@ def test_a_polynomial_kernel_makes_the_mistakes_of_the_explicit_map(problem, deg
         assert_allclose(dual.dual_coef_ @ features[dual.support_], explicit.coef_, atol=1e-9)
 
 
+@pytest.mark.parametrize("name", ["linear", "poly", "rbf"])
+def test_convergence_means_no_training_error_even_on_ties(name):
+    rng = np.random.default_rng(0)
+    for X in [
+        [[0.2], [-0.1], [-0.9]],
+        [[0.2], [-0.1], [0.5]],
+        *rng.integers(-3, 4, (300, 6, 2)) / 10,
+    ]:
+        y = np.arange(len(X)) % 2
+        model = KernelPerceptron(name, max_iter=100).fit(X, y)
+        assert model.stop_reason_ != "converged" or model.score(X, y) == 1
+
+
+def test_a_callable_is_given_integers_as_they_are():
+    X, y = make_circles(40, factor=0.5, random_state=0)
+    gram, ids = pairwise_kernels(X, metric="rbf"), np.arange(40)[:, None]
+    model = KernelPerceptron(lambda a, b: gram[np.ix_(a.ravel(), b.ravel())]).fit(ids, y)
+    assert model.score(ids, y) == 1
+
+
 def test_every_way_to_give_a_kernel_learns_the_same():
     X, y = make_circles(90, noise=0.1, factor=0.5, random_state=0)
     blocks = partial(pairwise_kernels, metric="rbf", gamma=2)

@@ -1,5 +1,6 @@
 import math
 import tracemalloc
+import warnings
 from functools import partial
 
 import numpy as np
@@ -138,6 +139,28 @@ def test_unscaled_columns_and_huge_c_do_not_stall_it(settings):
     model = SVC(**settings).fit(*CANCER)
     assert_optimal(model, *CANCER, model.C)
     assert model.n_iter_[0] < 2_000_000
+
+
+@pytest.mark.parametrize("weight", [1e-9, 1e-4, 1e5, 1e9])
+def test_uneven_weights_do_not_stall_it(weight):
+    model = SVC(kernel="linear", class_weight={1: weight}).fit(*CANCER)
+    assert_optimal(model, *CANCER, np.where(CANCER[1], weight, 1))
+
+
+def test_a_run_cut_short_proves_nothing():
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        SVC(kernel="poly", C=math.inf, max_iter=50_000).fit(*CANCER)
+
+
+def test_the_folds_of_a_hard_margin_are_never_refused():
+    X = np.random.default_rng(4).normal(size=(20, 1))
+    with warnings.catch_warnings(action="ignore"):  # this margin is at the edge of float64
+        model = SVC(C=math.inf, probability=True, random_state=0).fit(X, np.arange(20) % 2)
+    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+
+
+def test_a_score_of_zero_goes_to_the_second_class_as_in_libsvm():
+    assert SVC(kernel="linear").fit([[-1], [1]], [0, 1]).predict([[0]]) == 1
 
 
 def test_many_rows_are_solved_on_those_near_the_margin():

@@ -89,6 +89,14 @@ def test_it_converges_on_raw_data_where_liblinear_does_not(loss):
 
 
 @both_losses
+@pytest.mark.parametrize("weight", [1e-6, 1e5, 1e12])
+def test_uneven_weights_converge(loss, weight):
+    X, y = load_breast_cancer(return_X_y=True)
+    model = LinearSVC(loss=loss, class_weight={1: weight}).fit(X, y)
+    assert (model.predict(X)[y == (weight > 1)] == (weight > 1)).all()
+
+
+@both_losses
 def test_the_bits_do_not_depend_on_threads(loss):
     X, y = load_digits(return_X_y=True)
     assert_array_equal(*(LinearSVC(loss=loss, n_jobs=n).fit(X, y).coef_ for n in (1, 7)))

@@ -43,7 +43,7 @@ def _lifted(points: Array) -> tuple[Floats, float]:
     """Return the points free of offset and units, with a 1 appended, and their rounding error."""
     moved = np.subtract(points, points[0], dtype=np.float64)
     spreads, sizes = np.abs(moved).max(axis=0), np.abs(points).max(axis=0).astype(np.float64)
-    errors = sizes * np.finfo(points.dtype).eps / 2
+    errors = sizes * 2.0**-53
     varying = spreads > 2 * errors
     rows = np.column_stack([moved[:, varying] / spreads[varying], np.ones(len(points))])
     rounding = np.linalg.norm(errors[varying] / spreads[varying]) + 2.0**-50 * rows.shape[1] ** 0.5

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.arrays import Array, Floats, frozen
 from cs233fast._core.blocks import row_blocks
 from cs233fast._kernels.gram.formula import LINEAR, POLYNOMIAL, RBF, SIGMOID, Formula
 from cs233fast._validation.matrix import LARGEST_VALUE, as_array, as_numbers
@@ -89,6 +89,12 @@ def is_table(X: Any) -> bool:
         return as_numbers(X, "X").ndim == 2
     except (TypeError, ValueError):
         return False
+
+
+def keep_integers(X: Any, matrix: Array) -> Array:
+    """Return the checked `matrix`, or X's own integers: the caller's kernel may index by them."""
+    given = as_numbers(X, "X")
+    return matrix if given.dtype.kind == "f" else frozen(given)
 
 
 def as_objects(X: Any) -> Array:

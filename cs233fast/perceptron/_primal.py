@@ -1,7 +1,7 @@
 """The linear perceptron."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any, Self
 
 import numpy as np
@@ -47,12 +47,13 @@ class Perceptron(LinearClassifier, BasePerceptron):
         Multiplies each update, as the sample and class weights do.
     class_weight : dict or "balanced", default=None
     average : bool, default=False
-        Predict with the mean of the weights held after each visit.
+        Predict with the mean of the weights held after each visit of `max_iter` epochs.
     pocket : bool, default=False
         Predict with the weights of least training error, among each epoch's last and
         longest-lived. An epoch then takes about three times as long.
     warm_start : bool, default=False
-        Start `fit` from the weights that the last one ended with.
+        Start `fit` from the weights that the last one ended with. An average or a pocket
+        starts afresh.
     verbose : bool, default=False
         Show progress bars.
     n_jobs : int, default=None
@@ -212,7 +213,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
             if not self.__sklearn_is_fitted__():
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             return self.classes_
-        listed = as_classes(classes, len(classes))[0]
+        listed = as_classes(list(classes) if isinstance(classes, Set) else classes, len(classes))[0]
         if self.__sklearn_is_fitted__() and not np.array_equal(listed, self.classes_):
             raise ValueError(
                 f"classes={listed.tolist()} is not the same as on the last call to partial_fit: "
@@ -250,5 +251,5 @@ class Perceptron(LinearClassifier, BasePerceptron):
         self.coef_, self.intercept_ = planes[:, :-1].copy(), planes[:, -1].copy()
         self._last: Floats | None = training.last if rule.average or rule.pocket else None
         self._sums: Floats | float = training.sums if rule.average else 0.0
-        self._n_summed: Indices | int = training.n_summed if rule.average else 0
+        self._n_summed: Floats | float = training.n_summed if rule.average else 0.0
         self._remember_epochs(training.records)

@@ -54,7 +54,8 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
         self._check_fitted()
         if self._check_voting() == "ovo" and self.break_ties:
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
-        n_classes, break_ties = len(self.classes_), bool(self.break_ties)
+        n_classes = len(self.classes_)
+        break_ties = bool(self.break_ties) and n_classes > 2
         winners = self._from_scores(
             X, 1, lambda scores: tally(scores, n_classes, break_ties).argmax(axis=1, keepdims=True)
         )

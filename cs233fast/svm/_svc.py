@@ -14,8 +14,8 @@ from cs233fast._core.progress import progress
 from cs233fast._kernel_estimator import Training
 from cs233fast._kernels.gram.formula import LINEAR
 from cs233fast._kernels.svm.descent import Settings
-from cs233fast._kernels.svm.margins import common_point
 from cs233fast._kernels.svm.pairs import InseparablePair, Machines, train
+from cs233fast._kernels.svm.separation import common_point
 from cs233fast._validation.kernels import check_cache_size
 from cs233fast._validation.parameters import check_flag, check_integer, check_positive
 from cs233fast._validation.targets import as_classes, class_weights, row_limits

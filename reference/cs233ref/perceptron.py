@@ -27,8 +27,8 @@ def perceptron(
     """Return the weights, the bias and each epoch's mistakes, up to a clean epoch or `max_iter`.
 
     `orders` gives each epoch's visiting order. `average` returns the mean of the planes held
-    after each visit. `pocket` returns the plane with the least weight of training errors, among
-    each epoch's last plane and the one that it held for the most visits; of equals, the latest.
+    after each visit of all `max_iter` epochs. `pocket` returns the plane with the least weight of
+    training errors, among each epoch's last and longest-held; of equals, the latest.
 
     >>> perceptron([[2], [-1]], [1, -1], 10)
     ([2.0], 1.0, [1, 0])
@@ -52,7 +52,8 @@ def perceptron(
         if mistakes[-1] == 0:
             break
     if average:
-        w, b = _mean_plane([run for planes in held for run in _runs(planes)])
+        skipped = (max_iter - len(held)) * len(held[-1])
+        w, b = _mean_plane([*(run for planes in held for run in _runs(planes)), ((w, b), skipped)])
     elif pocket:
         longest = (max(_runs(planes), key=lambda run: run[1])[0] for planes in held)
         candidates = [p for pair in zip(longest, (h[-1] for h in held), strict=True) for p in pair]

@@ -24,6 +24,7 @@ from cs233fast._kernels.perceptron.epochs import (
 )
 
 _CALL_WORK = 1 << 25  # additions per kernel call
+_ROUNDING = 2.0**-49  # of the terms' magnitudes
 _LOOKAHEAD = 512  # places searched for the likely next mistakes
 
 
@@ -35,6 +36,7 @@ class Duals(NamedTuple):
     bias_step: float
     counts: Indices  # of mistakes, by problem and point
     scores: Floats  # by problem and point, without the bias, which is the last column
+    doubts: Floats  # what rounding may have added to each score
 
 
 def train(
@@ -50,7 +52,7 @@ def train(
     """Return the mistakes by problem and point, and how each problem went."""
     n_rows, n_problems = len(codes), len(positives)
     counts, scores = np.zeros((n_problems, n_rows), np.int64), np.zeros((n_problems, n_rows + 1))
-    duals = Duals(codes, positives, float(fit_intercept), counts, scores)
+    duals = Duals(codes, positives, float(fit_intercept), counts, scores, np.zeros(counts.shape))
     cache = RowCache(gram, max(cache_bytes // (8 * n_rows), 1), n_threads)
     wanted = np.empty(min(gram.source.batch, len(cache.slots.values)), np.int64)
     course = Course.start(np.arange(n_rows), scores, schedule, cycles=True)
@@ -77,6 +79,9 @@ def _run(duals: Duals, course: Course, values: Floats, slot_of: Indices, wanted:
                 sign, scores, row = _sign(duals, p, i), duals.scores[p], values[slot_of[i]]
                 for j in range(n_rows):
                     scores[j] += sign * row[j]
+                doubts = duals.doubts[p]
+                for j in range(n_rows):
+                    doubts[j] += _ROUNDING * abs(row[j])
                 scores[n_rows] += sign * duals.bias_step
                 duals.counts[p, i] += 1
                 course.mistakes[p] += 1
@@ -109,4 +114,6 @@ def _sign(duals: Duals, p: int, i: int) -> float:
 
 @inlined
 def _is_mistake(duals: Duals, p: int, i: int) -> bool:
-    return bool(_sign(duals, p, i) * (duals.scores[p, i] + duals.scores[p, -1]) <= 0)
+    """A score that is 0 on paper must count, whichever way its sum has rounded."""
+    score = duals.scores[p, i] + duals.scores[p, -1]
+    return bool(_sign(duals, p, i) * score <= duals.doubts[p, i])

@@ -17,7 +17,7 @@ class Memory(NamedTuple):
     pocket: bool
     n_held: Indices  # visits after which the current plane was held, this epoch
     sums: Floats  # of the planes held after each visit
-    n_summed: Indices
+    n_summed: Floats
     longest: Planes  # this epoch's longest-lived plane
     n_longest: Indices
     errors: Floats  # of the two challengers: the longest-lived plane and the current one
@@ -26,7 +26,7 @@ class Memory(NamedTuple):
 
     @classmethod
     def empty(cls, start: Floats, average: bool, pocket: bool) -> "Memory":
-        n_held, n_summed, n_longest = np.zeros((3, len(start)), np.int64)
+        (n_held, n_longest), n_summed = np.zeros((2, len(start)), np.int64), np.zeros(len(start))
         return cls(
             average, pocket, n_held, np.zeros(start.shape), n_summed, Planes.copy_of(start),
             n_longest, np.zeros((len(start), 2)), start.copy(), np.full(len(start), math.inf),

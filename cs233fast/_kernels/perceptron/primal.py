@@ -72,7 +72,7 @@ class Training(NamedTuple):
     result: Floats
     last: Floats
     sums: Floats
-    n_summed: Indices
+    n_summed: Floats
     records: list[Record]
 
 
@@ -117,6 +117,13 @@ def _train_together(
         finite = _run(problems, rule, course, planes, memory, plateau, sketches, n_visits)
         if not (finite and np.isfinite(planes.weights).all() and np.isfinite(memory.sums).all()):
             raise ValueError("The perceptron's scores overflow float64. Rescale the data.")
+    if rule.average and math.isnan(rule.tol):  # a converged plane would be held to the end
+        n_epochs_left = schedule.max_iter - course.last_epochs
+        for p in np.flatnonzero(n_epochs_left):
+            weights = problems.side_weights[p].take(problems.codes == problems.positives[p])
+            n_visits_left = float(n_epochs_left[p]) * np.count_nonzero(weights[course.order])
+            memory.sums[p] += n_visits_left * planes.weights[p]
+            memory.n_summed[p] += n_visits_left
     result = memory.best if rule.pocket else planes.weights
     return Training(result, planes.weights, memory.sums, memory.n_summed, logbook.records())
 
@@ -154,7 +161,7 @@ def _run(
             if stop == n_places and rule.pocket:
                 challenge_pocket(memory, p, planes.weights[p])
             if stop == n_places and not math.isnan(rule.tol):
-                _watch_loss(rule, course, plateau, p, len(problems.X))
+                _watch_loss(rule, course, plateau, p, n_rows)
         if stop == n_places:
             end_epoch(course, planes.weights)
     return True

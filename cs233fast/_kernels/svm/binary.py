@@ -15,13 +15,15 @@ from cs233fast._kernels.gram.factor import low_rank_factor
 from cs233fast._kernels.gram.formula import LINEAR
 from cs233fast._kernels.gram.sources import FormulaSource, Gram
 from cs233fast._kernels.svm.descent import Descent, Settings, extreme_wishes
-from cs233fast._kernels.svm.design import Design
-from cs233fast._kernels.svm.margins import Inseparable, best_plane, centred
+from cs233fast._kernels.svm.design import Design, centred
+from cs233fast._kernels.svm.margins import best_plane
 from cs233fast._kernels.svm.reduction import work_estimate
+from cs233fast._kernels.svm.separation import Inseparable
 from cs233fast._kernels.svm.working_set import Dual
 
 _MOST_FACTOR_BYTES = 256 << 20
-_TOUCHING = 1e-10  # a squared distance between hulls, over the largest kernel value
+_POLISHING_STEPS = 10**6
+_TOUCHING = 1e-13  # a squared distance between hulls, over the largest kernel value
 
 
 class Solution(NamedTuple):
@@ -37,36 +39,36 @@ def solve(gram: Gram, signs: Floats, limits: Floats, settings: Settings) -> Solu
     """Solve for rows with labels `signs` and a C each, or raise Inseparable."""
     if isinstance(gram.source, FormulaSource) and gram.source.formula.kind == LINEAR:
         return _solve_linear(gram, signs, limits, settings)
-    most_steps = settings.max_iter or max(10**8, 1000 * len(signs))
-    descent, n_iter = Descent(gram, signs, limits, settings), 0
-    steps, most_rank = (
-        10 * len(signs) + 1000,
-        min(_MOST_FACTOR_BYTES // (8 * len(signs)), len(signs)),
-    )
-    while True:
-        descent.run(min(steps, most_steps))
-        if descent.is_optimal or descent.unbounded_pair or descent.n_steps >= most_steps:
-            break
-        rank = (
-            most_rank if descent.is_stuck else _affordable_rank(len(signs), most_rank, descent.work)
-        )
-        features = (
-            low_rank_factor(gram, descent.dual.diagonal, rank, settings.n_threads) if rank else None
-        )
-        if features is not None:
-            n_iter = _jump(descent, features, signs, limits, settings.tol)
-            descent.run(min(most_steps, 2 * descent.n_steps + 10**6))
-            break
-        if descent.is_stuck:
-            break
-        steps, most_rank = (most_steps, 0) if rank == most_rank else (2 * steps, most_rank)
-    dual = descent.dual
+    descent = Descent(gram, signs, limits, settings)
+    n_iter, dual = _descend_or_jump(descent, gram, signs, limits, settings), descent.dual
     if limits[0] == math.inf and not descent.is_optimal:
         _raise_if_inseparable(descent, signs)
     squared_length = float(dual.signed @ (signs - dual.wishes))
     margin = 1 / math.sqrt(squared_length) if squared_length > 0 else math.inf
     gap = max(descent.gap, descent.noise)
     return Solution(dual.signed, _bias(dual), None, margin, gap, descent.n_steps + n_iter)
+
+
+def _descend_or_jump(
+    descent: Descent, gram: Gram, signs: Floats, limits: Floats, settings: Settings
+) -> int:
+    """Each time the steps double, try for an affordable factor. Return its iterations."""
+    n_rows = len(signs)
+    steps, most_steps = 10 * n_rows + 1000, settings.max_iter or max(10**8, 1000 * n_rows)
+    most_rank = min(_MOST_FACTOR_BYTES // (8 * n_rows), n_rows)
+    while True:
+        descent.run(min(steps, most_steps))
+        if descent.is_optimal or descent.unbounded_pair or descent.n_steps >= most_steps:
+            return 0
+        rank = _affordable_rank(n_rows, most_rank, math.inf if descent.is_stuck else descent.work)
+        features = low_rank_factor(gram, descent.dual.diagonal, rank, settings.n_threads)
+        if features is not None:
+            n_iter = _jump(descent, features, signs, limits, settings.tol)
+            descent.run(min(most_steps, descent.n_steps + _POLISHING_STEPS))
+            return n_iter
+        if descent.is_stuck:
+            return 0
+        steps = most_steps if rank == most_rank else 2 * steps
 
 
 def _solve_linear(gram: Gram, signs: Floats, limits: Floats, settings: Settings) -> Solution:
@@ -92,7 +94,7 @@ def _solve_linear(gram: Gram, signs: Floats, limits: Floats, settings: Settings)
     if found.gap <= settings.tol or descent.n_steps == settings.max_iter:
         return found
     design = Design.of(features, free_bias=True)
-    fit = best_plane(design, signs, limits, settings.tol)
+    fit = best_plane(design, signs, limits, settings.tol, exact=True)
     found = solution(signs * fit.multipliers, design.plane(fit.v)[0], descent.n_steps + fit.n_iter)
     return found._replace(gap=max(found.gap, fit.imbalance))
 
@@ -106,7 +108,7 @@ def _affordable_rank(n_rows: int, rank: int, work: float) -> int:
 def _jump(descent: Descent, features: Floats, signs: Floats, limits: Floats, tol: float) -> int:
     """Move to the optimum for these features, unless the true kernel rates it lower."""
     design, dual = Design.of(centred(features)[0], free_bias=True), descent.dual
-    _, multipliers, n_iter, _ = best_plane(design, signs, limits, tol)
+    _, multipliers, n_iter, _ = best_plane(design, signs, limits, tol, exact=False)
     before, value_before = dual.signed.copy(), dual.signed @ (signs + dual.wishes)
     descent.restart_from(signs * multipliers)
     if dual.signed @ (signs + dual.wishes) < value_before - 1e-6 * abs(value_before):

@@ -9,12 +9,18 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Array, Floats, require_memory
+from cs233fast._core.arrays import Array, Floats, require_memory, sample_median
 from cs233fast._core.blocks import checkpoint, row_blocks
 
 _LEAST_PIVOT = 1e-4  # the share of a column's length that the columns before it must leave
 _BLOCK_VALUES = 1 << 16
 _LEAST_JITTER = 2.0**-50
+
+
+def centred(rows: Array) -> tuple[Floats, Floats]:
+    """Return the rows about a central point, and that point. A free bias absorbs the move."""
+    centre = sample_median(rows)
+    return rows - centre, centre
 
 
 class Design(NamedTuple):

@@ -54,10 +54,21 @@ def minimise(
     With `give`, a row's margin may fall short by that much per unit of share, at a squared cost.
     """
     rows, signs, weights, penalties = problem
-    v, state = np.zeros(len(penalties)), np.repeat([[0.5], [0.5], [1], [2]], len(rows), axis=1)
+    if not weights.all():
+        some, multipliers = weights > 0, np.zeros(len(weights))
+        fit = minimise(
+            Hinge(rows[some], signs[some], weights[some], penalties), tol, max_iter, give=give
+        )
+        multipliers[some] = fit.multipliers
+        return fit._replace(multipliers=multipliers)
+    # Every row's weighted products start equal and are kept so. Light rows then converge last.
+    v, state = np.zeros(len(penalties)), np.full((4, len(rows)), 0.5)
+    state[_SURPLUS] = weights.max() / weights
+    state[_DEFICIT] = state[_SURPLUS] + 1
     direction, scratch = np.empty_like(state), np.empty((2, len(rows)))
     least_gap, n_iter, n_stalled = math.inf, 0, 0
     goal = min(max(tol / 30, 1e-12) ** 2, _GOAL)  # a margin may be off by the root of the gap
+    unevenness = weights.mean() / weights.min()
     while True:
         margins = signs * (rows @ v) + give * state[_SHARE]
         gap = _complementarity(weights, state, state, 0.0)
@@ -65,7 +76,7 @@ def minimise(
         relative_gap = gap / (v @ (penalties * v) / 2 + weights @ losses + 1e-300)
         n_stalled = n_stalled + 1 if least_gap / 2 < relative_gap < 1e-9 else 0
         least_gap = min(least_gap, relative_gap)
-        finished = relative_gap <= goal or n_stalled == _PATIENCE or n_iter == max_iter
+        finished = relative_gap * unevenness <= goal or n_stalled == _PATIENCE or n_iter == max_iter
         if finished or gap < 1e-280 or (until_separated and margins.min() > 0.5):
             break
         stiffness = 1 / (state[_DEFICIT] / state[_REST] + state[_SURPLUS] / state[_SHARE] + give)
@@ -74,13 +85,13 @@ def minimise(
         for predicted in (False, True):
             if predicted:
                 reached = _complementarity(weights, state, direction, min(length, 1.0))
-                target = (reached / gap) ** 3 * gap / (2 * weights.sum())
+                target = (reached / gap) ** 3 * gap / (2 * len(weights))
             _aim(problem, state, direction, margins, stiffness, target, scratch)
             step = equations.solve(scratch[1] @ rows - penalties * v)
             length = _follow(signs, state, direction, stiffness, scratch[0], rows @ step)
         length = min(0.99 * length, 1.0)
         v, state, n_iter = v + length * step, state + length * direction, n_iter + 1
-    clear = min(math.sqrt(relative_gap), tol / 4)
+    clear = min(math.sqrt(relative_gap * unevenness), tol / 4)
     shares = np.where(state[_SHARE] < 0.5, state[_SHARE], 1 - state[_REST])
     shares[(margins > 1 + clear) & (state[_SHARE] < 0.5)] = 0
     shares[(margins < 1 - clear) & (state[_SHARE] > 0.5)] = 1
@@ -147,14 +158,14 @@ def _aim(
     target: float,
     scratch: Floats,
 ) -> None:
-    """Aim both of each row's products at `target`, less the error of the predicted `direction`.
+    """Aim each row's two weighted products at `target`, less the predicted `direction`'s error.
 
     Leave in `direction` the change in each slack if no share moved, and in `scratch` the change
     in margin that this calls for, and the signed multiplier if the margin stayed.
     """
     for slack, partner in ((_SURPLUS, _SHARE), (_DEFICIT, _REST)):
         for i in range(len(margins)):
-            aimed = target - direction[slack, i] * direction[partner, i]
+            aimed = target / problem.weights[i] - direction[slack, i] * direction[partner, i]
             direction[slack, i] = aimed / state[partner, i] - state[slack, i]
     for i in range(len(margins)):
         residual = (1 - margins[i]) + (state[_SURPLUS, i] - state[_DEFICIT, i])

@@ -19,7 +19,7 @@ from cs233fast._kernels.svm import interior, newton, reduction
 from cs233fast._kernels.svm.coordinates import Linear, descend
 from cs233fast._kernels.svm.design import Design
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Hinge
-from cs233fast._kernels.svm.margins import best_plane
+from cs233fast._kernels.svm.margins import soft_margin
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
 _TRIFLING_WORK = 1e9  # or this many nanoseconds
@@ -135,7 +135,7 @@ def _finish_hinge(
     lower_bound = multipliers.sum() - w @ w / 2
     close = lower_bound > _GOOD_GUESS * problem.objective(w, problem.margins(w))
     guess = design.coordinates(w) if close else None
-    fit = best_plane(design, signs, limits, tol, min(max_iter, MOST_ITERATIONS), guess)
+    fit = soft_margin(design, signs, limits, tol, min(max_iter, MOST_ITERATIONS), guess)
     slopes = 1 - signs * (design.rows @ fit.v)
     movable = np.where(slopes > 0, fit.multipliers < limits, fit.multipliers > 0)
     violation = np.abs(slopes).max(initial=fit.imbalance, where=movable)

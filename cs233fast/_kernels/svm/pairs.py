@@ -19,8 +19,8 @@ from cs233fast._kernels.gram.expansion import expand
 from cs233fast._kernels.gram.sources import Gram
 from cs233fast._kernels.svm.binary import Solution, solve
 from cs233fast._kernels.svm.descent import Settings, working_set_size
-from cs233fast._kernels.svm.margins import Inseparable
 from cs233fast._kernels.svm.probability import fit_sigmoid, held_out_scores
+from cs233fast._kernels.svm.separation import Inseparable
 
 _LEAST_THREADED_ROWS = 400  # in a pair: smaller ones spend their time holding the GIL
 
@@ -74,7 +74,9 @@ def train(
         solution = solution._replace(signed=np.empty(0))
         if calibration_seed is None:
             return solution, []
-        scores = held_out_scores(gram.among(rows), signs, limits[rows], settings, calibration_seed)
+        # No fold of separable rows needs a larger C than this, and a finite one cannot fail.
+        finite = np.where(limits[rows] < math.inf, limits[rows], 2 * solution.margin**-2)
+        scores = held_out_scores(gram.among(rows), signs, finite, settings, calibration_seed)
         return solution, [fit_sigmoid(scores, signs)]
 
     def merge(result: tuple[Solution, list[tuple[float, float]]]) -> None:
@@ -111,20 +113,22 @@ def pair_scores(
 def tally(scores: Floats, n_classes: int, break_ties: bool) -> Floats:
     """Return each class's votes. To break ties, its summed scores add less than a third of one."""
     votes, totals = np.zeros((2, len(scores), n_classes))
-    _count_votes(np.ascontiguousarray(scores), votes, totals)
+    _count_votes(np.ascontiguousarray(scores), break_ties, votes, totals)
     if not math.isfinite(totals.sum()):
         raise ValueError("The scores overflow float64. Rescale the data.")
     return np.asarray(votes + totals / (3 * (np.abs(totals) + 1)) if break_ties else votes)
 
 
 @kernel
-def _count_votes(scores: Floats, votes: Floats, totals: Floats) -> None:
+def _count_votes(scores: Floats, first_wins_zero: bool, votes: Floats, totals: Floats) -> None:
+    """scikit-learn's "ovr" scores give a 0 to the first class, and libsvm to the second."""
     for i in range(len(scores)):
         pair = 0
         for first in range(votes.shape[1]):
             for second in range(first + 1, votes.shape[1]):
                 score, pair = scores[i, pair], pair + 1
-                votes[i, first] += score >= 0
-                votes[i, second] += score < 0
+                won = (score > 0) | ((score == 0) & first_wins_zero)
+                votes[i, first] += won
+                votes[i, second] += not won
                 totals[i, first] += score
                 totals[i, second] -= score

@@ -26,14 +26,15 @@ def minimise(problem: Hinge, tol: float, max_iter: int, guess: Floats | None = N
     """Solve as `interior.minimise` does, from a `guess` at v if there is one."""
     rows, signs, weights, _ = problem
     size, n_iter = _first_size(len(rows), rows.shape[1], guess is not None), 0
-    if 3 * size > len(rows):
+    if 3 * size > np.count_nonzero(weights):
         return interior.minimise(problem, tol, max_iter)
     if guess is None:
-        some = np.sort(sample_rows(len(rows), len(rows) // _SAMPLED))
+        some = np.flatnonzero(weights)
+        some = np.sort(some[sample_rows(len(some), len(some) // _SAMPLED)])
         sample = Hinge(rows[some], signs[some], weights[some], problem.penalties / _SAMPLED)
         guess = minimise(sample, tol, max_iter).v
     surpluses = signs * (rows @ guess) - 1
-    inside, distances = surpluses < 0, np.abs(surpluses)
+    inside, distances = surpluses < 0, np.where(weights > 0, np.abs(surpluses), math.inf)
     kept = _least(distances, size)
     while 2 * np.count_nonzero(kept) <= len(rows):
         fit = _minimise_on(problem, kept, inside & ~kept, tol, max_iter)
