@@ -25,7 +25,7 @@ def main() -> None:
         results = run_row(row, options.rounds)
         for name, result in results.items():
             outcome = f"{result.seconds:9.4f} s   error {result.error:.7g}" if result else "absent"
-            print(f"{row.name:20}{name:30}{outcome}", file=sys.stderr)
+            print(f"{row.name:26}{name:30}{outcome}", file=sys.stderr)
         table.append(_cells(row, {name: result for name, result in results.items() if result}))
     for cells in [HEADINGS, ["---"] * len(HEADINGS), *table]:
         print(f"| {' | '.join(cells)} |")

@@ -7,14 +7,13 @@ more than the rows, are first rotated onto a basis of the rows, which changes no
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from cs233fast._core.arrays import Array, Floats, require_memory, sample_median
 from cs233fast._core.blocks import checkpoint, row_blocks
+from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis
 
 _LEAST_PIVOT = 1e-4  # the share of a column's length that the columns before it must leave
 _BLOCK_VALUES = 1 << 16
-_LEAST_JITTER = 2.0**-50
 
 
 def centred(rows: Array) -> tuple[Floats, Floats]:
@@ -34,8 +33,11 @@ class Design(NamedTuple):
     def of(cls, features: Floats, free_bias: bool) -> "Design":
         require_memory(3 * features.nbytes, "The second-order solver's copies of X")
         scales = _column_scales(features)
-        basis = None if _is_well_conditioned(features / scales) else _row_basis(features, scales)
-        if basis is not None:
+        basis = None
+        if not _is_well_conditioned(features / scales):
+            noise = 2.0**-50 * max(features.shape) ** 0.5 * column_lengths(features)
+            basis = row_basis(features, noise.clip(1e-300))
+            basis = basis if basis.size else np.eye(len(basis), 1)  # every row is zero
             features = features @ basis
             scales = _column_scales(features)
         rows = np.ones((len(features), len(scales) + free_bias))
@@ -57,40 +59,14 @@ class Design(NamedTuple):
         return np.asarray((w if self.basis is None else w @ self.basis) / self.units)
 
 
-class NormalEquations:
-    """The factored matrix `diag(penalties) + rows.T @ diag(weights) @ rows`.
-
-    Its diagonal is raised by as little as lets it factor. That damps directions which rounding has
-    erased, and leaves the fixed point of Newton's method where it was.
-    """
-
-    def __init__(self, rows: Floats, weights: Floats, penalties: Floats) -> None:
-        matrix, roots = np.diag(penalties), np.sqrt(weights)[:, np.newaxis]
-        depth = rows.shape[1]
-        for block in row_blocks(len(rows), max(_BLOCK_VALUES // depth, 2 * depth)):
-            checkpoint()
-            scaled = rows[block] * roots[block]
-            matrix += scaled.T @ scaled
-        self._scales = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
-        matrix *= self._scales
-        matrix *= self._scales[:, np.newaxis]
-        jitter = _LEAST_JITTER
-        while (factor := _cholesky(matrix + jitter * np.eye(depth))) is None:
-            if jitter > 1:
-                raise ValueError("The SVM's equations overflow float64. Rescale X or C.")
-            jitter *= 16
-        self._factor = factor
-
-    def solve(self, right: Floats) -> Floats:
-        solution, _ = scipy.linalg.lapack.dpotrs(self._factor.T, right * self._scales, lower=False)
-        return np.asarray(solution * self._scales)
-
-
-def _cholesky(matrix: Floats) -> Array | None:
-    try:
-        return np.linalg.cholesky(matrix)  # unlike SciPy's, it releases the GIL
-    except np.linalg.LinAlgError:
-        return None
+def normal_equations(rows: Floats, weights: Floats, penalties: Floats) -> Cholesky:
+    """Factor `diag(penalties) + rows.T @ diag(weights) @ rows`."""
+    matrix, roots, depth = np.diag(penalties), np.sqrt(weights)[:, np.newaxis], rows.shape[1]
+    for block in row_blocks(len(rows), max(_BLOCK_VALUES // depth, 2 * depth)):
+        checkpoint()
+        scaled = rows[block] * roots[block]
+        matrix += scaled.T @ scaled
+    return Cholesky(matrix)
 
 
 def _column_scales(features: Floats) -> Floats:
@@ -100,31 +76,5 @@ def _column_scales(features: Floats) -> Floats:
 
 
 def _is_well_conditioned(scaled: Floats) -> bool:
-    if len(scaled) < scaled.shape[1]:
-        return False
-    gram = scaled.T @ scaled
-    gram[np.diag_indices_from(gram)] += gram.diagonal() == 0  # a column of zeros does no harm
-    factor = _cholesky(gram)
-    return factor is not None and bool(
-        (factor.diagonal() >= _LEAST_PIVOT * np.sqrt(gram.diagonal())).all()
-    )
-
-
-def _row_basis(features: Floats, scales: Floats) -> Floats:
-    """Return orthonormal axes for the rows, along which the columns are far from dependent.
-
-    The rank is judged on scaled columns. The second factorisation sorts and pivots, so that
-    columns in small units keep their digits beside large ones.
-    """
-    triangle = np.linalg.qr(features / scales, mode="r")
-    checkpoint()
-    triangle, columns = scipy.linalg.qr(triangle, mode="r", pivoting=True, check_finite=False)
-    pivots = np.abs(triangle.diagonal())
-    rank = np.count_nonzero(pivots > 2.0**-50 * np.sqrt(max(features.shape)) * pivots[0])
-    spanning = triangle[: max(rank, 1)].T * scales[columns, np.newaxis]
-    order = np.argsort(-np.abs(spanning).max(axis=1), kind="stable")
-    checkpoint()
-    axes = scipy.linalg.qr(spanning[order], mode="economic", pivoting=True, check_finite=False)[0]
-    basis = np.empty(axes.shape)
-    basis[columns[order]] = axes
-    return basis
+    tall = len(scaled) >= scaled.shape[1]
+    return tall and bool(Cholesky(scaled.T @ scaled).upper.diagonal().min() >= _LEAST_PIVOT)

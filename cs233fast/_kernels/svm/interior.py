@@ -13,7 +13,7 @@ import scipy.linalg
 
 from cs233fast._core.arrays import Floats
 from cs233fast._core.jit import kernel, reordered
-from cs233fast._kernels.svm.design import NormalEquations
+from cs233fast._kernels.svm.design import normal_equations
 
 MOST_ITERATIONS = 300
 _GOAL = 1e-14  # the duality gap over the objective
@@ -80,7 +80,7 @@ def minimise(
         if finished or gap < 1e-280 or (until_separated and margins.min() > 0.5):
             break
         stiffness = 1 / (state[_DEFICIT] / state[_REST] + state[_SURPLUS] / state[_SHARE] + give)
-        equations = NormalEquations(rows, weights * stiffness, penalties)
+        equations = normal_equations(rows, weights * stiffness, penalties)
         direction[:], target, length = 0, 0.0, 0.0
         for predicted in (False, True):
             if predicted:

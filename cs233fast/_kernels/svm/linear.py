@@ -95,7 +95,7 @@ def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plan
         work = newton.work_estimate(n_rows, rank)
     else:
         work = reduction.work_estimate(n_rows, rank, guessed=True)
-        work += min(60 * pass_work, reduction.work_estimate(n_rows, rank, guessed=False))
+        work += min(240 * pass_work, 1.5e8)  # a poor guess takes more rounds, which hold the GIL
     work += n_rows * depth * rank / 5 if depth >= n_rows else 0  # to find a basis of the rows
     affordable = work <= max(_MOST_OVERRUN * max_iter * pass_work, _TRIFLING_WORK)
     n_passes = min(work / (3 * pass_work), max_iter / 2) if affordable else max_iter

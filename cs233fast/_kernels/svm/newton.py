@@ -3,7 +3,7 @@
 import numpy as np
 
 from cs233fast._core.arrays import Floats
-from cs233fast._kernels.svm.design import NormalEquations
+from cs233fast._kernels.svm.design import normal_equations
 from cs233fast._kernels.svm.interior import Hinge
 
 _GOAL = 1e-14  # the decrease that a step promises, over the objective
@@ -28,7 +28,7 @@ def minimise_squares(problem: Hinge, start: Floats, max_iter: int) -> tuple[Floa
         active = np.flatnonzero((deficits > 0) & (weights > 0))
         some, doubled = rows[active], 2 * weights[active]
         descent = (doubled * (signs * deficits)[active]) @ some - penalties * v
-        step = NormalEquations(some, doubled, penalties).solve(descent)
+        step = normal_equations(some, doubled, penalties).solve(descent)
         gains = signs * (rows @ step)
         if descent @ step <= _GOAL * _objective(problem, v, deficits):
             return v, n_iter, 0.0

@@ -1,0 +1,79 @@
+"""Factorisations that do not care about the units of the columns."""
+
+import numpy as np
+import scipy.linalg
+
+from cs233fast._core.arrays import Floats
+from cs233fast._core.blocks import checkpoint
+
+_LEAST_JITTER = 2.0**-50
+_EQUAL_LOADINGS = 1e-9
+
+
+class Cholesky:
+    """The factor of a positive semi-definite matrix, scaled to a unit diagonal.
+
+    That diagonal is raised by as little as lets it factor. This damps directions which rounding
+    has erased, and leaves the fixed point of Newton's method or of refinement where it was.
+    """
+
+    def __init__(self, matrix: Floats) -> None:
+        if not np.isfinite(matrix).all():
+            raise ValueError("The sums of squares overflow float64. Rescale the data.")
+        diagonal = matrix.diagonal()
+        self.scales: Floats = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
+        scaled, jitter = matrix * self.scales * self.scales[:, np.newaxis], _LEAST_JITTER
+        self._scaled = scaled
+        while True:
+            scaled.flat[:: len(scaled) + 1] = 1 + jitter
+            try:
+                self.upper = np.linalg.cholesky(scaled).T  # unlike SciPy's, it releases the GIL
+                return
+            except np.linalg.LinAlgError:
+                jitter *= 16
+
+    def condition(self) -> float:
+        """Estimate the condition number of the scaled matrix."""
+        reciprocal, _ = scipy.linalg.lapack.dpocon(
+            self.upper, np.abs(self._scaled).sum(axis=0).max()
+        )
+        return 1 / max(float(reciprocal), 1e-300)
+
+    def solve(self, right: Floats) -> Floats:
+        solution, _ = scipy.linalg.lapack.dpotrs(self.upper, (right.T * self.scales).T)
+        return np.asarray((solution.T * self.scales).T)
+
+
+def row_basis(rows: Floats, noise: Floats) -> Floats:
+    """Return orthonormal axes for the rows, along which the columns are far from dependent.
+
+    A column is dependent if the others explain all but `noise` of its length. The second
+    factorisation sorts and pivots, so that small columns keep their digits beside large ones.
+    """
+    scaled = rows / noise
+    scaled = np.linalg.qr(scaled, mode="r") if len(rows) > rows.shape[1] else scaled
+    checkpoint()
+    upper, columns = scipy.linalg.qr(scaled, mode="r", pivoting=True, check_finite=False)
+    rank = np.count_nonzero(np.abs(upper.diagonal()) > 1)
+    basis = np.zeros((rows.shape[1], rank))
+    if rank:
+        spanning = upper[:rank].T * noise[columns, np.newaxis]
+        order = np.argsort(-np.abs(spanning).max(axis=1), kind="stable")
+        checkpoint()
+        axes = scipy.linalg.qr(spanning[order], mode="economic", pivoting=True, check_finite=False)
+        basis[columns[order]] = axes[0]
+    return basis
+
+
+def column_lengths(rows: Floats) -> Floats:
+    """Return each column's length, without overflow or underflow."""
+    largest = np.abs(rows).max(axis=0, initial=1e-300)
+    return np.asarray(np.linalg.norm(rows / largest, axis=0) * largest)
+
+
+def with_fixed_signs(axes: Floats) -> Floats:
+    """Flip rows so that each one's largest entry is positive: the first, of those that tie."""
+    sizes = np.abs(axes)
+    leaders = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - _EQUAL_LOADINGS)).argmax(axis=1)
+    negative = axes[np.arange(len(axes)), leaders] < 0
+    return np.ascontiguousarray(np.where(negative[:, np.newaxis], -axes, axes))
