@@ -66,3 +66,21 @@ class LinearClassifier(OneVsRestClassifier):
         rows = self._as_queries(X, n_threads)
         with progress(len(rows), "scoring", "row", self.verbose) as advance:
             return plane_scores(rows, *self._planes(), n_threads, advance)
+
+
+class SoftmaxClassifier(LinearClassifier):
+    """Its scores are log-probabilities, up to a constant for each row."""
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Return each class's probability."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: ArrayLike) -> Floats:
+        """Return the logarithms of the probabilities. They keep their digits for any score."""
+        scores = self._scores(X)
+        scores = np.pad(scores, [(0, 0), (1, 0)]) if scores.shape[1] == 1 else scores
+        top = scores.argmax(axis=1, keepdims=True)
+        scores -= np.take_along_axis(scores, top, axis=1)
+        others = np.exp(scores)
+        np.put_along_axis(others, top, 0, axis=1)
+        return np.asarray(scores - np.log1p(others.sum(axis=1, keepdims=True)))

@@ -36,13 +36,16 @@ class Training(NamedTuple):
 
 class KernelEstimator(Estimator):
     kernel: str | Callable[[Any, Any], Any]
-    gamma: str | float
+    gamma: str | float | None
     degree: int
     coef0: float
     n_jobs: int | None
 
     def _pair_kernel(self) -> Callable[[Any, Any], float] | None:
         return None
+
+    def _block_kernel(self) -> Any:
+        return self.kernel
 
     def __sklearn_is_fitted__(self) -> bool:
         return "support_" in vars(self)
@@ -119,7 +122,7 @@ class KernelEstimator(Estimator):
         return 1 if route in ("blocks", "pairs") else n_threads
 
     def _gram(self, route: str, formula: Formula | None, points: Array, rows: Indices) -> Gram:
-        function: Any = self._pair_kernel() if route == "pairs" else self.kernel
+        function: Any = self._pair_kernel() if route == "pairs" else self._block_kernel()
         if formula is not None:
             return Gram(FormulaSource(formula, formula.centre_for(points)), points, rows)
         if route == "precomputed":

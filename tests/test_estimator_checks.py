@@ -2,16 +2,24 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cs233fast import (
+    PCA,
     SVC,
+    AdaBoostClassifier,
     CondensedNearestNeighbour,
     KernelPerceptron,
+    KernelRidge,
     KMeans,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     KNeighborsRegressor,
+    LinearDiscriminantAnalysis,
+    LinearRegression,
     LinearSVC,
+    LogisticRegression,
     NearestNeighbors,
     Perceptron,
+    Ridge,
+    RidgeClassifier,
 )
 
 
@@ -41,6 +49,14 @@ def expected_failures(estimator):
         SVC(kernel="precomputed"),
         LinearSVC(),
         LinearSVC(loss="hinge"),
+        LogisticRegression(),
+        AdaBoostClassifier(),
+        PCA(),
+        LinearDiscriminantAnalysis(),
+        LinearRegression(),
+        Ridge(),
+        RidgeClassifier(),
+        KernelRidge(),
     ],
     expected_failed_checks=expected_failures,
 )

@@ -111,6 +111,15 @@ def estimated_squares(row: Array) -> float:
     return total
 
 
+@reordered
+def estimated_product(a: Array, b: Array) -> float:
+    """Return the dot product of a and as much of b, in whatever order is fastest."""
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
 @inlined
 def tolerance(metric: Metric, depth: int, total: float) -> float:
     """Bound the gap between a float64 sum near `total` and the exact one, or another rounding."""

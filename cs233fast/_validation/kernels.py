@@ -59,10 +59,10 @@ def check_cache_size(megabytes: Any) -> int:
 
 
 def resolve_gamma(gamma: Any, X: Array | None) -> Any:
-    """Turn "auto" and "scale" into numbers. X is None for a kernel that has no use for them."""
-    if not isinstance(gamma, str):
+    """Turn None, "auto" and "scale" into numbers. X is None if the kernel has no use for them."""
+    if not isinstance(gamma, str | None):
         return gamma
-    rule = check_option("gamma", gamma, ("scale", "auto"))
+    rule = "auto" if gamma is None else check_option("gamma", gamma, ("scale", "auto"))
     if X is None:
         return 1.0
     if rule == "auto":
@@ -123,6 +123,21 @@ def checked_blocks(function: Callable[[Any, Any], Any]) -> Callable[[Array, Arra
         if not np.isfinite(values).all():
             raise ValueError("The kernel returned NaN or infinity.")
         return values
+
+    return block
+
+
+def on_blocks(function: Any, keywords: Mapping[str, Any]) -> Callable[[Any, Any], Any]:
+    """Wrap a kernel that takes either two sets of points or two points. A trial tells which."""
+
+    def block(left: Any, right: Any) -> Any:
+        try:
+            takes_sets = np.shape(function(left[:1], right[:1], **keywords)) == (1, 1)
+        except Exception:  # a real fault shows again below
+            takes_sets = False
+        if takes_sets:
+            return function(left, right, **keywords)
+        return [[function(a, b, **keywords) for b in right] for a in left]
 
     return block
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cs233fast._core.arrays import Floats
 from cs233fast._core.threads import thread_count
 
 _METRIC_NAMES = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine")
@@ -46,6 +47,14 @@ def check_positive(name: str, value: Any, most: float = math.inf) -> float:
     if check_number(name, value, 0, most) == 0:
         raise ValueError(f"{name} must be greater than 0.")
     return float(value)
+
+
+def check_alphas(alpha: Any, n_targets: int) -> Floats:
+    """Return a ridge for each target, from one for all or one each."""
+    alphas = [check_number("alpha", each, 0, 1e300) for each in np.ravel(np.array(alpha, object))]
+    if len(alphas) not in (1, n_targets):
+        raise ValueError(f"alpha has {len(alphas)} values, but there are {n_targets} targets.")
+    return np.resize(alphas, n_targets)
 
 
 def check_flag(name: str, value: Any) -> bool:

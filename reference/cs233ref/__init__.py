@@ -4,6 +4,7 @@ Everything here works on lists of floats with the standard library alone. Other 
 numbers, NumPy arrays included, are read as such lists.
 """
 
+from cs233ref.adaboost import adaboost, adaboost_predict, best_stump
 from cs233ref.condensed import condense
 from cs233ref.geometry import (
     distance_contrast,
@@ -15,6 +16,9 @@ from cs233ref.geometry import (
 )
 from cs233ref.kernels import dot, kernel, pairwise_kernels, polynomial_features
 from cs233ref.kmeans import kmeans
+from cs233ref.lda import lda, lda_predict_proba, scatter_matrices
+from cs233ref.least_squares import kernel_ridge, least_squares
+from cs233ref.logistic import logistic_regression, softmax
 from cs233ref.neighbors import (
     knn_predict,
     knn_predict_proba,
@@ -23,31 +27,43 @@ from cs233ref.neighbors import (
     radius_neighbors,
 )
 from cs233ref.pairwise import distance, pairwise_distances
+from cs233ref.pca import pca
 from cs233ref.perceptron import kernel_perceptron, perceptron
 from cs233ref.svm import linear_svm, svm
 
 __all__ = [
+    "adaboost",
+    "adaboost_predict",
+    "best_stump",
     "condense",
     "distance",
     "distance_contrast",
     "dot",
     "kernel",
     "kernel_perceptron",
+    "kernel_ridge",
     "kmeans",
     "knn_predict",
     "knn_predict_proba",
     "knn_regress",
+    "lda",
+    "lda_predict_proba",
+    "least_squares",
     "linear_svm",
+    "logistic_regression",
     "margin",
     "mistake_bound",
     "nearest_neighbors",
     "pairwise_distances",
     "pairwise_kernels",
+    "pca",
     "perceptron",
     "polynomial_features",
     "radius_neighbors",
+    "scatter_matrices",
     "separable",
     "shatters",
     "signed_distance",
+    "softmax",
     "svm",
 ]

@@ -118,18 +118,22 @@ class Gram(NamedTuple):
         return self.points.shape[1] + 32 if isinstance(self.source, FormulaSource) else 128
 
 
+def check_symmetric(block: Array, rows: Indices) -> None:
+    asymmetry = np.abs(block - block.T)
+    if asymmetry.max() > _MOST_ASYMMETRY * np.abs(block).max():
+        i, j = np.unravel_index(asymmetry.argmax(), block.shape)
+        raise ValueError(
+            f"The kernel is not symmetric: rows {rows[i]} and {rows[j]} give {block[i, j]:g} one "
+            f"way and {block[j, i]:g} the other."
+        )
+
+
 def _checked_diagonal(block_of: Callable[[Indices], Array], chosen: Indices) -> Floats:
     """Read the diagonal from square blocks, which also expose a kernel that is not symmetric."""
     diagonal = np.empty(len(chosen))
     for places in row_blocks(len(chosen), _DIAGONAL_BLOCK):
         checkpoint()
         block = block_of(chosen[places])
-        asymmetry = np.abs(block - block.T)
-        if asymmetry.max() > _MOST_ASYMMETRY * np.abs(block).max():
-            i, j = np.unravel_index(asymmetry.argmax(), block.shape)
-            raise ValueError(
-                f"The kernel is not symmetric: rows {chosen[places][i]} and {chosen[places][j]} "
-                f"give {block[i, j]:g} one way and {block[j, i]:g} the other."
-            )
+        check_symmetric(block, chosen[places])
         diagonal[places] = block.diagonal()
     return diagonal

@@ -7,9 +7,10 @@ import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.blocks import checkpoint
-from cs233fast._core.jit import inlined, kernel, reordered
+from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.progress import silent
 from cs233fast._core.simd import prefetch
+from cs233fast._kernels.metrics import estimated_product
 from cs233fast._kernels.planes import plane_scores
 from cs233fast._kernels.shuffling import shuffle
 
@@ -98,7 +99,7 @@ def _visit(problem: Linear, sweeps: Sweeps, first: int, stop: int) -> None:
             prefetch(X, coming * X.shape[1] + j)
         x, sign, before, limit = X[i], problem.signs[i], sweeps.multipliers[i], problem.limits[i]
         ridge, limit = (0.5 / limit, math.inf) if problem.squared_loss else (0.0, limit)
-        slope = 1 - sign * (_dot(x, w) + scale * w[-1]) - ridge * before
+        slope = 1 - sign * (estimated_product(x, w) + scale * w[-1]) - ridge * before
         held = (before == 0 and slope <= 0) or (before == limit and slope >= 0)
         if held and abs(slope) > firm:
             continue
@@ -113,11 +114,3 @@ def _visit(problem: Linear, sweeps: Sweeps, first: int, stop: int) -> None:
             w[j] += step * x[j]
         w[-1] += step * scale
     sweeps.clock[_N_KEPT], sweeps.gauges[_WORST] = n_kept, worst
-
-
-@reordered
-def _dot(x: Array, w: Floats) -> float:
-    total = 0.0
-    for j in range(len(x)):
-        total += x[j] * w[j]
-    return total

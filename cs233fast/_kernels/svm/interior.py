@@ -74,7 +74,7 @@ def minimise(
         gap = _complementarity(weights, state, state, 0.0)
         losses = state[_DEFICIT] + give / 2 * np.square(state[_SHARE]) if give else state[_DEFICIT]
         relative_gap = gap / (v @ (penalties * v) / 2 + weights @ losses + 1e-300)
-        n_stalled = n_stalled + 1 if least_gap / 2 < relative_gap < 1e-9 else 0
+        n_stalled = n_stalled + 1 if least_gap / 2 < relative_gap < 1e-9 / unevenness else 0
         least_gap = min(least_gap, relative_gap)
         finished = relative_gap * unevenness <= goal or n_stalled == _PATIENCE or n_iter == max_iter
         if finished or gap < 1e-280 or (until_separated and margins.min() > 0.5):

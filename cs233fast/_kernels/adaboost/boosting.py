@@ -1,0 +1,97 @@
+"""The rounds of boosting, for any weak learner, and the votes of stumps."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.blocks import row_blocks, run_blocks
+from cs233fast._core.jit import kernel, reordered
+from cs233fast._core.progress import Advance
+from cs233fast._kernels.adaboost.stumps import TIE
+
+_Learner = TypeVar("_Learner")
+
+_LEAST_WEIGHT = 1e-300  # a row that counted at first never underflows to nothing
+_BLOCK_VOTES = 1 << 20
+
+
+def boost(
+    learn: Callable[[Floats], tuple[_Learner, Array]],
+    weights: Floats,
+    n_classes: int,
+    n_rounds: int,
+    learning_rate: float,
+    advance: Advance,
+) -> list[tuple[_Learner, float, float]]:
+    """Return each round's learner, error and vote. `learn` also says which rows it got wrong."""
+    weights, rounds = weights / weights.sum(), list[tuple[_Learner, float, float]]()
+    for _ in range(n_rounds):
+        learner, wrong = learn(weights)
+        missed, hit = _split_weight(weights, wrong)
+        error = missed / (missed + hit)
+        if error == 0:
+            return [*rounds, (learner, 0.0, 1.0)]
+        if error >= 1 - 1 / n_classes - TIE:
+            break
+        vote = learning_rate * (math.log(hit / missed) + math.log(n_classes - 1))
+        rounds.append((learner, error, vote))
+        # Lowering the others is the same as raising the mistakes, and cannot overflow.
+        total = missed + hit * math.exp(-vote)
+        _reweigh(weights, wrong, 1 / total, math.exp(-vote) / total)
+        advance(1)
+    return rounds
+
+
+@kernel
+def _split_weight(weights: Floats, wrong: Array) -> tuple[float, float]:
+    return _sum_where(weights, wrong, True), _sum_where(weights, wrong, False)
+
+
+@reordered
+def _sum_where(weights: Floats, flags: Array, wanted: bool) -> float:
+    total = 0.0
+    for i in range(len(weights)):
+        total += weights[i] * (flags[i] == wanted)
+    return total
+
+
+@kernel
+def _reweigh(weights: Floats, wrong: Array, for_wrong: float, for_right: float) -> None:
+    for i in range(len(weights)):
+        weight = max(weights[i] * (for_wrong if wrong[i] else for_right), _LEAST_WEIGHT)
+        weights[i] = weight if weights[i] > 0 else 0.0
+
+
+def stump_votes(
+    X: Array,
+    features: Indices,
+    thresholds: Floats,
+    labels: Indices,
+    votes: Floats,
+    n_classes: int,
+    n_threads: int,
+    advance: Advance,
+) -> Floats:
+    """Return the votes by row and class. `labels` has a stump's two classes in each row."""
+    totals = np.zeros((len(X), n_classes))
+
+    def work(rows: slice) -> int:
+        _add_votes(X[rows], features, thresholds, labels, votes, totals[rows])
+        return len(totals[rows])
+
+    run_blocks(work, row_blocks(len(X), _BLOCK_VOTES // len(votes)), n_threads, advance)
+    return totals
+
+
+@kernel
+def _add_votes(
+    X: Array, features: Indices, thresholds: Floats, labels: Indices, votes: Floats, totals: Floats
+) -> None:
+    for top in range(0, len(X), 16):  # several rows, so that no sum waits for the last
+        some, sums = X[top : top + 16], totals[top : top + 16]
+        for s in range(len(votes)):
+            for i in range(len(some)):
+                sums[i, labels[s, int(some[i, features[s]] > thresholds[s])]] += votes[s]

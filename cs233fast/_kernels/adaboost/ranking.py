@@ -1,0 +1,100 @@
+"""Each column ranked once, in the form that is quickest to search again and again.
+
+A column with few distinct values gets a byte per row, and is searched through a histogram. The
+others get their sorted order. Both are exact: no two values ever share a bin.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices, require_memory
+from cs233fast._core.blocks import row_blocks, run_blocks
+from cs233fast._core.jit import kernel
+from cs233fast._core.simd import prefetch
+
+LANES = 16  # columns tallied together, so that repeats in one do not wait on each other
+BINS = 256
+_SLOTS = 4 * BINS
+
+
+class Binned(NamedTuple):
+    """Neighbouring columns, of which those with many values have no levels."""
+
+    first: int
+    bins: Array  # by row and lane
+    n_levels: Indices
+    levels: Floats  # by lane and rank
+    bin_of: Indices  # by lane and rank
+
+
+class Ordered(NamedTuple):
+    column: int
+    order: Array  # of the rows; the last row of each value but the greatest is complemented
+
+
+def rank_columns(X: Array, rows: Indices, n_threads: int) -> list[Binned | Ordered]:
+    """Rank `X[rows]`. Rows are numbered by their place in `rows`."""
+    require_memory(5 * len(rows) * X.shape[1], "The ranks of X")
+    parts: list[Binned | Ordered] = []
+
+    def work(columns: slice) -> list[Binned | Ordered]:
+        group = _bin(X, rows, columns)
+        crowded = np.flatnonzero(group.n_levels[: columns.stop - columns.start] == 0)
+        values = X[:, columns][rows].T if len(crowded) else X[:0]
+        ordered = [Ordered(columns.start + int(j), _order(values[j])) for j in crowded]
+        return [group, *ordered] if group.n_levels.any() else [*ordered]
+
+    run_blocks(work, row_blocks(X.shape[1], LANES), n_threads, parts.extend)
+    return parts
+
+
+def _order(values: Array) -> Array:
+    values = np.ascontiguousarray(values)
+    order = values.argsort().astype(np.int32 if len(values) < 2**31 else np.int64)
+    ranked = values[order]
+    np.invert(order[:-1], out=order[:-1], where=ranked[:-1] != ranked[1:])
+    return order
+
+
+def _bin(X: Array, rows: Indices, columns: slice) -> Binned:
+    bins, counts = np.zeros((len(rows), LANES), np.uint8), np.zeros(LANES, np.int64)
+    levels, slots = np.full((LANES, BINS), np.inf), np.full((LANES, _SLOTS), -1, np.int16)
+    _hash_values(X, rows, columns.start, columns.stop, slots, levels, counts, bins)
+    counts[counts > BINS] = 0
+    bin_of = levels.argsort(axis=1)
+    return Binned(columns.start, bins, counts, np.take_along_axis(levels, bin_of, 1), bin_of)
+
+
+@kernel
+def _hash_values(
+    X: Array,
+    rows: Indices,
+    first: int,
+    stop: int,
+    slots: Array,
+    levels: Floats,
+    counts: Indices,
+    bins: Array,
+) -> None:
+    """Number each column's values as they appear. A count above BINS means too many."""
+    n_open = stop - first
+    for place in range(len(rows)):
+        x = X[rows[place], first:stop]
+        prefetch(X, rows[min(place + 8, len(rows) - 1)] * X.shape[1] + first)
+        for lane in range(len(x)):
+            if counts[lane] > BINS:
+                continue
+            value = np.float64(x[lane] + 0.0)  # the two zeros are one value
+            bits = np.float64(value).view(np.uint64)
+            slot = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(54)
+            while slots[lane, slot] >= 0 and levels[lane, np.uint8(slots[lane, slot])] != value:
+                slot = (slot + np.uint64(1)) % np.uint64(_SLOTS)
+            if slots[lane, slot] < 0:
+                if counts[lane] < BINS:
+                    slots[lane, slot], levels[lane, counts[lane]] = counts[lane], value
+                counts[lane] += 1
+                n_open -= counts[lane] > BINS
+            bins[place, lane] = slots[lane, slot]
+        if n_open == 0:
+            break

@@ -1,0 +1,52 @@
+"""Ridge regression on a Gram matrix."""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.linalg
+
+from cs233fast._core.arrays import Floats
+
+_EPSILON = 2.0**-52
+
+
+def solve_kernel(
+    make_gram: Callable[[], Floats], Y: Floats, weights: Floats | None, alphas: Floats
+) -> Floats:
+    """Return `(gram + alpha / weights)^-1 @ Y`, or the shortest best fit if that is singular.
+
+    The Gram matrix is factored in place, and made again if it is needed again.
+    """
+    roots = np.ones((len(Y), 1)) if weights is None else np.sqrt(weights)[:, np.newaxis]
+
+    def system(alpha: float) -> Floats:
+        matrix = make_gram()
+        if weights is not None:
+            matrix *= roots
+            matrix *= roots.T
+        matrix[np.diag_indices_from(matrix)] += alpha
+        return matrix
+
+    solution = np.empty(Y.shape)
+    for alpha in np.unique(alphas):
+        targets = roots * Y[:, alphas == alpha]
+        found = _by_cholesky(system(alpha), targets)
+        found = _by_eigenvalues(system(alpha), targets) if found is None else found
+        solution[:, alphas == alpha] = roots * found
+    if not np.isfinite(solution).all():
+        raise ValueError("The coefficients overflow float64. Rescale the data.")
+    return solution
+
+
+def _by_cholesky(matrix: Floats, targets: Floats) -> Floats | None:
+    floor = 16 * len(matrix) ** 0.5 * _EPSILON * matrix.diagonal()
+    factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+    if failed or (np.square(factor.diagonal()) <= floor).any():
+        return None
+    return np.asarray(scipy.linalg.lapack.dpotrs(factor, targets, lower=True)[0])
+
+
+def _by_eigenvalues(matrix: Floats, targets: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    kept = np.abs(values) > (len(values) + 8) * _EPSILON * np.abs(values).max()
+    return np.asarray(vectors[:, kept] / values[kept] @ (vectors[:, kept].T @ targets))

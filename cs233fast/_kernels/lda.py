@@ -1,0 +1,137 @@
+"""Discriminant axes: whiten the classes' shared covariance, then find the axes of their means."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices, require_memory, sample_median
+from cs233fast._core.jit import kernel
+from cs233fast._core.progress import Advance, silent
+from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
+from cs233fast._kernels.moments import CACHED_VALUES, Rows, about_the_mean, products
+
+# Along a direction where no class varies, this share of the means' spread stands for the deviation.
+_PERFECT = 1e-6
+_LEAST_TOL = 3e-7  # a scatter matrix resolves no thinner direction
+
+
+class Classes(NamedTuple):
+    """Each class's mean is its shift plus its offset. `rows` are about the shifts."""
+
+    rows: Rows
+    counts: Indices
+    offsets: Floats
+
+    @classmethod
+    def of(cls, X: Array, codes: Indices, n_threads: int) -> "Classes":
+        counts = np.bincount(codes)
+        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
+        shifts = np.array([sample_median(X[some[:: len(some) // 63 + 1]]) for some in members])
+        rows, sums = Rows(X, shifts, groups=codes), np.zeros(shifts.shape)
+
+        def work(places: slice) -> Floats:
+            part = np.zeros(shifts.shape)
+            _add_by_class(X[places], codes[places], shifts, part)
+            return part
+
+        size = max(16 * CACHED_VALUES // X.shape[1], 8 * len(counts))
+        rows.sweep(work, lambda part: np.add(sums, part, out=sums), size, n_threads)
+        return cls(rows, counts, sums / counts[:, np.newaxis])
+
+    def about(self, shares: Floats) -> tuple[Floats, Floats]:
+        """Return the mean of the means under these shares, and each mean's offset from it."""
+        origin = self.rows.shifts[0]
+        means = (self.rows.shifts - origin) + self.offsets
+        return origin + shares @ means, means - shares @ means
+
+    def scatter(self, weights: Floats | None, n_threads: int, advance: Advance = silent) -> Floats:
+        """Return the scatter within the classes, with a weight for the rows of each."""
+        totals, rows = self.counts * (1 if weights is None else weights), self.rows
+        if weights is not None:
+            rows = rows._replace(roots=np.sqrt(weights)[rows.groups])
+        moments = products(rows, n_threads, advance=advance)
+        about_the_mean(moments)  # refuses an overflow
+        drift = self.offsets * np.sqrt(totals)[:, np.newaxis]
+        return np.asarray(moments[1:, 1:] - drift.T @ drift)
+
+    def residuals(self) -> Floats:
+        """Return each row about its class's mean: for wide data, less than their scatter."""
+        require_memory(40 * self.rows.X.size, "The SVD of X")
+        block = self.rows.block(slice(0, self.rows.n_rows))[:, 1:]
+        return np.asarray(block - self.offsets[self.rows.groups])
+
+
+@kernel
+def _add_by_class(X: Array, codes: Indices, shifts: Floats, sums: Floats) -> None:
+    for i in range(len(X)):
+        x, shift, total = X[i], shifts[codes[i]], sums[codes[i]]
+        for j in range(len(x)):
+            total[j] += x[j] - shift[j]
+
+
+def ledoit_wolf(classes: Classes, priors: Floats, n_threads: int) -> Floats:
+    """Return the priors' mix of the class covariances, each shrunk in its own standard units."""
+    X, depth = classes.rows.X, classes.offsets.shape[1]
+    covariance = np.zeros((depth, depth))
+    for code in np.flatnonzero((classes.counts > 1) & (priors > 0)):
+        chosen, count = np.flatnonzero(classes.rows.groups == code), classes.counts[code]
+        rows = Rows(X, classes.rows.shifts[[code]], chosen=chosen)
+        offset, scatter = about_the_mean(products(rows, n_threads))
+        varying = scatter.diagonal() > 0
+        deviations = np.sqrt(np.where(varying, scatter.diagonal() / count, 1))
+        correlation, level = scatter / count / np.outer(deviations, deviations), varying.mean()
+        standard = rows._replace(shifts=rows.shifts + offset, scales=1 / deviations)
+        squares = np.square(correlation).sum()
+        noise = (_fourth_powers(standard, n_threads) / count - squares) / count
+        distance = squares - depth * level**2
+        share = min(max(noise, 0) / distance, 1) if distance > 0 else 0
+        # A column that is constant in this class has no unit in which to take a share.
+        own = (1 - share) * scatter / count + np.diag(share * level * scatter.diagonal() / count)
+        covariance += priors[code] * own
+    return covariance
+
+
+def _fourth_powers(rows: Rows, n_threads: int) -> float:
+    totals: list[float] = []
+
+    def work(places: slice) -> float:
+        return float(np.square(np.square(rows.block(places)[:, 1:]).sum(axis=1)).sum())
+
+    rows.sweep(work, totals.append, CACHED_VALUES // rows.width, n_threads)
+    return sum(totals)
+
+
+def discriminant_axes(
+    spread: Floats, is_root: bool, means: Floats, priors: Floats, tol: float
+) -> tuple[Floats, Floats]:
+    """Return axes as columns, each with unit variance within the classes, and the means' variances.
+
+    `spread` is the covariance, or rows whose products are. `means` are about their own mean.
+    """
+    within = column_lengths(spread) if is_root else np.sqrt(spread.diagonal().clip(0))
+    between = column_lengths(means)
+    units = np.where(within > _PERFECT**2 * between, within, between)
+    used = np.flatnonzero(units > 0)
+    units, means = units[used], means[:, used] / units[used]
+    if is_root:
+        _, deviations, directions = np.linalg.svd(spread[:, used] / units, full_matrices=False)
+    else:
+        values, vectors = np.linalg.eigh(spread[np.ix_(used, used)] / units / units[:, np.newaxis])
+        deviations, directions = np.sqrt(values.clip(0)), vectors.T
+    least = max(tol, _LEAST_TOL * deviations.max(initial=0))
+    broad, thin = deviations > least, deviations <= least
+    whitener = directions[broad] / deviations[broad, np.newaxis]
+    # Where the classes have no spread but their means do, they are told apart perfectly.
+    left_over = means - means @ directions[broad].T @ directions[broad]
+    _, gaps, perfect = np.linalg.svd(left_over, full_matrices=False)
+    clear = gaps > max(least, 1e-10 * np.abs(means).max(initial=0))
+    actual = np.linalg.norm(perfect[clear] @ directions[thin].T * deviations[thin], axis=1)
+    floors = np.maximum(actual, _PERFECT * gaps[clear])
+    whitener = np.concatenate([whitener, perfect[clear] / floors[:, np.newaxis]])
+
+    weighted = np.sqrt(priors)[:, np.newaxis] * (means @ whitener.T)
+    _, sizes, turns = np.linalg.svd(weighted, full_matrices=False)
+    n_axes = min(len(means) - 1, len(sizes))
+    axes = np.zeros((n_axes, len(within)))
+    axes[:, used] = turns[:n_axes] @ whitener / units
+    return with_fixed_signs(axes).T, np.square(sizes[:n_axes])

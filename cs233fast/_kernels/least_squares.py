@@ -1,0 +1,230 @@
+"""Least squares with an optional ridge, as accurate as QR.
+
+The normal equations serve while they are well conditioned, refined against the rows themselves.
+Otherwise the rows are reduced by blocked QR, and solved on a basis of what they span.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.optimize
+
+from cs233fast._core.arrays import Array, Floats, require_memory, sample_median, sample_rows
+from cs233fast._core.jit import kernel
+from cs233fast._core.progress import Advance
+from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis
+from cs233fast._kernels.metrics import estimated_product
+from cs233fast._kernels.moments import (
+    CACHED_VALUES,
+    LEAST_SQUARES,
+    Rows,
+    about_the_mean,
+    products,
+    triangle,
+)
+
+_EPSILON = 2.0**-52
+_MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}
+_MOST_REFINEMENTS = 5
+_FEWEST_SINGLE_COLUMNS = 400  # from here, float32 saves more than its refinement costs
+_MOST_WIDE_CONDITION = 1e6
+
+
+class Solution(NamedTuple):
+    coef: Floats  # a row per target
+    intercept: Floats
+    root: Floats  # a matrix with the singular values of the centred X
+    rank: int
+    n_passes: int
+
+
+class Problem(NamedTuple):
+    X: Array
+    Y: Floats
+    weights: Floats | None
+    alphas: Floats  # one for each target
+    fit_intercept: bool
+    positive: bool
+
+
+def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
+    X, Y, weights, alphas, fit_intercept, positive = problem
+    counted = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
+    sample = counted[sample_rows(len(counted), 63)]
+    x_shift, y_shift = (sample_median(part[sample]) * fit_intercept for part in (X, Y))
+    rows = Rows(X, x_shift[np.newaxis], extra=Y - y_shift)
+    rows = rows if weights is None else rows._replace(roots=np.sqrt(weights), chosen=counted)
+    if X.shape[1] >= len(counted):
+        found = _solve_wide(problem, rows)
+    else:
+        # LinearRegression reports singular values, which refinement would not repair.
+        single = X.dtype == np.float32 and X.shape[1] >= _FEWEST_SINGLE_COLUMNS and alphas.all()
+        found = None
+        for dtype in () if positive else (np.float32, np.float64)[not single :]:
+            found = found or _solve_normal(problem, rows, dtype, n_threads, advance)
+        found = found or _solve_triangle(problem, rows, triangle(rows, n_threads, advance=advance))
+    if not np.isfinite(found.coef).all():
+        raise ValueError("The coefficients overflow float64. Rescale the data.")
+    return found._replace(intercept=found.intercept + (y_shift - found.coef @ x_shift))
+
+
+def _intercepts(coef: Floats, offset: Floats) -> Floats:
+    return offset[coef.shape[1] :] - coef @ offset[: coef.shape[1]]
+
+
+def _solve_normal(
+    problem: Problem, rows: Rows, dtype: type[np.floating], n_threads: int, advance: Advance
+) -> Solution | None:
+    """Return None if the normal equations, multiplied in `dtype`, are too coarse to refine."""
+    depth, alphas = problem.X.shape[1], problem.alphas
+    moments = products(rows, n_threads, dtype, advance)
+    if not _kept_every_column(rows, moments, LEAST_SQUARES[dtype]):
+        return None
+    offset, scatter = about_the_mean(moments)
+    if not problem.fit_intercept:
+        offset, scatter = np.zeros(len(offset)), moments[1:, 1:]
+    gram, squares = scatter[:depth, :depth], moments.diagonal()[1 : depth + 1]
+    factors = {alpha: Cholesky(gram + alpha * np.eye(depth)) for alpha in np.unique(alphas)}
+    # Correcting for the shift may have cancelled digits too.
+    with np.errstate(over="ignore"):
+        cancelled = (squares / (gram.diagonal() + alphas.min()).clip(1e-300)).max(initial=1)
+        condition = cancelled * max(factor.condition() for factor in factors.values())
+    if condition > _MOST_CONDITION[dtype]:
+        return None
+
+    def correction(gradient: Floats) -> Floats:
+        steps = np.empty(gradient.shape)
+        for alpha, factor in factors.items():
+            steps[:, alphas == alpha] = factor.solve(gradient[:, alphas == alpha])
+        return steps.T
+
+    coef, n_passes, lengths = correction(scatter[:depth, depth:]), 1, np.sqrt(squares)
+    error, goal = condition * float(np.finfo(dtype).eps), 16 * _EPSILON * condition**0.5
+    while error > goal and n_passes <= _MOST_REFINEMENTS:
+        slopes = _slopes(rows, coef, _intercepts(coef, offset), n_threads)
+        step = correction(slopes[1:] - np.outer(offset[:depth], slopes[0]) - coef.T * alphas)
+        coef = coef + step
+        if problem.fit_intercept:  # the sums behind the means were rounded too
+            offset[depth:] += slopes[0] / moments[0, 0]
+        # Each pass shrinks the error by about the size of the first step.
+        sizes = np.abs(step * lengths).max(axis=1) / np.abs(coef * lengths).max(axis=1).clip(1e-300)
+        n_passes, error = n_passes + 1, sizes.max() ** (1 + 1 / n_passes)
+    if error > goal and dtype is np.float32:
+        return None
+    factor = next(iter(factors.values()))
+    root = factor.upper / factor.scales * (squares > 0)
+    return Solution(coef, _intercepts(coef, offset), root, np.count_nonzero(squares), n_passes)
+
+
+def _kept_every_column(rows: Rows, moments: Floats, least: float) -> bool:
+    """Return whether no column's squares have overflowed or underflowed."""
+    squares = moments.diagonal()[1:]
+    if not np.isfinite(moments).all() or ((squares > 0) & (squares < least * moments[0, 0])).any():
+        return False
+    return not moments[:, 1:][:, squares == 0].any()
+
+
+def _slopes(rows: Rows, coef: Floats, intercept: Floats, n_threads: int) -> Floats:
+    """Return the products of the residuals with a column of ones, and with each feature."""
+    planes = np.column_stack([intercept, coef])
+    total = np.zeros(planes.shape)
+
+    def work(places: slice) -> Floats:
+        part = np.zeros(planes.shape)
+        _add_slopes(rows.block(places), planes, part)
+        return part
+
+    size = max(CACHED_VALUES // rows.width, 64)
+    rows.sweep(work, lambda part: np.add(total, part, out=total), size, n_threads)
+    return total.T
+
+
+@kernel
+def _add_slopes(block: Floats, planes: Floats, slopes: Floats) -> None:
+    width = planes.shape[1]
+    for target in range(len(planes)):
+        plane, total = planes[target], slopes[target]
+        for row in block:
+            residual = row[width + target] - estimated_product(plane, row)
+            for j in range(width):
+                total[j] += residual * row[j]
+
+
+def _solve_triangle(problem: Problem, rows: Rows, upper: Floats) -> Solution:
+    offset = upper[0, 1:] / upper[0, 0] * problem.fit_intercept
+    return _solve_root(
+        problem, rows, upper[int(problem.fit_intercept) :, 1:], offset, abs(upper[0, 0])
+    )
+
+
+def _solve_wide(problem: Problem, rows: Rows) -> Solution:
+    """With more columns than rows, the solution is a mix of the rows, found from their products."""
+    require_memory(40 * rows.n_rows * rows.width, "Solving with more columns than rows")
+    block, depth = rows.block(slice(0, rows.n_rows)), problem.X.shape[1]
+    length = float(np.linalg.norm(block[:, 0]))
+    ones, root = block[:, 0] / length, block[:, 1:]
+    offset = ones @ root / length * problem.fit_intercept
+    root -= np.outer(block[:, 0], offset)
+    features, targets, alphas = root[:, :depth], root[:, depth:], problem.alphas
+    with np.errstate(over="ignore"):
+        gram = features @ features.T
+    if problem.positive or np.ptp(alphas) or not LEAST_SQUARES[np.float64] < gram.trace() < np.inf:
+        return _solve_root(problem, rows, root, offset, length)
+    # Centring has emptied the direction of the ones, which the targets have none of either.
+    filled = gram + np.outer(ones, ones) * (gram.diagonal().mean() * problem.fit_intercept)
+    factor = Cholesky(filled + alphas[0] * np.eye(len(gram)))
+    if factor.condition() > _MOST_WIDE_CONDITION or not filled.diagonal().all():
+        return _solve_root(problem, rows, root, offset, length)
+    mix = factor.solve(targets)
+    coef = mix.T @ features
+    coef += factor.solve(targets - features @ coef.T - alphas[0] * mix).T @ features
+    small_root = factor.upper / factor.scales
+    small_root -= np.outer(small_root @ ones, ones) * problem.fit_intercept
+    return Solution(
+        coef, _intercepts(coef, offset), small_root, len(gram) - problem.fit_intercept, 1
+    )
+
+
+def _solve_root(
+    problem: Problem, rows: Rows, root: Floats, offset: Floats, length: float
+) -> Solution:
+    """Solve on centred rows, or any with their products. `length` is the root of their weight.
+
+    A column depends on the others if they explain it to within rounding: that of the values as
+    they were given, offset included, and that of the factorisation.
+    """
+    depth, alphas = problem.X.shape[1], problem.alphas
+    features, targets = root[:, :depth], root[:, depth:]
+    lengths, levels = column_lengths(features), np.abs(rows.shifts[0] + offset[:depth]) * length
+    noise = 2 * _EPSILON * (levels + lengths * (4 + max(rows.n_rows, depth) ** 0.5))
+    live = np.flatnonzero(lengths > noise)
+    coef = np.zeros((len(alphas), depth))
+    basis = row_basis(features[:, live], noise[live]) if len(live) else np.empty((0, 0))
+    rank = basis.shape[1]
+    turned = rank < len(live) and not problem.positive
+    reduced = features[:, live] @ basis if turned else features[:, live]
+    for alpha in np.unique(alphas) if rank else ():
+        some = np.flatnonzero(alphas == alpha)
+        solution = _solve_full_rank(reduced, targets[:, some], alpha, problem.positive)
+        coef[np.ix_(some, live)] = (basis @ solution if turned else solution).T
+    return Solution(coef, _intercepts(coef, offset), features, rank, 1)
+
+
+def _solve_full_rank(features: Floats, targets: Floats, alpha: float, positive: bool) -> Floats:
+    width = features.shape[1]
+    stacked = np.vstack([features, np.sqrt(alpha) * np.eye(width)]) if alpha else features
+    targets, units = (
+        np.pad(targets, [(0, len(stacked) - len(targets)), (0, 0)]),
+        column_lengths(stacked),
+    )
+    stacked = stacked / units
+    if positive:
+        solved = [scipy.optimize.nnls(stacked, y, maxiter=30 * width)[0] for y in targets.T]
+        return np.asarray((solved / units).T)
+    order = np.argsort(-np.abs(stacked).max(axis=1), kind="stable")  # heavy rows must come first
+    upper = np.linalg.qr(np.hstack([stacked, targets])[order], mode="r")[:width]
+    with np.errstate(over="ignore"):
+        return np.asarray(
+            scipy.linalg.solve_triangular(upper[:, :width], upper[:, width:]) / units[:, np.newaxis]
+        )

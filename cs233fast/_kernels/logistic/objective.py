@@ -1,0 +1,145 @@
+"""The weighted cross-entropy and its derivatives, each in one threaded pass over the rows.
+
+A block is centred and scaled once, and is still in the cache for both of its products. Planes have
+their bias first. Two classes have one plane, for the second.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices, frozen, require_memory, sample_median
+from cs233fast._core.jit import inlined, kernel
+from cs233fast._kernels.metrics import estimated_product
+from cs233fast._kernels.moments import CACHED_VALUES, Rows
+
+_SMALLEST_EXPONENT = -700.0  # keeps probabilities clear of subnormal numbers, which are slow
+_MOST_KEPT_BYTES = 128 << 20
+
+
+class Point(NamedTuple):
+    planes: Floats
+    value: float
+    gradient: Floats
+    chances: Floats  # by row and plane; with one plane, the chance of the rarer outcome
+
+
+class Objective:
+    def __init__(
+        self,
+        X: Array,
+        codes: Indices,
+        weights: Floats,
+        n_planes: int,
+        C: float,
+        fit_intercept: bool,
+        n_threads: int,
+    ) -> None:
+        require_memory(24 * len(X) * n_planes, "The probabilities of every row")
+        self.codes, self.weights, self.n_threads = codes, weights, n_threads
+        self.shape = n_planes, X.shape[1] + 1
+        self.shift = sample_median(X) * fit_intercept
+        reach = np.maximum(X.max(axis=0) - self.shift, self.shift - X.min(axis=0))
+        # Powers of two scale exactly. A column too small to matter under the penalty stays small.
+        self.scales = np.ldexp(
+            1.0, -np.frexp(np.maximum(reach, 1e-100 / C**0.5 + 1e-300))[1] * (reach > 0)
+        )
+        self.rows = Rows(X, self.shift[np.newaxis], self.scales)
+        self.penalties = np.append(0, np.square(self.scales / C**0.5))
+        self.learned = np.append(float(fit_intercept), reach > 0)
+        self._size = max(CACHED_VALUES // (self.shape[1] + n_planes), 64)
+        self._blocks: dict[int, Floats] | None = {} if 8 * X.size <= _MOST_KEPT_BYTES else None
+
+    def at(self, planes: Floats) -> Point:
+        chances, losses = np.empty((len(self.codes), len(planes))), np.empty(len(self.codes))
+
+        def slopes(places: slice, block: Floats) -> Floats:
+            scores, given = block @ planes.T, (self.codes[places], self.weights[places])
+            _differentiate(scores, *given, chances[places], losses[places])
+            return scores.T @ block
+
+        gradient = (self._sum(slopes) + self.penalties * planes) * self.learned
+        value = losses.sum() + np.vdot(planes, self.penalties * planes) / 2
+        return Point(planes, float(value), gradient, frozen(chances))
+
+    def hessian_times(self, point: Point, direction: Floats) -> Floats:
+        def bends(places: slice, block: Floats) -> Floats:
+            changes = block @ direction.T
+            _bend(changes, point.chances[places], self.weights[places])
+            return changes.T @ block
+
+        return (self._sum(bends) + self.penalties * direction) * self.learned
+
+    def curvatures(self, point: Point, places: slice = slice(None)) -> Floats:
+        """Return each row's weight in each plane's own block of the Hessian."""
+        chances = point.chances[places]
+        return chances * (1 - chances) * self.weights[places, np.newaxis]
+
+    def hessian_diagonal(self, point: Point) -> Floats:
+        return self.penalties + self._sum(
+            lambda places, block: self.curvatures(point, places).T @ np.square(block)
+        )
+
+    def _sum(self, summarise: Callable[[slice, Floats], Floats]) -> Floats:
+        total, kept = np.zeros(self.shape), self._blocks
+
+        def work(places: slice) -> Floats:
+            if kept is None:
+                return summarise(places, self.rows.block(places))
+            if places.start not in kept:
+                kept[places.start] = self.rows.block(places)
+            return summarise(places, kept[places.start])
+
+        self.rows.sweep(
+            work, lambda part: np.add(total, part, out=total), self._size, self.n_threads
+        )
+        return total
+
+
+@kernel
+def _differentiate(
+    scores: Floats, codes: Indices, weights: Floats, chances: Floats, losses: Floats
+) -> None:
+    """Write the chances and weighted losses, and replace the scores by the losses' slopes."""
+    for i in range(len(scores)):
+        line, own, weight = scores[i], codes[i], weights[i]
+        if len(line) == 1:
+            sign = 2.0 * own - 1.0
+            margin = sign * line[0]
+            odds = math.exp(max(-abs(margin), _SMALLEST_EXPONENT))
+            chances[i, 0] = rarer = odds / (1 + odds)
+            losses[i] = weight * (math.log1p(odds) + max(-margin, 0.0))
+            line[0] = -sign * weight * (rarer if margin > 0 else 1 - rarer)
+            continue
+        top, others = _place_of_largest(line), 0.0
+        for k in range(len(line)):
+            chances[i, k] = math.exp(max(line[k] - line[top], _SMALLEST_EXPONENT))
+            others += chances[i, k] * (k != top)
+        losses[i], share = weight * (math.log1p(others) + (line[top] - line[own])), 1 / (1 + others)
+        for k in range(len(line)):
+            chances[i, k] *= share
+            line[k] = weight * chances[i, k]
+        line[own] = -weight * (others * share if own == top else 1 - chances[i, own])
+
+
+@kernel
+def _bend(changes: Floats, chances: Floats, weights: Floats) -> None:
+    """Replace changes in the scores by the changes that they make in the slopes."""
+    for i in range(len(changes)):
+        line, chance = changes[i], chances[i]
+        if len(line) == 1:
+            line[0] *= weights[i] * chance[0] * (1 - chance[0])
+            continue
+        mean = estimated_product(line, chance)
+        for k in range(len(line)):
+            line[k] = weights[i] * chance[k] * (line[k] - mean)
+
+
+@inlined
+def _place_of_largest(line: Floats) -> int:
+    top = 0
+    for k in range(1, len(line)):
+        top = k if line[k] > line[top] else top
+    return top

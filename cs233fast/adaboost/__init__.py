@@ -1,0 +1,6 @@
+"""AdaBoost."""
+
+from cs233fast.adaboost._classifier import AdaBoostClassifier
+from cs233fast.adaboost._stump import Stump
+
+__all__ = ["AdaBoostClassifier", "Stump"]

@@ -1,0 +1,264 @@
+"""The AdaBoost classifier."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_softmax, softmax
+from sklearn.base import ClassifierMixin, clone, is_classifier
+from sklearn.metrics import accuracy_score
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import has_fit_parameter
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.progress import progress
+from cs233fast._estimator import Estimator
+from cs233fast._kernels.adaboost.boosting import boost, stump_votes
+from cs233fast._kernels.adaboost.stumps import StumpFinder
+from cs233fast._validation.matrix import as_matrix
+from cs233fast._validation.parameters import (
+    check_integer,
+    check_n_jobs,
+    check_option,
+    check_positive,
+)
+from cs233fast._validation.targets import as_classes, as_sample_weight, row_weights
+from cs233fast.adaboost._stump import Stump
+
+Learn = Callable[[Floats], tuple[Any, Array]]
+
+
+class AdaBoostClassifier(ClassifierMixin, Estimator):
+    """Discrete AdaBoost, for any number of classes, on stumps that are optimal over all midpoints.
+
+    A round with weighted error e gets the vote ``log((1 - e) / e) + log(n_classes - 1)``. Boosting
+    stops after a round with no error, or before one that is no better than chance.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        Any whose `fit` takes `sample_weight`. None means our stumps.
+    n_estimators : int, default=50
+    learning_rate : float, default=1.0
+        Multiplies each vote.
+    criterion : {"auto", "error", "gini"}, default="auto"
+        What a stump minimises. "gini" is scikit-learn's. "auto" is the weighted error for two
+        classes, and Gini for more.
+    random_state : int or RandomState, default=None
+        Seeds each copy of `estimator`. Stumps are not random.
+    verbose : bool, default=False
+        Show progress bars.
+    n_jobs : int, default=None
+        Threads to use; None means every core that this process may use.
+
+    Attributes
+    ----------
+    estimators_ : list of Stump, or of fitted copies of `estimator`
+    estimator_errors_, estimator_weights_ : ndarray of shape (n_estimators,)
+        Each round's error and vote; 1 and 0 for the rounds that were not run.
+    feature_importances_ : ndarray of shape (n_features,)
+        For stumps, each column's share of the votes.
+    classes_, n_classes_, n_features_in_
+        As in scikit-learn.
+    feature_names_in_ : ndarray of str
+        Only if X had string column names.
+
+    Examples
+    --------
+    >>> from cs233fast import AdaBoostClassifier
+    >>> model = AdaBoostClassifier(n_estimators=2).fit([[1], [2], [3], [4], [5]], list("aabba"))
+    >>> print(*model.estimators_, sep="; ")
+    'a' if x[0] <= 2.5 else 'b'; 'b' if x[0] <= 4.5 else 'a'
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        criterion: str = "auto",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.criterion = criterion
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Run the rounds. Rows of weight zero are left out."""
+        n_rounds, n_threads = (
+            check_integer("n_estimators", self.n_estimators, 1),
+            check_n_jobs(self.n_jobs),
+        )
+        rate = check_positive("learning_rate", self.learning_rate, 1e100)
+        criterion = check_option("criterion", self.criterion, ("auto", "error", "gini"))
+        matrix = as_matrix(X, "X", n_threads, compact=self.estimator is None)
+        classes, codes = as_classes(y, len(matrix))
+        given = row_weights(None, classes, codes, as_sample_weight(sample_weight, len(codes)))
+        weights = np.ones(len(codes)) if given is None else given
+        if self.estimator is None:
+            rows = np.flatnonzero(weights)
+            rows = rows[np.argsort(codes[rows], kind="stable")]
+            gini = criterion == "gini" or (criterion == "auto" and len(classes) > 2)
+            learn: Learn = StumpFinder(
+                matrix, rows, codes[rows], len(classes), gini, n_threads
+            ).best
+            weights = weights[rows]
+        else:
+            learn = self._learner(matrix, classes[codes])
+        with progress(n_rounds, "AdaBoost", "round", self.verbose) as advance:
+            rounds = boost(learn, weights, len(classes), n_rounds, rate, advance)
+        if not rounds:
+            raise ValueError(
+                "The first weak classifier is no better than chance, so there is nothing to boost."
+            )
+        learners, errors, votes = zip(*rounds, strict=True)
+
+        self._remember_columns(X, matrix)
+        self.classes_, self.n_classes_ = classes, len(classes)
+        self.estimator_errors_ = np.pad(errors, (0, n_rounds - len(rounds)), constant_values=1)
+        self.estimator_weights_ = np.pad(votes, (0, n_rounds - len(rounds)))
+        self._stumps = np.array(learners, np.float64) if self.estimator is None else None
+        self._learners = [] if self.estimator is None else list(learners)
+        return self
+
+    @property
+    def estimators_(self) -> list[Any]:
+        self._check_fitted()
+        if self._stumps is None:
+            return self._learners
+        labels = self.classes_.tolist()
+        return [
+            Stump(int(j), at, labels[int(a)], labels[int(b)])
+            for j, at, a, b in self._stumps.tolist()
+        ]
+
+    @property
+    def feature_importances_(self) -> Floats:
+        self._check_fitted()
+        if self._stumps is None:
+            each = [learner.feature_importances_ for learner in self._learners]
+            return np.asarray(np.average(each, axis=0, weights=self._votes()))
+        votes = self._votes() * np.isfinite(self._stumps[:, 1])
+        totals = np.bincount(self._stumps[:, 0].astype(np.int64), votes, self.n_features_in_)
+        return np.asarray(totals / self._votes().sum())
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Return each class's share of the votes, less an even part of the others' share.
+
+        For two classes, return the second's score less the first's.
+        """
+        return self._scores(self._shares(X))
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the class with the most votes; ties go to the first."""
+        shares = self._shares(X)
+        return self.classes_.take(shares.argmax(axis=1))
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Return scikit-learn's softmax of the scores. It ranks the classes, but is not calibrated."""
+        return np.asarray(softmax(self._logits(self._shares(X)), axis=1))
+
+    def predict_log_proba(self, X: ArrayLike) -> Floats:
+        """Return the logarithms of `predict_proba`."""
+        return np.asarray(log_softmax(self._logits(self._shares(X)), axis=1))
+
+    def staged_decision_function(self, X: ArrayLike) -> Iterator[Floats]:
+        """Yield `decision_function` after each round."""
+        return map(self._scores, self._staged_shares(X))
+
+    def staged_predict(self, X: ArrayLike) -> Iterator[Array]:
+        """Yield `predict` after each round."""
+        return (self.classes_.take(shares.argmax(axis=1)) for shares in self._staged_shares(X))
+
+    def staged_predict_proba(self, X: ArrayLike) -> Iterator[Floats]:
+        """Yield `predict_proba` after each round."""
+        return (softmax(self._logits(shares), axis=1) for shares in self._staged_shares(X))
+
+    def staged_score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Iterator[float]:
+        """Yield the accuracy after each round."""
+        return (
+            accuracy_score(y, guess, sample_weight=sample_weight)
+            for guess in self.staged_predict(X)
+        )
+
+    def _learner(self, matrix: Array, labels: Array) -> Learn:
+        estimator = self.estimator
+        if not (
+            hasattr(estimator, "fit")
+            and is_classifier(estimator)
+            and has_fit_parameter(estimator, "sample_weight")
+        ):
+            raise ValueError(
+                f"estimator must be a classifier that takes sample_weight, got {estimator!r}."
+            )
+        random = check_random_state(self.random_state)
+        seeded = sorted(
+            name for name in estimator.get_params() if name.split("__")[-1] == "random_state"
+        )
+
+        def learn(weights: Floats) -> tuple[Any, Array]:
+            seeds = {name: random.randint(2**31 - 1) for name in seeded}
+            learner = clone(estimator).set_params(**seeds)
+            learner.fit(matrix, labels, sample_weight=weights.copy())
+            return learner, np.asarray(learner.predict(matrix) != labels)
+
+        return learn
+
+    def _votes(self) -> Floats:
+        n_rounds = len(self._learners if self._stumps is None else self._stumps)
+        return np.array(self.estimator_weights_[:n_rounds], np.float64).reshape(n_rounds)
+
+    def _stump_columns(self) -> tuple[Indices, Floats, Indices]:
+        """Return the features, thresholds and classes, checked: compiled code trusts them."""
+        stumps = np.asarray(self._stumps)
+        features, labels = stumps[:, 0].astype(np.int64), stumps[:, 2:].astype(np.int64)
+        if features.max() >= self.n_features_in_ or labels.max() >= len(self.classes_):
+            raise ValueError("n_features_in_ or classes_ no longer fits the stumps.")
+        return features, stumps[:, 1].copy(), labels
+
+    def _shares(self, X: ArrayLike) -> Floats:
+        """Return each class's share of the votes for each row."""
+        self._check_fitted()
+        if self._stumps is None:
+            return deque(self._staged_shares(X), maxlen=1)[0]
+        n_threads, votes = check_n_jobs(self.n_jobs), self._votes()
+        rows = self._as_queries(X, n_threads)
+        with progress(len(rows), "voting", "row", self.verbose) as advance:
+            totals = stump_votes(
+                rows, *self._stump_columns(), votes, len(self.classes_), n_threads, advance
+            )
+        return np.asarray(totals / votes.cumsum()[-1])
+
+    def _staged_shares(self, X: ArrayLike) -> Iterator[Floats]:
+        self._check_fitted()
+        rows, votes = self._as_queries(X, check_n_jobs(self.n_jobs), compact=False), self._votes()
+        if self._stumps is None:
+            choices = (self.classes_.searchsorted(each.predict(rows)) for each in self._learners)
+        else:
+            choices = (
+                np.where(rows[:, j] > at, b, a)
+                for j, at, (a, b) in zip(*self._stump_columns(), strict=True)
+            )
+        totals, places = np.zeros((len(rows), len(self.classes_))), np.arange(len(rows))
+        for chosen, vote, so_far in zip(choices, votes, votes.cumsum(), strict=True):
+            totals[places, chosen] += vote
+            yield totals / so_far
+
+    def _scores(self, shares: Floats) -> Floats:
+        if shares.shape[1] == 2:
+            return 2 * (shares[:, 1] - shares[:, 0])
+        return np.asarray(shares - (1 - shares) / (shares.shape[1] - 1))
+
+    def _logits(self, shares: Floats) -> Floats:
+        return shares * (shares.shape[1] / (shares.shape[1] - 1) ** 2)

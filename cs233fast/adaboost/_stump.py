@@ -1,0 +1,29 @@
+"""The weak learner that AdaBoost uses by default."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cs233fast._core.arrays import Array
+from cs233fast._validation.matrix import as_matrix
+
+
+class Stump(NamedTuple):
+    """Predicts `left` where column `feature` is at most `threshold`, and `right` elsewhere.
+
+    >>> print(Stump(2, 0.5, "cat", "dog"))
+    'cat' if x[2] <= 0.5 else 'dog'
+    """
+
+    feature: int
+    threshold: float
+    left: Any
+    right: Any
+
+    def __str__(self) -> str:
+        return f"{self.left!r} if x[{self.feature}] <= {self.threshold!r} else {self.right!r}"
+
+    def predict(self, X: ArrayLike) -> Array:
+        column = as_matrix(X, "X")[:, self.feature].astype(np.float64)
+        return np.where(column <= self.threshold, self.left, self.right)

@@ -1,0 +1,217 @@
+"""Linear discriminant analysis."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from cs233fast._classifiers import SoftmaxClassifier
+from cs233fast._core.arrays import Array, Floats, require_memory
+from cs233fast._core.progress import progress
+from cs233fast._kernels.lda import Classes, discriminant_axes, ledoit_wolf
+from cs233fast._kernels.moments import project
+from cs233fast._validation.matrix import as_matrix, as_parameters
+from cs233fast._validation.parameters import (
+    check_flag,
+    check_integer,
+    check_n_jobs,
+    check_number,
+    check_option,
+    check_supported,
+)
+from cs233fast._validation.targets import as_classes
+
+__all__ = ["LinearDiscriminantAnalysis"]
+
+
+class LinearDiscriminantAnalysis(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, SoftmaxClassifier
+):
+    """Fisher's discriminant axes, and the classifier for Gaussians that share one covariance.
+
+    A singular covariance is ordinary input: a direction in which no class varies but their means
+    do is kept, as a perfect one.
+
+    Parameters
+    ----------
+    solver : {"svd", "lsqr", "eigen"}, default="svd"
+        The method is ours. As in scikit-learn, the last two weigh the class covariances by the
+        `priors`, as `shrinkage` does; "svd" pools the rows.
+    shrinkage : float or "auto", default=None
+        The share, from 0 to 1, by which to move the covariance towards a multiple of the identity;
+        or Ledoit and Wolf's choice for each class, in standard units.
+    priors : array-like of shape (n_classes,), default=None
+        None takes the classes' shares of the rows.
+    n_components : int, default=None
+        Axes for `transform`: at most, and by default, ``min(n_classes - 1, n_features)``.
+    store_covariance : bool, default=False
+        Keep `covariance_` even for "svd".
+    tol : float, default=1e-4
+        In standard units, the deviation below which a direction counts as having none.
+    covariance_estimator : None
+        Anything else is refused.
+    verbose : bool, default=False
+        Show progress bars.
+    n_jobs : int, default=None
+        Threads to use; None means every core that this process may use.
+
+    Attributes
+    ----------
+    scalings_ : ndarray of shape (n_features, n_axes)
+        The axes, best first, each with unit variance within the classes.
+    within_scatter_, between_scatter_ : ndarray of shape (n_features, n_features)
+        Plain sums over the rows, whatever the priors and shrinkage. Together they are the total.
+    coef_, intercept_, covariance_, explained_variance_ratio_, means_, priors_, xbar_
+    classes_, n_features_in_
+        As in scikit-learn.
+    feature_names_in_ : ndarray of str
+        Only if X had string column names.
+
+    Examples
+    --------
+    >>> from cs233fast import LinearDiscriminantAnalysis
+    >>> model = LinearDiscriminantAnalysis().fit([[0], [2], [10], [12]], list("aabb"))
+    >>> model.transform([[0], [7]]).round(9).tolist(), model.predict([[7]]).tolist()
+    ([[-6.0], [1.0]], ['b'])
+    """
+
+    def __init__(
+        self,
+        solver: str = "svd",
+        shrinkage: float | str | None = None,
+        priors: ArrayLike | None = None,
+        n_components: int | None = None,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+        covariance_estimator: None = None,
+        *,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.n_components = n_components
+        self.store_covariance = store_covariance
+        self.tol = tol
+        self.covariance_estimator = covariance_estimator
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Find the axes and the classifier."""
+        pooled, n_threads = self._check_settings(), check_n_jobs(self.n_jobs)
+        matrix = as_matrix(X, "X", n_threads, compact=True)
+        labels, codes = as_classes(y, len(matrix))
+        n_rows, depth = matrix.shape
+        n_components = self._count_components(min(len(labels) - 1, depth))
+        classes = Classes.of(matrix, codes, n_threads)
+        priors = self._priors(classes.counts / n_rows)
+        wide, covariance = depth > n_rows, None
+        with progress(n_rows, "LDA", "row", self.verbose) as advance:
+            within = classes.residuals() if wide else classes.scatter(None, n_threads, advance)
+        if self.store_covariance or not pooled:
+            covariance = self._covariance(classes, priors, None if wide else within, n_threads)
+        centre, means = classes.about(priors)
+        if pooled or covariance is None:
+            spread = within / (n_rows**0.5 if wide else n_rows)
+            axes, variances = discriminant_axes(spread, wide, means, priors, self.tol)
+        else:
+            axes, variances = discriminant_axes(covariance, False, means, priors, self.tol)
+
+        self._remember_columns(X, matrix)
+        self.classes_, self.priors_, self.xbar_ = labels, priors, centre
+        self.means_, self.scalings_ = classes.rows.shifts + classes.offsets, axes
+        self.explained_variance_ratio_ = variances[:n_components] / (variances.sum() or 1)
+        self._n_features_out = len(self.explained_variance_ratio_)
+        self._within, self._wide = within, wide
+        self._between = np.sqrt(classes.counts)[:, None] * classes.about(classes.counts / n_rows)[1]
+        self._forget("covariance_")
+        if covariance is not None:
+            self.covariance_ = covariance
+        self._remember_planes(means @ axes)
+        return self
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Return each row's coordinates along the axes, about `xbar_`; float32 stays float32."""
+        self._check_fitted()
+        n_threads = check_n_jobs(self.n_jobs)
+        rows = self._as_queries(X, n_threads, compact=False)
+        centre = as_parameters(self.xbar_, "xbar_", (rows.shape[1],))
+        axes = self.scalings_[:, : self._n_features_out]
+        with progress(len(rows), "projecting", "row", self.verbose) as advance:
+            return project(rows, centre, axes, rows.dtype, n_threads, advance)
+
+    @property
+    def within_scatter_(self) -> Floats:
+        self._check_fitted()
+        return _products(self._within) if self._wide else self._within
+
+    @property
+    def between_scatter_(self) -> Floats:
+        self._check_fitted()
+        return _products(self._between)
+
+    def _check_settings(self) -> bool:
+        """Return whether the covariance is that of the pooled rows."""
+        check_supported("covariance_estimator", self.covariance_estimator, None, "Use shrinkage.")
+        check_flag("store_covariance", self.store_covariance)
+        check_number("tol", self.tol, 0, 1)
+        if isinstance(self.shrinkage, str):
+            check_option("shrinkage", self.shrinkage, ("auto",))
+        elif self.shrinkage is not None:
+            check_number("shrinkage", self.shrinkage, 0, 1)
+        solver = check_option("solver", self.solver, ("svd", "lsqr", "eigen"))
+        return solver == "svd" and self.shrinkage is None
+
+    def _count_components(self, most: int) -> int:
+        if self.n_components is None:
+            return most
+        if check_integer("n_components", self.n_components, 1) > most:
+            raise ValueError(
+                f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}."
+            )
+        return int(self.n_components)
+
+    def _priors(self, shares: Floats) -> Floats:
+        if self.priors is None:
+            return shares
+        priors = as_parameters(self.priors, "priors", shares.shape)
+        if priors.min() < 0 or not priors.any():
+            raise ValueError("priors must be non-negative, and not all zero.")
+        if abs(priors.sum() - 1) > 1e-5:
+            warnings.warn("The priors do not sum to 1. Renormalizing.", UserWarning, stacklevel=3)
+        return np.asarray(priors / priors.sum())
+
+    def _covariance(
+        self, classes: Classes, priors: Floats, within: Floats | None, n_threads: int
+    ) -> Floats:
+        if isinstance(self.shrinkage, str):
+            return ledoit_wolf(classes, priors, n_threads)
+        if self.priors is None and within is not None:
+            covariance = within / classes.rows.n_rows
+        else:
+            covariance = classes.scatter(priors / classes.counts, n_threads)
+        share, level = self.shrinkage or 0, covariance.diagonal().mean()
+        return np.asarray((1 - share) * covariance + share * level * np.eye(len(covariance)))
+
+    def _remember_planes(self, means: Floats) -> None:
+        """`means` are the classes' along the axes, where the covariance is the identity."""
+        with np.errstate(divide="ignore"):  # a prior of 0 must lose to any finite score
+            levels = np.maximum(np.log(self.priors_), -1e300) - np.square(means).sum(axis=1) / 2
+        coef = means @ self.scalings_.T
+        if len(coef) == 2:
+            coef, levels = np.diff(coef, axis=0), np.diff(levels)
+        self.coef_, self.intercept_ = coef, levels - coef @ self.xbar_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _products(rows: Floats) -> Floats:
+    require_memory(8 * rows.shape[1] ** 2, "The scatter matrix", "Use fewer columns.")
+    return rows.T @ rows

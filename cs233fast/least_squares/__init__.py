@@ -1,0 +1,6 @@
+"""Least squares: plain, with a ridge, for classes, and with a kernel."""
+
+from cs233fast.least_squares._kernel import KernelRidge
+from cs233fast.least_squares._linear import LinearRegression, Ridge, RidgeClassifier
+
+__all__ = ["KernelRidge", "LinearRegression", "Ridge", "RidgeClassifier"]

@@ -1,0 +1,65 @@
+"""What the linear least-squares models share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.progress import progress
+from cs233fast._estimator import Estimator
+from cs233fast._kernels.least_squares import Problem, Solution, solve
+from cs233fast._kernels.planes import plane_scores
+from cs233fast._validation.matrix import as_matrix, as_parameters
+from cs233fast._validation.parameters import check_alphas, check_flag, check_n_jobs
+from cs233fast._validation.targets import as_sample_weight, as_targets, scaled_weights
+
+
+class LeastSquares(Estimator):
+    fit_intercept: bool
+    copy_X: bool
+    positive: bool
+    verbose: bool | int
+    n_jobs: int | None
+
+    def _solve(self, matrix: Array, Y: Floats, weights: Floats | None, alpha: Any) -> Solution:
+        check_flag("copy_X", self.copy_X)
+        alphas, exponent = check_alphas(alpha, Y.shape[1]), 0
+        if weights is not None:
+            weights, exponent = scaled_weights(weights, weights > 0)
+            alphas = np.ldexp(alphas, -exponent)
+        flags = (check_flag(name, getattr(self, name)) for name in ("fit_intercept", "positive"))
+        with progress(None, "least squares", "row", self.verbose) as advance:
+            found = solve(
+                Problem(matrix, Y, weights, alphas, *flags), check_n_jobs(self.n_jobs), advance
+            )
+        return found._replace(root=found.root * 2 ** (exponent / 2))
+
+
+class LinearRegressor(MultiOutputMixin, RegressorMixin, LeastSquares):
+    coef_: Floats
+    intercept_: Floats | float
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, alpha: Any) -> Solution:
+        matrix = as_matrix(X, "X", check_n_jobs(self.n_jobs), compact=True)
+        targets, weights = as_targets(y, len(matrix)), as_sample_weight(sample_weight, len(matrix))
+        found = self._solve(matrix, targets.reshape(len(matrix), -1), weights, alpha)
+
+        self._remember_columns(X, matrix)
+        self.coef_ = found.coef if targets.ndim == 2 else found.coef[0]
+        self.intercept_ = found.intercept if targets.ndim == 2 else found.intercept[0]
+        return found
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """Return a value for each row, or a column of them for each target."""
+        self._check_fitted()
+        n_threads, several = check_n_jobs(self.n_jobs), np.ndim(self.coef_) == 2
+        rows, n_targets = self._as_queries(X, n_threads), len(self.coef_) if several else 1
+        coef = as_parameters(self.coef_, "coef_", (n_targets, rows.shape[1]))
+        intercept = as_parameters(
+            np.broadcast_to(self.intercept_, n_targets), "intercept_", (n_targets,)
+        )
+        with progress(len(rows), "predicting", "row", self.verbose) as advance:
+            values = plane_scores(rows, coef, intercept, n_threads, advance)
+        return values if several else values[:, 0]

@@ -1,0 +1,122 @@
+"""Kernel ridge regression."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from cs233fast._core.arrays import Array, Floats, require_memory
+from cs233fast._core.progress import progress
+from cs233fast._kernel_estimator import KernelEstimator, Training
+from cs233fast._kernels.gram.expansion import weighted_sums
+from cs233fast._kernels.gram.formula import kernel_matrix
+from cs233fast._kernels.gram.sources import check_symmetric
+from cs233fast._kernels.kernel_ridge import solve_kernel
+from cs233fast._validation.kernels import on_blocks
+from cs233fast._validation.matrix import as_parameters
+from cs233fast._validation.parameters import check_alphas
+from cs233fast._validation.targets import as_sample_weight, as_targets
+
+
+class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
+    """Ridge regression in a kernel's feature space, with no intercept.
+
+    It holds the whole Gram matrix, and takes time cubic in the number of rows.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_targets,), default=1
+    kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, default="linear"
+        A callable takes two rows, as in scikit-learn, or two sets of rows, as for `SVC`.
+    gamma : float, default=None
+        None is ``1 / n_features``.
+    degree : int, default=3
+    coef0 : float, default=1
+        See `pairwise_kernels` for the formulas.
+    kernel_params : dict, default=None
+        Keywords for a callable kernel.
+    verbose : bool, default=False
+        Show progress bars.
+    n_jobs : int, default=None
+        Threads for the kernel; None means every core that this process may use.
+
+    Attributes
+    ----------
+    dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
+    X_fit_ : ndarray
+        The training rows. Empty for a precomputed kernel.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had string column names.
+
+    Examples
+    --------
+    >>> from cs233fast import KernelRidge
+    >>> model = KernelRidge(alpha=0, kernel="poly", degree=2).fit([[0], [1], [2]], [0, 1, 4])
+    >>> model.predict([[5]]).round(6).tolist()
+    [25.0]
+    """
+
+    def __init__(
+        self,
+        alpha: ArrayLike = 1,
+        *,
+        kernel: str | Callable[..., Any] = "linear",
+        gamma: float | str | None = None,
+        degree: int = 3,
+        coef0: float = 1,
+        kernel_params: Mapping[str, Any] | None = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Solve for one target, or a column each. A singular system gets the shortest solution."""
+        training = self._read_training(X)
+        n_rows = len(training.gram.rows)
+        targets, weights = as_targets(y, n_rows), as_sample_weight(sample_weight, n_rows)
+        columns = targets.reshape(n_rows, -1)
+        alphas = check_alphas(self.alpha, columns.shape[1])
+        require_memory(16 * n_rows**2, f"Solving with a {n_rows:,} x {n_rows:,} Gram matrix")
+        solution = solve_kernel(lambda: _gram_matrix(training), columns, weights, alphas)
+
+        self._remember_support(X, training, training.gram.rows)
+        self.dual_coef_ = solution.reshape(targets.shape)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Return a value for each row, or a column of them for each target."""
+        support, queries, n_threads = self._read_queries(X)
+        shape = len(support.rows), *np.shape(self.dual_coef_)[1:]
+        weights = as_parameters(self.dual_coef_, "dual_coef_", shape).reshape(shape[0], -1)
+        with progress(len(queries), "predicting", "row", self.verbose) as advance:
+            rows = np.arange(len(queries))
+            values = weighted_sums(support, weights, queries, rows, n_threads, advance)
+        return values.reshape(len(queries), *shape[1:])
+
+    @property
+    def X_fit_(self) -> Array:
+        return self.support_vectors_
+
+    def _block_kernel(self) -> Callable[[Any, Any], Any]:
+        return on_blocks(self.kernel, self.kernel_params or {})
+
+
+def _gram_matrix(training: Training) -> Floats:
+    source, points, rows = training.gram
+    if training.formula is not None:
+        return kernel_matrix(points, None, training.formula, np.float64, training.n_threads)
+    matrix = np.empty((len(rows), len(rows)))
+    source.against(points, rows, 1)(points, matrix, rows, 1)
+    check_symmetric(matrix, rows)
+    return matrix

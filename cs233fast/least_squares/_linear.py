@@ -1,0 +1,205 @@
+"""Linear least squares."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cs233fast._classifiers import LinearClassifier, positive_classes
+from cs233fast._core.arrays import Floats
+from cs233fast._validation.matrix import as_matrix
+from cs233fast._validation.parameters import check_n_jobs, check_option
+from cs233fast._validation.targets import as_classes, class_weights, row_limits
+from cs233fast.least_squares._base import LeastSquares, LinearRegressor
+
+_SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+
+
+class LinearRegression(LinearRegressor):
+    """Ordinary least squares, as accurate as QR, on columns in any units.
+
+    If several solutions fit equally well, it returns the shortest.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default=True
+    positive : bool, default=False
+        Allow no negative coefficient.
+    verbose : bool, default=False
+        Show progress bars.
+    n_jobs : int, default=None
+        Threads to use; None means every core that this process may use.
+    copy_X, tol
+        Accepted as in scikit-learn. X is never modified, and rank is judged to rounding.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    rank_ : int
+        Of the centred X, whatever the units of its columns.
+    singular_ : ndarray of shape (min(n_samples, n_features),)
+        Its singular values.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had string column names.
+
+    Examples
+    --------
+    >>> from cs233fast import LinearRegression
+    >>> LinearRegression().fit([[1, 2], [2, 4], [3, 6]], [6, 12, 18]).coef_.round(9).tolist()
+    [1.2, 2.4]
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        verbose: bool | int = False,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Minimise the weighted sum of squared errors, for one target or a column each."""
+        found = self._fit(X, y, sample_weight, 0)
+        self.rank_, self.singular_ = found.rank, np.linalg.svd(found.root, compute_uv=False)
+        return self
+
+
+class Ridge(LinearRegressor):
+    """Least squares plus ``alpha * |w|^2``. The intercept is not penalised.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_targets,), default=1.0
+    fit_intercept, positive, verbose, n_jobs
+        As in `LinearRegression`.
+    copy_X, max_iter, tol, solver, random_state
+        Accepted as in scikit-learn. The method is ours, and solves to rounding.
+
+    Attributes
+    ----------
+    coef_, intercept_, n_features_in_, feature_names_in_
+        As in `LinearRegression`.
+    n_iter_ : ndarray of shape (n_targets,)
+        One, plus the passes that refined the solution.
+
+    Examples
+    --------
+    >>> from cs233fast import Ridge
+    >>> Ridge(alpha=2).fit([[-1], [1]], [0, 4]).predict([[1]]).round(9).tolist()
+    [3.0]
+    """
+
+    def __init__(
+        self,
+        alpha: ArrayLike = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Solve for one target, or a column each."""
+        check_option("solver", self.solver, _SOLVERS)
+        found = self._fit(X, y, sample_weight, self.alpha)
+        self.n_iter_ = np.full(len(found.coef), found.n_passes)
+        if len(found.coef) == 1:  # scikit-learn's Ridge drops a lone target's axis
+            self.coef_ = found.coef[0]
+        return self
+
+
+class RidgeClassifier(LinearClassifier, LeastSquares):
+    """Least-squares classification: `Ridge` on targets of 1 for a class and -1 for the rest.
+
+    Parameters
+    ----------
+    class_weight : dict or "balanced", default=None
+        Multiplies `sample_weight`.
+    alpha, fit_intercept, copy_X, max_iter, tol, solver, positive, random_state, verbose, n_jobs
+        As in `Ridge`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_classes, n_features), or (n_features,) for two classes
+    intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
+    classes_, n_iter_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from cs233fast import RidgeClassifier
+    >>> RidgeClassifier().fit([[0], [1], [5]], list("aab")).predict([[2], [4]]).tolist()
+    ['a', 'b']
+    """
+
+    def __init__(
+        self,
+        alpha: ArrayLike = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        class_weight: Mapping[Any, float] | str | None = None,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.class_weight = class_weight
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Solve for every class at once."""
+        check_option("solver", self.solver, _SOLVERS)
+        matrix = as_matrix(X, "X", check_n_jobs(self.n_jobs), compact=True)
+        classes, codes = as_classes(y, len(matrix))
+        weights: Floats | None = None
+        if sample_weight is not None or self.class_weight is not None:
+            by_class = class_weights(self.class_weight, classes, codes, None)
+            weights = row_limits(1, sample_weight, len(codes), by_class[codes])
+        signs = np.where(codes[:, np.newaxis] == positive_classes(len(classes)), 1.0, -1.0)
+        found = self._solve(matrix, signs, weights, self.alpha)
+
+        self._remember_columns(X, matrix)
+        self.classes_, self.n_iter_ = classes, np.full(len(found.coef), found.n_passes)
+        self.coef_ = found.coef[0] if len(classes) == 2 else found.coef
+        self.intercept_ = found.intercept
+        return self

@@ -1,0 +1,195 @@
+"""Logistic regression."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from cs233fast._classifiers import SoftmaxClassifier, positive_classes
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.progress import progress
+from cs233fast._kernels.logistic.newton import Outcome, minimise
+from cs233fast._kernels.logistic.objective import Objective
+from cs233fast._validation.matrix import as_matrix
+from cs233fast._validation.parameters import (
+    check_flag,
+    check_integer,
+    check_n_jobs,
+    check_number,
+    check_option,
+    check_positive,
+    check_supported,
+)
+from cs233fast._validation.targets import as_classes, as_sample_weight, class_weights, row_limits
+
+__all__ = ["LogisticRegression"]
+
+_SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga")
+
+
+class LogisticRegression(SoftmaxClassifier):
+    """Logistic regression, or softmax regression for many classes, on columns in any units.
+
+    It minimises the weighted cross-entropy plus ``|w|^2 / (2 * C)``. Intercepts are not penalised.
+
+    Parameters
+    ----------
+    penalty : {"l2", None}, default="l2"
+        None is the same as an infinite C.
+    C : float, default=1.0
+        ``math.inf`` gives plain cross-entropy, and a `ConvergenceWarning` on separable data, where
+        that has no minimum.
+    tol : float, default=1e-4
+        Stop after a Newton step that promised at most ``tol**2`` of the objective.
+    fit_intercept : bool, default=True
+    class_weight : dict or "balanced", default=None
+    max_iter : int, default=100
+        The most Newton steps. Stopping here, short of `tol`, gives a `ConvergenceWarning`.
+    warm_start : bool, default=False
+        Start from the last fit's `coef_` and `intercept_`.
+    verbose : bool, default=False
+        Show progress bars.
+    n_jobs : int, default=None
+        Threads to use; None means every core that this process may use.
+    solver, dual, intercept_scaling, random_state
+        Accepted as in scikit-learn; the method is ours. "liblinear" has another objective, and is
+        refused.
+    l1_ratio : float, default=0.0
+        Anything but 0 or None is refused.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_planes, n_features)
+        Two classes have one plane, for the second. Otherwise each has one, and they add up to 0.
+    intercept_ : ndarray of shape (n_planes,)
+    loss_history_ : ndarray of shape (n_iter_[0],)
+        The objective after each step, over the total weight: the mean loss plus the penalty's share.
+    n_iter_ : ndarray of shape (1,)
+    classes_ : ndarray of shape (n_classes,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had string column names.
+
+    Examples
+    --------
+    >>> from cs233fast import LogisticRegression
+    >>> days = [[1.7e9]] * 4 + [[1.7e9 + 86400]] * 4
+    >>> model = LogisticRegression().fit(days, [0, 0, 0, 1, 0, 1, 1, 1])
+    >>> model.predict_proba(days[3:5])[:, 1].round(6).tolist()
+    [0.25, 0.75]
+    """
+
+    def __init__(
+        self,
+        penalty: str | None = "l2",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Mapping[Any, float] | str | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        solver: str = "lbfgs",
+        max_iter: int = 100,
+        verbose: bool | int = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the optimum."""
+        C, n_threads = self._effective_c(), check_n_jobs(self.n_jobs)
+        tol, max_iter = (
+            check_number("tol", self.tol, 0, 1),
+            check_integer("max_iter", self.max_iter, 1),
+        )
+        matrix = as_matrix(X, "X", n_threads, compact=True)
+        classes, codes = as_classes(y, len(matrix))
+        given = as_sample_weight(sample_weight, len(matrix))
+        weights = row_limits(
+            1, given, len(codes), class_weights(self.class_weight, classes, codes, given)[codes]
+        )
+        if np.count_nonzero(np.bincount(codes, weights)) < 2:
+            raise ValueError(
+                "Only one class has rows of non-zero weight, and two classes are needed."
+            )
+        heaviest, n_planes = float(weights.max()), len(positive_classes(len(classes)))
+        objective = Objective(
+            matrix, codes, weights / heaviest, n_planes, C * heaviest,
+            check_flag("fit_intercept", self.fit_intercept), n_threads,
+        )  # fmt: skip
+        start = self._start(objective, matrix, classes, codes)
+        with progress(None, "logistic", "step", self.verbose) as advance:
+            outcome = minimise(objective, start, tol, max_iter, advance)
+        self._warn_about(outcome)
+
+        self._remember_columns(X, matrix)
+        self.classes_, self.coef_ = classes, outcome.planes[:, 1:] * objective.scales
+        self.intercept_ = outcome.planes[:, 0] - self.coef_ @ objective.shift
+        self.loss_history_ = np.array(outcome.values) / objective.weights.sum()
+        self.n_iter_ = np.array([len(outcome.values)])
+        return self
+
+    def _effective_c(self) -> float:
+        if self.solver == "liblinear":
+            raise ValueError("solver='liblinear' penalises the intercept, and is not supported.")
+        check_option("solver", self.solver, _SOLVERS)
+        check_flag("dual", self.dual)
+        check_supported("l1_ratio", self.l1_ratio or 0, 0, "The penalty is L2 or none.")
+        if self.penalty is None or self.penalty == "none":
+            return math.inf
+        if self.penalty != "deprecated":  # scikit-learn's own default
+            check_supported("penalty", self.penalty, "l2", "None is also allowed.")
+        return check_number("C", check_positive("C", self.C), 1e-150)
+
+    def _start(self, objective: Objective, matrix: Array, classes: Array, codes: Indices) -> Floats:
+        """Start from the class shares, or from the last fit if that is better."""
+        planes, shares = (
+            np.zeros(objective.shape),
+            np.log(np.bincount(codes, objective.weights).clip(1e-200)),
+        )
+        planes[:, 0] = (shares if len(planes) > 1 else np.diff(shares)) * self.fit_intercept
+        if not (check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()):
+            return planes
+        if not np.array_equal(classes, self.classes_) or matrix.shape[1] != self.n_features_in_:
+            raise ValueError("warm_start needs the classes and columns of the last fit.")
+        coef, intercept = self._planes()
+        with np.errstate(all="ignore"):
+            warm = np.column_stack([intercept + coef @ objective.shift, coef / objective.scales])
+            warm *= objective.learned
+            return warm if objective.at(warm).value <= objective.at(planes).value else planes
+
+    def _warn_about(self, outcome: Outcome) -> None:
+        if outcome.unbounded:
+            message = (
+                "Some classes are separable, so without a penalty there is no optimum: the weights "
+                "would grow for ever. Use a finite C."
+            )
+        elif outcome.gap:
+            message = (
+                f"Logistic regression stopped at max_iter={self.max_iter}, short of the optimum: the "
+                f"last step's gap was {outcome.gap:.3g}, and tol is {self.tol:g}."
+            )
+        else:
+            return
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -1,0 +1,100 @@
+"""Discrete AdaBoost on decision stumps, for any number of classes."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from cs233ref.pairwise import Row, Rows
+
+TIE = 1e-13  # of the total weight: costs this close are equal but for rounding
+
+
+class Stump(NamedTuple):
+    feature: int
+    threshold: float
+    left: Any  # the label at or below the threshold
+    right: Any
+
+    def predict(self, x: Row) -> Any:
+        return self.left if x[self.feature] <= self.threshold else self.right
+
+
+def best_stump(X: Rows, y: Sequence[Any], weights: Row, criterion: str = "error") -> Stump:
+    """Try every midpoint. Ties go to the lowest feature, then threshold, then label.
+
+    Rows of weight zero are left out. If nothing can be split, the threshold is infinite.
+
+    >>> best_stump([[1], [2], [6]], "aab", [1, 1, 1])
+    Stump(feature=0, threshold=4.0, left='a', right='b')
+    """
+    if criterion not in ("error", "gini"):
+        raise ValueError(f"unknown criterion {criterion!r}")
+    rows, slack = [i for i, weight in enumerate(weights) if weight > 0], TIE * math.fsum(weights)
+
+    def judge(side: list[int]) -> tuple[Any, float]:
+        totals = {c: math.fsum(weights[i] for i in side if y[i] == c) for c in sorted(set(y))}
+        total, most = math.fsum(totals.values()), max(totals.values())
+        purity = (
+            most if criterion == "error" else math.fsum(t * (t / total) for t in totals.values())
+        )
+        return next(c for c, t in totals.items() if t >= most - slack), total - purity
+
+    best, least = Stump(0, math.inf, judge(rows)[0], judge(rows)[0]), math.inf
+    for j in range(len(X[0])):
+        for low, high in itertools.pairwise(sorted({float(X[i][j]) for i in rows})):
+            left, left_cost = judge([i for i in rows if X[i][j] <= low])
+            right, right_cost = judge([i for i in rows if X[i][j] > low])
+            if left_cost + right_cost < least - slack:
+                middle = low / 2 + high / 2  # between neighbouring floats, this may round up
+                best = Stump(j, middle if low <= middle < high else low, left, right)
+                least = left_cost + right_cost
+    return best
+
+
+def adaboost(
+    X: Rows,
+    y: Sequence[Any],
+    n_estimators: int,
+    *,
+    criterion: str = "auto",
+    learning_rate: float = 1,
+    sample_weight: Row | None = None,
+) -> tuple[list[Stump], list[float]]:
+    """Return the stumps and their votes. It stops after a perfect stump, or before a useless one.
+
+    >>> stumps, votes = adaboost([[1], [2], [3], [4], [5]], "aabba", 2)
+    >>> [stump.threshold for stump in stumps], [round(math.exp(vote), 9) for vote in votes]
+    ([2.5, 4.5], [4.0, 3.0])
+    """
+    n_classes = len(set(y))
+    criterion = ("error" if n_classes == 2 else "gini") if criterion == "auto" else criterion
+    weights = [1.0] * len(X) if sample_weight is None else [float(w) for w in sample_weight]
+    stumps: list[Stump] = []
+    votes: list[float] = []
+    for _ in range(n_estimators):
+        total = math.fsum(weights)
+        weights = [weight / total for weight in weights]
+        stump = best_stump(X, y, weights, criterion)
+        wrong = [stump.predict(x) != label for x, label in zip(X, y, strict=True)]
+        error = math.fsum(itertools.compress(weights, wrong))
+        if error == 0:
+            return [*stumps, stump], [*votes, 1.0]
+        if error >= 1 - 1 / n_classes - TIE:
+            break
+        stumps.append(stump)
+        votes.append(learning_rate * (math.log((1 - error) / error) + math.log(n_classes - 1)))
+        weights = [w * math.exp(votes[-1] * miss) for w, miss in zip(weights, wrong, strict=True)]
+    return stumps, votes
+
+
+def adaboost_predict(X: Rows, y: Sequence[Any], queries: Rows, n_estimators: int) -> list[Any]:
+    """Return the label with the most votes for each query; of equals, the first."""
+    rounds = list(zip(*adaboost(X, y, n_estimators), strict=True))
+
+    def winner(x: Row) -> Any:
+        return max(
+            sorted(set(y)), key=lambda c: math.fsum(v for s, v in rounds if s.predict(x) == c)
+        )
+
+    return [winner(x) for x in queries]

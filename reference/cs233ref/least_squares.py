@@ -1,0 +1,72 @@
+"""Least squares in exact rational arithmetic, so that conditioning cannot matter."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import TypeVar
+
+from cs233ref.linalg import solve
+from cs233ref.pairwise import Row, Rows
+
+Point = TypeVar("Point")
+Exact = list[Fraction]
+
+
+def least_squares(
+    X: Rows,
+    y: Row,
+    *,
+    alpha: float = 0,
+    sample_weight: Row | None = None,
+    fit_intercept: bool = True,
+) -> tuple[list[float], float]:
+    """Return the w and b that minimise the weighted squared error plus `alpha * |w|^2`.
+
+    Of several such w, it is the shortest.
+
+    >>> least_squares([[1, 2], [2, 4], [3, 6]], [6, 12, 18])
+    ([1.2, 2.4], 0.0)
+    """
+    weights = _exact([1] * len(X) if sample_weight is None else sample_weight)
+    columns = [_exact(column) for column in (*zip(*X, strict=True), y)]
+    means = [_dot(weights, column) / sum(weights) * fit_intercept for column in columns]
+    *features, target = ([x - m for x in c] for c, m in zip(columns, means, strict=True))
+    weighted = [[w * x for w, x in zip(weights, column, strict=True)] for column in features]
+    normal = [[_dot(a, b) for b in features] for a in weighted]
+    for j, row in enumerate(normal):
+        row[j] += Fraction(alpha)
+    # The shortest solution is a combination of the normal matrix's own columns.
+    squared = [[_dot(a, b) for b in normal] for a in normal]
+    mix = _any_solution(squared, [_dot(a, target) for a in weighted])
+    w = [_dot(row, mix) for row in normal]
+    return [float(value) for value in w], float(means[-1] - _dot(w, means[:-1]))
+
+
+def kernel_ridge(
+    X: Sequence[Point], y: Row, kernel: Callable[[Point, Point], float], alpha: float
+) -> list[float]:
+    """Return each point's weight in the prediction, which is ``sum(weight * kernel)``.
+
+    >>> kernel_ridge([1, 2], [6, 12], lambda a, b: a * b, 1)
+    [1.0, 2.0]
+    """
+    gram = [[kernel(a, b) + alpha * (i == j) for j, b in enumerate(X)] for i, a in enumerate(X)]
+    return solve(gram, y)
+
+
+def _exact(values: Row) -> Exact:
+    return [Fraction(float(value)) for value in values]
+
+
+def _dot(a: Exact, b: Exact) -> Fraction:
+    return sum((x * y for x, y in zip(a, b, strict=True)), Fraction(0))
+
+
+def _any_solution(A: list[Exact], b: Exact) -> Exact:
+    """Eliminate in a positive semi-definite system, where a zero pivot means a whole zero row."""
+    rows = [[*row, value] for row, value in zip(A, b, strict=True)]
+    for k in range(len(rows)):
+        if rows[k][k]:
+            pivot = [value / rows[k][k] for value in rows[k]]
+            rows = [[v - row[k] * p for v, p in zip(row, pivot, strict=True)] for row in rows]
+            rows[k] = pivot
+    return [row[-1] for row in rows]

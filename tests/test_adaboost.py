@@ -1,0 +1,141 @@
+import numpy as np
+import pytest
+import sklearn.ensemble
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_iris, make_classification
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+import cs233ref
+import inputs
+from cs233fast import AdaBoostClassifier
+from cs233fast._kernels.adaboost import ranking, stumps
+
+IRIS = load_iris(return_X_y=True)
+
+
+def classes(n_classes, n_rows=600, n_columns=20):
+    X, y = make_classification(
+        n_rows, n_columns, n_informative=6, n_classes=n_classes, random_state=0
+    )
+    X[:, ::3] = X[:, ::3].round(1)  # these are searched by histogram, and the others in order
+    return X.astype(np.float32), y
+
+
+@pytest.mark.parametrize("criterion", ["error", "gini"])
+@pytest.mark.parametrize("search", ["histogram", "order"])
+@given(
+    inputs.labelled_rows(rows=st.integers(4, 20), columns=st.sampled_from([1, 2, 3, 17])),
+    st.booleans(),
+    st.sampled_from([0.5, 1]),
+)
+def test_stumps_and_votes_equal_the_references(criterion, search, problem, weighted, rate):
+    X, y = problem
+    weights = np.resize([0.3, 0, 1, 2.5] if weighted else [1.0], len(y))
+    expected, votes = cs233ref.adaboost(
+        X.tolist(), y.tolist(), 5, criterion=criterion, learning_rate=rate, sample_weight=weights
+    )
+    model, bin_values = (
+        AdaBoostClassifier(n_estimators=5, criterion=criterion, learning_rate=rate),
+        ranking._bin,
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        if search == "order":
+            patch.setattr(
+                ranking, "_bin", lambda *a: bin_values(*a)._replace(n_levels=np.zeros(16, int))
+            )
+        if not expected:
+            with pytest.raises(ValueError, match="no better than chance"):
+                model.fit(X, y, weights)
+            return
+        model.fit(X, y, weights)
+    assert model.estimators_ == expected
+    assert_allclose(model.estimator_weights_[: len(votes)], votes, rtol=1e-9, atol=1e-14)
+
+
+@pytest.mark.parametrize("n_levels", [255, 256, 257])
+def test_either_side_of_a_full_histogram(n_levels):
+    rng = np.random.default_rng(0)
+    X, y = np.resize(rng.normal(size=n_levels), (300, 1)), rng.integers(0, 2, 300)
+    model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+    assert model.estimators_ == cs233ref.adaboost(X.tolist(), y.tolist(), 3)[0]
+    assert model.predict(X).tolist() == cs233ref.adaboost_predict(X.tolist(), y.tolist(), X, 3)
+
+
+@pytest.mark.parametrize("start", [1.0, 1.7e9, -1e-300, 0.0])
+@pytest.mark.parametrize(("n_rows", "cut"), [(6, 2), (6, 3), (400, 200), (400, 201)])
+def test_values_one_ulp_apart_are_split(start, n_rows, cut):
+    x = [start]
+    for _ in range(n_rows - 1):
+        x.append(np.nextafter(x[-1], np.inf))
+    X, y = np.array(x)[:, None], np.arange(n_rows) >= cut
+    model = AdaBoostClassifier().fit(X, y)
+    assert len(model.estimators_) == 1
+    assert_array_equal(model.predict(X), y)
+    assert_array_equal(model.estimators_[0].predict(X), y)
+
+
+def test_the_two_zeros_are_one_value():
+    model = AdaBoostClassifier(n_estimators=1).fit([[-0.0], [-0.0], [0.0], [1.0]], [0, 0, 1, 1])
+    assert model.estimators_[0].threshold == 0.5
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("estimator", [None, DecisionTreeClassifier(max_depth=2), GaussianNB()])
+def test_it_reproduces_scikit_learn(n_classes, estimator):
+    (X, y), weights = classes(n_classes), np.resize([1, 0, 2.5], 600)
+    X, settings = X.astype(float), {"n_estimators": 25, "learning_rate": 0.7, "random_state": 0}
+    ours = AdaBoostClassifier(estimator, criterion="gini", **settings).fit(X, y, weights)
+    theirs = sklearn.ensemble.AdaBoostClassifier(estimator, **settings).fit(X, y, weights)
+    for name in ("estimator_errors_", "estimator_weights_", "feature_importances_"):
+        assert_allclose(getattr(ours, name, 0), getattr(theirs, name, 0), atol=1e-9)
+    X, y = X[weights > 0], y[weights > 0]
+    for name in ("decision_function", "predict_proba", "predict"):
+        assert_allclose(getattr(ours, name)(X), getattr(theirs, name)(X), atol=1e-9)
+        ours_staged, theirs_staged = (list(getattr(m, f"staged_{name}")(X)) for m in (ours, theirs))
+        assert_allclose(ours_staged, theirs_staged, atol=1e-9)
+        assert_array_equal(ours_staged[-1], getattr(ours, name)(X))
+    assert list(ours.staged_score(X, y)) == list(theirs.staged_score(X, y))
+
+
+@pytest.mark.parametrize(("n_classes", "criterion"), [(2, "error"), (3, "gini")])
+def test_auto_chooses_by_the_number_of_classes(n_classes, criterion):
+    fits = {
+        name: AdaBoostClassifier(criterion=name).fit(*classes(n_classes)).estimators_
+        for name in ("auto", "error", "gini")
+    }
+    assert fits["auto"] == fits[criterion]
+    assert fits["error"] != fits["gini"]
+
+
+@pytest.mark.parametrize(("n_rounds", "rate"), [(5000, 1), (300, 5), (20, 1e6)])
+def test_long_runs_and_large_steps_stay_finite(n_rounds, rate):
+    X, y = inputs.separable(np.random.default_rng(0), 60, 2)
+    model = AdaBoostClassifier(n_estimators=n_rounds, learning_rate=rate).fit(X, y)
+    assert np.isfinite(model.estimator_weights_).all()
+    assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))
+    assert rate > 1 or (len(model.estimators_), model.score(X, y)) == (n_rounds, 1)
+
+
+def test_the_bits_do_not_depend_on_threads(monkeypatch):
+    monkeypatch.setattr(stumps, "_BLOCK_WORK", 1)
+    X, y = classes(3, n_columns=50)
+    assert_array_equal(
+        *(AdaBoostClassifier(n_jobs=n).fit(X, y).decision_function(X) for n in (1, 7))
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"estimator": KNeighborsClassifier()}, "takes sample_weight"),
+        ({"criterion": "entropy"}, "criterion"),
+        ({"learning_rate": 0}, "learning_rate"),
+    ],
+)
+def test_refusals(settings, message):
+    with pytest.raises(ValueError, match=message):
+        AdaBoostClassifier(**settings).fit(*IRIS)

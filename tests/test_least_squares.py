@@ -1,0 +1,203 @@
+from functools import partial
+
+import numpy as np
+import pytest
+import sklearn.kernel_ridge
+import sklearn.linear_model
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_diabetes, load_wine
+
+import cs233fast
+import cs233ref
+import inputs
+from cs233fast import KernelRidge, LinearRegression, Ridge, RidgeClassifier, pairwise_kernels
+from cs233fast._kernels import least_squares
+
+DIABETES = load_diabetes(return_X_y=True, scaled=False)
+
+
+def assert_exact(model, X, y, weights=None, rtol=1e-9):
+    """Hold a model to exact arithmetic, with each coefficient weighed by its column's spread."""
+    X, alpha = X.astype(float), getattr(model, "alpha", 0)
+    w, b = cs233ref.least_squares(
+        X, y, alpha=alpha, sample_weight=weights, fit_intercept=model.fit_intercept
+    )
+    spreads = np.ptp(X, axis=0) if model.fit_intercept else np.abs(X).max(axis=0)
+    size = max(np.abs(w * spreads).max(), np.abs(y).max())
+    assert_allclose(model.coef_ * spreads, w * spreads, rtol=0, atol=rtol * size)
+    assert_allclose(model.intercept_, b, rtol=0, atol=rtol * (size + np.abs(X * w).max()))
+
+
+@given(
+    inputs.labelled_rows(
+        [inputs.normal, inputs.ties, inputs.duplicates, inputs.all_equal, inputs.equidistant,
+         inputs.mixed_units, inputs.huge, inputs.tiny, inputs.beyond_float32, inputs.zero_rows],
+        st.integers(4, 14),
+        st.integers(1, 7),
+    ),
+    st.sampled_from([0, 1e-6, 1]),
+    st.booleans(),
+    st.booleans(),
+)  # fmt: skip
+def test_coefficients_are_those_of_exact_arithmetic(problem, alpha, intercept, weighted):
+    X, y = problem[0], problem[1] + np.sin(np.arange(len(problem[1])))
+    weights = np.resize([0.3, 0, 1, 40], len(y)) if weighted else None
+    model = (
+        Ridge(alpha, fit_intercept=intercept)
+        if alpha
+        else LinearRegression(fit_intercept=intercept)
+    )
+    assert_exact(model.fit(X, y, weights), X, y, weights)
+
+
+@pytest.mark.parametrize(
+    ("degree", "refined", "rtol"), [(2, False, 1e-13), (6, True, 1e-11), (12, False, 1e-6)]
+)
+def test_polynomials_are_as_accurate_as_qr(degree, refined, rtol):
+    X = np.linspace(0, 1, 60)[:, None] ** np.arange(1, degree + 1)
+    y = X @ np.arange(1, degree + 1)
+    model = Ridge(0).fit(X, y)
+    assert_exact(model, X, y, rtol=rtol)
+    assert (model.n_iter_ > 1) == refined
+
+
+@pytest.mark.parametrize("n_columns", [3, 20])
+def test_an_offset_changes_no_coefficient(n_columns):
+    rng = np.random.default_rng(0)
+    X, y = inputs.normal(rng, 12, n_columns) + 1.7e9, rng.normal(size=12) + 1e9
+    assert_allclose(
+        LinearRegression().fit(X, y).coef_,
+        LinearRegression().fit(X - 1.7e9, y - 1e9).coef_,
+        atol=1e-11,
+    )
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(2, 0), (0.1, 1000), (1e8, 0)])
+def test_rank_is_judged_free_of_units_and_offsets(factor, offset):
+    x, other = inputs.normal(np.random.default_rng(0), 2, 25)
+    model = LinearRegression().fit(np.c_[x, factor * x + offset, 1e-9 * other], 6 * x + other)
+    assert model.rank_ == 2
+    assert_allclose(model.coef_[2], 1e9)
+    assert_allclose(model.coef_[:2] @ [1, factor], 6)
+
+
+@pytest.mark.parametrize(
+    ("factor", "expected"), [(2, [1.2, 2.4]), (1, [3, 3]), (1e8, [6e-16, 6e-8])]
+)
+def test_the_shortest_solution(factor, expected):
+    x = np.random.default_rng(0).normal(size=25)
+    assert_allclose(LinearRegression().fit(np.c_[x, factor * x], 6 * x).coef_, expected)
+
+
+@pytest.mark.parametrize("n_rows", [8, 442])
+@pytest.mark.parametrize("n_targets", [None, 1, 3])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("LinearRegression", {}),
+        ("LinearRegression", {"fit_intercept": False}),
+        ("Ridge", {"alpha": 30}),
+        ("Ridge", {"alpha": 30, "fit_intercept": False}),
+    ],
+    ids=str,
+)
+def test_it_matches_scikit_learn(n_rows, n_targets, name, settings):
+    X, y, weights = DIABETES[0][:n_rows], DIABETES[1][:n_rows], np.resize([1, 7, 2.5], n_rows)
+    y = y if n_targets is None else np.c_[y, np.sqrt(y), -y][:, :n_targets]
+    ours, theirs = (
+        getattr(library, name)(**settings).fit(X, y, weights)
+        for library in (cs233fast, sklearn.linear_model)
+    )
+    assert_allclose(ours.coef_, theirs.coef_, rtol=1e-6, strict=True)
+    assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-7, strict=True)
+    if name == "LinearRegression":
+        assert ours.rank_ == theirs.rank_
+        assert_allclose(ours.singular_, theirs.singular_, rtol=1e-8, atol=1e-9)
+
+
+def test_each_target_may_have_its_own_alpha():
+    X, y = DIABETES
+    together = Ridge([1, 1e4]).fit(X, np.c_[y, y]).coef_
+    assert_allclose(together, [Ridge(alpha).fit(X, y).coef_ for alpha in (1, 1e4)])
+
+
+def test_positive_matches_scikit_learn():
+    ours, theirs = (
+        kind(positive=True).fit(*DIABETES)
+        for kind in (LinearRegression, sklearn.linear_model.LinearRegression)
+    )
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-9)
+    assert (ours.coef_ == 0).any()
+
+
+@pytest.mark.parametrize("kind", [inputs.normal, inputs.compressible, inputs.low_rank, inputs.tiny])
+def test_float32_products_are_refined_to_the_float64_answer(kind, monkeypatch):
+    monkeypatch.setattr(least_squares, "_FEWEST_SINGLE_COLUMNS", 1)
+    rng = np.random.default_rng(0)
+    X, y = kind(rng, 5000, 20).astype(np.float32), rng.normal(size=5000)
+    single, double = (Ridge(1e-3).fit(data, y) for data in (X, X.astype(float)))
+    assert_allclose(single.coef_, double.coef_, atol=1e-9 * np.abs(double.coef_).max())
+    assert_allclose(single.intercept_, double.intercept_, atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", [inputs.compressible, inputs.low_rank])
+def test_the_bits_do_not_depend_on_threads(kind):
+    X = kind(np.random.default_rng(0), 20_000, 12)
+    assert_array_equal(*(LinearRegression(n_jobs=n).fit(X, np.sin(X[:, 0])).coef_ for n in (1, 7)))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("class_weight", [None, "balanced", {"a": 4}], ids=str)
+def test_the_classifier_matches_scikit_learn(n_classes, class_weight):
+    X, y = load_wine(return_X_y=True)
+    y, weights = np.array(list("abc"))[y % n_classes], np.resize([1, 7, 2.5], len(y))
+    ours, theirs = (
+        kind(class_weight=class_weight).fit(X, y, weights)
+        for kind in (RidgeClassifier, sklearn.linear_model.RidgeClassifier)
+    )
+    assert_allclose(ours.coef_, theirs.coef_, rtol=1e-6, strict=True)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-8)
+    assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+@pytest.mark.parametrize("name", ["linear", "poly", "rbf", "sigmoid"])
+@pytest.mark.filterwarnings("ignore:Singular matrix")
+def test_kernel_ridge_matches_the_reference_and_scikit_learn(name):
+    rng = np.random.default_rng(0)
+    X, Y, weights = inputs.normal(rng, 30, 3), inputs.normal(rng, 30, 2), np.resize([1, 0, 2.5], 30)
+    expected = cs233ref.kernel_ridge(X, Y[:, 0], partial(cs233ref.kernel, metric=name), 0.3)
+    assert_allclose(KernelRidge(0.3, kernel=name).fit(X, Y[:, 0]).dual_coef_, expected, rtol=1e-8)
+    ours, theirs = (
+        kind(np.array([0.3, 2]), kernel=name).fit(X, Y, weights)
+        for kind in (KernelRidge, sklearn.kernel_ridge.KernelRidge)
+    )
+    assert_allclose(ours.predict(-X), theirs.predict(-X), atol=1e-9)
+
+
+def test_every_way_to_give_kernel_ridge_a_kernel_learns_the_same():
+    X, y = inputs.normal(np.random.default_rng(0), 20, 3), np.arange(20)
+    expected, keywords = (
+        KernelRidge(kernel="rbf", gamma=2).fit(X, y).predict(X[:3]),
+        {"metric": "rbf", "gamma": 2},
+    )
+    for kernel, data in [
+        (pairwise_kernels, X),
+        (cs233ref.kernel, X),
+        ("precomputed", pairwise_kernels(X, **keywords)),
+    ]:
+        model = KernelRidge(kernel=kernel, kernel_params=keywords).fit(data, y)
+        assert_allclose(model.predict(data[:3]), expected)
+
+
+def test_a_singular_gram_matrix_gives_least_squares():
+    X, y = DIABETES[0][:50, :3], DIABETES[1][:50]
+    expected = LinearRegression(fit_intercept=False).fit(X, y).predict(X)
+    assert_allclose(KernelRidge(0).fit(X, y).predict(X), expected)
+
+
+@pytest.mark.parametrize("model", [Ridge(-1), Ridge([1, 2]), KernelRidge("big")], ids=str)
+def test_a_bad_alpha_is_refused(model):
+    with pytest.raises(ValueError, match="alpha"):
+        model.fit(*DIABETES)

@@ -1,0 +1,184 @@
+import math
+
+import numpy as np
+import pytest
+import sklearn.linear_model
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
+from sklearn.exceptions import ConvergenceWarning
+
+import cs233ref
+import inputs
+from cs233fast import LogisticRegression
+from cs233fast._kernels.logistic import objective, preconditioner
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+IRIS, WINE, CANCER = (load(return_X_y=True) for load in (load_iris, load_wine, load_breast_cancer))
+
+
+def noisy_classes(n_rows, n_columns, n_classes):
+    rng = np.random.default_rng(0)
+    X = inputs.normal(rng, n_rows, n_columns)
+    return X, (
+        X @ rng.normal(size=(n_columns, n_classes)) + 2 * rng.gumbel(size=(n_rows, n_classes))
+    ).argmax(axis=1)
+
+
+def assert_stationary(model, X, y):
+    """Check that each column's pull on the weights balances the penalty, relative to its size."""
+    errors = model.predict_proba(X) - (y[:, None] == model.classes_)
+    centred = np.c_[X - np.median(X.astype(float), axis=0), np.ones(len(X))]
+    planes = np.pad(model.coef_, [(0, 0), (0, 1)])
+    gradient = errors.T[-len(planes) :] @ centred + planes / model.C
+    sizes = np.abs(errors).sum(axis=1) @ np.abs(centred)
+    assert (np.abs(gradient) <= 1e-4 * sizes + 1e-13 * np.abs(centred).sum(axis=0) + 1e-300).all()
+
+
+@given(
+    inputs.labelled_rows(
+        [inputs.normal, inputs.ties, inputs.duplicates, inputs.all_equal], columns=st.integers(1, 4)
+    ),
+    st.sampled_from([0.01, 1, 100]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_the_optimum_is_the_references(problem, C, weighted, intercept):
+    X, y = problem[0].astype(float), problem[1]
+    weights = np.resize([0.3, 1, 4] if weighted else [1.0], len(y))
+    model = LogisticRegression(C=C, tol=1e-7, fit_intercept=intercept).fit(X, y, weights)
+    coef, biases = cs233ref.logistic_regression(
+        X.tolist(), y.tolist(), C, sample_weight=weights, fit_intercept=intercept
+    )
+    assert_allclose(model.coef_, coef, atol=1e-6)
+    assert_allclose(
+        model.intercept_, np.subtract(biases, np.mean(biases) * (len(biases) > 1)), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"C": math.inf},
+        {"class_weight": "balanced"},
+        {"class_weight": {1: 5}, "C": 0.01},
+        {"fit_intercept": False},
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:Setting penalty")
+def test_defaults_reach_scikit_learns_optimum(n_classes, settings):
+    (X, y), weights = noisy_classes(400, 5, n_classes), np.resize([1, 0, 2.5], 400)
+    ours = LogisticRegression(**settings).fit(X, y, weights)
+    theirs = sklearn.linear_model.LogisticRegression(solver="newton-cg", tol=1e-12, **settings)
+    theirs.fit(X, y, weights)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+
+
+@given(
+    inputs.labelled_rows(
+        [inputs.mixed_units, inputs.huge, inputs.tiny, inputs.outlier, inputs.sentinel,
+         inputs.time_series, inputs.low_rank, inputs.duplicates],
+        st.integers(4, 200),
+    ),
+    st.sampled_from([1e-4, 1, 1e4]),
+)  # fmt: skip
+def test_defaults_reach_the_optimum_at_any_scale(problem, C):
+    assert_stationary(LogisticRegression(C=C).fit(*problem), *problem)
+
+
+@pytest.mark.parametrize("data", [IRIS, WINE, CANCER, load_digits(return_X_y=True)])
+def test_raw_columns_take_few_steps_that_each_go_downhill(data):
+    model = LogisticRegression().fit(*data)
+    assert_stationary(model, *data)
+    assert len(model.loss_history_) == model.n_iter_[0] < 30
+    assert (np.diff(model.loss_history_) <= 0).all()
+    losses = -model.predict_log_proba(data[0])[np.arange(len(data[1])), data[1]]
+    assert_allclose(
+        model.loss_history_[-1], losses.mean() + np.square(model.coef_).sum() / 2 / len(losses)
+    )
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_units_and_offsets_change_neither_the_answer_nor_the_steps(n_classes):
+    X, y = noisy_classes(300, 3, n_classes)
+    moved = X * [2.0**-40, 1, 2.0**12] + [0, 1e6, 1.7e9]
+    plain, other = (LogisticRegression(penalty=None).fit(data, y) for data in (X, moved))
+    assert_allclose(other.predict_proba(moved), plain.predict_proba(X), atol=1e-6)
+    assert other.n_iter_ == plain.n_iter_
+
+
+@pytest.mark.parametrize("size", [1e6, 1e9, 1e12])
+def test_a_far_row_on_its_own_side_does_not_hold_the_weights_at_zero(size):
+    X, y = noisy_classes(200, 1, 2)
+    expected = LogisticRegression().fit(X, y)
+    model = LogisticRegression().fit(np.r_[X, [[size]]], np.r_[y, expected.predict([[size]])])
+    assert_allclose(model.coef_, expected.coef_, rtol=1e-4)
+
+
+def test_extreme_scores_keep_their_log_probabilities():
+    model = LogisticRegression().fit([[-2.0], [-1], [1], [2]], [0, 0, 1, 1])
+    queries = [[60.0], [-5000.0]]
+    scores = model.decision_function(queries)
+    expected = -np.c_[np.logaddexp(0, scores), np.logaddexp(0, -scores)]
+    assert_allclose(model.predict_log_proba(queries), expected, rtol=1e-12)
+    assert_allclose(model.predict_proba(queries).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        ([[0], [1], [2], [3]], [0, 0, 1, 1]),
+        ([[0], [1], [1], [3]], [0, 0, 1, 1]),  # only rows on the boundary overlap
+        IRIS,  # only one class stands apart
+        CANCER,
+    ],
+)
+def test_separable_data_without_a_penalty_warns(X, y):
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        model = LogisticRegression(C=math.inf).fit(X, y)
+    assert np.isfinite(model.coef_).all()
+    assert model.score(X, y) >= 0.75
+
+
+def test_a_class_of_weight_zero_is_never_predicted():
+    (X, y), counted = IRIS, IRIS[1] > 0
+    model = LogisticRegression().fit(X, y, counted)
+    assert model.predict_proba(X)[:, 0].max() < 1e-12
+    assert (model.predict(X[counted]) == y[counted]).mean() > 0.9
+
+
+def test_a_warm_start_at_the_optimum_takes_one_step():
+    model = LogisticRegression(warm_start=True).fit(*WINE)
+    coef = model.coef_
+    assert model.fit(*WINE).n_iter_ == 1
+    assert_allclose(model.coef_, coef, atol=1e-5)
+
+
+def test_the_bits_do_not_depend_on_threads_or_on_keeping_blocks(monkeypatch):
+    X, y = load_digits(return_X_y=True)
+    expected = LogisticRegression(n_jobs=1).fit(X, y).coef_
+    monkeypatch.setattr(objective, "_MOST_KEPT_BYTES", 0)
+    assert_array_equal(LogisticRegression(n_jobs=7).fit(X, y).coef_, expected)
+
+
+def test_the_diagonal_alone_converges_when_blocks_do_not_fit(monkeypatch):
+    monkeypatch.setattr(preconditioner, "_MOST_BLOCK_BYTES", 0)
+    assert_stationary(LogisticRegression().fit(*WINE), *WINE)
+
+
+def test_stopping_short_warns_with_the_gap():
+    with pytest.warns(ConvergenceWarning, match="max_iter=2.*gap was"):
+        LogisticRegression(max_iter=2).fit(*WINE)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"penalty": "l1"}, {"l1_ratio": 0.5}, {"solver": "liblinear"}, {"C": 0}], ids=str
+)
+def test_refusals_name_the_parameter(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        LogisticRegression(**settings).fit(*IRIS)

@@ -1,0 +1,169 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.decomposition
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits
+
+import cs233ref
+import inputs
+from cs233fast import PCA
+from cs233fast._kernels import pca
+
+DIGITS = load_digits().data
+
+
+def with_spectrum(n_rows, deviations, n_columns=None):
+    """Return rows with exactly these deviations, along random axes."""
+    rng, k = np.random.default_rng(0), len(deviations)
+    scores = np.linalg.qr(np.c_[np.ones(n_rows), rng.normal(size=(n_rows, k))])[0][:, 1:]
+    axes = np.linalg.qr(rng.normal(size=(n_columns or k, k)))[0]
+    return scores * (np.sqrt(n_rows - 1) * np.array(deviations)) @ axes.T
+
+
+@given(inputs.labelled_rows(rows=st.integers(4, 30), columns=st.integers(1, 9)), st.data())
+def test_variances_and_distinct_axes_match_the_reference(problem, data):
+    X = problem[0]
+    k = data.draw(st.integers(1, min(X.shape)))
+    axes, variances = map(
+        np.array, cs233ref.pca((X - np.median(X.astype(float), axis=0)).tolist(), X.shape[1])
+    )
+    model, rounding = (
+        PCA(k).fit(X),
+        1e-13 * variances[0] + 1e-30 * np.abs(X.astype(float)).max() ** 2,
+    )
+    assert_allclose(model.explained_variance_, variances[:k], rtol=1e-8, atol=rounding)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(k), atol=1e-8)
+    gaps = np.abs(variances[:k, None] - variances) + np.eye(k, len(variances)) * variances[0]
+    distinct = gaps.min(axis=1) > 1e7 * rounding
+    assert_allclose(model.components_[distinct], axes[:k][distinct], atol=1e-6)
+
+
+@pytest.mark.parametrize("X", [DIGITS, DIGITS[:40]], ids=["tall", "wide"])
+@pytest.mark.parametrize("n_components", [3, 30, 0.9])
+@pytest.mark.parametrize("whiten", [False, True])
+def test_it_matches_scikit_learn(X, n_components, whiten):
+    ours, theirs = (
+        kind(n_components, whiten=whiten, svd_solver="full").fit(X)
+        for kind in (PCA, sklearn.decomposition.PCA)
+    )
+    for name in (name for name in vars(theirs) if name.endswith("_") and name[0] != "_"):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-9, err_msg=name)
+    Z = theirs.transform(X)
+    assert_allclose(ours.transform(X), Z, atol=1e-9)
+    assert_allclose(ours.inverse_transform(Z), theirs.inverse_transform(Z), atol=1e-9)
+    theirs.whiten = False  # which scikit-learn lets distort the covariance
+    assert_allclose(ours.get_covariance(), theirs.get_covariance(), atol=1e-9)
+    assert_allclose(ours.get_precision(), theirs.get_precision(), atol=1e-9)
+    assert_allclose(ours.score_samples(X), theirs.score_samples(X))
+
+
+@pytest.mark.parametrize("offset", [np.float32(30_000), np.float64(1.7e9)])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_an_offset_changes_nothing(offset, method):
+    X = np.tile([[3, 4], [-3, -4], [2, -1.5], [-2, 1.5]], (25, 1)).astype(offset.dtype) + offset
+    model = getattr(PCA(), method)(X)
+    assert_allclose(model.explained_variance_, [1250 / 99, 312.5 / 99], rtol=1e-12)
+    assert_allclose(model.components_, [[0.6, 0.8], [0.8, -0.6]], atol=1e-12)
+    assert model.transform(X).dtype == offset.dtype
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(80, 4), (10, 200)])
+def test_thin_components_keep_their_digits(n_rows, n_columns):
+    X = with_spectrum(n_rows, [1, 1e-3, 1e-6, 1e-9], n_columns)
+    model = PCA(4, whiten=True).fit(X)
+    assert_allclose(np.sqrt(model.explained_variance_), [1, 1e-3, 1e-6, 1e-9], rtol=1e-5)
+    assert_allclose(model.transform(X).var(axis=0, ddof=1), 1, rtol=1e-5)
+
+
+def test_columns_in_any_units_are_whitened():
+    X = inputs.normal(np.random.default_rng(0), 200, 40) * 10.0 ** np.resize([-12, 0, 12], 40)
+    assert_allclose(np.cov(PCA(whiten=True).fit_transform(X).T), np.eye(40), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "X", [DIGITS, DIGITS[:20], np.ones((5, 3)), DIGITS[:1], DIGITS[:, [5, 5, 6]]]
+)
+def test_components_with_no_variance_whiten_to_zero(X):
+    model = PCA(whiten=True).fit(X)
+    Z, rank = model.transform(X), np.linalg.matrix_rank(X - X.mean(axis=0))
+    assert np.count_nonzero(model.explained_variance_) == rank
+    assert not Z[:, rank:].any()
+    assert_allclose(model.inverse_transform(Z), X, atol=1e-9)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(min(X.shape)), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("thinnest", "scale", "expected"),
+    [
+        (0.3, 1, [np.float32]),
+        (1e-3, 1, [np.float32, np.float64]),
+        (0.3, 1e-24, [np.float32, np.float64]),
+        (0.3, 1e20, [np.float32, np.float64]),
+    ],
+)
+def test_float32_is_redone_when_it_may_be_off(thinnest, scale, expected, monkeypatch):
+    X, used, products = (
+        np.float32(scale * with_spectrum(3000, [1, 0.5, thinnest], 8)),
+        [],
+        pca.products,
+    )
+    monkeypatch.setattr(pca, "_LEAST_SINGLE_WORK", 0)
+    monkeypatch.setattr(pca, "products", lambda *a: used.append(a[2]) or products(*a))
+    variances = PCA(3).fit(X).explained_variance_
+    assert used == expected
+    assert_allclose(variances, np.square([1, 0.5, thinnest]) * scale**2, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("first", "n_components"), [("partial_fit", 5), ("fit", 5), ("fit", 0.9)])
+def test_partial_fits_add_up_to_one_fit(first, n_components):
+    X = DIGITS + 1.7e9
+    model, whole = getattr(PCA(n_components), first)(X[:100]), PCA(n_components).fit(X)
+    for batch in np.split(X[100:], [1, 3, 500]):
+        model.partial_fit(batch)
+    for name in ("components_", "explained_variance_", "noise_variance_", "mean_", "n_samples_"):
+        assert_allclose(getattr(model, name), getattr(whole, name), rtol=1e-10, atol=1e-10)
+
+
+def test_partial_fit_starts_from_one_row_and_keeps_thin_components():
+    X, model = with_spectrum(30, [1, 1e-9]), PCA(2)
+    for row in X:
+        model.partial_fit([row])
+    assert_allclose(model.explained_variance_, [1, 1e-18], rtol=1e-5)
+
+
+def test_it_makes_no_copy_of_x_and_its_bits_do_not_depend_on_threads():
+    X = inputs.normal(np.random.default_rng(0), 100_000, 30)
+    one = PCA(5, n_jobs=1).fit(X)
+    tracemalloc.start()
+    many = PCA(5, n_jobs=3).fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 5
+    assert_array_equal(one.transform(X), many.transform(X))
+
+
+def test_set_output_names_the_components():
+    frame = pd.DataFrame(DIGITS[:9, 2:5], columns=list("abc"), index=range(10, 19))
+    result = PCA(2).set_output(transform="pandas").fit_transform(frame)
+    assert (list(result.columns), result.index[0]) == (["pca0", "pca1"], 10)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: PCA(65).fit(DIGITS), "n_components=65"),
+        (lambda: PCA(1.5).fit(DIGITS), "between 0 and 1"),
+        (lambda: PCA("mle").fit(DIGITS), "'mle' is not supported"),
+        (lambda: PCA().fit(DIGITS).get_precision(), "singular"),
+        (lambda: PCA(2).fit(DIGITS).inverse_transform(DIGITS), "2 components"),
+        (lambda: PCA(2).fit(DIGITS[:9]).partial_fit(DIGITS), "partial_fit from the start"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
