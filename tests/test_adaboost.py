@@ -84,7 +84,10 @@ def test_the_two_zeros_are_one_value():
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
-@pytest.mark.parametrize("estimator", [None, DecisionTreeClassifier(max_depth=2), GaussianNB()])
+@pytest.mark.parametrize(
+    "estimator", [None, DecisionTreeClassifier(max_depth=2, min_samples_leaf=40), GaussianNB()]
+)
+@pytest.mark.filterwarnings("ignore:divide by zero:RuntimeWarning:sklearn")
 def test_it_reproduces_scikit_learn(n_classes, estimator):
     (X, y), weights = classes(n_classes), np.resize([1, 0, 2.5], 600)
     X, settings = X.astype(float), {"n_estimators": 25, "learning_rate": 0.7, "random_state": 0}

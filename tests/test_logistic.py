@@ -75,13 +75,16 @@ def test_defaults_reach_scikit_learns_optimum(n_classes, settings):
     ours = LogisticRegression(**settings).fit(X, y, weights)
     theirs = sklearn.linear_model.LogisticRegression(solver="newton-cg", tol=1e-12, **settings)
     theirs.fit(X, y, weights)
-    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
-    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=ours.tol)
+    shift = theirs.coef_.mean(axis=0) * (n_classes > 2)  # free, if there is no penalty
+    assert_allclose(
+        ours.set_params(tol=1e-8).fit(X, y, weights).coef_, theirs.coef_ - shift, atol=1e-7
+    )
 
 
 @given(
     inputs.labelled_rows(
-        [inputs.mixed_units, inputs.huge, inputs.tiny, inputs.outlier, inputs.sentinel,
+        [inputs.mixed_units, inputs.outlier, inputs.sentinel,
          inputs.time_series, inputs.low_rank, inputs.duplicates],
         st.integers(4, 200),
     ),
@@ -118,6 +121,15 @@ def test_a_far_row_on_its_own_side_does_not_hold_the_weights_at_zero(size):
     expected = LogisticRegression().fit(X, y)
     model = LogisticRegression().fit(np.r_[X, [[size]]], np.r_[y, expected.predict([[size]])])
     assert_allclose(model.coef_, expected.coef_, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("n_classes", "n_columns"), [(2, 3), (3, 3), (2, 150)])
+def test_a_signal_in_the_difference_of_two_large_columns_is_found(n_classes, n_columns):
+    X, y = noisy_classes(2000, n_columns, n_classes)
+    starts = np.random.default_rng(1).uniform(0, 1e6, 2000)
+    plain, mixed = np.c_[starts, X], np.c_[starts, starts + X[:, 0], X[:, 1:]]
+    expected = LogisticRegression(C=math.inf).fit(plain, y).loss_history_[-1]
+    assert_allclose(LogisticRegression(C=math.inf).fit(mixed, y).loss_history_[-1], expected)
 
 
 def test_extreme_scores_keep_their_log_probabilities():

@@ -107,6 +107,7 @@ def discriminant_axes(
     """Return axes as columns, each with unit variance within the classes, and the means' variances.
 
     `spread` is the covariance, or rows whose products are. `means` are about their own mean.
+    Axes beyond the data's rank are zero.
     """
     within = column_lengths(spread) if is_root else np.sqrt(spread.diagonal().clip(0))
     between = column_lengths(means)
@@ -131,7 +132,7 @@ def discriminant_axes(
 
     weighted = np.sqrt(priors)[:, np.newaxis] * (means @ whitener.T)
     _, sizes, turns = np.linalg.svd(weighted, full_matrices=False)
-    n_axes = min(len(means) - 1, len(sizes))
-    axes = np.zeros((n_axes, len(within)))
-    axes[:, used] = turns[:n_axes] @ whitener / units
-    return with_fixed_signs(axes).T, np.square(sizes[:n_axes])
+    n_axes = min(len(means) - 1, len(within))
+    axes, n_found = np.zeros((n_axes, len(within))), min(n_axes, len(sizes))
+    axes[:n_found, used] = turns[:n_found] @ whitener / units
+    return with_fixed_signs(axes).T, np.pad(np.square(sizes[:n_found]), (0, n_axes - n_found))

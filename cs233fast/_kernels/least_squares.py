@@ -11,10 +11,8 @@ import scipy.linalg
 import scipy.optimize
 
 from cs233fast._core.arrays import Array, Floats, require_memory, sample_median, sample_rows
-from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance
 from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis
-from cs233fast._kernels.metrics import estimated_product
 from cs233fast._kernels.moments import (
     CACHED_VALUES,
     LEAST_SQUARES,
@@ -27,6 +25,7 @@ from cs233fast._kernels.moments import (
 _EPSILON = 2.0**-52
 _MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}
 _MOST_REFINEMENTS = 5
+_SINGLE_GOAL = 1e-10  # a thousandth of what rounding X to float32 has already done
 _FEWEST_SINGLE_COLUMNS = 400  # from here, float32 saves more than its refinement costs
 _MOST_WIDE_CONDITION = 1e6
 
@@ -101,6 +100,7 @@ def _solve_normal(
 
     coef, n_passes, lengths = correction(scatter[:depth, depth:]), 1, np.sqrt(squares)
     error, goal = condition * float(np.finfo(dtype).eps), 16 * _EPSILON * condition**0.5
+    goal = max(goal, _SINGLE_GOAL * (dtype is np.float32))
     while error > goal and n_passes <= _MOST_REFINEMENTS:
         slopes = _slopes(rows, coef, _intercepts(coef, offset), n_threads)
         step = correction(slopes[1:] - np.outer(offset[:depth], slopes[0]) - coef.T * alphas)
@@ -131,24 +131,13 @@ def _slopes(rows: Rows, coef: Floats, intercept: Floats, n_threads: int) -> Floa
     total = np.zeros(planes.shape)
 
     def work(places: slice) -> Floats:
-        part = np.zeros(planes.shape)
-        _add_slopes(rows.block(places), planes, part)
-        return part
+        block = rows.block(places)
+        features, targets = block[:, : planes.shape[1]], block[:, planes.shape[1] :]
+        return np.asarray((targets.T - planes @ features.T) @ features)
 
     size = max(CACHED_VALUES // rows.width, 64)
     rows.sweep(work, lambda part: np.add(total, part, out=total), size, n_threads)
     return total.T
-
-
-@kernel
-def _add_slopes(block: Floats, planes: Floats, slopes: Floats) -> None:
-    width = planes.shape[1]
-    for target in range(len(planes)):
-        plane, total = planes[target], slopes[target]
-        for row in block:
-            residual = row[width + target] - estimated_product(plane, row)
-            for j in range(width):
-                total[j] += residual * row[j]
 
 
 def _solve_triangle(problem: Problem, rows: Rows, upper: Floats) -> Solution:

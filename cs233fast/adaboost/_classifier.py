@@ -68,9 +68,9 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
     Examples
     --------
     >>> from cs233fast import AdaBoostClassifier
-    >>> model = AdaBoostClassifier(n_estimators=2).fit([[1], [2], [3], [4], [5]], list("aabba"))
+    >>> model = AdaBoostClassifier(n_estimators=2).fit([[1], [2], [3], [4], [5]], list("aabab"))
     >>> print(*model.estimators_, sep="; ")
-    'a' if x[0] <= 2.5 else 'b'; 'b' if x[0] <= 4.5 else 'a'
+    'a' if x[0] <= 2.5 else 'b'; 'a' if x[0] <= 4.5 else 'b'
     """
 
     def __init__(

@@ -63,9 +63,9 @@ def adaboost(
 ) -> tuple[list[Stump], list[float]]:
     """Return the stumps and their votes. It stops after a perfect stump, or before a useless one.
 
-    >>> stumps, votes = adaboost([[1], [2], [3], [4], [5]], "aabba", 2)
+    >>> stumps, votes = adaboost([[1], [2], [3], [4], [5]], "aabab", 2)
     >>> [stump.threshold for stump in stumps], [round(math.exp(vote), 9) for vote in votes]
-    ([2.5, 4.5], [4.0, 3.0])
+    ([2.5, 4.5], [4.0, 7.0])
     """
     n_classes = len(set(y))
     criterion = ("error" if n_classes == 2 else "gini") if criterion == "auto" else criterion

@@ -4,6 +4,7 @@ Every test compares a change in the objective with the objective, so none depend
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,8 +32,10 @@ class Outcome(NamedTuple):
 def minimise(
     objective: Objective, start: Floats, tol: float, max_iter: int, advance: Advance
 ) -> Outcome:
-    """Stop after a step that promised at most `tol**2` of the objective, and behaved as one near
-    an optimum does. Far out on the loss's tail, steps promise little but keep their slope.
+    """Stop after a step that promised at most `tol**2` of the objective, and changed no row much.
+
+    A row far out on the loss's tail makes steps promise little, while its chance of error still
+    falls by a factor of e in each. That ends when it stops holding the others back, or never.
     """
     preconditioner, values, in_tail, gap = Preconditioner(objective), list[float](), False, 1.0
     unpenalised = not objective.penalties.any()
@@ -41,20 +44,35 @@ def minimise(
     with single_threaded_blas():
         point = objective.at(_balanced(start))
         while len(values) < max_iter:
-            preconditioner.prepare(point)
-            step, solved = _newton_step(objective, preconditioner, point, gap)
+            preconditioner.prepare(point, confirming=gap**2 <= max(tol**2, _NOISE))
+            step, solved = _newton_step(
+                objective, preconditioner.apply, point, gap, preconditioner.price
+            )
+            # A true Newton step promises at least this much. Less means that rounding spoiled it.
+            least = (
+                np.vdot(point.gradient, preconditioner.apply_diagonal(point.gradient)) / step.size
+            )
+            if not -np.vdot(point.gradient, step) >= least / 4:
+                step, solved = _newton_step(objective, preconditioner.apply_diagonal, point, gap, 0)
             decrement = -float(np.vdot(point.gradient, step))
             gap = math.sqrt(max(decrement, 0) / point.value)
-            point, slope_left = _search(objective, point, step, decrement)
+            before, point = point, _search(objective, point, step, decrement)
             values.append(min([point.value, *values[-1:]]))
             advance(1)
             if point.value < separated:
                 return Outcome(point.planes, values, 0.0, True)
             flat = gap**2 <= max(tol**2, _NOISE)
-            in_tail = flat and (in_tail or (slope_left > _TAIL_SLOPE and gap**2 > _NOISE))
-            if gap**2 <= _NOISE or (flat and solved and slope_left <= _TAIL_SLOPE):
+            sliding = flat and _is_sliding(objective, before, point)
+            in_tail = flat and (in_tail or sliding)
+            settled = gap**2 <= _NOISE or (flat and solved and not sliding)
+            if settled and preconditioner.can_confirm:
                 return Outcome(point.planes, values, 0.0, in_tail and unpenalised)
     return Outcome(point.planes, values, gap, in_tail and unpenalised)
+
+
+def _is_sliding(objective: Objective, before: Point, after: Point) -> bool:
+    matters = before.chances * objective.weights[:, np.newaxis] > _NOISE * before.value
+    return bool((matters & (after.chances < 0.7 * before.chances)).any())
 
 
 def _balanced(planes: Floats) -> Floats:
@@ -63,35 +81,37 @@ def _balanced(planes: Floats) -> Floats:
 
 
 def _newton_step(
-    objective: Objective, preconditioner: Preconditioner, point: Point, last_gap: float
+    objective: Objective,
+    precondition: Callable[[Floats], Floats],
+    point: Point,
+    last_gap: float,
+    budget: float,
 ) -> tuple[Floats, bool]:
     """Return the step, and whether it was solved for as closely as it needs to be."""
     step, residual = np.zeros(objective.shape), -_balanced(point.gradient)
-    direction = _balanced(preconditioner.apply(residual))
+    direction = _balanced(precondition(residual))
     first = size = float(np.vdot(residual, direction))
     # The nearer the optimum, the more a closer solution is worth.
-    goal = first * min(max(last_gap, 1e-3), 0.05)
-    for _ in range(int(min(max(preconditioner.price, _FEWEST_PRODUCTS), _MOST_PRODUCTS))):
+    goal = first * min(max(last_gap, 1e-6), 0.05)
+    for _ in range(int(min(max(budget, _FEWEST_PRODUCTS), _MOST_PRODUCTS))):
         bent = objective.hessian_times(point, direction)
         curvature = float(np.vdot(direction, bent))
         if not (size > 0 and curvature > 1e-100 * size):
             return (step if step.any() else direction), True
         step += size / curvature * direction
         residual = _balanced(residual - size / curvature * bent)
-        improved = _balanced(preconditioner.apply(residual))
+        improved = _balanced(precondition(residual))
         size, before = float(np.vdot(residual, improved)), size
         if size <= goal:
             return step, True
         direction = improved + size / before * direction
-    return step, False
+    return step, size <= 1e-3 * first
 
 
-def _search(
-    objective: Objective, start: Point, step: Floats, decrement: float
-) -> tuple[Point, float]:
-    """Return a lower point along the step, and the share of the slope left at its full length."""
+def _search(objective: Objective, start: Point, step: Floats, decrement: float) -> Point:
+    """Return a lower point along the step. Slopes tell where values are too close to."""
     if not decrement > 0:
-        return start, 0.0
+        return start
 
     def probe(length: float) -> tuple[Point, float]:
         with np.errstate(all="ignore"):  # a wild step is only shortened
@@ -99,16 +119,14 @@ def _search(
             return point, -float(np.vdot(point.gradient, step)) / decrement
 
     length, (point, slope_left) = 1.0, probe(1.0)
-    slope = slope_left
-    while slope > _TAIL_SLOPE and length < _LONGEST_STEP:
-        further, slope = probe(length := 2 * length)
-        point = further if slope > 0 or further.value < point.value else point
-    while (
-        not point.value <= start.value * (1 + _ROUNDING) - 1e-4 * length * decrement
-        and not slope_left > 0
-    ):
+    if slope_left > 0:
+        while slope_left > _TAIL_SLOPE and length < _LONGEST_STEP:
+            further, slope_left = probe(length := 2 * length)
+            point = further if slope_left > 0 or further.value < point.value else point
+        return point
+    while not point.value <= start.value * (1 + _ROUNDING) - 1e-4 * length * decrement:
         if length < 1e-100:
-            return start, 0.0
+            return start
         length *= 0.4 if point.value < 2 * start.value else 0.05
         point = probe(length)[0]
-    return point, slope_left
+    return point

@@ -16,37 +16,45 @@ from cs233fast._kernels.logistic.objective import Objective, Point
 from cs233fast._kernels.moments import products
 
 _MOST_BLOCK_BYTES = 512 << 20
-_NEGLIGIBLE = 0.02  # of the mean curvature: such rows count on the diagonal only
+_CHEAP, _MOST_PRICE_TO_CONFIRM = 12, 300  # in Hessian products
+_SAMPLED_BELOW = 0.2  # of the mean curvature: lighter rows are taken with a chance in proportion
 
 
 class Preconditioner:
     def __init__(self, objective: Objective) -> None:
         self._objective, self._diagonal = objective, np.empty(0)
+        self._draws = np.random.default_rng(0).random(len(objective.codes))
         self._blocks: list[Cholesky] = []
         self._n_uses, self.price = 0, 1.0
 
-    def prepare(self, point: Point) -> None:
+    @property
+    def can_confirm(self) -> bool:
+        """The diagonal is blind to nearly dependent columns, along which much may be left."""
+        return bool(self._blocks) or self.price > _MOST_PRICE_TO_CONFIRM
+
+    def prepare(self, point: Point, confirming: bool) -> None:
         """Get ready for a Newton step. `price` is then that of new blocks, in Hessian products."""
         objective, (n_planes, width) = self._objective, self._objective.shape
         curvatures = objective.curvatures(point).T
-        heavy = curvatures > _NEGLIGIBLE * curvatures.mean(axis=1, keepdims=True)
-        building = np.count_nonzero(heavy) * width * (width / 40 + 1) + n_planes * (
-            width**3 / 60 + 20 * width**2 + 1e5
-        )
-        using = curvatures.shape[1] * (width * (0.4 + n_planes / 8) + 2 * n_planes) + 3e4
-        self.price = building / using if 8 * n_planes * width**2 <= _MOST_BLOCK_BYTES else math.inf
-        due = self._n_uses + 2 >= self.price
-        if due or not self._blocks:
-            self._diagonal = objective.hessian_diagonal(point)
+        floors = _SAMPLED_BELOW * curvatures.mean(axis=1, keepdims=True)
+        floors *= self._estimate_price(curvatures.size) > _CHEAP
+        taken = curvatures >= self._draws * floors
+        self.price = self._estimate_price(np.count_nonzero(taken))
+        due = self._n_uses + _CHEAP >= self.price or (confirming and not self.can_confirm)
+        diagonal = objective.hessian_diagonal(point)
+        # Balancing the planes spreads each one's rounding errors to the others.
+        self._diagonal = np.maximum(diagonal, 1e-12 * diagonal.max(axis=0))
         if not due:
             return
 
         def factor(k: int) -> Cholesky:
-            chosen = np.flatnonzero(heavy[k]) if heavy[k].any() else np.arange(1)
-            rows = objective.rows._replace(chosen=chosen, roots=np.sqrt(curvatures[k]))
+            roots = np.sqrt(np.maximum(curvatures[k], floors[k]))
+            rows = objective.rows._replace(chosen=np.flatnonzero(taken[k]), roots=roots)
             block = products(rows, -(-objective.n_threads // n_planes))
             block *= objective.learned * objective.learned[:, np.newaxis]
-            np.fill_diagonal(block, self._diagonal[k])
+            seen = block.diagonal() + objective.penalties
+            # The sample may have missed the few rows that use a column.
+            np.fill_diagonal(block, np.where(2 * seen < self._diagonal[k], self._diagonal[k], seen))
             return Cholesky(block)
 
         self._blocks, self._n_uses = [], 0
@@ -55,8 +63,19 @@ class Preconditioner:
 
     def apply(self, residual: Floats) -> Floats:
         self._n_uses += 1
-        if self._blocks:
-            result = np.array([b.solve(r) for b, r in zip(self._blocks, residual, strict=True)])
-        else:
-            result = residual / np.where(self._diagonal > 1e-300, self._diagonal, 1)
+        if not self._blocks:
+            return self.apply_diagonal(residual)
+        result = np.array([b.solve(r) for b, r in zip(self._blocks, residual, strict=True)])
         return np.asarray(result * self._objective.learned)
+
+    def apply_diagonal(self, residual: Floats) -> Floats:
+        diagonal = np.where(self._diagonal > 1e-300, self._diagonal, 1)
+        return np.asarray(residual / diagonal * self._objective.learned)
+
+    def _estimate_price(self, n_taken: int) -> float:
+        (n_planes, width), n_rows = self._objective.shape, len(self._draws)
+        if 8 * n_planes * width**2 > _MOST_BLOCK_BYTES:
+            return math.inf
+        factoring = n_planes * (width**3 / 60 + 20 * width**2 + 1e5)
+        one_product = n_rows * (width * (0.4 + n_planes / 8) + 2 * n_planes) + 3e4
+        return (n_taken * width * (width / 40 + 1) + factoring) / one_product
