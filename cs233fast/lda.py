@@ -65,7 +65,7 @@ class LinearDiscriminantAnalysis(
         Plain sums over the rows, whatever the priors and shrinkage. Together they are the total.
     coef_, intercept_, covariance_, explained_variance_ratio_, means_, priors_, xbar_
     classes_, n_features_in_
-        As in scikit-learn.
+        As in scikit-learn's "svd" solver.
     feature_names_in_ : ndarray of str
         Only if X had string column names.
 
@@ -115,11 +115,11 @@ class LinearDiscriminantAnalysis(
         if self.store_covariance or not pooled:
             covariance = self._covariance(classes, priors, None if wide else within, n_threads)
         centre, means = classes.about(priors)
-        if pooled or covariance is None:
-            spread = within / (n_rows**0.5 if wide else n_rows)
-            axes, variances = discriminant_axes(spread, wide, means, priors, self.tol)
-        else:
-            axes, variances = discriminant_axes(covariance, False, means, priors, self.tol)
+        spread = within / (n_rows**0.5 if wide else n_rows) if pooled else np.asarray(covariance)
+        n_free = n_rows - len(labels)
+        axes, variances = discriminant_axes(
+            spread, wide and pooled, n_free, means, priors, self.tol
+        )
 
         self._remember_columns(X, matrix)
         self.classes_, self.priors_, self.xbar_ = labels, priors, centre

@@ -58,6 +58,8 @@ class LogisticRegression(SoftmaxClassifier):
     solver, dual, intercept_scaling, random_state
         Accepted as in scikit-learn; the method is ours. "liblinear" has another objective, and is
         refused.
+    multi_class : str, default="auto"
+        May name what "auto" does: "ovr" for two classes, or "multinomial" for more.
     l1_ratio : float, default=0.0
         Anything but 0 or None is refused.
 
@@ -67,7 +69,7 @@ class LogisticRegression(SoftmaxClassifier):
         Two classes have one plane, for the second. Otherwise each has one, and they add up to 0.
     intercept_ : ndarray of shape (n_planes,)
     loss_history_ : ndarray of shape (n_iter_[0],)
-        The objective after each step, over the total weight: the mean loss plus the penalty's share.
+        The objective after each step, divided by the total weight of the rows.
     n_iter_ : ndarray of shape (1,)
     classes_ : ndarray of shape (n_classes,)
     n_features_in_ : int
@@ -97,6 +99,7 @@ class LogisticRegression(SoftmaxClassifier):
         random_state: int | np.random.RandomState | None = None,
         solver: str = "lbfgs",
         max_iter: int = 100,
+        multi_class: str = "auto",
         verbose: bool | int = False,
         warm_start: bool = False,
         n_jobs: int | None = None,
@@ -112,6 +115,7 @@ class LogisticRegression(SoftmaxClassifier):
         self.random_state = random_state
         self.solver = solver
         self.max_iter = max_iter
+        self.multi_class = multi_class
         self.verbose = verbose
         self.warm_start = warm_start
         self.n_jobs = n_jobs
@@ -125,6 +129,8 @@ class LogisticRegression(SoftmaxClassifier):
         )
         matrix = as_matrix(X, "X", n_threads, compact=True)
         classes, codes = as_classes(y, len(matrix))
+        rule = "ovr" if len(classes) == 2 else "multinomial"
+        check_option("multi_class", self.multi_class, ("auto", "deprecated", rule))
         given = as_sample_weight(sample_weight, len(matrix))
         weights = row_limits(
             1, given, len(codes), class_weights(self.class_weight, classes, codes, given)[codes]
@@ -187,8 +193,8 @@ class LogisticRegression(SoftmaxClassifier):
             )
         elif outcome.gap:
             message = (
-                f"Logistic regression stopped at max_iter={self.max_iter}, short of the optimum: the "
-                f"last step's gap was {outcome.gap:.3g}, and tol is {self.tol:g}."
+                f"Logistic regression stopped at max_iter={self.max_iter}, short of the optimum: "
+                f"the last step's gap was {outcome.gap:.3g}, and tol is {self.tol:g}."
             )
         else:
             return

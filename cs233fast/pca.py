@@ -97,11 +97,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         matrix = as_matrix(X, "X", n_threads)
         wanted = self._wanted(min(matrix.shape), "min(n_samples, n_features)")
         with progress(None, "PCA", "row", self.verbose) as advance:
-            shift, spectrum, moments = principal_axes(matrix, wanted, n_threads, advance)
+            shift, spectrum, moments, upper = principal_axes(matrix, wanted, n_threads, advance)
 
         self._remember_columns(X, matrix)
         self._remember(shift, spectrum, len(matrix))
-        self._moments, self._triangle = moments, None
+        self._moments, self._triangle = moments, upper
         return self
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
@@ -218,7 +218,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             return np.vstack([mean, np.pad(root, [(0, 0), (1, 0)])])
         if self._moments is None:
             raise ValueError(
-                "fit kept too little of this wide data to go on from. Call partial_fit from the start."
+                "fit kept too little of wide data to go on from. Call partial_fit from the start."
             )
         return triangle_from(self._moments)
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import sklearn.cluster
+import sklearn.decomposition
+import sklearn.ensemble
 import sklearn.linear_model
 import sklearn.metrics
 import sklearn.neighbors
@@ -107,4 +109,21 @@ report(
     lambda: sklearn.svm.SVC(gamma=0.001).fit(X[:FEW], signs).predict(X_test),
     [np.sign(score + bias) for score in scores],
     classifies=False,
+)
+
+report(
+    "PCA, first component",
+    lambda: cs233fast.PCA(1).fit(X).transform(X_test)[:, 0],
+    lambda: sklearn.decomposition.PCA(1).fit(X).transform(X_test)[:, 0],
+    list((checked - X.mean(axis=0)) @ cs233ref.pca(rows, 1)[0][0]),
+    classifies=False,
+)
+
+report(
+    f"AdaBoost, 10 on {FEW}",
+    lambda: cs233fast.AdaBoostClassifier(n_estimators=10).fit(X[:FEW], y[:FEW]).predict(X_test),
+    lambda: (
+        sklearn.ensemble.AdaBoostClassifier(n_estimators=10).fit(X[:FEW], y[:FEW]).predict(X_test)
+    ),
+    cs233ref.adaboost_predict(rows[:FEW], labels[:FEW], checked, 10),
 )

@@ -4,7 +4,7 @@ import sklearn.ensemble
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_iris, make_classification
+from sklearn.datasets import load_breast_cancer, load_iris, make_classification
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -102,6 +102,17 @@ def test_it_reproduces_scikit_learn(n_classes, estimator):
         assert_allclose(ours_staged, theirs_staged, atol=1e-9)
         assert_array_equal(ours_staged[-1], getattr(ours, name)(X))
     assert list(ours.staged_score(X, y)) == list(theirs.staged_score(X, y))
+
+
+def test_large_steps_follow_scikit_learn_too():
+    X, y = load_breast_cancer(return_X_y=True)
+    ours = AdaBoostClassifier(learning_rate=2.5, criterion="gini", algorithm="SAMME").fit(X, y)
+    theirs = sklearn.ensemble.AdaBoostClassifier(learning_rate=2.5, random_state=0).fit(X, y)
+    assert_allclose(
+        ours.estimator_errors_[:6], theirs.estimator_errors_[:6], rtol=1e-6
+    )  # then, ties
+    assert ours.score(X, y) > 0.85
+    assert (len(ours), ours[0]) == (50, ours.estimators_[0])
 
 
 @pytest.mark.parametrize(("n_classes", "criterion"), [(2, "error"), (3, "gini")])

@@ -100,6 +100,20 @@ def test_singular_scatter_classifies_its_rows(X, y, shrinkage):
     assert_allclose(model.within_scatter_ + model.between_scatter_, total, atol=1e-9)
 
 
+@pytest.mark.parametrize("n_rows", [30, 45, 55, 65])
+def test_directions_that_are_thin_by_chance_do_not_take_over(n_rows):
+    X, y = DIGITS
+    ours, theirs = (kind().fit(X[:n_rows], y[:n_rows]).score(X, y) for kind in (LDA, Theirs))
+    assert ours > theirs - 0.02
+
+
+def test_a_thin_direction_that_separates_is_kept():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    starts = 1.7e9 + rng.uniform(0, 3e7, 400)
+    X = np.c_[starts, starts + 200 * y + rng.normal(0, 10, 400)]
+    assert LDA().fit(X, y).score(X, y) == 1
+
+
 def test_a_perfect_direction_may_mix_columns():
     X, y = IRIS
     mixed = np.c_[X, X.sum(axis=1) + 0.01 * y]

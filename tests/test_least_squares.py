@@ -7,6 +7,7 @@ import sklearn.linear_model
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import LinAlgWarning
 from sklearn.datasets import load_diabetes, load_wine
 
 import cs233fast
@@ -115,6 +116,29 @@ def test_it_matches_scikit_learn(n_rows, n_targets, name, settings):
     if name == "LinearRegression":
         assert ours.rank_ == theirs.rank_
         assert_allclose(ours.singular_, theirs.singular_, rtol=1e-8, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge()], ids=str)
+def test_a_large_column_given_twice_beside_small_ones(model):
+    rng, n_rows = np.random.default_rng(0), 40
+    times, X = np.round(1.7e9 + rng.uniform(0, 3e8, n_rows)), inputs.normal(rng, n_rows, 3)
+    X, y = np.c_[times, X, 2 * times], X @ [1, 2, 3] + rng.normal(size=n_rows)
+    assert_exact(model.fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("heavy", [1e16, 1e40])
+def test_one_heavy_row_leaves_the_others_their_digits(heavy):
+    X, y, weights = DIABETES[0][:30, 2:5], DIABETES[1][:30], np.where(np.arange(30) == 7, heavy, 1)
+    assert_exact(LinearRegression().fit(X, y, weights), X, y, weights)
+
+
+def test_kernel_ridge_survives_an_offset_or_says_so():
+    X, y = DIABETES[0][:40, 2:5] + [1.7e9, 0, 0], DIABETES[1][:40]
+    assert_allclose(
+        KernelRidge().fit(X, y).predict(X), Ridge(fit_intercept=False).fit(X, y).predict(X)
+    )
+    with pytest.warns(LinAlgWarning, match="alpha is lost"):
+        KernelRidge(kernel="poly").fit(X, y)
 
 
 def test_each_target_may_have_its_own_alpha():

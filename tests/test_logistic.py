@@ -27,13 +27,15 @@ def noisy_classes(n_rows, n_columns, n_classes):
 
 
 def assert_stationary(model, X, y):
-    """Check that each column's pull on the weights balances the penalty, relative to its size."""
-    errors = model.predict_proba(X) - (y[:, None] == model.classes_)
+    """Check that Newton's step on any one weight would promise at most tol**2 of the objective."""
+    logs, own = model.predict_log_proba(X), y[:, None] == model.classes_
+    chances, rests, planes = np.exp(logs), -np.expm1(logs), np.pad(model.coef_, [(0, 0), (0, 1)])
     centred = np.c_[X - np.median(X.astype(float), axis=0), np.ones(len(X))]
-    planes = np.pad(model.coef_, [(0, 0), (0, 1)])
-    gradient = errors.T[-len(planes) :] @ centred + planes / model.C
-    sizes = np.abs(errors).sum(axis=1) @ np.abs(centred)
-    assert (np.abs(gradient) <= 1e-4 * sizes + 1e-13 * np.abs(centred).sum(axis=0) + 1e-300).all()
+    slopes = np.where(own, -rests, chances).T[-len(planes) :] @ centred + planes / model.C
+    curvatures = (chances * rests).T[-len(planes) :] @ np.square(centred)
+    curvatures[:, :-1] += 1 / model.C
+    value = np.square(planes).sum() / (2 * model.C) - logs[own].sum()
+    assert (np.square(slopes) <= model.tol**2 * value * curvatures).all()
 
 
 @given(
@@ -84,7 +86,7 @@ def test_defaults_reach_scikit_learns_optimum(n_classes, settings):
 
 @given(
     inputs.labelled_rows(
-        [inputs.mixed_units, inputs.outlier, inputs.sentinel,
+        [inputs.mixed_units, inputs.tiny, inputs.outlier, inputs.sentinel,
          inputs.time_series, inputs.low_rank, inputs.duplicates],
         st.integers(4, 200),
     ),
@@ -155,6 +157,23 @@ def test_separable_data_without_a_penalty_warns(X, y):
         model = LogisticRegression(C=math.inf).fit(X, y)
     assert np.isfinite(model.coef_).all()
     assert model.score(X, y) >= 0.75
+
+
+@pytest.mark.parametrize("n_classes", [2, 6])
+@pytest.mark.parametrize("seed", range(6))
+def test_rare_levels_of_dependent_columns_warn_and_stay_accurate(n_classes, seed):
+    rng = np.random.default_rng(seed)
+    X = np.hstack(np.eye(20)[np.minimum(rng.zipf(1.5, (500, 2)), 20).T - 1])
+    y = rng.integers(0, n_classes, 500)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        model = LogisticRegression(C=math.inf).fit(X, y)
+    expected = LogisticRegression(C=1e7).fit(X, y).predict_proba(X)
+    assert_allclose(model.predict_proba(X), expected, atol=1e-3)
+
+
+def test_separable_data_converges_under_a_faint_penalty():
+    data = load_digits(return_X_y=True)
+    assert_stationary(LogisticRegression(C=1e8).fit(*data), *data)
 
 
 def test_a_class_of_weight_zero_is_never_predicted():

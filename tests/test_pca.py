@@ -108,7 +108,7 @@ def test_components_with_no_variance_whiten_to_zero(X):
 )
 def test_float32_is_redone_when_it_may_be_off(thinnest, scale, expected, monkeypatch):
     X, used, products = (
-        np.float32(scale * with_spectrum(3000, [1, 0.5, thinnest], 8)),
+        np.float32(scale * with_spectrum(3000, [1, 0.5, thinnest, *[0.9 * thinnest] * 5])),
         [],
         pca.products,
     )
@@ -127,6 +127,14 @@ def test_partial_fits_add_up_to_one_fit(first, n_components):
         model.partial_fit(batch)
     for name in ("components_", "explained_variance_", "noise_variance_", "mean_", "n_samples_"):
         assert_allclose(getattr(model, name), getattr(whole, name), rtol=1e-10, atol=1e-10)
+
+
+def test_thin_directions_survive_in_the_noise_and_into_partial_fit():
+    X = with_spectrum(400, [1e9, 1, 1, 1])
+    assert_allclose(PCA(1).fit(X).noise_variance_, 1, rtol=1e-5)
+    assert_allclose(
+        PCA(2).fit(X[:200]).partial_fit(X[200:]).explained_variance_, [1e18, 1], rtol=1e-5
+    )
 
 
 def test_partial_fit_starts_from_one_row_and_keeps_thin_components():

@@ -26,6 +26,14 @@ SAVED = Path(__file__).with_name("saved")
         "KernelPerceptron",
         "SVC",
         "LinearSVC",
+        "LogisticRegression",
+        "AdaBoostClassifier",
+        "PCA",
+        "LinearDiscriminantAnalysis",
+        "LinearRegression",
+        "Ridge",
+        "RidgeClassifier",
+        "KernelRidge",
     ],
 )
 def test_format_1_still_opens(name):

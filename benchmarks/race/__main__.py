@@ -3,11 +3,35 @@
 import argparse
 import sys
 
-from benchmarks.race import condensed, kmeans, neighbors, pairwise, perceptron, svm
+from benchmarks.race import (
+    adaboost,
+    condensed,
+    kmeans,
+    lda,
+    least_squares,
+    logistic,
+    neighbors,
+    pairwise,
+    pca,
+    perceptron,
+    svm,
+)
 from benchmarks.race.row import OURS, Row
 from benchmarks.race.runner import Result, run_row
 
-FAMILIES = neighbors, pairwise, condensed, kmeans, perceptron, svm
+FAMILIES = (
+    neighbors,
+    pairwise,
+    condensed,
+    kmeans,
+    perceptron,
+    svm,
+    logistic,
+    adaboost,
+    pca,
+    lda,
+    least_squares,
+)
 ROWS: list[Row] = [row for family in FAMILIES for row in family.ROWS]
 HEADINGS = ["Row", "Ours", "Fastest peer", "Ratio", "Required", "Goal", "Verdict"]
 

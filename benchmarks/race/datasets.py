@@ -46,6 +46,12 @@ def standardised_letter() -> Split:
     return Split((X - mean) / deviation, y, (queries - mean) / deviation)
 
 
+def letter_halves() -> Split:
+    """Return Letter with A to M against N to Z."""
+    X, y, queries = letter()
+    return Split(X, y < 13, queries)
+
+
 def sonar() -> Split:
     X, y = _from_mlbench("Sonar", "Class", 40, np.float64)
     return Split(X, y, X[:0])

@@ -39,8 +39,8 @@ def _row(name: str, load: Callable[[], Split], n_epochs: int, required: float, g
 
 
 def _letter_halves() -> Split:
-    X, y, queries = datasets.letter()
-    return Split(X[:KERNEL_ROWS] - 7, y[:KERNEL_ROWS] < 13, queries - 7)
+    X, y, queries = datasets.letter_halves()
+    return Split(X[:KERNEL_ROWS] - 7, y[:KERNEL_ROWS], queries - 7)
 
 
 def _kernel_scores(data: Split) -> Callable[[], Any]:

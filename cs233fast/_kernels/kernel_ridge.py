@@ -12,8 +12,9 @@ _EPSILON = 2.0**-52
 
 def solve_kernel(
     make_gram: Callable[[], Floats], Y: Floats, weights: Floats | None, alphas: Floats
-) -> Floats:
-    """Return `(gram + alpha / weights)^-1 @ Y`, or the shortest best fit if that is singular.
+) -> tuple[Floats, bool]:
+    """Return `(gram + alpha / weights)^-1 @ Y`, or the shortest best fit if that is singular; and
+    whether an alpha was lost in the Gram matrix's rounding.
 
     The Gram matrix is factored in place, and made again if it is needed again.
     """
@@ -27,15 +28,17 @@ def solve_kernel(
         matrix[np.diag_indices_from(matrix)] += alpha
         return matrix
 
-    solution = np.empty(Y.shape)
+    solution, lost = np.empty(Y.shape), False
     for alpha in np.unique(alphas):
         targets = roots * Y[:, alphas == alpha]
         found = _by_cholesky(system(alpha), targets)
-        found = _by_eigenvalues(system(alpha), targets) if found is None else found
+        if found is None:
+            found, singular = _by_eigenvalues(system(alpha), targets)
+            lost |= bool(singular and alpha)
         solution[:, alphas == alpha] = roots * found
     if not np.isfinite(solution).all():
         raise ValueError("The coefficients overflow float64. Rescale the data.")
-    return solution
+    return solution, lost
 
 
 def _by_cholesky(matrix: Floats, targets: Floats) -> Floats | None:
@@ -46,7 +49,7 @@ def _by_cholesky(matrix: Floats, targets: Floats) -> Floats | None:
     return np.asarray(scipy.linalg.lapack.dpotrs(factor, targets, lower=True)[0])
 
 
-def _by_eigenvalues(matrix: Floats, targets: Floats) -> Floats:
+def _by_eigenvalues(matrix: Floats, targets: Floats) -> tuple[Floats, bool]:
     values, vectors = np.linalg.eigh(matrix)
     kept = np.abs(values) > (len(values) + 8) * _EPSILON * np.abs(values).max()
-    return np.asarray(vectors[:, kept] / values[kept] @ (vectors[:, kept].T @ targets))
+    return vectors[:, kept] / values[kept] @ (vectors[:, kept].T @ targets), not kept.all()

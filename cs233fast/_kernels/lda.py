@@ -102,37 +102,55 @@ def _fourth_powers(rows: Rows, n_threads: int) -> float:
 
 
 def discriminant_axes(
-    spread: Floats, is_root: bool, means: Floats, priors: Floats, tol: float
+    spread: Floats, is_root: bool, n_free: float, means: Floats, priors: Floats, tol: float
 ) -> tuple[Floats, Floats]:
     """Return axes as columns, each with unit variance within the classes, and the means' variances.
 
-    `spread` is the covariance, or rows whose products are. `means` are about their own mean.
-    Axes beyond the data's rank are zero.
+    `spread` is the covariance, or rows whose products are, and has `n_free` degrees of freedom.
+    `means` are about their own mean. Axes beyond the data's rank are zero.
     """
     within = column_lengths(spread) if is_root else np.sqrt(spread.diagonal().clip(0))
     between = column_lengths(means)
-    units = np.where(within > _PERFECT**2 * between, within, between)
-    used = np.flatnonzero(units > 0)
-    units, means = units[used], means[:, used] / units[used]
+    varying = np.flatnonzero(within > _PERFECT**2 * between)
+    perfect = np.setdiff1d(np.flatnonzero(between), varying)
+    units = within[varying]
     if is_root:
-        _, deviations, directions = np.linalg.svd(spread[:, used] / units, full_matrices=False)
+        _, deviations, directions = np.linalg.svd(spread[:, varying] / units, full_matrices=False)
     else:
-        values, vectors = np.linalg.eigh(spread[np.ix_(used, used)] / units / units[:, np.newaxis])
+        values, vectors = np.linalg.eigh(spread[np.ix_(varying, varying)] / np.outer(units, units))
         deviations, directions = np.sqrt(values.clip(0)), vectors.T
-    least = max(tol, _LEAST_TOL * deviations.max(initial=0))
-    broad, thin = deviations > least, deviations <= least
-    whitener = directions[broad] / deviations[broad, np.newaxis]
-    # Where the classes have no spread but their means do, they are told apart perfectly.
-    left_over = means - means @ directions[broad].T @ directions[broad]
-    _, gaps, perfect = np.linalg.svd(left_over, full_matrices=False)
-    clear = gaps > max(least, 1e-10 * np.abs(means).max(initial=0))
-    actual = np.linalg.norm(perfect[clear] @ directions[thin].T * deviations[thin], axis=1)
-    floors = np.maximum(actual, _PERFECT * gaps[clear])
-    whitener = np.concatenate([whitener, perfect[clear] / floors[:, np.newaxis]])
+    mixed = _whitener(deviations, directions, means[:, varying] / units, n_free, tol) / units
+    gaps, axes = _spread_of(means[:, perfect] / between[perfect], 1e-10)
+    whitener = np.zeros((len(mixed) + len(gaps), len(within)))
+    whitener[: len(mixed), varying] = mixed
+    whitener[len(mixed) :, perfect] = axes / (_PERFECT * gaps[:, np.newaxis]) / between[perfect]
 
     weighted = np.sqrt(priors)[:, np.newaxis] * (means @ whitener.T)
     _, sizes, turns = np.linalg.svd(weighted, full_matrices=False)
     n_axes = min(len(means) - 1, len(within))
     axes, n_found = np.zeros((n_axes, len(within))), min(n_axes, len(sizes))
-    axes[:n_found, used] = turns[:n_found] @ whitener / units
+    axes[:n_found] = turns[:n_found] @ whitener
     return with_fixed_signs(axes).T, np.pad(np.square(sizes[:n_found]), (0, n_axes - n_found))
+
+
+def _whitener(
+    deviations: Floats, directions: Floats, means: Floats, n_free: float, tol: float
+) -> Floats:
+    """Return the broad directions, and thin ones that part the means, over their deviations."""
+    resolution = _LEAST_TOL * deviations.max(initial=0)
+    broad, thin = deviations > max(tol, resolution), deviations <= max(tol, resolution)
+    left_over = means - means @ directions[broad].T @ directions[broad]
+    gaps, axes = _spread_of(left_over, max(resolution, 1e-10 * np.abs(means).max(initial=0)))
+    actual = np.linalg.norm(axes @ directions[thin].T * deviations[thin], axis=1)
+    clear = gaps > np.minimum(actual, tol)
+    # With few rows, a direction has no spread by chance. It is then given that of a column.
+    by_chance = n_free < 2 * np.count_nonzero(broad)
+    floors = np.maximum(actual, 1 if by_chance else _PERFECT * gaps)[clear]
+    whitened = directions[broad] / deviations[broad, np.newaxis]
+    return np.concatenate([whitened, axes[clear] / floors[:, np.newaxis]])
+
+
+def _spread_of(means: Floats, least: float) -> tuple[Floats, Floats]:
+    """Return the singular values above `least`, and their axes."""
+    _, gaps, axes = np.linalg.svd(means, full_matrices=False)
+    return gaps[gaps > least], axes[gaps > least]

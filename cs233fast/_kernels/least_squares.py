@@ -10,9 +10,16 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 
-from cs233fast._core.arrays import Array, Floats, require_memory, sample_median, sample_rows
+from cs233fast._core.arrays import (
+    CENTRE_SAMPLE_ROWS,
+    Array,
+    Floats,
+    require_memory,
+    sample_median,
+    sample_rows,
+)
 from cs233fast._core.progress import Advance
-from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis
+from cs233fast._kernels.linalg import Cholesky, column_lengths, qr_triangle, row_basis
 from cs233fast._kernels.moments import (
     CACHED_VALUES,
     LEAST_SQUARES,
@@ -25,6 +32,7 @@ from cs233fast._kernels.moments import (
 _EPSILON = 2.0**-52
 _MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}
 _MOST_REFINEMENTS = 5
+_UNEVEN = 1e6  # a ratio of weights
 _SINGLE_GOAL = 1e-10  # a thousandth of what rounding X to float32 has already done
 _FEWEST_SINGLE_COLUMNS = 400  # from here, float32 saves more than its refinement costs
 _MOST_WIDE_CONDITION = 1e6
@@ -48,21 +56,18 @@ class Problem(NamedTuple):
 
 
 def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
-    X, Y, weights, alphas, fit_intercept, positive = problem
+    X, Y, weights, _, fit_intercept, _ = problem
     counted = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
-    sample = counted[sample_rows(len(counted), 63)]
+    sample = counted[sample_rows(len(counted), CENTRE_SAMPLE_ROWS)]
+    if weights is not None and weights.max() > _UNEVEN * weights[counted].min():
+        # The centre must then be near the heavy rows, and QR must meet them first.
+        counted = counted[np.argsort(-weights[counted], kind="stable")]
+        sample = np.random.default_rng(0).choice(len(X), len(sample), p=weights / weights.sum())
     x_shift, y_shift = (sample_median(part[sample]) * fit_intercept for part in (X, Y))
     rows = Rows(X, x_shift[np.newaxis], extra=Y - y_shift)
     rows = rows if weights is None else rows._replace(roots=np.sqrt(weights), chosen=counted)
-    if X.shape[1] >= len(counted):
-        found = _solve_wide(problem, rows)
-    else:
-        # LinearRegression reports singular values, which refinement would not repair.
-        single = X.dtype == np.float32 and X.shape[1] >= _FEWEST_SINGLE_COLUMNS and alphas.all()
-        found = None
-        for dtype in () if positive else (np.float32, np.float64)[not single :]:
-            found = found or _solve_normal(problem, rows, dtype, n_threads, advance)
-        found = found or _solve_triangle(problem, rows, triangle(rows, n_threads, advance=advance))
+    wide = X.shape[1] >= len(counted)
+    found = _solve_wide(problem, rows) if wide else _solve_tall(problem, rows, n_threads, advance)
     if not np.isfinite(found.coef).all():
         raise ValueError("The coefficients overflow float64. Rescale the data.")
     return found._replace(intercept=found.intercept + (y_shift - found.coef @ x_shift))
@@ -70,6 +75,19 @@ def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
 
 def _intercepts(coef: Floats, offset: Floats) -> Floats:
     return offset[coef.shape[1] :] - coef @ offset[: coef.shape[1]]
+
+
+def _solve_tall(problem: Problem, rows: Rows, n_threads: int, advance: Advance) -> Solution:
+    X = problem.X
+    # Without a ridge, singular values are reported, which refinement would not repair.
+    single = X.dtype == np.float32 and X.shape[1] >= _FEWEST_SINGLE_COLUMNS and problem.alphas.all()
+    for dtype in () if problem.positive else (np.float32, np.float64)[not single :]:
+        if found := _solve_normal(problem, rows, dtype, n_threads, advance):
+            return found
+    upper = triangle(rows, n_threads, advance=advance)
+    offset = upper[0, 1:] / upper[0, 0] * problem.fit_intercept
+    root = upper[int(problem.fit_intercept) :, 1:]
+    return _solve_root(problem, rows, root, offset)
 
 
 def _solve_normal(
@@ -114,7 +132,7 @@ def _solve_normal(
         return None
     factor = next(iter(factors.values()))
     root = factor.upper / factor.scales * (squares > 0)
-    return Solution(coef, _intercepts(coef, offset), root, np.count_nonzero(squares), n_passes)
+    return Solution(coef, _intercepts(coef, offset), root, int((squares > 0).sum()), n_passes)
 
 
 def _kept_every_column(rows: Rows, moments: Floats, least: float) -> bool:
@@ -140,13 +158,6 @@ def _slopes(rows: Rows, coef: Floats, intercept: Floats, n_threads: int) -> Floa
     return total.T
 
 
-def _solve_triangle(problem: Problem, rows: Rows, upper: Floats) -> Solution:
-    offset = upper[0, 1:] / upper[0, 0] * problem.fit_intercept
-    return _solve_root(
-        problem, rows, upper[int(problem.fit_intercept) :, 1:], offset, abs(upper[0, 0])
-    )
-
-
 def _solve_wide(problem: Problem, rows: Rows) -> Solution:
     """With more columns than rows, the solution is a mix of the rows, found from their products."""
     require_memory(40 * rows.n_rows * rows.width, "Solving with more columns than rows")
@@ -159,12 +170,12 @@ def _solve_wide(problem: Problem, rows: Rows) -> Solution:
     with np.errstate(over="ignore"):
         gram = features @ features.T
     if problem.positive or np.ptp(alphas) or not LEAST_SQUARES[np.float64] < gram.trace() < np.inf:
-        return _solve_root(problem, rows, root, offset, length)
+        return _solve_root(problem, rows, root, offset)
     # Centring has emptied the direction of the ones, which the targets have none of either.
     filled = gram + np.outer(ones, ones) * (gram.diagonal().mean() * problem.fit_intercept)
     factor = Cholesky(filled + alphas[0] * np.eye(len(gram)))
     if factor.condition() > _MOST_WIDE_CONDITION or not filled.diagonal().all():
-        return _solve_root(problem, rows, root, offset, length)
+        return _solve_root(problem, rows, root, offset)
     mix = factor.solve(targets)
     coef = mix.T @ features
     coef += factor.solve(targets - features @ coef.T - alphas[0] * mix).T @ features
@@ -175,21 +186,22 @@ def _solve_wide(problem: Problem, rows: Rows) -> Solution:
     )
 
 
-def _solve_root(
-    problem: Problem, rows: Rows, root: Floats, offset: Floats, length: float
-) -> Solution:
-    """Solve on centred rows, or any with their products. `length` is the root of their weight.
+def _solve_root(problem: Problem, rows: Rows, root: Floats, offset: Floats) -> Solution:
+    """Solve on centred rows, or any with their products.
 
     A column depends on the others if they explain it to within rounding: that of the values as
     they were given, offset included, and that of the factorisation.
     """
     depth, alphas = problem.X.shape[1], problem.alphas
     features, targets = root[:, :depth], root[:, depth:]
+    length = rows.n_rows**0.5 * (np.median(rows.roots[rows.chosen]) if len(rows.roots) else 1)
     lengths, levels = column_lengths(features), np.abs(rows.shifts[0] + offset[:depth]) * length
     noise = 2 * _EPSILON * (levels + lengths * (4 + max(rows.n_rows, depth) ** 0.5))
     live = np.flatnonzero(lengths > noise)
     coef = np.zeros((len(alphas), depth))
-    basis = row_basis(features[:, live], noise[live]) if len(live) else np.empty((0, 0))
+    basis = np.empty((0, 0))
+    if len(live):
+        basis = row_basis(features[:, live], noise[live], decorrelate=False)
     rank = basis.shape[1]
     turned = rank < len(live) and not problem.positive
     reduced = features[:, live] @ basis if turned else features[:, live]
@@ -212,7 +224,7 @@ def _solve_full_rank(features: Floats, targets: Floats, alpha: float, positive: 
         solved = [scipy.optimize.nnls(stacked, y, maxiter=30 * width)[0] for y in targets.T]
         return np.asarray((solved / units).T)
     order = np.argsort(-np.abs(stacked).max(axis=1), kind="stable")  # heavy rows must come first
-    upper = np.linalg.qr(np.hstack([stacked, targets])[order], mode="r")[:width]
+    upper = qr_triangle(np.hstack([stacked, targets])[order])[:width]
     with np.errstate(over="ignore"):
         return np.asarray(
             scipy.linalg.solve_triangular(upper[:, :width], upper[:, width:]) / units[:, np.newaxis]

@@ -44,19 +44,29 @@ class Cholesky:
         return np.asarray((solution.T * self.scales).T)
 
 
-def row_basis(rows: Floats, noise: Floats) -> Floats:
-    """Return orthonormal axes for the rows, along which the columns are far from dependent.
+def qr_triangle(rows: Floats) -> Floats:
+    """Return the R of a QR factorisation. NumPy's releases the GIL."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def row_basis(rows: Floats, noise: Floats, decorrelate: bool) -> Floats:
+    """Return orthonormal axes for the rows: along which the columns are far from dependent if
+    `decorrelate`, and otherwise mixing only the columns that depend on each other.
 
     A column is dependent if the others explain all but `noise` of its length. The second
     factorisation sorts and pivots, so that small columns keep their digits beside large ones.
     """
     scaled = rows / noise
-    scaled = np.linalg.qr(scaled, mode="r") if len(rows) > rows.shape[1] else scaled
+    scaled = qr_triangle(scaled) if len(rows) > rows.shape[1] else scaled
     checkpoint()
     upper, columns = scipy.linalg.qr(scaled, mode="r", pivoting=True, check_finite=False)
-    rank = np.count_nonzero(np.abs(upper.diagonal()) > 1)
+    rank = int((np.abs(upper.diagonal()) > 1).sum())
     basis = np.zeros((rows.shape[1], rank))
     if rank:
+        if not decorrelate:
+            mixes = scipy.linalg.solve_triangular(upper[:rank, :rank], upper[:rank, rank:])
+            mixes[np.abs(mixes) * column_lengths(upper[:rank, :rank])[:, np.newaxis] < 1] = 0
+            upper = np.hstack([np.eye(rank), mixes])
         spanning = upper[:rank].T * noise[columns, np.newaxis]
         order = np.argsort(-np.abs(spanning).max(axis=1), kind="stable")
         checkpoint()

@@ -15,6 +15,7 @@ from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.threads import single_threaded_blas
+from cs233fast._kernels.linalg import qr_triangle
 
 _Summary = TypeVar("_Summary")
 
@@ -131,10 +132,10 @@ def triangle(
     merged = [np.empty((0, rows.width)) if start is None else start]
 
     def work(places: slice) -> tuple[Array, int]:
-        return np.linalg.qr(rows.block(places), mode="r"), places.stop - places.start
+        return qr_triangle(rows.block(places)), places.stop - places.start
 
     def merge(summary: tuple[Array, int]) -> None:
-        merged[0] = np.linalg.qr(np.concatenate([merged[0], summary[0]]), mode="r")
+        merged[0] = qr_triangle(np.concatenate([merged[0], summary[0]]))
         advance(summary[1])
 
     rows.sweep(work, merge, max(CACHED_VALUES // rows.width, 8 * rows.width), n_threads)

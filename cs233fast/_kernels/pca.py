@@ -34,8 +34,8 @@ class Spectrum(NamedTuple):
 
 def principal_axes(
     X: Array, wanted: Wanted, n_threads: int, advance: Advance
-) -> tuple[Floats, Spectrum, Floats | None]:
-    """Return the shift, the spectrum and, unless X is wide, its `products` about that shift."""
+) -> tuple[Floats, Spectrum, Floats | None, Floats | None]:
+    """Return the shift, the spectrum, and the `products` or `triangle` that it came from."""
     (n_rows, depth), shift = X.shape, sample_median(X)
     rows = Rows(X, shift[np.newaxis])
     if depth > n_rows:
@@ -45,14 +45,14 @@ def principal_axes(
             block = rows.block(slice(0, n_rows))[:, 1:]
             spectrum = _from_root(block.mean(axis=0), block - block.mean(axis=0), wanted, n_rows)
         advance(n_rows)
-        return shift, spectrum, None
+        return shift, spectrum, None, None
     single = X.dtype == np.float32 and X.size * depth >= _LEAST_SINGLE_WORK and wanted <= depth / 2
     for dtype in (np.float32, np.float64)[not single :]:
         moments = products(rows, n_threads, dtype, advance)
         if spectrum := _from_moments(moments, wanted, dtype):
-            return shift, spectrum, moments
+            return shift, spectrum, moments, None
     upper = triangle(rows, n_threads, advance=advance)
-    return shift, from_triangle(upper, wanted, n_rows), moments
+    return shift, from_triangle(upper, wanted, n_rows), None, upper
 
 
 def from_triangle(upper: Floats, wanted: Wanted, n_rows: int) -> Spectrum:
@@ -87,7 +87,7 @@ def _from_moments(moments: Floats, wanted: Wanted, dtype: type[np.floating]) -> 
     errors += 2.0**-50 * values[0] + LEAST_SQUARES[dtype] * moments[0, 0] * _MOST_ERROR[dtype]
     if (errors > _MOST_ERROR[dtype] * values).any():
         return None
-    return _spectrum(offset, axes, values, float(scatter.trace()))
+    return _spectrum(offset, axes, values, scatter, len(scatter), dtype)
 
 
 def _from_gram(X: Array, shift: Floats, wanted: Wanted, n_threads: int) -> Spectrum | None:
@@ -121,7 +121,7 @@ def _from_gram(X: Array, shift: Floats, wanted: Wanted, n_threads: int) -> Spect
         run_blocks(lambda c: np.copyto(axes[:, c], mixes @ centred(c)), blocks, n_threads)
     if wanted == n_rows:
         axes, values = np.vstack([axes, _normal_to(axes)]), np.append(values, 0)
-    return _spectrum(offset, axes, values, float(gram.trace()))
+    return _spectrum(offset, axes, values, gram, n_rows - 1, np.float64)
 
 
 def _normal_to(axes: Floats) -> Floats:
@@ -152,9 +152,23 @@ def _count(values: Floats, wanted: Wanted) -> int:
     return min(int(np.searchsorted(totals, wanted * totals[-1], "right")) + 1, len(values))
 
 
-def _spectrum(offset: Floats, axes: Floats, values: Floats, total: float) -> Spectrum:
-    rest = max(total - float(values.sum()), 0) ** 0.5
-    return Spectrum(offset, with_fixed_signs(axes), np.sqrt(values), total**0.5, rest)
+def _spectrum(
+    offset: Floats,
+    axes: Floats,
+    values: Floats,
+    matrix: Floats,
+    most_rank: int,
+    dtype: type[np.floating],
+) -> Spectrum | None:
+    """Return None if the variance left to the other axes is lost in the subtraction."""
+    total = float(matrix.trace())
+    rest = total - float(values.sum()) if len(values) < most_rank else 0.0
+    if (
+        len(values) < most_rank
+        and 8 * float(np.finfo(dtype).eps) * total > _MOST_ERROR[dtype] * rest
+    ):
+        return None
+    return Spectrum(offset, with_fixed_signs(axes), np.sqrt(values), total**0.5, rest**0.5)
 
 
 def _from_root(offset: Floats, root: Floats, wanted: Wanted, n_rows: int) -> Spectrum:

@@ -45,7 +45,9 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         Multiplies each vote.
     criterion : {"auto", "error", "gini"}, default="auto"
         What a stump minimises. "gini" is scikit-learn's. "auto" is the weighted error for two
-        classes, and Gini for more.
+        classes, and Gini for more. It has no effect on an `estimator`.
+    algorithm : "SAMME"
+        scikit-learn's name for this rule. Any other is refused.
     random_state : int or RandomState, default=None
         Seeds each copy of `estimator`. Stumps are not random.
     verbose : bool, default=False
@@ -80,6 +82,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         n_estimators: int = 50,
         learning_rate: float = 1.0,
         criterion: str = "auto",
+        algorithm: str = "SAMME",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | int = False,
         n_jobs: int | None = None,
@@ -88,6 +91,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
         self.criterion = criterion
+        self.algorithm = algorithm
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
@@ -99,6 +103,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
             check_n_jobs(self.n_jobs),
         )
         rate = check_positive("learning_rate", self.learning_rate, 1e100)
+        check_option("algorithm", self.algorithm, ("SAMME", "deprecated"))
         criterion = check_option("criterion", self.criterion, ("auto", "error", "gini"))
         matrix = as_matrix(X, "X", n_threads, compact=self.estimator is None)
         classes, codes = as_classes(y, len(matrix))
@@ -129,6 +134,15 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         self._stumps = np.array(learners, np.float64) if self.estimator is None else None
         self._learners = [] if self.estimator is None else list(learners)
         return self
+
+    def __getitem__(self, number: int) -> Any:
+        return self.estimators_[number]
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True  # even before it has a length
 
     @property
     def estimators_(self) -> list[Any]:
@@ -161,10 +175,10 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
     def predict(self, X: ArrayLike) -> Array:
         """Return the class with the most votes; ties go to the first."""
         shares = self._shares(X)
-        return self.classes_.take(shares.argmax(axis=1))
+        return np.asarray(self.classes_.take(shares.argmax(axis=1)))
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Return scikit-learn's softmax of the scores. It ranks the classes, but is not calibrated."""
+        """Return scikit-learn's softmax of the scores, which is not calibrated."""
         return np.asarray(softmax(self._logits(self._shares(X)), axis=1))
 
     def predict_log_proba(self, X: ArrayLike) -> Floats:
@@ -261,4 +275,4 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         return np.asarray(shares - (1 - shares) / (shares.shape[1] - 1))
 
     def _logits(self, shares: Floats) -> Floats:
-        return shares * (shares.shape[1] / (shares.shape[1] - 1) ** 2)
+        return np.asarray(shares * (shares.shape[1] / (shares.shape[1] - 1) ** 2))

@@ -26,4 +26,4 @@ class Stump(NamedTuple):
 
     def predict(self, X: ArrayLike) -> Array:
         column = as_matrix(X, "X")[:, self.feature].astype(np.float64)
-        return np.where(column <= self.threshold, self.left, self.right)
+        return np.asarray(np.where(column <= self.threshold, self.left, self.right))

@@ -1,19 +1,23 @@
 """Kernel ridge regression."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import LinAlgWarning
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from cs233fast._core.arrays import Array, Floats, require_memory
-from cs233fast._core.progress import progress
+from cs233fast._core.progress import progress, silent
 from cs233fast._kernel_estimator import KernelEstimator, Training
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.gram.formula import kernel_matrix
 from cs233fast._kernels.gram.sources import check_symmetric
 from cs233fast._kernels.kernel_ridge import solve_kernel
+from cs233fast._kernels.least_squares import Problem, solve
+from cs233fast._kernels.planes import plane_scores
 from cs233fast._validation.kernels import on_blocks
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import check_alphas
@@ -23,7 +27,7 @@ from cs233fast._validation.targets import as_sample_weight, as_targets
 class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     """Ridge regression in a kernel's feature space, with no intercept.
 
-    It holds the whole Gram matrix, and takes time cubic in the number of rows.
+    Unless the kernel is linear, it holds the whole Gram matrix, and takes cubic time in the rows.
 
     Parameters
     ----------
@@ -87,11 +91,14 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         targets, weights = as_targets(y, n_rows), as_sample_weight(sample_weight, n_rows)
         columns = targets.reshape(n_rows, -1)
         alphas = check_alphas(self.alpha, columns.shape[1])
-        require_memory(16 * n_rows**2, f"Solving with a {n_rows:,} x {n_rows:,} Gram matrix")
-        solution = solve_kernel(lambda: _gram_matrix(training), columns, weights, alphas)
+        coef = None
+        if training.route == "formula" and self.kernel == "linear" and alphas.all():
+            solution, coef = _solve_linear(training, columns, weights, alphas)
+        else:
+            solution = _solve_dual(training, columns, weights, alphas)
 
         self._remember_support(X, training, training.gram.rows)
-        self.dual_coef_ = solution.reshape(targets.shape)
+        self.dual_coef_, self._coef = solution.reshape(targets.shape), coef
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -100,8 +107,13 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         shape = len(support.rows), *np.shape(self.dual_coef_)[1:]
         weights = as_parameters(self.dual_coef_, "dual_coef_", shape).reshape(shape[0], -1)
         with progress(len(queries), "predicting", "row", self.verbose) as advance:
-            rows = np.arange(len(queries))
-            values = weighted_sums(support, weights, queries, rows, n_threads, advance)
+            if self._coef is None:
+                rows = np.arange(len(queries))
+                values = weighted_sums(support, weights, queries, rows, n_threads, advance)
+            else:
+                values = plane_scores(
+                    queries, self._coef, np.zeros(len(self._coef)), n_threads, advance
+                )
         return values.reshape(len(queries), *shape[1:])
 
     @property
@@ -110,6 +122,25 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
 
     def _block_kernel(self) -> Callable[[Any, Any], Any]:
         return on_blocks(self.kernel, self.kernel_params or {})
+
+
+def _solve_linear(
+    training: Training, Y: Floats, weights: Floats | None, alphas: Floats
+) -> tuple[Floats, Floats]:
+    """Solve on the columns, whose small ones a Gram matrix would lose. Return both forms."""
+    X, n_threads = training.gram.points, training.n_threads
+    coef = solve(Problem(X, Y, weights, alphas, False, False), n_threads, silent).coef
+    residuals = Y - plane_scores(X, coef, np.zeros(len(coef)), n_threads, silent)
+    return residuals / alphas * (1 if weights is None else weights[:, np.newaxis]), coef
+
+
+def _solve_dual(training: Training, Y: Floats, weights: Floats | None, alphas: Floats) -> Floats:
+    require_memory(16 * len(Y) ** 2, f"Solving with a {len(Y):,} x {len(Y):,} Gram matrix")
+    solution, lost = solve_kernel(lambda: _gram_matrix(training), Y, weights, alphas)
+    if lost:
+        message = "alpha is lost in the kernel's rounding, and so may the fit be. Rescale X."
+        warnings.warn(message, LinAlgWarning, stacklevel=3)
+    return solution
 
 
 def _gram_matrix(training: Training) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from cs233ref.pairwise import Row, Rows
 
 TIE = 1e-13  # of the total weight: costs this close are equal but for rounding
+LEAST_WEIGHT = 2.0**-52  # of the total, for a row that has any
 
 
 class Stump(NamedTuple):
@@ -74,7 +75,8 @@ def adaboost(
     votes: list[float] = []
     for _ in range(n_estimators):
         total = math.fsum(weights)
-        weights = [weight / total for weight in weights]
+        floor = LEAST_WEIGHT if stumps else 0
+        weights = [max(weight / total, floor) if weight else 0.0 for weight in weights]
         stump = best_stump(X, y, weights, criterion)
         wrong = [stump.predict(x) != label for x, label in zip(X, y, strict=True)]
         error = math.fsum(itertools.compress(weights, wrong))

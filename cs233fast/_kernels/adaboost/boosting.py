@@ -14,7 +14,7 @@ from cs233fast._kernels.adaboost.stumps import TIE
 
 _Learner = TypeVar("_Learner")
 
-_LEAST_WEIGHT = 1e-300  # a row that counted at first never underflows to nothing
+_LEAST_WEIGHT = 2.0**-52  # as in scikit-learn: it keeps large steps from running away
 _BLOCK_VOTES = 1 << 20
 
 

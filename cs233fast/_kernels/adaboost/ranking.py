@@ -51,7 +51,7 @@ def rank_columns(X: Array, rows: Indices, n_threads: int) -> list[Binned | Order
 
 def _order(values: Array) -> Array:
     values = np.ascontiguousarray(values)
-    order = values.argsort().astype(np.int32 if len(values) < 2**31 else np.int64)
+    order: Array = values.argsort().astype(np.int32 if len(values) < 2**31 else np.int64)
     ranked = values[order]
     np.invert(order[:-1], out=order[:-1], where=ranked[:-1] != ranked[1:])
     return order

@@ -16,6 +16,7 @@ from cs233fast._kernels.metrics import estimated_product
 from cs233fast._kernels.moments import CACHED_VALUES, Rows
 
 _SMALLEST_EXPONENT = -700.0  # keeps probabilities clear of subnormal numbers, which are slow
+_SURE = 0.999
 _MOST_KEPT_BYTES = 128 << 20
 
 
@@ -58,7 +59,7 @@ class Objective:
         def slopes(places: slice, block: Floats) -> Floats:
             scores, given = block @ planes.T, (self.codes[places], self.weights[places])
             _differentiate(scores, *given, chances[places], losses[places])
-            return scores.T @ block
+            return np.asarray(scores.T @ block)
 
         gradient = (self._sum(slopes) + self.penalties * planes) * self.learned
         value = losses.sum() + np.vdot(planes, self.penalties * planes) / 2
@@ -68,19 +69,20 @@ class Objective:
         def bends(places: slice, block: Floats) -> Floats:
             changes = block @ direction.T
             _bend(changes, point.chances[places], self.weights[places])
-            return changes.T @ block
+            return np.asarray(changes.T @ block)
 
-        return (self._sum(bends) + self.penalties * direction) * self.learned
+        return np.asarray((self._sum(bends) + self.penalties * direction) * self.learned)
 
     def curvatures(self, point: Point, places: slice = slice(None)) -> Floats:
         """Return each row's weight in each plane's own block of the Hessian."""
         chances = point.chances[places]
-        return chances * (1 - chances) * self.weights[places, np.newaxis]
+        sure = chances > _SURE  # there, 1 - chance would have lost its digits
+        rests = np.where(sure, np.where(sure, 0, chances).sum(axis=1, keepdims=True), 1 - chances)
+        return chances * rests * self.weights[places, np.newaxis]
 
     def hessian_diagonal(self, point: Point) -> Floats:
-        return self.penalties + self._sum(
-            lambda places, block: self.curvatures(point, places).T @ np.square(block)
-        )
+        squares = self._sum(lambda some, block: self.curvatures(point, some).T @ np.square(block))
+        return np.asarray(squares + self.penalties)
 
     def _sum(self, summarise: Callable[[slice, Floats], Floats]) -> Floats:
         total, kept = np.zeros(self.shape), self._blocks
@@ -132,6 +134,9 @@ def _bend(changes: Floats, chances: Floats, weights: Floats) -> None:
         if len(line) == 1:
             line[0] *= weights[i] * chance[0] * (1 - chance[0])
             continue
+        origin = line[_place_of_largest(chance)]  # so that a sure row's small bend keeps its digits
+        for k in range(len(line)):
+            line[k] -= origin
         mean = estimated_product(line, chance)
         for k in range(len(line)):
             line[k] = weights[i] * chance[k] * (line[k] - mean)

@@ -17,6 +17,8 @@ from cs233fast._kernels.moments import products
 
 _MOST_BLOCK_BYTES = 512 << 20
 _CHEAP, _MOST_PRICE_TO_CONFIRM = 12, 300  # in Hessian products
+_LEAST_DAMPING = 1e-13  # keeps rounding errors from driving the weights where no score changes
+_FAINTEST = 1e-30  # of the first curvature: the same, where every row has faded
 _SAMPLED_BELOW = 0.2  # of the mean curvature: lighter rows are taken with a chance in proportion
 
 
@@ -24,6 +26,7 @@ class Preconditioner:
     def __init__(self, objective: Objective) -> None:
         self._objective, self._diagonal = objective, np.empty(0)
         self._draws = np.random.default_rng(0).random(len(objective.codes))
+        self.damping = self._first_diagonal = np.empty(0)
         self._blocks: list[Cholesky] = []
         self._n_uses, self.price = 0, 1.0
 
@@ -32,18 +35,27 @@ class Preconditioner:
         """The diagonal is blind to nearly dependent columns, along which much may be left."""
         return bool(self._blocks) or self.price > _MOST_PRICE_TO_CONFIRM
 
-    def prepare(self, point: Point, confirming: bool) -> None:
-        """Get ready for a Newton step. `price` is then that of new blocks, in Hessian products."""
-        objective, (n_planes, width) = self._objective, self._objective.shape
+    def prepare(self, point: Point, caution: float, confirming: bool) -> None:
+        """Get ready for a Newton step. `price` is then that of new blocks, in Hessian products.
+
+        `damping` is to be added to the Hessian's diagonal. With `caution`, it also stands for the
+        rows whose curvature has faded, but which a long step would bring back.
+        """
+        objective, n_planes = self._objective, self._objective.shape[0]
         curvatures = objective.curvatures(point).T
         floors = _SAMPLED_BELOW * curvatures.mean(axis=1, keepdims=True)
         floors *= self._estimate_price(curvatures.size) > _CHEAP
         taken = curvatures >= self._draws * floors
-        self.price = self._estimate_price(np.count_nonzero(taken))
+        self.price = self._estimate_price(int(taken.sum()))
         due = self._n_uses + _CHEAP >= self.price or (confirming and not self.can_confirm)
         diagonal = objective.hessian_diagonal(point)
-        # Balancing the planes spreads each one's rounding errors to the others.
-        self._diagonal = np.maximum(diagonal, 1e-12 * diagonal.max(axis=0))
+        if not len(self._first_diagonal):
+            self._first_diagonal = (diagonal - objective.penalties).max(axis=0) / point.value
+        self.damping = (
+            _LEAST_DAMPING * diagonal.max(axis=0)
+            + max(caution, _FAINTEST) * point.value * self._first_diagonal
+        )
+        self._diagonal = diagonal + self.damping
         if not due:
             return
 
@@ -52,7 +64,7 @@ class Preconditioner:
             rows = objective.rows._replace(chosen=np.flatnonzero(taken[k]), roots=roots)
             block = products(rows, -(-objective.n_threads // n_planes))
             block *= objective.learned * objective.learned[:, np.newaxis]
-            seen = block.diagonal() + objective.penalties
+            seen = block.diagonal() + objective.penalties + self.damping
             # The sample may have missed the few rows that use a column.
             np.fill_diagonal(block, np.where(2 * seen < self._diagonal[k], self._diagonal[k], seen))
             return Cholesky(block)
@@ -78,4 +90,4 @@ class Preconditioner:
             return math.inf
         factoring = n_planes * (width**3 / 60 + 20 * width**2 + 1e5)
         one_product = n_rows * (width * (0.4 + n_planes / 8) + 2 * n_planes) + 3e4
-        return (n_taken * width * (width / 40 + 1) + factoring) / one_product
+        return float((n_taken * width * (width / 40 + 1) + factoring) / one_product)

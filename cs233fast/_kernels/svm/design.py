@@ -36,7 +36,7 @@ class Design(NamedTuple):
         basis = None
         if not _is_well_conditioned(features / scales):
             noise = 2.0**-50 * max(features.shape) ** 0.5 * column_lengths(features)
-            basis = row_basis(features, noise.clip(1e-300))
+            basis = row_basis(features, noise.clip(1e-300), decorrelate=True)
             basis = basis if basis.size else np.eye(len(basis), 1)  # every row is zero
             features = features @ basis
             scales = _column_scales(features)
