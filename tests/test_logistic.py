@@ -197,6 +197,19 @@ def test_the_bits_do_not_depend_on_threads_or_on_keeping_blocks(monkeypatch):
     assert_array_equal(LogisticRegression(n_jobs=7).fit(X, y).coef_, expected)
 
 
+def test_float32_curvature_finds_the_same_optimum(monkeypatch):
+    (X, y), used, hessian_times = (
+        noisy_classes(1500, 300, 4),
+        set(),
+        objective.Objective.hessian_times,
+    )
+    monkeypatch.setattr(
+        objective.Objective, "hessian_times", lambda *a: used.add(a[3]) or hessian_times(*a)
+    )
+    assert_stationary(LogisticRegression(tol=1e-9).fit(X, y), X, y)
+    assert np.float32 in used
+
+
 def test_the_diagonal_alone_converges_when_blocks_do_not_fit(monkeypatch):
     monkeypatch.setattr(preconditioner, "_MOST_BLOCK_BYTES", 0)
     assert_stationary(LogisticRegression().fit(*WINE), *WINE)

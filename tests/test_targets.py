@@ -20,6 +20,7 @@ SUITES = [
     "test_kernels.py",
     "test_perceptron.py::test_weights_equal_the_reference",
     "test_svm.py::test_the_optimum_is_the_references",
+    "test_logistic.py::test_float32_curvature_finds_the_same_optimum",
     "test_saved.py",
 ]
 

@@ -1,5 +1,7 @@
 """Factorisations that do not care about the units of the columns."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.linalg
 
@@ -42,6 +44,18 @@ class Cholesky:
     def solve(self, right: Floats) -> Floats:
         solution, _ = scipy.linalg.lapack.dpotrs(self.upper, (right.T * self.scales).T)
         return np.asarray((solution.T * self.scales).T)
+
+    def rough_solver(self) -> Callable[[Floats], Floats]:
+        """Return a quicker `solve`, in float32, for many uses of a well-conditioned matrix."""
+        inverse, scales = scipy.linalg.lapack.strtri(self.upper.astype(np.float32))[0], self.scales
+
+        def solve(right: Floats) -> Floats:
+            scaled = right * scales
+            size = np.abs(scaled).max(initial=1e-300)
+            half = scipy.linalg.blas.strmv(inverse, scaled / size, trans=True)
+            return np.asarray(scipy.linalg.blas.strmv(inverse, half) * (size * scales))
+
+        return solve
 
 
 def qr_triangle(rows: Floats) -> Floats:

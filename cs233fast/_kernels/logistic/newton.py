@@ -20,8 +20,7 @@ _FEWEST_PRODUCTS, _MOST_PRODUCTS = 25, 1000  # allowed for one step
 _ROUNDING = 1e-15  # of the objective
 _NOISE = 1e-27  # a decrement that the gradient's own rounding could give
 _TAIL_SLOPE = 0.2  # a step leaves none of a parabola's slope, and 1/e of an exponential's
-_LONGEST_STEP = 8
-_FIRST_CAUTION, _LEAST_CAUTION, _EASING = 1e-3, 1e-8, 10
+_LONGEST_STEP, _MOST_PROBES = 8, 60
 
 
 class Outcome(NamedTuple):
@@ -43,38 +42,31 @@ def minimise(
     unpenalised, small = not objective.penalties.any(), max(tol**2, _NOISE)
     # Below a share of this, every row is on its own side, and longer weights do better for ever.
     lightest = objective.weights[objective.weights > 0].min() * unpenalised
-    gap, caution, budget, in_tail = 1.0, 0.0, _FEWEST_PRODUCTS, False
+    gap, budget, in_tail = 1.0, _FEWEST_PRODUCTS, False
     with single_threaded_blas():
         point = objective.at(_balanced(start))
         while len(values) < max_iter and point.value >= min(tol, 0.5) * lightest:
-            preconditioner.prepare(point, caution, confirming=gap**2 <= small)
+            preconditioner.prepare(point, confirming=gap**2 <= small)
             step, solved = _newton_step(objective, preconditioner, point, gap, budget)
             decrement = -float(np.vdot(point.gradient, step))
             gap = math.sqrt(max(decrement, 0) / point.value)
-            before, (point, cut_short) = point, _search(objective, point, step, decrement)
+            before, point = point, _search(objective, point, step, decrement)
             values.append(min([point.value, *values[-1:]]))
             advance(1)
-            flat = gap**2 <= small and not caution
+            flat = gap**2 <= small
             sliding = flat and _is_sliding(objective, before, point)
             in_tail = flat and (in_tail or sliding)
             settled = flat and (gap**2 <= _NOISE or (solved and not sliding))
             if settled and preconditioner.can_confirm:
                 return Outcome(point.planes, values, 0.0, in_tail and unpenalised)
             budget = budget if solved else min(2 * budget, _MOST_PRODUCTS)
-            caution = 0.0 if gap**2 <= small else _next_caution(caution, cut_short)
     unbounded = unpenalised and (in_tail or point.value < lightest / 2)
     return Outcome(point.planes, values or [point.value], gap, unbounded)
 
 
-def _next_caution(caution: float, cut_short: bool) -> float:
-    if cut_short:
-        return min(max(10 * caution, _FIRST_CAUTION), 1.0)
-    return caution / _EASING if caution > _LEAST_CAUTION else 0.0
-
-
 def _is_sliding(objective: Objective, before: Point, after: Point) -> bool:
     matters = before.chances * objective.weights[:, np.newaxis] > _NOISE * before.value
-    return bool((matters & (after.chances < 0.99 * before.chances)).any())
+    return bool((matters & (after.chances < 0.7 * before.chances)).any())
 
 
 def _balanced(planes: Floats) -> Floats:
@@ -87,9 +79,12 @@ def _newton_step(
 ) -> tuple[Floats, bool]:
     """Return the step, and whether it was solved for as closely as it needs to be."""
     budget = int(min(max(preconditioner.price, budget), _MOST_PRODUCTS))
-    solve = partial(
-        _conjugate_gradients, objective, point, preconditioner.damping, last_gap, budget
-    )
+
+    def bend(direction: Floats) -> Floats:
+        product = objective.hessian_times(point, direction, preconditioner.dtype)
+        return product + preconditioner.damping * direction
+
+    solve = partial(_conjugate_gradients, bend, point.gradient, last_gap, budget)
     step, solved = solve(preconditioner.apply)
     # A true Newton step promises at least this much. Less means that rounding spoiled it.
     least = np.vdot(point.gradient, preconditioner.apply_diagonal(point.gradient)) / step.size
@@ -99,20 +94,19 @@ def _newton_step(
 
 
 def _conjugate_gradients(
-    objective: Objective,
-    point: Point,
-    damping: Floats,
+    bend: Callable[[Floats], Floats],
+    gradient: Floats,
     last_gap: float,
     budget: int,
     precondition: Callable[[Floats], Floats],
 ) -> tuple[Floats, bool]:
-    step, residual = np.zeros(objective.shape), -_balanced(point.gradient)
+    step, residual = np.zeros(gradient.shape), -_balanced(gradient)
     direction = _balanced(precondition(residual))
     first = size = float(np.vdot(residual, direction))
     # The nearer the optimum, the more a closer solution is worth.
     goal = first * min(max(last_gap, 1e-6), 0.05)
     for _ in range(budget):
-        bent = objective.hessian_times(point, direction) + damping * direction
+        bent = bend(direction)
         curvature = float(np.vdot(direction, bent))
         if not (size > 0 and curvature > 1e-100 * size):
             return (step if step.any() else direction), True
@@ -126,12 +120,10 @@ def _conjugate_gradients(
     return step, size <= 1e-3 * first
 
 
-def _search(
-    objective: Objective, start: Point, step: Floats, decrement: float
-) -> tuple[Point, bool]:
-    """Return a lower point along the step, and whether the step was too long."""
+def _search(objective: Objective, start: Point, step: Floats, decrement: float) -> Point:
+    """Return a lower point along the step."""
     if not decrement > 0:
-        return start, False
+        return start
 
     def probe(length: float) -> tuple[Point, float]:
         with np.errstate(all="ignore"):  # a wild step is only shortened
@@ -143,10 +135,19 @@ def _search(
         while slope_left > _TAIL_SLOPE and length < _LONGEST_STEP:
             further, slope_left = probe(length := 2 * length)
             point = further if slope_left > 0 or further.value < point.value else point
-        return point, False
-    while not point.value <= start.value * (1 + _ROUNDING) - 1e-4 * length * decrement:
-        if length < 1e-100:
-            return start, True
-        length *= 0.4 if point.value < 2 * start.value else 0.05
-        point = probe(length)[0]
-    return point, length < 1
+        return point
+    if point.value <= start.value * (1 + _ROUNDING) - 1e-4 * decrement:
+        return point
+    # Bisect to where the slope gives way. If that is sudden, one far row is coming back into play,
+    # and the next step must start where that row has curvature.
+    best, short, long = start, 0.0, 1.0
+    for _ in range(_MOST_PROBES):
+        length = (
+            (short + long) / 2 if short else long / (2 if point.value < 2 * start.value else 16)
+        )
+        point, slope_left = probe(length)
+        best = point if point.value < best.value else best
+        short, long = (length, long) if slope_left > 0 else (short, length)
+        if point is best and slope_left < 0.7:
+            break
+    return best

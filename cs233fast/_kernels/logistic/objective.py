@@ -12,7 +12,7 @@ import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, frozen, require_memory, sample_median
 from cs233fast._core.jit import inlined, kernel
-from cs233fast._kernels.metrics import estimated_product
+from cs233fast._kernels.logistic.bends import as_panels, softmax_bends
 from cs233fast._kernels.moments import CACHED_VALUES, Rows
 
 _SMALLEST_EXPONENT = -700.0  # keeps probabilities clear of subnormal numbers, which are slow
@@ -50,8 +50,11 @@ class Objective:
         self.rows = Rows(X, self.shift[np.newaxis], self.scales)
         self.penalties = np.append(0, np.square(self.scales / C**0.5))
         self.learned = np.append(float(fit_intercept), reach > 0)
-        self._size = max(CACHED_VALUES // (self.shape[1] + n_planes), 64)
-        self._blocks: dict[int, Floats] | None = {} if 8 * X.size <= _MOST_KEPT_BYTES else None
+        least = max(CACHED_VALUES // (self.shape[1] + n_planes), 64)
+        self._size = min(max(len(X) // 16, least), 8 * least)  # fewer blocks need the GIL less
+        self._blocks: dict[tuple[int, type], Array] | None = (
+            {} if 12 * X.size <= _MOST_KEPT_BYTES else None
+        )
 
     def at(self, planes: Floats) -> Point:
         chances, losses = np.empty((len(self.codes), len(planes))), np.empty(len(self.codes))
@@ -65,17 +68,27 @@ class Objective:
         value = losses.sum() + np.vdot(planes, self.penalties * planes) / 2
         return Point(planes, float(value), gradient, frozen(chances))
 
-    def hessian_times(self, point: Point, direction: Floats) -> Floats:
-        def bends(places: slice, block: Floats) -> Floats:
-            changes = block @ direction.T
-            _bend(changes, point.chances[places], self.weights[places])
-            return np.asarray(changes.T @ block)
+    def hessian_times(self, point: Point, direction: Floats, dtype: type[np.floating]) -> Floats:
+        size = np.abs(direction).max(initial=1e-300)
+        unit, least = (direction / size).astype(dtype), float(np.finfo(dtype).tiny) ** 0.7
+        panels = as_panels(unit)
 
-        return np.asarray((self._sum(bends) + self.penalties * direction) * self.learned)
+        def bends(places: slice, block: Array) -> Array:
+            if len(unit) > 1:
+                return softmax_bends(
+                    block, panels, point.chances[places], self.weights[places], least
+                )
+            changes = self.curvatures(point, places)[:, 0] * (block @ unit[0])
+            return np.asarray(np.where(np.abs(changes) > least, changes, 0).astype(dtype) @ block)
+
+        product = size * self._sum(bends, dtype) + self.penalties * direction
+        return np.asarray(product * self.learned)
 
     def curvatures(self, point: Point, places: slice = slice(None)) -> Floats:
         """Return each row's weight in each plane's own block of the Hessian."""
         chances = point.chances[places]
+        if chances.shape[1] == 1:
+            return chances * (1 - chances) * self.weights[places, np.newaxis]
         sure = chances > _SURE  # there, 1 - chance would have lost its digits
         rests = np.where(sure, np.where(sure, 0, chances).sum(axis=1, keepdims=True), 1 - chances)
         return chances * rests * self.weights[places, np.newaxis]
@@ -84,15 +97,17 @@ class Objective:
         squares = self._sum(lambda some, block: self.curvatures(point, some).T @ np.square(block))
         return np.asarray(squares + self.penalties)
 
-    def _sum(self, summarise: Callable[[slice, Floats], Floats]) -> Floats:
+    def _sum(
+        self, summarise: Callable[[slice, Array], Array], dtype: type[np.floating] = np.float64
+    ) -> Floats:
         total, kept = np.zeros(self.shape), self._blocks
 
-        def work(places: slice) -> Floats:
+        def work(places: slice) -> Array:
             if kept is None:
-                return summarise(places, self.rows.block(places))
-            if places.start not in kept:
-                kept[places.start] = self.rows.block(places)
-            return summarise(places, kept[places.start])
+                return summarise(places, self.rows.block(places, dtype))
+            if (places.start, dtype) not in kept:
+                kept[places.start, dtype] = self.rows.block(places, dtype)
+            return summarise(places, kept[places.start, dtype])
 
         self.rows.sweep(
             work, lambda part: np.add(total, part, out=total), self._size, self.n_threads
@@ -124,22 +139,6 @@ def _differentiate(
             chances[i, k] *= share
             line[k] = weight * chances[i, k]
         line[own] = -weight * (others * share if own == top else 1 - chances[i, own])
-
-
-@kernel
-def _bend(changes: Floats, chances: Floats, weights: Floats) -> None:
-    """Replace changes in the scores by the changes that they make in the slopes."""
-    for i in range(len(changes)):
-        line, chance = changes[i], chances[i]
-        if len(line) == 1:
-            line[0] *= weights[i] * chance[0] * (1 - chance[0])
-            continue
-        origin = line[_place_of_largest(chance)]  # so that a sure row's small bend keeps its digits
-        for k in range(len(line)):
-            line[k] -= origin
-        mean = estimated_product(line, chance)
-        for k in range(len(line)):
-            line[k] = weights[i] * chance[k] * (line[k] - mean)
 
 
 @inlined

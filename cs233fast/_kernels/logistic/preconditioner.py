@@ -5,6 +5,7 @@ would. For two classes the one block is the whole Hessian.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _MOST_BLOCK_BYTES = 512 << 20
 _CHEAP, _MOST_PRICE_TO_CONFIRM = 12, 300  # in Hessian products
 _LEAST_DAMPING = 1e-13  # keeps rounding errors from driving the weights where no score changes
 _FAINTEST = 1e-30  # of the first curvature: the same, where every row has faded
+_FIRM = 1e-5  # of the diagonal
 _SAMPLED_BELOW = 0.2  # of the mean curvature: lighter rows are taken with a chance in proportion
 
 
@@ -27,7 +29,8 @@ class Preconditioner:
         self._objective, self._diagonal = objective, np.empty(0)
         self._draws = np.random.default_rng(0).random(len(objective.codes))
         self.damping = self._first_diagonal = np.empty(0)
-        self._blocks: list[Cholesky] = []
+        self.dtype: type[np.floating] = np.float64
+        self._blocks: list[Callable[[Floats], Floats]] = []
         self._n_uses, self.price = 0, 1.0
 
     @property
@@ -35,11 +38,10 @@ class Preconditioner:
         """The diagonal is blind to nearly dependent columns, along which much may be left."""
         return bool(self._blocks) or self.price > _MOST_PRICE_TO_CONFIRM
 
-    def prepare(self, point: Point, caution: float, confirming: bool) -> None:
+    def prepare(self, point: Point, confirming: bool) -> None:
         """Get ready for a Newton step. `price` is then that of new blocks, in Hessian products.
 
-        `damping` is to be added to the Hessian's diagonal. With `caution`, it also stands for the
-        rows whose curvature has faded, but which a long step would bring back.
+        `damping` is to be added to the Hessian's diagonal.
         """
         objective, n_planes = self._objective, self._objective.shape[0]
         curvatures = objective.curvatures(point).T
@@ -52,22 +54,25 @@ class Preconditioner:
         if not len(self._first_diagonal):
             self._first_diagonal = (diagonal - objective.penalties).max(axis=0) / point.value
         self.damping = (
-            _LEAST_DAMPING * diagonal.max(axis=0)
-            + max(caution, _FAINTEST) * point.value * self._first_diagonal
+            _LEAST_DAMPING * diagonal.max(axis=0) + _FAINTEST * point.value * self._first_diagonal
         )
         self._diagonal = diagonal + self.damping
+        # The penalty bounds the conditioning. Where it is firm, float32 curvature is close enough.
+        firm = (objective.penalties >= _FIRM * diagonal.clip(1e-6))[:, 1:].all()
+        self.dtype = np.float32 if firm and self.price > _CHEAP else np.float64
         if not due:
             return
 
-        def factor(k: int) -> Cholesky:
+        def factor(k: int) -> Callable[[Floats], Floats]:
             roots = np.sqrt(np.maximum(curvatures[k], floors[k]))
             rows = objective.rows._replace(chosen=np.flatnonzero(taken[k]), roots=roots)
-            block = products(rows, -(-objective.n_threads // n_planes))
+            block = products(rows, -(-objective.n_threads // n_planes), self.dtype)
             block *= objective.learned * objective.learned[:, np.newaxis]
             seen = block.diagonal() + objective.penalties + self.damping
             # The sample may have missed the few rows that use a column.
             np.fill_diagonal(block, np.where(2 * seen < self._diagonal[k], self._diagonal[k], seen))
-            return Cholesky(block)
+            factored = Cholesky(block)
+            return factored.solve if self.dtype is np.float64 else factored.rough_solver()
 
         self._blocks, self._n_uses = [], 0
         with single_threaded_blas():
@@ -77,7 +82,7 @@ class Preconditioner:
         self._n_uses += 1
         if not self._blocks:
             return self.apply_diagonal(residual)
-        result = np.array([b.solve(r) for b, r in zip(self._blocks, residual, strict=True)])
+        result = np.array([solve(r) for solve, r in zip(self._blocks, residual, strict=True)])
         return np.asarray(result * self._objective.learned)
 
     def apply_diagonal(self, residual: Floats) -> Floats:
@@ -88,6 +93,6 @@ class Preconditioner:
         (n_planes, width), n_rows = self._objective.shape, len(self._draws)
         if 8 * n_planes * width**2 > _MOST_BLOCK_BYTES:
             return math.inf
-        factoring = n_planes * (width**3 / 60 + 20 * width**2 + 1e5)
-        one_product = n_rows * (width * (0.4 + n_planes / 8) + 2 * n_planes) + 3e4
-        return float((n_taken * width * (width / 40 + 1) + factoring) / one_product)
+        factoring = n_planes * (width**3 / 60 + 20 * width**2 + 2e5)
+        one_product = n_rows * (width * (0.4 + n_planes / 8) + 2 * n_planes) + 6e4
+        return float((n_taken * (width * (width / 40 + 1) + 20) + factoring) / one_product)

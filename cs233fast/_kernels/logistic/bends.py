@@ -1,0 +1,97 @@
+"""A block's share of the softmax Hessian's product with a direction, with the classes in lanes.
+
+BLAS is slow on products this thin. Directions are transposed into panels of one vector's width.
+"""
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.jit import inlined, kernel
+from cs233fast._core.simd import column, line, multiply_add, offsets_of, store, zeros
+from cs233fast._core.target import TALL, VECTOR_BITS
+from cs233fast._core.tile import fused_products
+
+_CHUNK_BYTES = 384 << 10  # of rows, read twice from the L2 cache
+
+
+def as_panels(direction: Array) -> Array:
+    lanes = VECTOR_BITS // 8 // direction.itemsize
+    whole = np.pad(direction, [(0, -len(direction) % lanes), (0, 0)])
+    return np.ascontiguousarray(whole.reshape(-1, lanes, whole.shape[1]).transpose(0, 2, 1))
+
+
+def softmax_bends(
+    block: Array, panels: Array, chances: Floats, weights: Floats, least: float
+) -> Array:
+    """Return a row per class. Terms below `least` are dropped before they can be subnormal."""
+    width, n_lanes = block.shape[1], panels.shape[0] * panels.shape[2]
+    size = max(_CHUNK_BYTES // (block.itemsize * (width + n_lanes) * TALL), 4) * TALL
+    changes = np.empty((size, n_lanes), block.dtype)
+    sums, totals = np.empty((width + TALL, n_lanes), block.dtype), np.zeros((width, n_lanes))
+    _add_chunks(
+        block, panels, chances, weights, least, np.arange(max(size, width)), changes, sums, totals
+    )
+    return totals[:, : chances.shape[1]].T
+
+
+@kernel
+def _add_chunks(
+    block: Array,
+    panels: Array,
+    chances: Floats,
+    weights: Floats,
+    least: float,
+    places: Indices,
+    changes: Array,
+    sums: Array,
+    totals: Floats,
+) -> None:
+    for first in range(0, len(block), len(changes)):
+        chunk = block[first : first + len(changes)]
+        _multiply(chunk, panels, chances[first:], weights[first:], least, places, changes, sums)
+        for j in range(len(totals)):
+            for k in range(totals.shape[1]):
+                totals[j, k] += sums[j, k]
+
+
+@inlined
+def _multiply(
+    block: Array,
+    panels: Array,
+    chances: Floats,
+    weights: Floats,
+    least: float,
+    places: Indices,
+    changes: Array,
+    sums: Array,
+) -> None:
+    (n_rows, width), (n_panels, _, lanes) = block.shape, panels.shape
+    stride = n_panels * lanes
+    for top in range(0, n_rows, TALL):
+        rows = offsets_of(places, top, n_rows, width, TALL)
+        for p in range(n_panels):
+            scores = fused_products(block, rows, panels[p], 0, width, zeros(block, rows, 1))
+            store(changes, top * stride + p * lanes, stride, scores)
+    for i in range(n_rows):
+        _bend(changes[i], chances[i], weights[i], least)
+    for left in range(0, width, TALL):
+        columns = offsets_of(places, left, width, 1, TALL)
+        for p in range(n_panels):
+            total = zeros(block, columns, 1)
+            for i in range(n_rows):
+                bends = line(changes, i * n_panels + p, total)
+                total = multiply_add(column(block, columns, i * width), bends, total)
+            store(sums, left * stride + p * lanes, stride, total)
+
+
+@inlined
+def _bend(changes: Array, chances: Floats, weight: float, least: float) -> None:
+    """Replace changes in a row's scores by those in its slopes."""
+    origin = mean = 0.0
+    for k in range(len(chances)):  # measured from a likely class, a small bend keeps its digits
+        origin = changes[k] if chances[k] > 0.5 else origin
+    for k in range(len(chances)):
+        mean += chances[k] * (changes[k] - origin)
+    for k in range(len(chances)):
+        bend = weight * chances[k] * ((changes[k] - origin) - mean)
+        changes[k] = bend if abs(bend) > least else 0.0
