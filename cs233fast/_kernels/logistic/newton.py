@@ -104,20 +104,22 @@ def _conjugate_gradients(
     direction = _balanced(precondition(residual))
     first = size = float(np.vdot(residual, direction))
     # The nearer the optimum, the more a closer solution is worth.
-    goal = first * min(max(last_gap, 1e-6), 0.05)
+    share, promised = min(max(last_gap, 1e-6), 0.05), 0.0
     for _ in range(budget):
         bent = bend(direction)
         curvature = float(np.vdot(direction, bent))
         if not (size > 0 and curvature > 1e-100 * size):
             return (step if step.any() else direction), True
         step += size / curvature * direction
+        promised += size * (size / curvature)
         residual = _balanced(residual - size / curvature * bent)
         improved = _balanced(precondition(residual))
         size, before = float(np.vdot(residual, improved)), size
-        if size <= goal:
+        # `size` estimates what is left to promise. Its first value can be far too large.
+        if size <= share * min(first, promised):
             return step, True
         direction = improved + size / before * direction
-    return step, size <= 1e-3 * first
+    return step, size <= 1e-3 * min(first, promised)
 
 
 def _search(objective: Objective, start: Point, step: Floats, decrement: float) -> Point:

@@ -16,7 +16,6 @@ from cs233fast._kernels.logistic.bends import as_panels, softmax_bends
 from cs233fast._kernels.moments import CACHED_VALUES, Rows
 
 _SMALLEST_EXPONENT = -700.0  # keeps probabilities clear of subnormal numbers, which are slow
-_SURE = 0.999
 _MOST_KEPT_BYTES = 128 << 20
 
 
@@ -25,6 +24,7 @@ class Point(NamedTuple):
     value: float
     gradient: Floats
     chances: Floats  # by row and plane; with one plane, the chance of the rarer outcome
+    curvatures: Floats  # each row's weight in each plane's own block of the Hessian
 
 
 class Objective:
@@ -38,7 +38,7 @@ class Objective:
         fit_intercept: bool,
         n_threads: int,
     ) -> None:
-        require_memory(24 * len(X) * n_planes, "The probabilities of every row")
+        require_memory(56 * len(X) * n_planes, "The probabilities of every row")
         self.codes, self.weights, self.n_threads = codes, weights, n_threads
         self.shape = n_planes, X.shape[1] + 1
         self.shift = sample_median(X) * fit_intercept
@@ -57,16 +57,19 @@ class Objective:
         )
 
     def at(self, planes: Floats) -> Point:
-        chances, losses = np.empty((len(self.codes), len(planes))), np.empty(len(self.codes))
+        (chances, curvatures), losses = (
+            np.empty((2, len(self.codes), len(planes))),
+            np.empty(len(self.codes)),
+        )
 
         def slopes(places: slice, block: Floats) -> Floats:
             scores, given = block @ planes.T, (self.codes[places], self.weights[places])
-            _differentiate(scores, *given, chances[places], losses[places])
+            _differentiate(scores, *given, chances[places], curvatures[places], losses[places])
             return np.asarray(scores.T @ block)
 
         gradient = (self._sum(slopes) + self.penalties * planes) * self.learned
         value = losses.sum() + np.vdot(planes, self.penalties * planes) / 2
-        return Point(planes, float(value), gradient, frozen(chances))
+        return Point(planes, float(value), gradient, frozen(chances), curvatures)
 
     def hessian_times(self, point: Point, direction: Floats, dtype: type[np.floating]) -> Floats:
         size = np.abs(direction).max(initial=1e-300)
@@ -78,23 +81,14 @@ class Objective:
                 return softmax_bends(
                     block, panels, point.chances[places], self.weights[places], least
                 )
-            changes = self.curvatures(point, places)[:, 0] * (block @ unit[0])
+            changes = point.curvatures[places, 0] * (block @ unit[0])
             return np.asarray(np.where(np.abs(changes) > least, changes, 0).astype(dtype) @ block)
 
         product = size * self._sum(bends, dtype) + self.penalties * direction
         return np.asarray(product * self.learned)
 
-    def curvatures(self, point: Point, places: slice = slice(None)) -> Floats:
-        """Return each row's weight in each plane's own block of the Hessian."""
-        chances = point.chances[places]
-        if chances.shape[1] == 1:
-            return chances * (1 - chances) * self.weights[places, np.newaxis]
-        sure = chances > _SURE  # there, 1 - chance would have lost its digits
-        rests = np.where(sure, np.where(sure, 0, chances).sum(axis=1, keepdims=True), 1 - chances)
-        return chances * rests * self.weights[places, np.newaxis]
-
     def hessian_diagonal(self, point: Point) -> Floats:
-        squares = self._sum(lambda some, block: self.curvatures(point, some).T @ np.square(block))
+        squares = self._sum(lambda some, block: point.curvatures[some].T @ np.square(block))
         return np.asarray(squares + self.penalties)
 
     def _sum(
@@ -117,9 +111,14 @@ class Objective:
 
 @kernel
 def _differentiate(
-    scores: Floats, codes: Indices, weights: Floats, chances: Floats, losses: Floats
+    scores: Floats,
+    codes: Indices,
+    weights: Floats,
+    chances: Floats,
+    curvatures: Floats,
+    losses: Floats,
 ) -> None:
-    """Write the chances and weighted losses, and replace the scores by the losses' slopes."""
+    """Write the chances, curvatures and losses, and replace the scores by the losses' slopes."""
     for i in range(len(scores)):
         line, own, weight = scores[i], codes[i], weights[i]
         if len(line) == 1:
@@ -127,6 +126,7 @@ def _differentiate(
             margin = sign * line[0]
             odds = math.exp(max(-abs(margin), _SMALLEST_EXPONENT))
             chances[i, 0] = rarer = odds / (1 + odds)
+            curvatures[i, 0] = weight * rarer * (1 - rarer)
             losses[i] = weight * (math.log1p(odds) + max(-margin, 0.0))
             line[0] = -sign * weight * (rarer if margin > 0 else 1 - rarer)
             continue
@@ -138,6 +138,8 @@ def _differentiate(
         for k in range(len(line)):
             chances[i, k] *= share
             line[k] = weight * chances[i, k]
+            curvatures[i, k] = line[k] * (1 - chances[i, k])
+        curvatures[i, top] = line[top] * (others * share)  # 1 - chance would have lost its digits
         line[own] = -weight * (others * share if own == top else 1 - chances[i, own])
 
 

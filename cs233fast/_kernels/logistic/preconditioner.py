@@ -44,7 +44,7 @@ class Preconditioner:
         `damping` is to be added to the Hessian's diagonal.
         """
         objective, n_planes = self._objective, self._objective.shape[0]
-        curvatures = objective.curvatures(point).T
+        curvatures = point.curvatures.T
         floors = _SAMPLED_BELOW * curvatures.mean(axis=1, keepdims=True)
         floors *= self._estimate_price(curvatures.size) > _CHEAP
         taken = curvatures >= self._draws * floors
