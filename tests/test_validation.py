@@ -341,7 +341,7 @@ def test_bad_labels_and_weights(labels, sample_weight, error, message):
         {"metric_params": {"w": [1, 2, 3]}},
         {"n_jobs": 0},
     ],
-    ids=str,
+    ids=lambda settings: next(iter(settings)),
 )
 def test_bad_parameters_are_refused_by_name(setting):
     with pytest.raises(ValueError, match=rf"^{next(iter(setting))}\b"):
