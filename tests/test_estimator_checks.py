@@ -29,7 +29,6 @@ def expected_failures(estimator):
         KMeans: "the check reorders the rows, so the same random numbers draw other seeds",
         Perceptron: "a weight of 2 doubles an update; a repeated row may need only one",
         SVC: 'gamma="scale" counts a row once, and the solver stops at tol, not at 1e-7',
-        LogisticRegression: "the solver stops at tol, not at 1e-7",
         LinearSVC: "the solver stops at tol, not at 1e-7",
     }.get(type(estimator))
     return {"check_sample_weight_equivalence_on_dense_data": reason} if reason else {}

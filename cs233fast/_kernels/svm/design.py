@@ -32,8 +32,9 @@ class Design(NamedTuple):
     @classmethod
     def of(cls, features: Floats, free_bias: bool) -> "Design":
         require_memory(3 * features.nbytes, "The second-order solver's copies of X")
-        scales = _column_scales(features)
-        basis = None
+        checkpoint()
+        scales, basis = _column_scales(features), None
+        checkpoint()
         if not _is_well_conditioned(features / scales):
             noise = 2.0**-50 * max(features.shape) ** 0.5 * column_lengths(features)
             basis = row_basis(features, noise.clip(1e-300), decorrelate=True)
@@ -76,5 +77,7 @@ def _column_scales(features: Floats) -> Floats:
 
 
 def _is_well_conditioned(scaled: Floats) -> bool:
-    tall = len(scaled) >= scaled.shape[1]
-    return tall and bool(Cholesky(scaled.T @ scaled).upper.diagonal().min() >= _LEAST_PIVOT)
+    if len(scaled) < scaled.shape[1]:
+        return False
+    factor = normal_equations(scaled, np.ones(len(scaled)), np.zeros(scaled.shape[1]))
+    return bool(factor.upper.diagonal().min() >= _LEAST_PIVOT)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.blocks import run_blocks
+from cs233fast._core.blocks import checkpoint, run_blocks
 from cs233fast._core.progress import Advance
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels import metrics
@@ -82,6 +82,7 @@ class _SharedDesign:
 
     def get(self) -> Design:
         with self._lock:
+            checkpoint()
             if self._design is None:
                 features = np.column_stack([self._X, np.full(len(self._X), self._bias_scale)])
                 self._design = Design.of(features, free_bias=False)
