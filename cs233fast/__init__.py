@@ -77,7 +77,7 @@ _MODULE_OF = {
 
 
 def __getattr__(name: str) -> object:
-    if name in (*_MODULE_OF.values(), "geometry"):
+    if name in (*_MODULE_OF.values(), "check", "geometry"):
         return import_module(f"{__name__}.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,7 @@
 """Helpers shared by the tests."""
 
+import inspect
+import math
 import os
 import subprocess
 import sys
@@ -7,9 +9,35 @@ import textwrap
 
 import numpy as np
 
-from cs233fast._kernels.metrics import make_metric
-from cs233fast._kernels.neighbors.search import Searcher
+import cs233ref
 from cs233fast._kernels.shuffling import shuffle
+from cs233fast.check._compare import Comparison
+from cs233fast.check._definitions.data import Data
+from cs233fast.check._report import describe
+from cs233fast.check._subjects import SUBJECTS
+from cs233fast.check._verify import examine
+
+
+def assert_agrees(name, result, *arguments, within=math.inf, allowed=(), **options):
+    """Have the judge of `check.compare` hold a result to the reference's, which is returned.
+
+    No freedom passes unless it is `allowed`, and no deviation above `within`.
+    """
+    __tracebackhide__ = True
+    case = dict(zip(inspect.signature(getattr(cs233ref, name)).parameters, arguments, strict=False))
+    comparison = Comparison(SUBJECTS[name], lambda *_, **__: result, options, allowed, within)
+    outcome = comparison.run(case)
+    assert outcome.gravest.verdict in ("agrees", "equivalent"), describe(outcome.gravest)
+    return outcome.expected
+
+
+def assert_verified(model, X, y=None, sample_weight=None, limits=None):
+    """Hold a model to its definition as `check.verify` does, with `limits` on some claims."""
+    __tracebackhide__ = True
+    found = {each.claim: each for each in examine(model, Data(X, y, sample_weight))}
+    assert [describe(each) for each in found.values() if each.verdict != "agrees"] == []
+    for claim, limit in (limits or {}).items():
+        assert found[claim].deviation <= limit, describe(found[claim])
 
 
 def brute_force(X, queries, k):
@@ -20,15 +48,6 @@ def brute_force(X, queries, k):
         sums += differences * differences
     rows = np.argsort(sums, axis=1, kind="stable")[:, :k]
     return np.sqrt(np.take_along_axis(sums, rows, axis=1)), rows
-
-
-def searcher_using(method, X, metric="euclidean", p=2):
-    """Return a searcher that tries `method` first, however small the problem."""
-    searcher = Searcher(X, make_metric(metric, p))
-    names = {"scan": [], "direct": ["direct"]}.get(method, [method, "direct"])
-    searcher.planner._suitable = lambda n_queries, k: names
-    searcher.planner._pays = lambda name: True
-    return searcher
 
 
 def methods_built(searcher):

@@ -9,10 +9,10 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-import cs233ref
 import inputs
 from cs233fast import AdaBoostClassifier
 from cs233fast._kernels.adaboost import ranking, stumps
+from support import assert_agrees
 
 IRIS = load_iris(return_X_y=True)
 
@@ -35,9 +35,6 @@ def classes(n_classes, n_rows=600, n_columns=20):
 def test_stumps_and_votes_equal_the_references(criterion, search, problem, weighted, rate):
     X, y = problem
     weights = np.resize([0.3, 0, 1, 2.5] if weighted else [1.0], len(y))
-    expected, votes = cs233ref.adaboost(
-        X.tolist(), y.tolist(), 5, criterion=criterion, learning_rate=rate, sample_weight=weights
-    )
     model, bin_values = (
         AdaBoostClassifier(n_estimators=5, criterion=criterion, learning_rate=rate),
         ranking._bin,
@@ -47,13 +44,14 @@ def test_stumps_and_votes_equal_the_references(criterion, search, problem, weigh
             patch.setattr(
                 ranking, "_bin", lambda *a: bin_values(*a)._replace(n_levels=np.zeros(16, int))
             )
-        if not expected:
-            with pytest.raises(ValueError, match="no better than chance"):
-                model.fit(X, y, weights)
-            return
-        model.fit(X, y, weights)
-    assert model.estimators_ == expected
-    assert_allclose(model.estimator_weights_[: len(votes)], votes, rtol=1e-9, atol=1e-14)
+        try:
+            rounds = model.fit(X, y, weights).estimators_, model.estimator_weights_[: len(model)]
+        except ValueError as error:
+            if "no better than chance" not in str(error):
+                raise
+            rounds = [], []
+    options = {"criterion": criterion, "learning_rate": rate, "sample_weight": weights}
+    assert rounds[0] == assert_agrees("adaboost", rounds, X, y, 5, **options)[0]
 
 
 @pytest.mark.parametrize("n_levels", [255, 256, 257])
@@ -61,8 +59,8 @@ def test_either_side_of_a_full_histogram(n_levels):
     rng = np.random.default_rng(0)
     X, y = np.resize(rng.normal(size=n_levels), (300, 1)), rng.integers(0, 2, 300)
     model = AdaBoostClassifier(n_estimators=3).fit(X, y)
-    assert model.estimators_ == cs233ref.adaboost(X.tolist(), y.tolist(), 3)[0]
-    assert model.predict(X).tolist() == cs233ref.adaboost_predict(X.tolist(), y.tolist(), X, 3)
+    assert_agrees("adaboost", (model.estimators_, model.estimator_weights_), X, y, 3)
+    assert_agrees("adaboost_predict", model.predict(X), X, y, X, 3)
 
 
 @pytest.mark.parametrize("start", [1.0, 1.7e9, -1e-300, 0.0])

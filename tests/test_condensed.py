@@ -9,11 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-import cs233ref
 import inputs
 from cs233fast import CondensedNearestNeighbour, KNeighborsClassifier
 from cs233fast._kernels import condensed
-from support import brute_force
+from support import assert_agrees, brute_force
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cannot be told")
 
@@ -41,8 +40,7 @@ def test_prototypes_equal_the_reference(problem, metric, n_classes, shuffle, n_j
     with mock.patch.multiple(condensed, **sizes, _LEAST_FILTERED_TERMS=seed % 2 * 10**8):
         model.fit(X, y)
     order = np.random.RandomState(seed).permutation(len(X)) if shuffle else None
-    expected = cs233ref.condense(X.tolist(), y.tolist(), order=order, **options)
-    assert model.sample_indices_.tolist() == expected
+    expected = assert_agrees("condense", model.sample_indices_, X, y, order=order, **options)
     assert model.absorbed_indices_.tolist() == sorted(set(range(len(X))) - set(expected))
 
 

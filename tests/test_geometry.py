@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import cs233ref
 import inputs
 from cs233fast import SVC, NotSeparableError, Perceptron, geometry
-from support import assert_hulls_meet
+from support import assert_agrees, assert_hulls_meet
 
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 
@@ -19,8 +19,8 @@ seeds = st.integers(0, 2**32).map(np.random.default_rng)
 def test_distances_and_projections_match_the_reference(rng, n_columns, scale):
     X, (w,), y = inputs.normal(rng, 6, n_columns), inputs.normal(rng, 1, n_columns), [1, -1] * 3
     distances = geometry.signed_distance(X, w * scale, 0.3 * scale)
-    assert_allclose(distances, cs233ref.signed_distance(X, w, 0.3), atol=1e-13)
-    assert_allclose(geometry.margin(X, y, w, 0.3), cs233ref.margin(X, y, w, 0.3), atol=1e-13)
+    assert_agrees("signed_distance", distances, X, w, 0.3, within=1e-14)
+    assert_agrees("margin", geometry.margin(X, y, w, 0.3), X, y, w, 0.3, within=1e-14)
     assert_allclose(geometry.unit_normal(w * scale), w / np.linalg.norm(w))
     along = geometry.vector_projection(X, w * scale)
     assert_allclose(along, np.outer(X @ w / (w @ w), w), atol=1e-13)
@@ -45,7 +45,7 @@ def test_a_models_plane_has_the_models_margin():
 def test_separate_decides_as_exact_arithmetic_does_and_shows_why(problem):
     X, y = problem[0].astype(float), problem[1] % 2
     result, signs = geometry.separate(X, y), 2 * y - 1
-    assert bool(result) == cs233ref.separable(X, signs)
+    assert_agrees("separable", bool(result), X, signs)
     if result:
         assert_allclose(cs233ref.margin(X, signs, result.w, result.b), result.margin, rtol=1e-3)
     else:
@@ -83,7 +83,7 @@ def test_the_perceptron_stays_within_the_mistake_bound(rng, n_rows, n_columns, s
 @pytest.mark.parametrize("seed", range(5))
 def test_the_mistake_bound_is_the_tightest(seed):
     X, y = inputs.separable(np.random.default_rng(seed), 12, 3, gap=0.3)
-    assert_allclose(geometry.mistake_bound(X, y), cs233ref.mistake_bound(X, 2 * y - 1), rtol=1e-6)
+    assert_agrees("mistake_bound", geometry.mistake_bound(X, y), X, 2 * y - 1, within=1e-6)
 
 
 def test_inseparable_rows_have_no_bound_and_the_proof_can_be_pickled():
@@ -95,7 +95,7 @@ def test_inseparable_rows_have_no_bound_and_the_proof_can_be_pickled():
 @given(seeds, st.integers(1, 5), st.integers(1, 3), st.sampled_from([inputs.ties, inputs.normal]))
 def test_shattering_matches_the_reference(rng, n_points, n_columns, kind):
     points = kind(rng, n_points, n_columns)
-    assert geometry.shatters(points) == cs233ref.shatters(points)
+    assert_agrees("shatters", geometry.shatters(points), points)
 
 
 @pytest.mark.parametrize("kind", [inputs.normal, inputs.offset, inputs.mixed_units])
@@ -119,7 +119,7 @@ def test_points_in_line_but_for_rounding_are_dependent():
 def test_contrast_matches_the_reference_and_fades_with_dimension():
     rng = np.random.default_rng(0)
     X = inputs.ties(rng, 60, 3)
-    assert_allclose(geometry.distance_contrast(X), cs233ref.distance_contrast(X))
+    assert_agrees("distance_contrast", geometry.distance_contrast(X), X)
     low, middle, high = (geometry.distance_contrast(rng.random((2500, d))) for d in (2, 20, 500))
     assert low > 10 * middle > 10 * high > 10
     assert high < 1.3

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cs233ref
 import inputs
 from cs233fast import pairwise_kernels, polynomial_features
+from support import assert_agrees
 
 KERNELS = [
     ("linear", {}),
@@ -29,9 +30,10 @@ every_kernel = pytest.mark.parametrize(("metric", "keywords"), KERNELS)
 def test_kernels_match_the_reference_and_scikit_learn(metric, keywords, shape):
     X, Y = np.split(inputs.normal(np.random.default_rng(0), sum(shape[:2]), shape[2]), shape[:1])
     kernels = pairwise_kernels(X, Y, metric, **keywords)
-    for peer in (cs233ref, sklearn.metrics.pairwise):
-        expected = peer.pairwise_kernels(X, Y, metric, **keywords)
-        assert_allclose(kernels, expected, rtol=1e-11, atol=1e-14)
+    within = 1e-15 if metric == "linear" else 1e-14 if metric == "rbf" else 1e-11
+    assert_agrees("pairwise_kernels", kernels, X, Y, within=within, metric=metric, **keywords)
+    expected = sklearn.metrics.pairwise.pairwise_kernels(X, Y, metric, **keywords)
+    assert_allclose(kernels, expected, rtol=1e-11, atol=1e-14)
 
 
 @given(inputs.rows_and_queries(), st.floats(0, 1))
@@ -39,11 +41,11 @@ def test_rbf_is_right_at_any_offset_and_scale(problem, quantile):
     Y, X = problem
     squares = np.array(cs233ref.pairwise_distances(X.tolist(), Y.tolist(), "sqeuclidean"))
     gamma = 1 / np.quantile(squares[squares > 0], quantile) if squares.any() else 1
-    expected = cs233ref.pairwise_kernels(X.tolist(), Y.tolist(), "rbf", gamma=gamma)
     kernels = pairwise_kernels(X, Y, "rbf", gamma=gamma)
     single = X.dtype == Y.dtype == np.float32
     assert kernels.dtype == (np.float32 if single else np.float64)
-    assert_allclose(kernels, expected, rtol=0, atol=6e-8 if single else 1e-9)
+    within = 6e-8 if single else 1e-9
+    assert_agrees("pairwise_kernels", kernels, X, Y, within=within, metric="rbf", gamma=gamma)
     assert (kernels[squares == 0] == 1).all()
 
 
@@ -89,7 +91,7 @@ def test_refusals(X, keywords, message):
 def test_the_feature_maps_give_the_polynomial_kernel(seed, n_columns, degree, ordered):
     X = inputs.normal(np.random.default_rng(seed), 4, n_columns)
     features = polynomial_features(X, degree, ordered)
-    assert_allclose(features, cs233ref.polynomial_features(X, degree, ordered), rtol=1e-13)
+    assert_agrees("polynomial_features", features, X, degree, within=1e-13, ordered=ordered)
     rounding = 1e-13 * np.abs(features) @ np.abs(features).T
     assert (np.abs(features @ features.T - (X @ X.T) ** degree) <= rounding).all()
 

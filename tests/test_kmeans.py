@@ -15,7 +15,8 @@ import inputs
 from cs233fast import KMeans, pairwise_distances
 from cs233fast._core.target import LANES32
 from cs233fast._kernels.kmeans import assignment, scores
-from support import brute_force
+from cs233fast.check._subjects.kmeans import LABEL_TIE
+from support import assert_agrees, brute_force
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -58,15 +59,11 @@ def test_every_step_is_the_references_step(layout, problem, k, levels, n_jobs, r
     weights = levels and np.r_[1, rng.choice(levels, len(X) - 1)]
     with laid_out(layout):
         _, steps = iterates(X, pool[rng.integers(0, len(pool), k)], 5, weights, n_jobs=n_jobs)
-    rows = X.tolist()
-    for centres, labels in steps:
-        assert labels.tolist() == cs233ref.kmeans(rows, centres.tolist(), 0)[1]
-    for (before, labels), (after, _) in pairwise(steps):
-        expected = np.array(cs233ref.kmeans(rows, before.tolist(), 1, sample_weight=weights)[0])
-        # Right to rounding: of the centre's own size, or of how far its rows are spread.
-        spreads = np.zeros(k)
-        np.maximum.at(spreads, labels, np.abs(X - expected[labels]).max(axis=1))
-        assert (np.abs(after - expected) <= 1e-9 * spreads[:, None] + 1e-15 * abs(expected)).all()
+    for step in steps:
+        assert_agrees("kmeans", step, X, step[0], 0, within=0)
+    # The labels were held exactly above. Here the reference takes them from its own centres.
+    for (before, _), after in pairwise(steps):
+        assert_agrees("kmeans", after, X, before, 1, allowed=[LABEL_TIE], sample_weight=weights)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, load_iris, load_wine
 
-import cs233ref
 import inputs
 from cs233fast import LinearDiscriminantAnalysis as LDA
+from cs233fast.check._adapters import lda
+from support import assert_agrees
 
 IRIS, WINE, DIGITS = (load(return_X_y=True) for load in (load_iris, load_wine, load_digits))
 Theirs = sklearn.discriminant_analysis.LinearDiscriminantAnalysis
@@ -17,17 +18,14 @@ Theirs = sklearn.discriminant_analysis.LinearDiscriminantAnalysis
 @given(inputs.labelled_rows([inputs.normal], st.integers(12, 40), st.integers(1, 5)), st.booleans())
 def test_axes_scatter_and_posteriors_match_the_reference(problem, equal_priors):
     X, y = problem[0].astype(float), problem[1]
-    model, (axes, values) = LDA().fit(X, y), cs233ref.lda(X.tolist(), y.tolist())
+    model, (axes, values) = LDA().fit(X, y), assert_agrees("lda", lda(X, y), X, y)
     assert_allclose(model.scalings_.T, axes, atol=1e-7)
     assert_allclose(model.explained_variance_ratio_, np.divide(values, sum(values)), atol=1e-10)
-    assert_allclose(
-        [model.within_scatter_, model.between_scatter_],
-        cs233ref.scatter_matrices(X, y.tolist()),
-        atol=1e-11,
-    )
+    scatter = model.within_scatter_, model.between_scatter_
+    assert_agrees("scatter_matrices", scatter, X, y, within=1e-13)
     priors = np.full(y.max() + 1, 1 / (y.max() + 1)) if equal_priors else None
-    expected = cs233ref.lda_predict_proba(X, y.tolist(), X, priors=priors)
-    assert_allclose(LDA(priors=priors).fit(X, y).predict_proba(X), expected, atol=1e-10)
+    posteriors = LDA(priors=priors).fit(X, y).predict_proba(X)
+    assert_agrees("lda_predict_proba", posteriors, X, y, X, within=1e-10, priors=priors)
 
 
 @pytest.mark.parametrize(

@@ -15,20 +15,19 @@ import cs233ref
 import inputs
 from cs233fast import KernelRidge, LinearRegression, Ridge, RidgeClassifier, pairwise_kernels
 from cs233fast._kernels import least_squares
+from cs233fast.check._findings import ROUNDING
+from support import assert_agrees
 
 DIABETES = load_diabetes(return_X_y=True, scaled=False)
 
 
 def assert_exact(model, X, y, weights=None, rtol=1e-9):
     """Hold a model to exact arithmetic, with each coefficient weighed by its column's spread."""
-    X, alpha = X.astype(float), getattr(model, "alpha", 0)
-    w, b = cs233ref.least_squares(
-        X, y, alpha=alpha, sample_weight=weights, fit_intercept=model.fit_intercept
-    )
-    spreads = np.ptp(X, axis=0) if model.fit_intercept else np.abs(X).max(axis=0)
-    size = max(np.abs(w * spreads).max(), np.abs(y).max())
-    assert_allclose(model.coef_ * spreads, w * spreads, rtol=0, atol=rtol * size)
-    assert_allclose(model.intercept_, b, rtol=0, atol=rtol * (size + np.abs(X * w).max()))
+    options = {"alpha": getattr(model, "alpha", 0), "fit_intercept": model.fit_intercept}
+    assert_agrees(
+        "least_squares", (model.coef_, model.intercept_), X, y, within=rtol, allowed=[ROUNDING],
+        sample_weight=weights, **options,
+    )  # fmt: skip
 
 
 @given(
@@ -194,8 +193,11 @@ def test_kernel_ridge_matches_the_reference_and_scikit_learn(name):
     weights = (
         np.sign(weights) if name == "sigmoid" else weights
     )  # scikit-learn's fallback drops them
-    expected = cs233ref.kernel_ridge(X, Y[:, 0], partial(cs233ref.kernel, metric=name), 0.3)
-    assert_allclose(KernelRidge(0.3, kernel=name).fit(X, Y[:, 0]).dual_coef_, expected, rtol=1e-8)
+    found, kernel = (
+        KernelRidge(0.3, kernel=name).fit(X, Y[:, 0]),
+        partial(cs233ref.kernel, metric=name),
+    )
+    assert_agrees("kernel_ridge", found.dual_coef_, X, Y[:, 0], kernel, 0.3, within=1e-12)
     ours = KernelRidge([0.3, 2], kernel=name).fit(X, Y, weights).predict(-X)
     for target, alpha in enumerate([0.3, 2]):
         theirs = sklearn.kernel_ridge.KernelRidge(alpha, kernel=name)

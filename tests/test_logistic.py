@@ -9,10 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
-import cs233ref
 import inputs
 from cs233fast import LogisticRegression
 from cs233fast._kernels.logistic import objective, preconditioner
+from cs233fast.check._definitions.descent import NEWTON
+from support import assert_agrees, assert_verified
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 IRIS, WINE, CANCER = (load(return_X_y=True) for load in (load_iris, load_wine, load_breast_cancer))
@@ -27,15 +28,8 @@ def noisy_classes(n_rows, n_columns, n_classes):
 
 
 def assert_stationary(model, X, y):
-    """Check that Newton's step on any one weight would promise at most tol**2 of the objective."""
-    logs, own = model.predict_log_proba(X), y[:, None] == model.classes_
-    chances, rests, planes = np.exp(logs), -np.expm1(logs), np.pad(model.coef_, [(0, 0), (0, 1)])
-    centred = np.c_[X - np.median(X.astype(float), axis=0), np.ones(len(X))]
-    slopes = np.where(own, -rests, chances).T[-len(planes) :] @ centred + planes / model.C
-    curvatures = (chances * rests).T[-len(planes) :] @ np.square(centred)
-    curvatures[:, :-1] += 1 / model.C
-    value = np.square(planes).sum() / (2 * model.C) - logs[own].sum()
-    assert (np.square(slopes) <= model.tol**2 * value * curvatures).all()
+    """Newton's step may promise tol**2 of the objective, and gains half of what it promises."""
+    assert_verified(model, X, y, limits={NEWTON: max(model.tol**2 / 2, 1e-15)})
 
 
 @given(
@@ -50,13 +44,9 @@ def test_the_optimum_is_the_references(problem, C, weighted, intercept):
     X, y = problem[0].astype(float), problem[1]
     weights = np.resize([0.3, 1, 4] if weighted else [1.0], len(y))
     model = LogisticRegression(C=C, tol=1e-7, fit_intercept=intercept).fit(X, y, weights)
-    coef, biases = cs233ref.logistic_regression(
-        X.tolist(), y.tolist(), C, sample_weight=weights, fit_intercept=intercept
-    )
-    assert_allclose(model.coef_, coef, atol=1e-6)
-    assert_allclose(
-        model.intercept_, np.subtract(biases, np.mean(biases) * (len(biases) > 1)), atol=1e-6
-    )
+    planes, options = (model.coef_, model.intercept_), {"fit_intercept": intercept}
+    assert_agrees("logistic_regression", planes, X, y, C, sample_weight=weights, **options)
+    assert len(model.coef_) == 1 or abs(model.intercept_.mean()) < 1e-9
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

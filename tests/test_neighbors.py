@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cs233ref
 import inputs
 from cs233fast import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from support import assert_agrees
 
 metrics = st.sampled_from(inputs.METRICS)
 weightings = st.sampled_from(["uniform", "distance"])
@@ -33,11 +34,10 @@ def test_the_classifier_equals_the_reference(problem, metric, weights, tie_break
     k = min(rng.integers(1, 9), np.count_nonzero(sample_weight) if levels else len(X))
     options = {"metric": metric[0], "p": metric[1], "weights": weights}
     model = KNeighborsClassifier(k, tie_break=tie_break, **options).fit(X, y, sample_weight)
-    problem = X.tolist(), y.tolist(), queries.tolist(), k
-    options["sample_weight"] = sample_weight
-    expected = cs233ref.knn_predict(*problem, tie_break=tie_break, **options)
-    assert model.predict(queries).tolist() == expected
-    assert_allclose(model.predict_proba(queries), cs233ref.knn_predict_proba(*problem, **options))
+    problem, options = (X, y, queries, k), {**options, "sample_weight": sample_weight}
+    assert_agrees("knn_predict", model.predict(queries), *problem, tie_break=tie_break, **options)
+    shares = model.predict_proba(queries)
+    assert_agrees("knn_predict_proba", shares, *problem, within=1e-14, **options)
 
 
 @given(inputs.rows_and_queries(), metrics, weightings, generators)
@@ -45,8 +45,8 @@ def test_the_regressor_matches_the_reference(problem, metric, weights, rng):
     X, queries = problem
     y, k = rng.random(len(X)), min(rng.integers(1, 9), len(X))
     options = {"metric": metric[0], "p": metric[1], "weights": weights}
-    expected = cs233ref.knn_regress(X.tolist(), y.tolist(), queries.tolist(), k, **options)
-    assert_allclose(KNeighborsRegressor(k, **options).fit(X, y).predict(queries), expected, 1e-12)
+    predictions = KNeighborsRegressor(k, **options).fit(X, y).predict(queries)
+    assert_agrees("knn_regress", predictions, X, y, queries, k, within=1e-14, **options)
 
 
 @given(inputs.rows_and_queries(rows=st.integers(4, 40)), metrics)

@@ -1,7 +1,5 @@
 """Every search method against the reference: the same rows, and distances with the same bits."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,10 +10,10 @@ import cs233ref
 import inputs
 from cs233fast._core.progress import silent
 from cs233fast._kernels.metrics import make_metric
-from cs233fast._kernels.neighbors import direct, planner, scan, search, sweep
+from cs233fast._kernels.neighbors import direct, scan, search, sweep
 from cs233fast._kernels.neighbors.search import Searcher
-from cs233fast._kernels.neighbors.sketch import Sketcher
-from support import brute_force, methods_built, searcher_using
+from cs233fast.check._adapters import nearest_neighbors, radius_neighbors, searcher_using
+from support import assert_agrees, brute_force, methods_built
 
 FILTERED = [metric for metric in inputs.METRICS if metric[0].endswith(("euclidean", "cosine"))]
 METRICS_OF = {
@@ -28,26 +26,14 @@ METRICS_OF = {
 thread_counts = st.sampled_from([1, 3])
 
 
-def project_regardless(X, frame, k, n_queries):
-    """Stands in for the probe, which would turn down most of these inputs."""
-    axes = np.linalg.svd(frame.place(X[:100]).astype(float))[2]
-    return Sketcher(frame, axes[: -(-X.shape[1] // 3)].astype(np.float32))
-
-
-def always_projecting():
-    return mock.patch.object(planner, "find_projection", project_regardless)
-
-
 @pytest.mark.parametrize("method", METRICS_OF)
 @given(inputs.rows_and_queries(), thread_counts, st.data())
 def test_nearest_equal_the_reference(method, problem, n_threads, data):
     X, queries = problem
     metric, p = data.draw(st.sampled_from(METRICS_OF[method]))
     k = min(data.draw(st.sampled_from([1, 2, 5, 40, len(X)])), len(X))
-    with always_projecting():
-        distances, rows = searcher_using(method, X, metric, p).nearest(queries, k, n_threads)
-    expected = cs233ref.nearest_neighbors(X.tolist(), queries.tolist(), k, metric=metric, p=p)
-    assert (distances.tolist(), rows.tolist()) == expected
+    found = nearest_neighbors(method, X, queries, k, n_threads, metric=metric, p=p)
+    assert_agrees("nearest_neighbors", found, X, queries, k, within=0, metric=metric, p=p)
 
 
 @pytest.mark.parametrize("method", METRICS_OF)
@@ -57,24 +43,15 @@ def test_rows_within_a_radius_equal_the_reference(method, problem, n_threads, da
     metric, p = data.draw(st.sampled_from(METRICS_OF[method]))
     on_the_edge = X[data.draw(st.integers(0, len(X) - 1))]
     radius = cs233ref.distance(queries[0], on_the_edge, metric, p)
-    with always_projecting():
-        found = searcher_using(method, X, metric, p).within(
-            queries, radius, True, n_threads, silent
-        )
-    distances, rows = cs233ref.radius_neighbors(
-        X.tolist(), queries.tolist(), radius, metric=metric, p=p
-    )
-    assert np.diff(found.starts).tolist() == [len(line) for line in rows]
-    assert found.rows.tolist() == [row for line in rows for row in line]
-    assert found.distances.tolist() == [distance for line in distances for distance in line]
+    found = radius_neighbors(method, X, queries, radius, n_threads, metric=metric, p=p)
+    assert_agrees("radius_neighbors", found, X, queries, radius, within=0, metric=metric, p=p)
 
 
 @given(inputs.rows_and_queries())
 def test_the_large_scale_oracle_equals_the_reference(problem):
     X, queries = problem
-    distances, rows = brute_force(X, queries, len(X))
-    expected = cs233ref.nearest_neighbors(X.tolist(), queries.tolist(), len(X))
-    assert (distances.tolist(), rows.tolist()) == expected
+    found = brute_force(X, queries, len(X))
+    assert_agrees("nearest_neighbors", found, X, queries, len(X), within=0)
 
 
 @pytest.mark.parametrize("n_columns", [3, 9, 40])
@@ -84,8 +61,7 @@ def test_methods_agree_on_deep_trees(kind, n_columns):
     X, queries = data[:9000], np.vstack([data[9000:], data[:9000:450]])
     expected = brute_force(X, queries, 7)
     for method in METRICS_OF:
-        with always_projecting():
-            found = searcher_using(method, X).nearest(queries, 7, 2)
+        found = searcher_using(method, X).nearest(queries, 7, 2)
         assert_array_equal(found, expected, err_msg=method)
 
 
@@ -107,16 +83,14 @@ def test_work_cut_into_the_smallest_pieces_gives_the_same_answer(method, monkeyp
     monkeypatch.setattr(search, "_BATCH_VALUES", 50 * 6)
     monkeypatch.setattr(scan, "_VALUES_PER_THREAD", 1)
     data = inputs.ties(np.random.default_rng(2), 8107, 6)
-    with always_projecting():
-        found = searcher_using(method, data[:8000]).nearest(data[8000:], 4, 3)
+    found = searcher_using(method, data[:8000]).nearest(data[8000:], 4, 3)
     assert_array_equal(found, brute_force(data[:8000], data[8000:], 4))
 
 
 @pytest.mark.parametrize("method", METRICS_OF)
 def test_thousands_of_neighbours(method):
     data = inputs.near_ties(np.random.default_rng(3), 20_020, 14)
-    with always_projecting():
-        found = searcher_using(method, data[:20_000]).nearest(data[20_000:], 2000, 2)
+    found = searcher_using(method, data[:20_000]).nearest(data[20_000:], 2000, 2)
     assert_array_equal(found, brute_force(data[:20_000], data[20_000:], 2000))
 
 
@@ -124,8 +98,7 @@ def test_thousands_of_neighbours(method):
 @pytest.mark.parametrize("scale", [1e-140, 1e149])
 def test_the_ends_of_the_stated_range(method, scale):
     data = np.random.default_rng(4).uniform(-1, 1, (1020, 14)) * scale
-    with always_projecting():
-        found = searcher_using(method, data[:1000]).nearest(data[1000:], 3, 1)
+    found = searcher_using(method, data[:1000]).nearest(data[1000:], 3, 1)
     assert_array_equal(found, brute_force(data[:1000], data[1000:], 3))
 
 

@@ -9,6 +9,7 @@ import cs233ref
 import inputs
 from cs233fast import pairwise_distances
 from cs233fast._kernels import products
+from support import assert_agrees
 
 SINGLE = np.finfo(np.float32)
 
@@ -17,14 +18,15 @@ SINGLE = np.finfo(np.float32)
 @given(inputs.rows_and_queries(), st.sampled_from([1, 3]))
 def test_distances_match_the_reference(metric, p, problem, n_jobs):
     Y, X = problem
-    expected = np.array(cs233ref.pairwise_distances(X.tolist(), Y.tolist(), metric, p))
     single = X.dtype == Y.dtype == np.float32
-    assume(not single or expected.max() < SINGLE.max)
+    if single:
+        assume(np.max(cs233ref.pairwise_distances(X.tolist(), Y.tolist(), metric, p)) < SINGLE.max)
     distances = pairwise_distances(X, Y, metric, p=p, n_jobs=n_jobs)
     assert distances.dtype == (np.float32 if single else np.float64)
-    relative = SINGLE.eps / 2 + 1e-9 if single else 0 if metric == "cosine" else 1e-9
-    absolute = 1e-12 if metric == "cosine" else float(SINGLE.smallest_subnormal) * single
-    assert_allclose(distances.astype(float), expected, rtol=relative, atol=absolute)
+    within = SINGLE.eps / 2 + 1e-9 if single else 1e-12 if metric == "cosine" else 1e-9
+    expected = np.array(
+        assert_agrees("pairwise_distances", distances, X, Y, within=within, metric=metric, p=p)
+    )
     assert (distances[expected == 0] == 0).all()
 
 

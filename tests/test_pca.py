@@ -13,6 +13,8 @@ import cs233ref
 import inputs
 from cs233fast import PCA
 from cs233fast._kernels import pca
+from cs233fast.check._subjects.pca import ROTATION, SIGNS
+from support import assert_agrees
 
 DIGITS = load_digits().data
 
@@ -29,15 +31,13 @@ def with_spectrum(n_rows, deviations, n_columns=None):
 def test_variances_and_distinct_axes_match_the_reference(problem, data):
     X = problem[0]
     k = data.draw(st.integers(1, min(X.shape)))
-    axes, variances = map(
-        np.array, cs233ref.pca((X - np.median(X.astype(float), axis=0)).tolist(), X.shape[1])
+    model, centred = PCA(k).fit(X), X - np.median(X.astype(float), axis=0)
+    assert_agrees(
+        "pca", (model.components_, model.explained_variance_), X, k, allowed=[ROTATION, SIGNS]
     )
-    model, rounding = (
-        PCA(k).fit(X),
-        1e-13 * variances[0] + 1e-30 * np.abs(X.astype(float)).max() ** 2,
-    )
-    assert_allclose(model.explained_variance_, variances[:k], rtol=1e-8, atol=rounding)
-    assert_allclose(model.components_ @ model.components_.T, np.eye(k), atol=1e-8)
+    # Only an axis whose variance nearly ties may take those freedoms.
+    axes, variances = map(np.array, cs233ref.pca(centred.tolist(), X.shape[1]))
+    rounding = 1e-13 * variances[0] + 1e-30 * np.abs(X.astype(float)).max() ** 2
     gaps = np.abs(variances[:k, None] - variances) + np.eye(k, len(variances)) * variances[0]
     distinct = gaps.min(axis=1) > 1e7 * rounding
     assert_allclose(model.components_[distinct], axes[:k][distinct], atol=1e-6)

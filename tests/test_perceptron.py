@@ -15,7 +15,7 @@ import cs233ref
 import inputs
 from cs233fast import Perceptron
 from cs233fast._kernels.perceptron import epochs, primal
-from support import signs_by_problem, visiting_orders
+from support import assert_agrees, signs_by_problem, visiting_orders
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
@@ -24,15 +24,16 @@ XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 def assert_equals_reference(model, X, y, weights):
     options = {
         name: getattr(model, name) for name in ("eta0", "fit_intercept", "average", "pocket")
-    }
+    } | {"sample_weight": weights}
     for p, signs in enumerate(signs_by_problem(model, y)):
-        orders = visiting_orders(model, np.flatnonzero(weights))
-        w, b, mistakes = cs233ref.perceptron(
-            X.tolist(), signs, model.max_iter, orders=orders, sample_weight=weights, **options
-        )
-        assert_array_equal([*model.coef_[p], model.intercept_[p]], [*w, b])
         ran, reason = model.mistakes_per_epoch_[p].tolist(), model.stop_reason_[p]
-        assert ran == (mistakes[: len(ran)] if reason == "cycle" else mistakes)
+        orders = visiting_orders(model, np.flatnonzero(weights))
+        options["orders"] = list(itertools.islice(orders, model.max_iter))
+        problem, mistakes = (X, np.array(signs), model.max_iter), ran
+        if reason == "cycle":  # the reference goes on repeating it
+            mistakes = ran + cs233ref.perceptron(*problem, **options)[2][len(ran) :]
+        result = model.coef_[p], model.intercept_[p], mistakes
+        assert_agrees("perceptron", result, *problem, within=0, **options)
         assert (reason == "converged") == (mistakes[-1] == 0)
         assert model.n_mistakes_[p] == sum(ran)
 

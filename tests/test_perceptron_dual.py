@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits, make_circles
 import cs233ref
 import inputs
 from cs233fast import KernelPerceptron, Perceptron, pairwise_kernels, polynomial_features
-from support import signs_by_problem, visiting_orders
+from support import assert_agrees, signs_by_problem, visiting_orders
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -38,9 +38,9 @@ def test_counts_equal_the_reference(name, gamma, kinds, data, shuffle, intercept
     for p, signs in enumerate(signs_by_problem(model, y)):
         n_epochs = len(model.mistakes_per_epoch_[p]) if model.stop_reason_[p] == "cycle" else 6
         orders = visiting_orders(model, range(len(X)))
-        counts = cs233ref.kernel_perceptron(
-            X.tolist(), signs, kernel, n_epochs, orders=orders, fit_intercept=intercept
-        )
+        counts = np.bincount(model.support_, np.abs(model.dual_coef_[p]), len(X))
+        problem = X, np.array(signs), kernel, n_epochs
+        assert_agrees("kernel_perceptron", counts, *problem, orders=orders, fit_intercept=intercept)
         signed = np.multiply(counts, signs)
         assert_array_equal(model.dual_coef_[p], signed[model.support_])
         assert model.n_mistakes_[p] == sum(counts)

@@ -18,7 +18,9 @@ import cs233ref
 import inputs
 from cs233fast import SVC, NotSeparableError, pairwise_kernels
 from cs233fast._kernels.svm import descent
-from support import assert_hulls_meet
+from cs233fast.check._definitions.svm import BOUNDS, KKT
+from cs233fast.check._subjects.svm import ANOTHER_OPTIMUM
+from support import assert_agrees, assert_hulls_meet, assert_verified
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 IRIS, DIGITS, CANCER = (
@@ -26,20 +28,9 @@ IRIS, DIGITS, CANCER = (
 )
 
 
-def assert_optimal(model, X, y, limits):
-    """Check the optimality conditions of a binary model, from its public attributes."""
-    signs, signed = np.where(y == model.classes_[1], 1, -1), np.zeros(len(y))
-    signed[model.support_] = model.dual_coef_[0]
-    alphas, margins = signs * signed, signs * model.decision_function(X)
-    assert ((alphas >= 0) & (alphas <= limits)).all()
-    assert abs(signed.sum()) <= 1e-8 * alphas.sum()
-    assert margins[alphas < limits].min(initial=1) >= 1 - model.tol
-    assert margins[alphas > 0].max() <= 1 + model.tol
+def assert_optimal(model, X, y, weights=None):
+    assert_verified(model, X, y, weights, {BOUNDS: 0, KKT: model.tol})
     assert model.optimality_gap_[0] <= model.tol
-    if model.kernel == "linear":
-        centred = X - np.median(X.astype(float), axis=0)
-        rounding = 1e-8 * alphas.sum() * np.abs(centred).max(axis=0)
-        assert (np.abs(signed @ centred - model.coef_[0]) <= rounding + 1e-300).all()
 
 
 @pytest.mark.parametrize("name", ["linear", "poly", "rbf"])
@@ -58,12 +49,16 @@ def test_the_optimum_is_the_references(name, problem, C, weighted):
     )
     model = SVC(kernel=name, C=C, tol=1e-8, **keywords).fit(X, y, weights)
     kernel = partial(cs233ref.kernel, metric=name, **keywords)
-    alphas, _ = cs233ref.svm(X.tolist(), 2 * y - 1, kernel, C, sample_weight=weights, tol=1e-7)
+    found = np.bincount(model.support_, np.abs(model.dual_coef_[0]), len(X)), model.intercept_
+    alphas, _ = assert_agrees(
+        "svm", found, X, 2 * y - 1, kernel, C, allowed=[ANOTHER_OPTIMUM], sample_weight=weights,
+        tol=1e-7,
+    )  # fmt: skip
     signed = (2 * y - 1) * alphas
     scores = np.array(cs233ref.pairwise_kernels(X, None, name, **keywords)) @ signed
     assert_allclose(model.decision_function(X) - model.intercept_, scores, atol=1e-4)
     assert_allclose(model.margin_**-2, signed @ scores, atol=1e-4)
-    assert_optimal(model, X, y, C * weights)
+    assert_optimal(model, X, y, weights)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -105,7 +100,7 @@ def test_attributes_are_scikit_learns(classes, settings):
 )  # fmt: skip
 def test_the_linear_kernel_is_optimal_at_any_scale(problem, C):
     X, y = problem[0], problem[1] % 2
-    assert_optimal(SVC(kernel="linear", C=C).fit(X, y), X, y, C)
+    assert_optimal(SVC(kernel="linear", C=C).fit(X, y), X, y)
 
 
 @pytest.mark.parametrize(
@@ -137,14 +132,14 @@ def test_offsets_and_units_do_no_harm(x, y, scores):
 )
 def test_unscaled_columns_and_huge_c_do_not_stall_it(settings):
     model = SVC(**settings).fit(*CANCER)
-    assert_optimal(model, *CANCER, model.C)
+    assert_optimal(model, *CANCER)
     assert model.n_iter_[0] < 2_000_000
 
 
 @pytest.mark.parametrize("weight", [1e-9, 1e-4, 1e5, 1e9])
 def test_uneven_weights_do_not_stall_it(weight):
     model = SVC(kernel="linear", class_weight={1: weight}).fit(*CANCER)
-    assert_optimal(model, *CANCER, np.where(CANCER[1], weight, 1))
+    assert_optimal(model, *CANCER)
 
 
 def test_a_run_cut_short_proves_nothing():
@@ -168,7 +163,7 @@ def test_many_rows_are_solved_on_those_near_the_margin():
     X, y = inputs.separable(rng, 30_000, 4)
     X, y = X * [1e-3, 1, 1e3, 1e6], y ^ (rng.random(30_000) < 0.1)
     weights = rng.integers(0, 3, 30_000) * 0.7
-    assert_optimal(SVC(kernel="linear", C=3).fit(X, y, weights), X, y, 3 * weights)
+    assert_optimal(SVC(kernel="linear", C=3).fit(X, y, weights), X, y, weights)
 
 
 def test_the_hard_margin_bisects_the_closest_pair():
@@ -213,7 +208,7 @@ def test_shrinking_a_small_cache_and_threads_keep_the_optimum_and_the_bits(monke
     assert shrunk
     assert peak < 10e6
     assert_array_equal(one.dual_coef_, many.dual_coef_)
-    assert_optimal(many, X, y, 1)
+    assert_optimal(many, X, y)
 
 
 @pytest.mark.parametrize("name", ["rbf", "linear"])

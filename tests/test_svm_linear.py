@@ -7,11 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
 
-import cs233ref
 import inputs
 from cs233fast import LinearSVC
 from cs233fast._kernels.svm import coordinates, linear
-from support import signs_by_problem
+from support import assert_agrees, signs_by_problem
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 both_losses = pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
@@ -42,10 +41,9 @@ def test_each_method_finds_the_references_optimum(loss, method, problem, C, scal
         patch.setattr(linear, "descend", lambda p, tol, _: coordinates.descend(p, tol, visits))
         model.fit(X, y, weights)
     for p, signs in enumerate(signs_by_problem(model, y)):
-        w, b = cs233ref.linear_svm(
-            X.tolist(), signs, C, loss=loss, intercept_scaling=scale, sample_weight=weights
-        )
-        assert_allclose([*model.coef_[p], model.intercept_[p]], [*w, b], atol=1e-5)
+        plane = model.coef_[p], model.intercept_[p]
+        options = {"loss": loss, "intercept_scaling": scale, "sample_weight": weights}
+        assert_agrees("linear_svm", plane, X, np.array(signs), C, within=1e-5, **options)
 
 
 @both_losses

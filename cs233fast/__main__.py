@@ -1,0 +1,37 @@
+"""The command line."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import cs233fast
+
+_CHECK = """Hold every fast path against the reference on this CPU; or those of one reference
+function; or your own function. The exit status is 0 if all is right, 1 if something is wrong, 2 if
+the check could not start, and 3 if it is inconclusive."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("cs233fast", description=cs233fast.__doc__)
+    parser.add_argument("--version", action="version", version=cs233fast.__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    check = commands.add_parser("check", help="check against the reference", description=_CHECK)
+    check.add_argument("name", nargs="?", help="a function of cs233ref, such as knn_predict")
+    check.add_argument("function", nargs="?", help="yours, as my_file.py:name or my.module:name")
+    check.add_argument("--json", action="store_true", help="print one JSON object")
+    check.add_argument("--seed", type=_whole_number, default=0, help="draws the inputs")
+    given = parser.parse_args(arguments)
+
+    from cs233fast.check._command import run_check  # slow to import, and --help should not wait
+
+    return run_check(given.name, given.function, given.seed, given.json)
+
+
+def _whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"must be a whole number from 0, got {text!r}")
+    return int(text)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,115 @@
+"""`cs233fast check`: loading a user's function, and printing reports."""
+
+import functools
+import importlib
+import importlib.util
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from cs233fast.check._compare import compare
+from cs233fast.check._findings import VERDICTS
+from cs233fast.check._subjects import subject_named
+
+_STATUS = {"agrees": 0, "equivalent": 0, "wrong": 1, "inconclusive": 3}
+_CANNOT_START = 2
+
+
+def run_check(name: str | None, target: str | None, seed: int, as_json: bool) -> int:
+    """Return the exit status."""
+    try:
+        if name is not None:
+            subject_named(name)
+        with _printing_to_stderr():
+            function = None if target is None else _load(target)
+    except ValueError as error:
+        return _refuse(str(error), as_json)
+    if name is None or function is None:
+        return _check_fast_paths(name, seed, as_json)
+    with _printing_to_stderr():
+        report = compare(name, function, seed=seed)
+    print(json.dumps(report.to_dict(), indent=2) if as_json else report)
+    return _STATUS[report.verdict]
+
+
+def _check_fast_paths(name: str | None, seed: int, as_json: bool) -> int:
+    from cs233fast.check._fast_paths import check_each, fast_paths, this_cpu  # these load Numba
+
+    paths = [path for path in fast_paths() if name in (None, path.name)]
+    if not paths:
+        return _refuse(f"{name} has no fast path of its own. Name your function after it.", as_json)
+    show: Callable[[str], None] = (
+        (lambda _: None) if as_json else functools.partial(print, flush=True)
+    )
+    show(f"On {this_cpu()}:\n\n{'Function':21}{'Path':26}{'Against':12}{'Verdict':14}Deviation")
+    rows, reports = [], []
+    for path, report in zip(paths, check_each(paths, seed), strict=True):
+        cells = f"{path.name:21}{path.variant:26}{path.against:12}{report.verdict:14}"
+        show(f"{cells}{report.deviation:.0e}" if report.deviation else f"{cells}0")
+        rows.append({"name": path.name, "path": path.variant, "against": path.against})
+        reports.append(report)
+    verdict = max((report.verdict for report in reports), key=VERDICTS.index)
+    for report in (report for report in reports if not report):
+        show(f"\n{report}")
+    show(f"\n{sum(map(bool, reports))} of {len(reports)} pass.")
+    if as_json:
+        checks = [{**row, **report.to_dict()} for row, report in zip(rows, reports, strict=True)]
+        print(json.dumps({"verdict": verdict, "cpu": this_cpu(), "checks": checks}, indent=2))
+    return _STATUS[verdict]
+
+
+def _refuse(message: str, as_json: bool) -> int:
+    print(f"cs233fast check: {message}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({"verdict": "inconclusive", "error": message}))
+    return _CANNOT_START
+
+
+def _load(target: str) -> Any:
+    place, _, name = target.rpartition(":")
+    if not place or not name:
+        raise ValueError(
+            f"Name your function as my_file.py:name or my.module:name, not {target!r}."
+        )
+    is_file = place.endswith(".py")
+    if is_file and not Path(place).is_file():
+        raise ValueError(f"There is no file {place}.")
+    sys.path.insert(0, str(Path(place).resolve().parent if is_file else Path.cwd()))
+    try:
+        module = _import_file(place) if is_file else importlib.import_module(place)
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"Importing {place} raises {type(error).__name__}: {error}") from None
+    function = functools.reduce(
+        lambda owner, part: getattr(owner, part, None), name.split("."), module
+    )
+    if not callable(function):
+        raise ValueError(f"{place} has no function {name}.")
+    return function
+
+
+def _import_file(path: str) -> Any:
+    """Import it under a name of its own, which cannot hide a module that is already loaded."""
+    specification = importlib.util.spec_from_file_location("_file_under_test", path)
+    assert specification is not None
+    assert specification.loader is not None
+    module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
+    specification.loader.exec_module(module)
+    return module
+
+
+@contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """Keep what the user's code prints, even from C, out of the report."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)

@@ -1,0 +1,96 @@
+"""Making a failing case as small and as plain as it can be."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from cs233fast.check._findings import Array
+from cs233fast.check._subjects.subject import Case
+
+_ROW_GROUPS = (("X", "y", "weights"), ("queries",), ("centres",), ("points",))
+_COUNTS = ("max_iter", "n_estimators", "k", "n_components", "degree")
+_WITH_COLUMNS = ("X", "queries", "centres", "points", "a", "b", "w", "scores")
+_POINTS = ("X", "queries", "centres", "a", "b", "scores")
+_MOST_TRIALS = 1500
+_FAR = 100  # an offset of this many times the spread is large
+
+
+def shrink(case: Case, fails: Callable[[Case], bool], *, renumber: bool) -> Case:
+    """Return the simplest case found that still fails. `renumber` keeps labels running from 0."""
+    n_trials, shrunk = 0, True
+    while shrunk:
+        shrunk = False
+        for simplify in (_smaller_counts, _fewer_rows, _fewer_columns, _rounder_values):
+            candidates = simplify(case)
+            while n_trials < _MOST_TRIALS and (candidate := next(candidates, None)) is not None:
+                if renumber:
+                    candidate["y"] = np.unique(candidate["y"], return_inverse=True)[1]
+                n_trials += 1
+                if fails(candidate):
+                    case, candidates, shrunk = candidate, simplify(candidate), True
+    return case
+
+
+def near_the_origin(case: Case) -> Case | None:
+    """Return the case with its large offsets taken off, if it has any.
+
+    The rows end up beside the origin, not around it: code that forgets to centre must still fail.
+    """
+    names = [name for name in _POINTS if _is_numeric(case.get(name))]
+    if not names:
+        return None
+    points = np.vstack([case[name] for name in names]).astype(np.float64)
+    axis = 0 if case[names[0]].ndim == 2 else None
+    least, spread = points.min(axis=axis), np.ptp(points, axis=axis)
+    shift = np.where(np.abs(least) > _FAR * spread, least - np.where(spread, spread, 1), 0)
+    return {**case, **{name: case[name] - shift for name in names}} if shift.any() else None
+
+
+def _smaller_counts(case: Case) -> Iterator[Case]:
+    for name in (name for name in _COUNTS if name in case):
+        for count in sorted({1, 2, case[name] // 2, case[name] - 1}):
+            if 1 <= count < case[name]:
+                yield {**case, name: count}
+
+
+def _fewer_rows(case: Case) -> Iterator[Case]:
+    for group in _ROW_GROUPS:
+        names = [name for name in group if name in case]
+        for kept in _subsets(len(case[names[0]]) if names else 0):
+            yield {**case, **{name: case[name][kept] for name in names}}
+
+
+def _fewer_columns(case: Case) -> Iterator[Case]:
+    names = [name for name in _WITH_COLUMNS if _is_numeric(case.get(name))]
+    if names and (case[names[0]].ndim == 2 or names[0] != "X"):
+        for kept in _subsets(case[names[0]].shape[-1]):
+            yield {**case, **{name: case[name][..., kept] for name in names}}
+
+
+def _rounder_values(case: Case) -> Iterator[Case]:
+    """Round all the points together, which keeps copies alike, and then each argument alone."""
+    names = [name for name, value in case.items() if np.asarray(value).dtype.kind == "f"]
+    for group in ([name for name in names if name in _POINTS], *([name] for name in names)):
+        for decimals in range(4):
+            rounded = {name: _rounded(case[name], decimals) for name in group}
+            if all(np.array_equal(rounded[name], case[name]) for name in group):
+                break
+            yield {**case, **rounded}
+
+
+def _rounded(value: Any, decimals: int) -> Any:
+    return value.round(decimals) + 0 if isinstance(value, np.ndarray) else round(value, decimals)
+
+
+def _subsets(length: int) -> Iterator[Array]:
+    """Yield masks that drop a half, then a quarter, and so on down to each single item."""
+    size = length // 2
+    while size:
+        for start in range(0, length, size):
+            yield np.arange(length) // size != start // size
+        size //= 2
+
+
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim > 0 and value.dtype.kind in "biuf"

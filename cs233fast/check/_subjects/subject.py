@@ -1,0 +1,77 @@
+"""What it takes to compare a function with one of the reference's."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+import cs233ref
+from cs233fast.check._findings import Array, Findings
+from cs233fast.check._inputs import Kind
+
+Case = dict[str, Any]  # the required arguments, in order
+FAR = 1.7e9  # a timestamp
+
+
+class Trial(NamedTuple):
+    """Two results to be judged. `rerun` calls the function again, with some arguments changed."""
+
+    actual: Any
+    expected: Any
+    rerun: Callable[..., Any]
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A reference function, its judge, and the inputs on which its answer is well defined.
+
+    The judge takes a `Trial` and the arguments by name. `offset` is how far the rows can be moved
+    with no harm to a sound implementation; 0 if the problem itself would change or grow too hard.
+    """
+
+    name: str
+    judge: Callable[..., Findings]
+    labels: Literal["classes", "signs", "values"] = "classes"
+    rows: tuple[int, int] = (6, 24)
+    columns: tuple[int, int] = (1, 5)
+    offset: float = 0
+    least_rows: int = 1
+    unsuited: tuple[Kind, ...] = ()
+    condition: Callable[..., Any] | None = None
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        every = inspect.signature(getattr(cs233ref, self.name)).parameters.values()
+        return tuple(each.name for each in every if each.default is each.empty)
+
+    def expect(self, case: Case, options: Mapping[str, Any]) -> Any:
+        lists = (each.tolist() if isinstance(each, np.ndarray) else each for each in case.values())
+        return getattr(cs233ref, self.name)(*lists, **options)
+
+    def admits(self, case: Case) -> bool:
+        X = case.get("X")
+        counts = [case.get("k", 1), case.get("n_components", 1), len(case.get("centres", "."))]
+        if X is not None and len(X) < max(self.least_rows, *counts):
+            return False
+        if any(case.get(name, 1) <= 0 for name in ("C", "alpha")):
+            return False
+        with np.errstate(all="ignore"):
+            return self.condition is None or bool(self.condition(**case))
+
+
+def encoded(y: Array) -> tuple[Array, Array]:
+    """Return the sorted classes, and the labels as places among them."""
+    return np.unique(y, return_inverse=True)
+
+
+def has_two_classes(y: Array, **_: Any) -> bool:
+    return len(np.unique(y)) >= 2
+
+
+def spread(*tables: Array) -> float:
+    """Return the widest range of any column."""
+    return float(np.ptp(np.vstack(tables), axis=0).max())

@@ -1,0 +1,119 @@
+"""Running a function beside the reference on one case, whatever the function then does."""
+
+import ctypes
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cs233fast.check._findings import Finding, Findings, Undecided, gather, gravest
+from cs233fast.check._subjects.subject import Case, Subject, Trial
+
+RETURNS = "it returns a result"
+
+
+class Outcome(NamedTuple):
+    case: Case
+    findings: list[Finding]
+    expected: Any = None
+    actual: Any = None
+
+    @property
+    def gravest(self) -> Finding:
+        return gravest(self.findings)
+
+
+class Raised(Exception):
+    """Stands for the exception that the function under test raised."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.kind = type(error).__name__
+        super().__init__(f"{self.kind}: {error}".removesuffix(": "))
+
+
+class _Timeout(BaseException):
+    """Not an Exception, so that the function under test does not swallow it."""
+
+
+def run_trial(
+    subject: Subject,
+    function: Callable[..., Any],
+    case: Case,
+    options: Mapping[str, Any] | None = None,
+    timeout: float | None = None,
+) -> Outcome:
+    """`options` are keywords for both the function and the reference."""
+    options = options or {}
+    expected: Any = None
+    actual: Any = None
+
+    def call(**changes: Any) -> Any:
+        values = {**case, **changes}.values()
+        arguments = [each.copy() if isinstance(each, np.ndarray) else each for each in values]
+        try:
+            with _time_limit(timeout):
+                return function(*arguments, **options)
+        except Undecided:
+            raise
+        except (Exception, SystemExit) as error:
+            raise Raised(error) from error
+
+    def findings() -> Findings:
+        nonlocal expected, actual
+        try:
+            expected = subject.expect(case, options)
+        except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
+            raise Undecided(f"the reference has no answer: {error}") from None
+        try:
+            actual = call()
+            yield from subject.judge(Trial(actual, expected, call, options), **_widened(case))
+        except Raised as raised:
+            actual = raised
+            yield Finding("wrong", f"it raises no {raised.kind}", _whereabouts(raised))
+        except _Timeout:
+            yield Finding("inconclusive", RETURNS, f"it was stopped after {timeout:g} s")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        found = gather(findings())
+    return Outcome(case, found, expected, actual)
+
+
+def _widened(case: Case) -> Case:
+    """Judges read points as float64, unless they are for a kernel, which may take any objects."""
+    names = (
+        set() if "kernel" in case else case.keys() & {"X", "Y", "queries", "centres", "a", "b", "w"}
+    )
+    return {**case, **{name: np.asarray(case[name], np.float64) for name in names}}
+
+
+def _whereabouts(raised: Raised) -> str:
+    """Name the line of the function under test, not one deep inside a library that it called."""
+    assert raised.__cause__ is not None
+    frames = traceback.extract_tb(raised.__cause__.__traceback__)[1:]
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    return f"{raised}, at line {own[-1].lineno} in {own[-1].name}" if own else str(raised)
+
+
+@contextmanager
+def _time_limit(seconds: float | None) -> Iterator[None]:
+    """Interrupt Python code in this thread. Unlike a signal, this works on any thread."""
+    if seconds is None:
+        yield
+        return
+    thread, interrupt = (
+        ctypes.c_ulong(threading.get_ident()),
+        ctypes.pythonapi.PyThreadState_SetAsyncExc,
+    )
+    timer = threading.Timer(seconds, interrupt, [thread, ctypes.py_object(_Timeout)])
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()

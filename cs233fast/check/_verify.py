@@ -1,0 +1,140 @@
+"""Is this model right? Finding the definition that it should meet."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from cs233fast.check._definitions.adaboost import verify_adaboost
+from cs233fast.check._definitions.condensed import verify_condensed
+from cs233fast.check._definitions.data import Data, ran_out
+from cs233fast.check._definitions.kmeans import verify_kmeans
+from cs233fast.check._definitions.lda import verify_lda
+from cs233fast.check._definitions.least_squares import (
+    verify_kernel_ridge,
+    verify_regression,
+    verify_ridge_classifier,
+)
+from cs233fast.check._definitions.logistic import verify_logistic
+from cs233fast.check._definitions.neighbors import (
+    verify_classifier,
+    verify_regressor,
+    verify_search,
+)
+from cs233fast.check._definitions.pca import verify_pca
+from cs233fast.check._definitions.perceptron import verify_kernel_perceptron, verify_perceptron
+from cs233fast.check._definitions.svm import verify_linear_svc, verify_svc
+from cs233fast.check._findings import (
+    Finding,
+    Findings,
+    Undecided,
+    gather,
+    gravest,
+    worst_deviation,
+)
+from cs233fast.check._report import Report, describe, freedoms_among
+
+# By class name, so that another library's model of that name meets the same definition.
+_DEFINITIONS: dict[str, Callable[[Any, Data], Findings]] = {
+    "AdaBoostClassifier": verify_adaboost,
+    "CondensedNearestNeighbour": verify_condensed,
+    "KMeans": verify_kmeans,
+    "KNeighborsClassifier": verify_classifier,
+    "KNeighborsRegressor": verify_regressor,
+    "KernelPerceptron": verify_kernel_perceptron,
+    "KernelRidge": verify_kernel_ridge,
+    "LinearDiscriminantAnalysis": verify_lda,
+    "LinearRegression": verify_regression,
+    "LinearSVC": verify_linear_svc,
+    "LogisticRegression": verify_logistic,
+    "NearestNeighbors": verify_search,
+    "PCA": verify_pca,
+    "Perceptron": verify_perceptron,
+    "Ridge": verify_regression,
+    "RidgeClassifier": verify_ridge_classifier,
+    "SVC": verify_svc,
+}
+
+
+def verify(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> Report:
+    """Test a fitted model against its algorithm's definition, by code independent of our kernels.
+
+    It reads public attributes only, so it also judges scikit-learn's models.
+
+    Parameters
+    ----------
+    model : estimator
+        Of a pipeline, the last step is judged; of a search, the best estimator.
+    X, y, sample_weight
+        What it was fitted on.
+
+    Raises
+    ------
+    ValueError
+        If the model is not fitted, or cannot have been fitted on data of this form.
+
+    Examples
+    --------
+    >>> from cs233fast import LinearRegression, check
+    >>> X, y = [[0], [1], [2]], [1, 3, 4]
+    >>> model = LinearRegression().fit(X, y)
+    >>> check.verify(model, X, y).verdict
+    'agrees'
+    >>> model.coef_ += 0.1
+    >>> check.verify(model, X, y).verdict
+    'wrong'
+    """
+    model, X, y = _last_step(model, X, y)
+    data = Data(X, y, sample_weight)
+    found = examine(model, data)
+    verdict, details = gravest(found).verdict, list(map(describe, found))
+    if verdict == "wrong" and ran_out(model):
+        details.append(f"Its fit ended at max_iter={model.max_iter}.")
+    return Report(
+        verdict,
+        f"{type(model).__name__} on {data}",
+        tuple(details),
+        freedoms_among(found),
+        worst_deviation(found),
+    )
+
+
+def examine(model: Any, data: Data) -> list[Finding]:
+    """Return the gravest finding on each claim that the model's definition makes."""
+    by_claim: dict[str, list[Finding]] = {}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        for finding in gather(_findings(model, data)):
+            by_claim.setdefault(finding.claim, []).append(finding)
+    return [
+        gravest(sorted(group, key=lambda each: -(each.deviation or 0)))
+        for group in by_claim.values()
+    ]
+
+
+def _findings(model: Any, data: Data) -> Findings:
+    names = [kind.__name__ for kind in type(model).__mro__ if kind.__name__ in _DEFINITIONS]
+    if not names:
+        raise Undecided(f"no definition of {type(model).__name__} is known")
+    if hasattr(model, "__sklearn_tags__"):
+        check_is_fitted(model)
+    data.require_size(getattr(model, "n_features_in_", None), axis=1)
+    yield from _DEFINITIONS[names[0]](model, data)
+
+
+def _last_step(model: Any, X: Any, y: Any) -> tuple[Any, Any, Any]:
+    """Return the estimator inside pipelines and searches, with the data as it reached it."""
+    if hasattr(model, "best_estimator_"):
+        return _last_step(model.best_estimator_, X, y)
+    if not hasattr(model, "steps"):
+        return model, X, y
+    for _, step in model.steps[:-1]:
+        if hasattr(step, "sample_indices_"):  # a sampler
+            X, y = (np.asarray(each)[step.sample_indices_] for each in (X, y))
+        elif hasattr(step, "fit_resample"):
+            raise ValueError(f"{type(step).__name__} does not keep the rows that it passed on.")
+        elif step not in (None, "passthrough"):
+            X = step.transform(X)
+    return _last_step(model.steps[-1][1], X, y)

@@ -1,0 +1,204 @@
+"""`check.compare` must catch every planted bug, and accuse no correct version."""
+
+import json
+import sys
+import threading
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_iris
+
+import cs233ref
+from cs233fast import check
+from cs233fast.check._subjects import SUBJECTS
+from rivals import CORRECT, PLANTED
+from rivals.neighbors import in_a_tree, knn, lloyd
+from rivals.projections import by_svd
+
+IRIS = load_iris(return_X_y=True)
+ALGORITHMS = [
+    "pairwise_distances", "nearest_neighbors", "knn_predict", "condense", "kmeans", "perceptron",
+    "kernel_perceptron", "svm", "linear_svm", "logistic_regression", "adaboost", "adaboost_predict",
+    "pca", "lda", "least_squares", "kernel_ridge",
+]  # fmt: skip
+SLOW = ["linear_svm", "logistic_regression", "mistake_bound", "separable", "shatters"]
+
+
+def compare(name, function):
+    return check.compare(name, function, **({"n_cases": 30} if name in SLOW else {}))
+
+
+def test_every_reference_function_can_be_compared_and_has_rivals():
+    assert sorted(SUBJECTS) == sorted(cs233ref.__all__)
+    for name in SUBJECTS:
+        assert sum(each[0] == name for each in PLANTED.values()) >= (3 if name in ALGORITHMS else 1)
+        assert sum(each[0] == name for each in CORRECT.values()) >= (2 if name in ALGORITHMS else 1)
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_the_reference_agrees_with_itself(name):
+    report = check.compare(name, getattr(cs233ref, name), n_cases=15)
+    assert (report.verdict, report.freedoms, report.counterexample) == ("agrees", (), None)
+
+
+@pytest.mark.parametrize(("name", "function", "freedom"), CORRECT.values(), ids=CORRECT)
+def test_a_correct_version_is_not_accused(name, function, freedom):
+    report = compare(name, function)
+    report.raise_if_wrong()
+    assert report, report
+    if freedom:
+        assert report.verdict == "equivalent"
+        assert freedom in str(report)
+
+
+@pytest.mark.parametrize(("name", "function"), PLANTED.values(), ids=PLANTED)
+def test_a_planted_bug_is_caught_with_code_that_shows_it(name, function):
+    report = compare(name, function)
+    assert (report.verdict, bool(report)) == ("wrong", False), report
+    assert "only precision" not in str(report)
+    calls = []
+    exec(report.counterexample, {"function": lambda *arguments: calls.append(arguments)})
+    assert check.compare(name, function, *calls[0]).verdict == "wrong"
+    assert np.size(calls[0][0]) <= 24
+
+
+def test_the_counterexample_is_the_smallest_and_has_both_results():
+    def mine(X, y, queries, k):
+        return knn(X, y, queries, k, skip=1)
+
+    report, names = check.compare("knn_predict", mine), {"mine": mine}
+    exec(report.counterexample, names)
+    arguments = [names[name] for name in ("X", "y", "queries", "k")]
+    assert [np.shape(each) for each in arguments] == [(2, 1), (2,), (1, 1), ()]
+    assert report.counterexample.splitlines()[-3:] == [
+        "mine(X, y, queries, k)",
+        f"# expected: {np.array(cs233ref.knn_predict(*arguments)).tolist()}",
+        f"# actual:   {np.array(mine(*arguments)).tolist()}",
+    ]
+    with pytest.raises(AssertionError, match=r"(?s)wrong: mine against .*np\.array"):
+        report.raise_if_wrong()
+    assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["verdict"] == "wrong"
+
+
+def expanded_squares(A, B):
+    return np.maximum((A * A).sum(1)[:, None] - 2 * A @ B.T + (B * B).sum(1), 0)
+
+
+def knn_by_expansion(X, y, queries, k):
+    return [np.bincount(y[line.argsort()[:k]]).argmax() for line in expanded_squares(queries, X)]
+
+
+def pca_in_one_pass(X, k):
+    values, axes = np.linalg.eigh(X.T @ X - len(X) * np.outer(X.mean(0), X.mean(0)))
+    return axes.T[::-1][:k], values[::-1][:k] / (len(X) - 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("knn_predict", knn_by_expansion),
+        ("pairwise_distances", lambda X: np.sqrt(expanded_squares(X, X))),
+        ("pca", pca_in_one_pass),
+        ("softmax", lambda scores: np.exp(scores) / np.exp(scores).sum()),
+    ],
+    ids=["knn", "distances", "pca", "softmax"],
+)
+def test_losing_only_precision_is_named_as_such(name, function):
+    report = check.compare(name, function)
+    assert report.verdict == "wrong"
+    assert "right on ordinary data, and loses only precision at large offsets" in str(report)
+
+
+def test_the_users_own_data():
+    X, y = IRIS[0], np.array(["set", "ver", "vir"])[IRIS[1]]
+
+    def by_tree(X, y, queries, k):
+        return [max(y[rows], key=list(y[rows]).count) for rows in in_a_tree(X, queries, k)[1]]
+
+    assert check.compare("knn_predict", by_tree, X[:, :2], y, X[:, :2], 4).verdict == "equivalent"
+    assert check.compare("pca", by_svd, X.tolist(), 2)
+    far = check.compare("pca", pca_in_one_pass, X + 1.7e9, 2)
+    assert "right nearer the origin, and loses only precision at large offsets" in str(far)
+    uncentred = check.compare("pca", lambda X, k: by_svd(X, k, centre=False), X + 1.7e9, 2)
+    assert uncentred.verdict == "wrong"
+    assert "precision" not in str(uncentred)
+    assert len(uncentred.counterexample) < 500
+
+
+def test_data_that_the_reference_cannot_take_is_inconclusive():
+    report = check.compare("knn_predict", knn, [[0]], [0], [[1]], 5)
+    assert (report.verdict, bool(report)) == ("inconclusive", False)
+    assert "k must be between" in str(report)
+    report.raise_if_wrong()
+
+
+def test_it_names_the_first_iteration_that_differs():
+    report = check.compare("kmeans", lambda X, centres, n: lloyd(X, centres, min(n, 2)))
+    assert "iteration 3 is the first that differs" in str(report)
+    assert "max_iter = 3" in report.counterexample
+
+
+def test_only_required_arguments_are_passed_by_position_as_copies():
+    seen = []
+
+    def spy(*arguments, **keywords):
+        seen.append(([type(each) for each in arguments], keywords))
+        result = cs233ref.knn_predict(*arguments)
+        arguments[0][:] = np.nan
+        return result
+
+    assert check.compare("knn_predict", spy).verdict == "agrees"
+    assert seen == [([np.ndarray, np.ndarray, np.ndarray, int], {})] * 150
+
+
+def test_an_exception_is_a_finding():
+    def needs_two_rows(X):
+        return cs233ref.pairwise_distances(X) if X[1].size else None
+
+    text = str(check.compare("pairwise_distances", needs_two_rows))
+    assert "right on ordinary data, but fails on one row" in text
+    assert "# actual:   raises IndexError" in text
+    assert "in needs_two_rows" in text
+    assert check.compare("dot", lambda a, b: sys.exit(0)).verdict == "wrong"
+    assert "TypeError" in str(check.compare("dot", lambda a: 0))
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_a_result_of_any_wrong_form_is_a_finding(name):
+    junk = [None, "text", object(), {}, np.nan, [[1, 2], [3]], (None, None), ([], [], []), [[]] * 4]
+    for result in junk:
+        assert check.compare(name, lambda *_, r=result: r, n_cases=1).verdict == "wrong", result
+
+
+def test_a_function_that_never_returns_is_stopped_on_any_thread():
+    def endless(a, b):
+        while True:
+            try:
+                a + b
+            except Exception:
+                continue
+
+    reports = []
+    thread = threading.Thread(
+        target=lambda: reports.append(check.compare("dot", endless, timeout=0.2))
+    )
+    thread.start()
+    thread.join()
+    assert reports[0].verdict == "inconclusive"
+    assert "# actual:   does not return" in str(reports[0])
+
+
+def test_the_same_seed_gives_the_same_report():
+    first, again, other = (check.compare("pca", pca_in_one_pass, seed=seed) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_misuse_is_an_error():
+    with pytest.raises(ValueError, match="Did you mean 'knn_predict'"):
+        check.compare("knn_predicts", knn)
+    with pytest.raises(TypeError, match="requires X, y, queries, k"):
+        check.compare("knn_predict", knn, *IRIS)
+    with pytest.raises(TypeError, match="callable"):
+        check.compare("pca", None)
+    with pytest.raises(ValueError, match="X contains NaN"):
+        check.compare("pca", by_svd, [[np.nan], [1]], 1)

@@ -1,0 +1,270 @@
+"""`check.verify` must pass sound models, ours and scikit-learn's, and fail each that is spoiled."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+from sklearn.utils import all_estimators
+from sklearn.utils.validation import has_fit_parameter
+
+import cs233fast as fast
+from cs233fast.check import verify
+from support import run_python
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore:.*cannot be told"
+)
+THEIRS = dict(all_estimators())
+IRIS, WINE = load_iris(return_X_y=True), load_wine(return_X_y=True)
+SCALED = scale(WINE[0]), WINE[1]
+ESTIMATORS = [name for name in fast.__all__ if hasattr(getattr(fast, name), "fit")]
+VARIANTS = [
+    *((name, {}) for name in ESTIMATORS),
+    ("KNeighborsClassifier", {"weights": "distance", "metric": "cosine"}),
+    ("KNeighborsRegressor", {"weights": lambda d: 1 / (1 + d), "p": 3}),
+    ("KMeans", {"n_clusters": 3, "tol": 0}),
+    ("SVC", {"kernel": "linear", "class_weight": "balanced"}),
+    ("SVC", {"kernel": "poly", "C": 5, "coef0": 1}),
+    ("SVC", {"kernel": lambda A, B: A @ B.T}),
+    ("LinearSVC", {"loss": "hinge", "C": 0.05, "max_iter": 10**5, "class_weight": {0: 2}}),
+    ("LinearSVC", {"fit_intercept": False}),
+    ("LogisticRegression", {"class_weight": "balanced", "fit_intercept": False}),
+    ("AdaBoostClassifier", {"estimator": GaussianNB(), "n_estimators": 4, "learning_rate": 0.5}),
+    ("PCA", {"n_components": 0.8, "whiten": True}),
+    ("LinearDiscriminantAnalysis", {"priors": [0.5, 0.4, 0.1]}),
+    ("LinearDiscriminantAnalysis", {"solver": "eigen", "shrinkage": 0.3}),
+    ("LinearDiscriminantAnalysis", {"solver": "lsqr", "shrinkage": "auto"}),
+    ("LinearRegression", {"positive": True, "fit_intercept": False}),
+    ("RidgeClassifier", {"class_weight": "balanced"}),
+    ("KernelRidge", {"kernel": "rbf"}),
+]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    ("name", "settings"), VARIANTS, ids=[f"{name}{list(each)}" for name, each in VARIANTS]
+)
+def test_sound_models_pass(name, settings, dtype):
+    X, y = SCALED[0].astype(dtype), SCALED[1]
+    for kind in filter(None, (getattr(fast, name), THEIRS.get(name))):
+        model = kind(**settings)
+        model.set_params(**{"random_state": 0} if "random_state" in model.get_params() else {})
+        if name == "Perceptron":
+            model.set_params(tol=None)
+        weighable = has_fit_parameter(model, "sample_weight")
+        for weights in [{}, {"sample_weight": np.resize([1, 3, 0.5], len(y))}][: 1 + weighable]:
+            report = verify(model.fit(X, y, **weights), X, y, **weights)
+            assert report, report
+
+
+def scaled(attribute, factor):
+    return lambda model, X, y: setattr(model, attribute, getattr(model, attribute) * factor)
+
+
+def changed(attribute, change):
+    return lambda model, X, y: setattr(model, attribute, change(getattr(model, attribute)))
+
+
+def refitted(prepare=lambda X, y: (X, y), **settings):
+    """Stands for a model that solved another problem than its parameters say."""
+
+    def spoil(model, X, y):
+        claimed = {name: model.get_params()[name] for name in settings}
+        model.set_params(**settings).fit(*prepare(X, y)).set_params(**claimed)
+
+    return spoil
+
+
+def answering(method, change):
+    def spoil(model, X, y):
+        honest = getattr(model, method)
+        setattr(model, method, lambda queries: change(honest(queries)))
+
+    return spoil
+
+
+def skips_the_nearest(model, X, y):
+    honest = partial(model.kneighbors, n_neighbors=6)
+    model.kneighbors = lambda queries: [part[:, 1:] for part in honest(queries)]
+
+
+STRETCHED = refitted(lambda X, y: (X * np.linspace(1, 1.3, X.shape[1]), y))
+RELABELLED = refitted(lambda X, y: (X, np.roll(y, 12)))
+ROLLED = answering("predict", lambda answers: np.roll(answers, 1))
+LINEAR = [scaled("coef_", 1.1), changed("intercept_", lambda b: b + np.arange(np.size(b)) + 0.3)]
+SPOILERS = {
+    "NearestNeighbors": [
+        skips_the_nearest,
+        STRETCHED,
+        answering("kneighbors", lambda found: (found[0] ** 2, found[1])),
+    ],
+    "KNeighborsClassifier": [RELABELLED, ROLLED, answering("predict_proba", np.round)],
+    "KNeighborsClassifierCV": [RELABELLED, ROLLED, STRETCHED],
+    "KNeighborsRegressor": [RELABELLED, ROLLED, answering("predict", np.round)],
+    "CondensedNearestNeighbour": [
+        changed("sample_indices_", lambda kept: kept[::2]),
+        refitted(lambda X, y: (X * np.eye(13)[6], y)),
+        ROLLED,
+    ],
+    "KMeans": [
+        changed("labels_", lambda labels: np.r_[(labels[0] + 1) % 8, labels[1:]]),
+        scaled("cluster_centers_", 1.05),
+        scaled("inertia_", 1.01),
+        refitted(max_iter=1),
+    ],
+    "Perceptron": [scaled("coef_", -1), changed("intercept_", lambda b: b + 50), ROLLED],
+    "KernelPerceptron": [scaled("dual_coef_", 2), refitted(gamma=9), ROLLED],
+    "SVC": [scaled("dual_coef_", 0.9), LINEAR[1], refitted(C=2), refitted(tol=0.5), ROLLED],
+    "LinearSVC": [*LINEAR, refitted(C=0.2), refitted(loss="hinge")],
+    "LogisticRegression": [*LINEAR, refitted(C=2), refitted(max_iter=2), ROLLED],
+    "AdaBoostClassifier": [
+        scaled("estimator_weights_", 0.5),
+        refitted(n_estimators=9),
+        refitted(criterion="error"),
+        refitted(lambda X, y: (X.round(), y)),
+    ],
+    "PCA": [
+        scaled("explained_variance_", 1.01),
+        changed("components_", np.flipud),
+        changed("mean_", lambda mean: mean + 0.1),
+        STRETCHED,
+    ],
+    "LinearDiscriminantAnalysis": [
+        *LINEAR,
+        changed("scalings_", np.fliplr),
+        refitted(priors=[1 / 3] * 3),
+        refitted(shrinkage=0.05),
+    ],
+    "LinearRegression": [*LINEAR, refitted(positive=True), refitted(fit_intercept=False), ROLLED],
+    "Ridge": [*LINEAR, refitted(alpha=2)],
+    "RidgeClassifier": [*LINEAR, refitted(class_weight="balanced")],
+    "KernelRidge": [scaled("dual_coef_", 1.01), refitted(alpha=2), refitted(kernel="rbf")],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "number"), [(name, n) for name in ESTIMATORS for n in range(len(SPOILERS[name]))]
+)
+def test_a_spoiled_model_is_wrong(name, number):
+    model = getattr(fast, name)()
+    model.set_params(**{"random_state": 0} if name == "KMeans" else {}).fit(*SCALED)
+    SPOILERS[name][number](model, *SCALED)
+    report = verify(model, *SCALED)
+    assert report.verdict == "wrong", report
+    with pytest.raises(AssertionError, match=f"wrong: {name} on 178 x 13 float64"):
+        report.raise_if_wrong()
+
+
+@pytest.mark.parametrize("X", [IRIS[0], load_digits().data], ids=["iris", "digits"])
+def test_scikit_learns_pca_is_wrong_only_far_from_the_origin(X):
+    near, far = X.astype(np.float32), X.astype(np.float32) + 30_000
+    assert verify(THEIRS["PCA"](3).fit(near), near).verdict == "agrees"
+    assert verify(THEIRS["PCA"](3).fit(far), far).verdict == "wrong"
+    assert verify(fast.PCA(3).fit(far), far).verdict == "agrees"
+
+
+def test_a_randomized_pca_is_named_as_an_approximation():
+    X = np.random.default_rng(0).normal(size=(600, 200))
+    assert "randomized" in verify(THEIRS["PCA"](5, random_state=0).fit(X), X).freedoms[0]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["KMeans", "SVC", "LogisticRegression", "LinearDiscriminantAnalysis", "LinearRegression"],
+)
+def test_offsets_and_units_neither_accuse_nor_excuse(name):
+    X, y = SCALED[0] * 10.0 ** np.resize([0, 4, -3], 13) + np.resize([1.7e9, 0, 0], 13), SCALED[1]
+    model = getattr(fast, name)().fit(X, y)
+    assert verify(model, X, y), verify(model, X, y)
+    attribute = {"KMeans": "inertia_", "SVC": "dual_coef_"}.get(name, "coef_")
+    scaled(attribute, 1 + 1e-6 if attribute == "coef_" else 1.02)(model, X, y)
+    assert verify(model, X, y).verdict == "wrong"
+
+
+def test_a_thin_column_that_was_ignored_is_noticed():
+    X, y = np.c_[1e7 * SCALED[0][:, 1], 1e-7 * SCALED[0][:, 0]], SCALED[1] > 0
+    for model in (fast.LinearRegression(), fast.LogisticRegression(C=math.inf)):
+        assert verify(model.fit(X, y), X, y)
+        assert verify(model.fit(X * [1, 0], y), X, y).verdict == "wrong"
+
+
+def test_pipelines_searches_frames_and_sparse_rows():
+    X, y = pd.DataFrame(WINE[0]).add_prefix("column"), np.array(["a", "b", "c"])[WINE[1]]
+    pipeline = make_pipeline(StandardScaler(), make_pipeline(fast.PCA(4), THEIRS["SVC"]()))
+    assert str(verify(pipeline.fit(X, y), X, y)).startswith("agrees: SVC on 178 x 4")
+    assert verify(GridSearchCV(pipeline, {}, cv=2).fit(X, y), X, y)
+    pipeline[-1][-1].C = 0.5
+    assert verify(pipeline, X, y).verdict == "wrong"
+    assert verify(fast.KNeighborsClassifier().fit(X, y), X, y)
+    rows = scipy.sparse.csr_matrix(SCALED[0])
+    assert verify(THEIRS["SVC"](kernel="linear").fit(rows, y), rows, y)
+
+
+def test_kernels_on_other_objects():
+    words, kinds = ["banana", "bandana", "kiwi", "wiki"], list("aaii")
+    model = fast.KernelPerceptron(pair_kernel=lambda a, b: len(set(a) & set(b))).fit(words, kinds)
+    assert verify(model, words, kinds).verdict == "agrees"
+    assert verify(model, words, kinds[::-1]).verdict == "wrong"
+    gram = SCALED[0] @ SCALED[0].T
+    assert verify(fast.SVC(kernel="precomputed").fit(gram, SCALED[1]), gram, SCALED[1])
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (GaussianNB(), "no definition of GaussianNB"),
+        (fast.Perceptron(), "does not claim otherwise"),
+        (fast.KMeans(max_iter=1, random_state=0), "max_iter"),
+        (THEIRS["LinearSVC"](penalty="l1"), "only the L2 penalty"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_what_cannot_be_judged_is_inconclusive(model, reason):
+    report = verify(model.fit(*IRIS), *IRIS)
+    assert (report.verdict, bool(report)) == ("inconclusive", False)
+    assert reason in str(report)
+    report.raise_if_wrong()
+
+
+def test_a_malformed_attribute_is_wrong_and_misuse_is_an_error():
+    model = fast.LogisticRegression()
+    with pytest.raises(NotFittedError):
+        verify(model, *IRIS)
+    with pytest.raises(ValueError, match="only with the y"):
+        verify(model.fit(*IRIS), IRIS[0])
+    with pytest.raises(ValueError, match="fitted on 4 columns"):
+        verify(model, *WINE)
+    with pytest.raises(ValueError, match="fitted on 150 rows"):
+        verify(fast.PCA().fit(IRIS[0]), IRIS[0][:50])
+    model.coef_[0, 0] = np.nan
+    assert "coef_ holds NaN" in str(verify(model, *IRIS))
+
+
+def test_it_reads_public_attributes_only_and_runs_no_kernel():
+    class Public:
+        def __init__(self, model):
+            self.model = model
+
+        def __getattr__(self, name):
+            if name.startswith("_"):
+                raise AttributeError(name)
+            return getattr(self.model, name)
+
+    for name in set(ESTIMATORS) - {"KNeighborsClassifierCV"}:
+        assert verify(type(name, (Public,), {})(getattr(fast, name)().fit(*SCALED)), *SCALED), name
+    script = """
+        import sys, sklearn.decomposition
+        from cs233fast import check
+        X = [[0, 1], [2, 5], [3, 3]]
+        print(check.verify(sklearn.decomposition.PCA().fit(X), X).verdict, "numba" in sys.modules)
+    """
+    assert run_python(script) == "agrees False"
