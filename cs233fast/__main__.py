@@ -20,7 +20,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     check.add_argument("function", nargs="?", help="yours, as my_file.py:name or my.module:name")
     check.add_argument("--json", action="store_true", help="print one JSON object")
     check.add_argument("--seed", type=_whole_number, default=0, help="draws the inputs")
-    given = parser.parse_args(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    command = parser.parse_args(words[:1]).command
+    given = commands.choices[command].parse_intermixed_args(words[1:])  # options may stand anywhere
 
     from cs233fast.check._command import run_check  # slow to import, and --help should not wait
 

@@ -10,6 +10,7 @@ import cs233fast
 import cs233ref
 from cs233fast.__main__ import main
 from cs233fast.check._fast_paths import fast_paths
+from support import run_python
 
 MINE = """
 import os
@@ -72,9 +73,11 @@ def test_a_faulty_fast_path_fails(fault, monkeypatch, capfd):
 def test_a_users_function(target, status, verdict, capfd):
     assert main(["check", "knn_predict", target]) == status
     assert capfd.readouterr().out.startswith(f"{verdict}: ")
-    assert main(["check", "--json", "knn_predict", target, "--seed", "3"]) == status
+    assert main(["check", "knn_predict", "--json", target, "--seed", "3"]) == status
     result = json.loads(capfd.readouterr().out)
     assert (result["verdict"], result["counterexample"] is None) == (verdict, status == 0)
+    if status:
+        run_python(result["counterexample"])
 
 
 @pytest.mark.usefixtures("folder")

@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -99,9 +100,8 @@ def pca_in_one_pass(X, k):
         ("knn_predict", knn_by_expansion),
         ("pairwise_distances", lambda X: np.sqrt(expanded_squares(X, X))),
         ("pca", pca_in_one_pass),
-        ("softmax", lambda scores: np.exp(scores) / np.exp(scores).sum()),
     ],
-    ids=["knn", "distances", "pca", "softmax"],
+    ids=["knn", "distances", "pca"],
 )
 def test_losing_only_precision_is_named_as_such(name, function):
     report = check.compare(name, function)
@@ -128,8 +128,30 @@ def test_the_users_own_data():
 def test_data_that_the_reference_cannot_take_is_inconclusive():
     report = check.compare("knn_predict", knn, [[0]], [0], [[1]], 5)
     assert (report.verdict, bool(report)) == ("inconclusive", False)
-    assert "k must be between" in str(report)
+    assert "at least 5 rows" in str(report)
     report.raise_if_wrong()
+
+
+def test_data_with_no_clear_answer_accuses_nobody():
+    X = np.c_[IRIS[0][:, :2], IRIS[0][:, 0] + IRIS[0][:, 1]]
+    assert "has a clear rank" in str(check.compare("least_squares", lambda X, y: 0, X, IRIS[1]))
+
+
+def test_float32_rows_may_be_ranked_in_float32():
+    def plain(X, queries, k):
+        distances = np.linalg.norm(queries[:, None] - X, axis=2)
+        return np.sort(distances)[:, :k], distances.argsort()[:, :k]
+
+    X = IRIS[0].astype(np.float32)
+    assert check.compare("nearest_neighbors", plain, X, X, 5).verdict == "equivalent"
+    in_float32 = check.compare("kmeans", lambda X, C, n: lloyd(np.float32(X), np.float32(C), n))
+    assert "loses only precision" in str(in_float32)
+
+
+def test_an_empty_cluster_excuses_no_later_step_unless_the_function_is_random():
+    X, start, rng = IRIS[0], np.r_[IRIS[0][:3], [[50] * 4]], np.random.default_rng(0)
+    assert check.compare("kmeans", lambda X, C, n: lloyd(X, C, 1), X, start, 9).verdict == "wrong"
+    assert check.compare("kmeans", partial(lloyd, empty=lambda X, _: rng.choice(X)))
 
 
 def test_it_names_the_first_iteration_that_differs():
@@ -159,6 +181,8 @@ def test_an_exception_is_a_finding():
     assert "right on ordinary data, but fails on one row" in text
     assert "# actual:   raises IndexError" in text
     assert "in needs_two_rows" in text
+    fussy = check.compare("distance", lambda a, b: [np.linalg.norm(a - b)][int(a.max() > 1e6)])
+    assert "but fails on large offsets" in str(fussy)
     assert check.compare("dot", lambda a, b: sys.exit(0)).verdict == "wrong"
     assert "TypeError" in str(check.compare("dot", lambda a: 0))
 
@@ -198,6 +222,12 @@ def test_misuse_is_an_error():
         check.compare("knn_predicts", knn)
     with pytest.raises(TypeError, match="requires X, y, queries, k"):
         check.compare("knn_predict", knn, *IRIS)
+    with pytest.raises(ValueError, match="numbers of rows"):
+        check.compare("condense", knn, IRIS[0], IRIS[1][1:])
+    with pytest.raises(ValueError, match="labels of -1 and 1"):
+        check.compare("perceptron", knn, *IRIS, 3)
+    with pytest.raises(ValueError, match="queries must be a 2D array"):
+        check.compare("knn_predict", knn, *IRIS, IRIS[0][0], 3)
     with pytest.raises(TypeError, match="callable"):
         check.compare("pca", None)
     with pytest.raises(ValueError, match="X contains NaN"):

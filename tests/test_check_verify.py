@@ -39,6 +39,7 @@ VARIANTS = [
     ("LinearSVC", {"fit_intercept": False}),
     ("LogisticRegression", {"class_weight": "balanced", "fit_intercept": False}),
     ("AdaBoostClassifier", {"estimator": GaussianNB(), "n_estimators": 4, "learning_rate": 0.5}),
+    ("AdaBoostClassifier", {"estimator": THEIRS["DecisionTreeClassifier"](max_depth=1)}),
     ("PCA", {"n_components": 0.8, "whiten": True}),
     ("LinearDiscriminantAnalysis", {"priors": [0.5, 0.4, 0.1]}),
     ("LinearDiscriminantAnalysis", {"solver": "eigen", "shrinkage": 0.3}),
@@ -49,6 +50,9 @@ VARIANTS = [
 ]
 
 
+@pytest.mark.filterwarnings(
+    "ignore:divide by zero:RuntimeWarning:sklearn.ensemble._weight_boosting"
+)
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize(
     ("name", "settings"), VARIANTS, ids=[f"{name}{list(each)}" for name, each in VARIANTS]
@@ -61,7 +65,9 @@ def test_sound_models_pass(name, settings, dtype):
         if name == "Perceptron":
             model.set_params(tol=None)
         weighable = has_fit_parameter(model, "sample_weight")
-        for weights in [{}, {"sample_weight": np.resize([1, 3, 0.5], len(y))}][: 1 + weighable]:
+        # scikit-learn's SVC mixes up the rows of a callable kernel if some have no weight.
+        levels = [1, 3, 0.5, 1 if callable(settings.get("kernel")) else 0]
+        for weights in [{}, {"sample_weight": np.resize(levels, len(y))}][: 1 + weighable]:
             report = verify(model.fit(X, y, **weights), X, y, **weights)
             assert report, report
 
@@ -125,7 +131,13 @@ SPOILERS = {
     "KernelPerceptron": [scaled("dual_coef_", 2), refitted(gamma=9), ROLLED],
     "SVC": [scaled("dual_coef_", 0.9), LINEAR[1], refitted(C=2), refitted(tol=0.5), ROLLED],
     "LinearSVC": [*LINEAR, refitted(C=0.2), refitted(loss="hinge")],
-    "LogisticRegression": [*LINEAR, refitted(C=2), refitted(max_iter=2), ROLLED],
+    "LogisticRegression": [
+        *LINEAR,
+        refitted(C=2),
+        refitted(max_iter=2),
+        ROLLED,
+        answering("predict_proba", np.round),
+    ],
     "AdaBoostClassifier": [
         scaled("estimator_weights_", 0.5),
         refitted(n_estimators=9),
@@ -135,6 +147,8 @@ SPOILERS = {
     "PCA": [
         scaled("explained_variance_", 1.01),
         changed("components_", np.flipud),
+        refitted(n_components=12),
+        scaled("explained_variance_ratio_", 1.1),
         changed("mean_", lambda mean: mean + 0.1),
         STRETCHED,
     ],
@@ -143,6 +157,7 @@ SPOILERS = {
         changed("scalings_", np.fliplr),
         refitted(priors=[1 / 3] * 3),
         refitted(shrinkage=0.05),
+        changed("xbar_", lambda centre: centre + 0.1),
     ],
     "LinearRegression": [*LINEAR, refitted(positive=True), refitted(fit_intercept=False), ROLLED],
     "Ridge": [*LINEAR, refitted(alpha=2)],
@@ -207,6 +222,39 @@ def test_pipelines_searches_frames_and_sparse_rows():
     assert verify(fast.KNeighborsClassifier().fit(X, y), X, y)
     rows = scipy.sparse.csr_matrix(SCALED[0])
     assert verify(THEIRS["SVC"](kernel="linear").fit(rows, y), rows, y)
+
+
+def test_a_pipeline_is_not_accused_of_what_its_transformers_do():
+    X, y = (part[:400] for part in load_digits(return_X_y=True))
+    given = X.copy()
+    rounding = make_pipeline(StandardScaler(copy=False), THEIRS["PCA"](20), fast.SVC())
+    assert verify(rounding.fit(X.copy(), y), given, y)
+    assert (given == X).all()
+    cross_fitted = make_pipeline(THEIRS["TargetEncoder"](target_type="continuous"), fast.Ridge())
+    assert verify(cross_fitted.fit(X, y), X, y).verdict == "inconclusive"
+
+
+def test_loose_limits_still_have_an_end():
+    X = WINE[0].astype(np.float32)
+    thin, whole = fast.PCA(3).fit(X), fast.PCA().fit(X)
+    for name in (
+        "components_",
+        "explained_variance_",
+        "explained_variance_ratio_",
+        "singular_values_",
+    ):
+        getattr(thin, name)[2] = getattr(whole, name)[-1]
+    assert verify(thin, X).verdict == "wrong"
+    X, y = IRIS[0][:100], IRIS[1][:100]
+    model = THEIRS["LinearSVC"](C=1e4).fit(X, y)
+    model.coef_, model.intercept_ = np.array([[0, 0, 5.0, 0]]), np.array([-12.5])
+    assert verify(model, X, y).verdict == "wrong"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_metric_on_sets():
+    X = load_digits().data[:300] > 8
+    assert verify(THEIRS["NearestNeighbors"](metric="dice").fit(X), X)
 
 
 def test_kernels_on_other_objects():

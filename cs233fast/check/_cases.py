@@ -47,6 +47,7 @@ FAMILIES = [
     Family("more columns than rows", rows=(3, 5), columns=(6, 9)),
     Family("many classes", rows=(18, 24), classes=(5, 9)),
     Family("large offsets", far=True),
+    Family("large scores", inputs.large),
 ]
 
 
@@ -59,7 +60,7 @@ def cases(
     for number in range(n_cases):
         family = suitable[number % len(suitable)]
         for _ in range(_TRIES):
-            if subject.admits(case := _draw(subject, family, rng)):
+            if not subject.objection(case := _draw(subject, family, rng)):
                 yield family, case
                 break
 
@@ -69,6 +70,7 @@ def _suits(family: Family, subject: Subject) -> bool:
     return (
         (not family.far or subject.offset > 0)
         and (family.classes[0] == 2 or has_classes)
+        and (family.kind is not inputs.large or "scores" in subject.parameters)
         and family.kind not in subject.unsuited
         and (family.columns is None or family.columns[1] >= subject.columns[0])
         and (family.rows is None or family.rows[1] >= subject.least_rows)
@@ -98,7 +100,7 @@ def _draw(subject: Subject, family: Family, rng: Generator) -> Case:
         "kernel": lambda: _KERNELS[among(0, len(_KERNELS) - 1)],
         "k": lambda: min(among(1, 7), n),
         "n_components": lambda: among(1, min(n, d)),
-        "max_iter": lambda: among(1, 8),
+        "max_iter": lambda: int(rng.choice([1, 2, 3, 5, 8, 16])),
         "n_estimators": lambda: among(1, 5),
         "degree": lambda: among(1, 3),
         "C": lambda: float(rng.choice([0.1, 1, 4])),
@@ -122,7 +124,9 @@ def _shares(rng: Generator, n_rows: int) -> Array:
 
 
 def _start(rng: Generator, X: Array, others: Array, n_centres: int) -> Array:
-    """Mostly rows of X; other points can leave a cluster empty."""
+    """Mostly rows of X. Rows from one end make a long run, and other points an empty cluster."""
+    if rng.random() < 0.35:
+        return np.asarray(X[X[:, 0].argsort()[:n_centres]], np.float64)
     pool = X if rng.random() < 0.7 else np.vstack([X, others])
     return np.asarray(pool[rng.permutation(len(pool))[: min(n_centres, len(X))]], np.float64)
 

@@ -1,5 +1,6 @@
 """`cs233fast check`: loading a user's function, and printing reports."""
 
+import dataclasses
 import functools
 import importlib
 import importlib.util
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cs233fast.check._compare import compare
+from cs233fast.check._counterexample import name_of
 from cs233fast.check._findings import VERDICTS
 from cs233fast.check._subjects import subject_named
 
@@ -32,6 +34,9 @@ def run_check(name: str | None, target: str | None, seed: int, as_json: bool) ->
         return _check_fast_paths(name, seed, as_json)
     with _printing_to_stderr():
         report = compare(name, function, seed=seed)
+    if report.counterexample:
+        code = f"{_import_line(str(target), function)}\n{report.counterexample}"
+        report = dataclasses.replace(report, counterexample=code)
     print(json.dumps(report.to_dict(), indent=2) if as_json else report)
     return _STATUS[report.verdict]
 
@@ -89,6 +94,17 @@ def _load(target: str) -> Any:
     if not callable(function):
         raise ValueError(f"{place} has no function {name}.")
     return function
+
+
+def _import_line(target: str, function: Any) -> str:
+    """Return code that binds the function to the name by which a counterexample calls it."""
+    place, _, name = target.rpartition(":")
+    module, called = (
+        Path(place).stem if place.endswith(".py") else place,
+        name_of(function, "function"),
+    )
+    line = f"from {module} import {name.partition('.')[0]}"
+    return line if called == name else f"{line}\n{called} = {name}"
 
 
 def _import_file(path: str) -> Any:

@@ -6,16 +6,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
-
+from cs233fast.check._arguments import read_case
 from cs233fast.check._cases import FAMILIES, ORDINARY, Family, cases
 from cs233fast.check._counterexample import as_code, name_of
-from cs233fast.check._findings import Finding, Verdict, worst_deviation
+from cs233fast.check._findings import WELL_FORMED, Finding, Verdict, worst_deviation
 from cs233fast.check._report import Report, describe, freedoms_among
 from cs233fast.check._shrink import near_the_origin, shrink
 from cs233fast.check._subjects import subject_named
 from cs233fast.check._subjects.subject import Case, Subject
-from cs233fast.check._trial import RETURNS, Outcome, run_trial
+from cs233fast.check._trial import RAISES, RETURNS, Outcome, run_trial
 
 _OWN = Family("the given data")
 _SHRINKING_SECONDS = 30
@@ -63,7 +62,10 @@ def compare(
         raise ValueError("n_cases and timeout must be positive.")
     title = f"{name_of(function, 'your function')} against cs233ref.{name}"
     if arguments:
-        return Comparison(subject, function).report(title, [(_OWN, _as_case(subject, arguments))])
+        case = read_case(subject, arguments)
+        if objection := subject.objection(case):
+            return Report("inconclusive", f"{title}, on {_OWN.name}", (f"Unknown: {objection}",))
+        return Comparison(subject, function).report(title, [(_OWN, case)])
     comparison = Comparison(subject, function, timeout=timeout)
     return comparison.report(title, cases(subject, FAMILIES, n_cases, seed))
 
@@ -101,7 +103,7 @@ class Comparison:
         if failed:
             verdict, (summary, shown) = "wrong", self._diagnose(tried, failed)
             details += [summary, describe(shown.gravest)]
-            findings += [finding for _, each in failed for finding in each.findings]
+            findings += [*shown.findings, *(f for _, each in failed for f in each.findings)]
         elif len(unknown) >= len(passed) or any(map(_hung, unknown)):
             verdict, shown = "inconclusive", next(filter(_hung, unknown), None)
             details += [describe(each.gravest) for each in unknown[-1:]]
@@ -110,7 +112,7 @@ class Comparison:
             if freedoms:
                 details.append(f"The same up to {'; '.join(freedoms)}.")
             if unknown:
-                details.append(f"{len(unknown)} undecided: {unknown[0].gravest.remark}.")
+                details.append(f"{len(unknown)} undecided: {unknown[0].gravest.claim}.")
         inputs = _OWN.name if names == [_OWN.name] else f"{len(tried)} generated inputs"
         code = shown and as_code(shown, self._function, self._options)
         return Report(
@@ -139,8 +141,12 @@ class Comparison:
     ) -> tuple[str, Outcome]:
         """Say where it fails, and shrink the plainest failure."""
         others = [pair for pair in failed if not self._is_right_near_the_origin(pair[1])]
-        if not others:
-            farthest = max(failed, key=lambda pair: pair[0] in ("large offsets", _OWN.name))[1]
+        # An exception or a NaN is more than a loss of precision, if that is all there is to show.
+        inexact = [
+            pair for pair in failed if not pair[1].gravest.claim.startswith((RAISES, WELL_FORMED))
+        ]
+        if inexact and not others:
+            farthest = max(inexact, key=lambda pair: pair[0] == "large offsets")[1]
             place = "nearer the origin" if failed[0][0] == _OWN.name else "on ordinary data"
             summary = f"It is right {place}, and loses only precision at large offsets."
             return summary, self._shrunk(farthest, for_offset=True)
@@ -149,8 +155,8 @@ class Comparison:
         summary = f"It fails on {shares}."
         if totals[ORDINARY.name] and not counts[ORDINARY.name]:
             summary = f"It is right on ordinary data, but fails on {shares}."
-        plainest = max(others, key=lambda pair: pair[0] == ORDINARY.name)[1]
-        return summary.replace(" (1 of 1)", ""), self._shrunk(plainest, for_offset=False)
+        plainest = max(others or failed, key=lambda pair: pair[0] == ORDINARY.name)[1]
+        return summary.replace(" (1 of 1)", ""), self._shrunk(plainest, for_offset=not others)
 
     def _is_right_near_the_origin(self, outcome: Outcome) -> bool:
         moved = near_the_origin(outcome.case) if self._subject.offset else None
@@ -162,7 +168,7 @@ class Comparison:
 
         def fails(case: Case) -> bool:
             nonlocal smallest
-            if time.monotonic() > deadline or not self._subject.admits(case):
+            if time.monotonic() > deadline or self._subject.objection(case):
                 return False
             other = self.run(case)
             same = other.gravest[:2] == outcome.gravest[:2]
@@ -178,25 +184,3 @@ class Comparison:
 
 def _hung(outcome: Outcome) -> bool:
     return outcome.gravest.claim == RETURNS
-
-
-def _as_case(subject: Subject, arguments: tuple[Any, ...]) -> Case:
-    if len(arguments) != len(subject.parameters):
-        raise TypeError(
-            f"cs233ref.{subject.name} requires {', '.join(subject.parameters)}. Pass all of them, "
-            f"or none to have them generated; got {len(arguments)}."
-        )
-    case = {
-        name: np.array(list(value) if isinstance(value, str) else value)
-        if hasattr(value, "__len__")
-        else value
-        for name, value in zip(subject.parameters, arguments, strict=True)
-    }
-    for name, value in case.items():
-        if (
-            isinstance(value, np.ndarray)
-            and value.dtype.kind == "f"
-            and not np.isfinite(value).all()
-        ):
-            raise ValueError(f"{name} contains NaN or infinity.")
-    return case

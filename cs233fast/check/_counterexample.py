@@ -44,7 +44,7 @@ def _actual(result: Any, finding: Finding) -> Any:
 
 def _source(value: Any) -> str:
     if isinstance(value, np.ndarray):
-        plain = value.dtype.kind in "UO" or value.dtype in (np.float64, np.int64)
+        plain = value.dtype.kind == "U" or value.dtype in (np.float64, np.int64)
         return f"np.array({value.tolist()!r}{'' if plain else f', {value.dtype.name!r}'})"
     if isinstance(value, functools.partial):
         keywords = (f"{name}={_source(each)}" for name, each in value.keywords.items())

@@ -14,7 +14,9 @@ Findings = Iterable["Finding"]
 VERDICTS: tuple[Verdict, ...] = ("agrees", "equivalent", "inconclusive", "wrong")
 EPSILON = 2.0**-52
 TIE = 1e-9  # quantities this close, relative to their size, are equal but for rounding
+SINGLE_TIE = 1e-6  # the same, for float32 input
 COARSE = 1e-5  # what float32 arithmetic leaves
+WELL_FORMED = "the result is well formed"
 ROUNDING = "coarser rounding"
 EARLY_STOP = "stopping near the optimum"
 
@@ -44,9 +46,9 @@ def gather(findings: Findings) -> list[Finding]:
             for finding in findings:
                 found.append(finding)
     except Undecided as reason:
-        found.append(Finding("inconclusive", "it can be judged", str(reason)))
+        found.append(Finding("inconclusive", str(reason)))
     except Malformed as fault:
-        found.append(Finding("wrong", "the result is well formed", str(fault)))
+        found.append(Finding("wrong", WELL_FORMED, str(fault)))
     return found
 
 

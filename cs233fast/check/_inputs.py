@@ -20,6 +20,11 @@ def normal(rng: Generator, n: int, d: int) -> Array:
     return rng.normal(size=(n, d))
 
 
+def large(rng: Generator, n: int, d: int) -> Array:
+    """Values, and differences, past where `exp` overflows."""
+    return ordinary(rng, n, d) * 1000
+
+
 def ties(rng: Generator, n: int, d: int) -> Array:
     return rng.integers(0, 3, (n, d)).astype(float)
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from cs233fast.check._findings import Finding, Verdict
+from cs233fast.check._findings import TIE, Finding, Verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +38,9 @@ class Report:
 
     def __repr__(self) -> str:
         lines = [f"{self.verdict}: {self.subject}", *(f"  {line}" for line in self.details)]
-        lines.append(f"  Worst deviation: {self.deviation:.2g}")
+        outright = self.verdict == "wrong" and self.deviation <= TIE
+        worst = "a condition fails outright" if outright else f"{self.deviation:.2g}"
+        lines.append(f"  Worst deviation: {worst}")
         return "\n".join([*lines, "", self.counterexample] if self.counterexample else lines)
 
     def raise_if_wrong(self) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from cs233fast.check._findings import Finding, Findings, Undecided, gather, gravest
 from cs233fast.check._subjects.subject import Case, Subject, Trial
 
-RETURNS = "it returns a result"
+RETURNS, RAISES = "it returns a result", "it raises"
 
 
 class Outcome(NamedTuple):
@@ -47,7 +47,7 @@ def run_trial(
     timeout: float | None = None,
 ) -> Outcome:
     """`options` are keywords for both the function and the reference."""
-    options = options or {}
+    options, single = options or {}, getattr(case.get("X"), "dtype", None) == np.float32
     expected: Any = None
     actual: Any = None
 
@@ -70,10 +70,12 @@ def run_trial(
             raise Undecided(f"the reference has no answer: {error}") from None
         try:
             actual = call()
-            yield from subject.judge(Trial(actual, expected, call, options), **_widened(case))
+            yield from subject.judge(
+                Trial(actual, expected, call, options, single), **_widened(case)
+            )
         except Raised as raised:
             actual = raised
-            yield Finding("wrong", f"it raises no {raised.kind}", _whereabouts(raised))
+            yield Finding("wrong", f"{RAISES} {raised.kind}", _whereabouts(raised))
         except _Timeout:
             yield Finding("inconclusive", RETURNS, f"it was stopped after {timeout:g} s")
 
@@ -96,7 +98,8 @@ def _whereabouts(raised: Raised) -> str:
     assert raised.__cause__ is not None
     frames = traceback.extract_tb(raised.__cause__.__traceback__)[1:]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
-    return f"{raised}, at line {own[-1].lineno} in {own[-1].name}" if own else str(raised)
+    place = f", at line {own[-1].lineno} in {own[-1].name}" if own else ""
+    return f"{raised.__cause__}{place}"
 
 
 @contextmanager

@@ -1,10 +1,12 @@
 """Is this model right? Finding the definition that it should meet."""
 
+import copy
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from cs233fast.check._definitions.adaboost import verify_adaboost
@@ -27,6 +29,8 @@ from cs233fast.check._definitions.pca import verify_pca
 from cs233fast.check._definitions.perceptron import verify_kernel_perceptron, verify_perceptron
 from cs233fast.check._definitions.svm import verify_linear_svc, verify_svc
 from cs233fast.check._findings import (
+    COARSE,
+    TIE,
     Finding,
     Findings,
     Undecided,
@@ -35,6 +39,8 @@ from cs233fast.check._findings import (
     worst_deviation,
 )
 from cs233fast.check._report import Report, describe, freedoms_among
+
+_Passage = tuple[Any, Any, Any]  # a pipeline's transformer, and the X and y that it was given
 
 # By class name, so that another library's model of that name meets the same definition.
 _DEFINITIONS: dict[str, Callable[[Any, Data], Findings]] = {
@@ -86,12 +92,18 @@ def verify(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> R
     >>> check.verify(model, X, y).verdict
     'wrong'
     """
-    model, X, y = _last_step(model, X, y)
+    passed: list[_Passage] = []
+    model, X, y = _last_step(model, X, y, passed)
     data = Data(X, y, sample_weight)
     found = examine(model, data)
     verdict, details = gravest(found).verdict, list(map(describe, found))
     if verdict == "wrong" and ran_out(model):
         details.append(f"Its fit ended at max_iter={model.max_iter}.")
+    for step, *seen in passed if verdict == "wrong" else ():
+        if not _transforms_as_it_fits(step, *seen):
+            verdict, name = "inconclusive", type(step).__name__
+            details = [f"Unknown: it was fitted on other values than {name}.transform gives"]
+            break
     return Report(
         verdict,
         f"{type(model).__name__} on {data}",
@@ -105,7 +117,7 @@ def examine(model: Any, data: Data) -> list[Finding]:
     """Return the gravest finding on each claim that the model's definition makes."""
     by_claim: dict[str, list[Finding]] = {}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        warnings.simplefilter("ignore")  # about the form of our own queries
         for finding in gather(_findings(model, data)):
             by_claim.setdefault(finding.claim, []).append(finding)
     return [
@@ -124,17 +136,32 @@ def _findings(model: Any, data: Data) -> Findings:
     yield from _DEFINITIONS[names[0]](model, data)
 
 
-def _last_step(model: Any, X: Any, y: Any) -> tuple[Any, Any, Any]:
+def _last_step(model: Any, X: Any, y: Any, passed: list[_Passage]) -> tuple[Any, Any, Any]:
     """Return the estimator inside pipelines and searches, with the data as it reached it."""
     if hasattr(model, "best_estimator_"):
-        return _last_step(model.best_estimator_, X, y)
+        return _last_step(model.best_estimator_, X, y, passed)
     if not hasattr(model, "steps"):
         return model, X, y
-    for _, step in model.steps[:-1]:
+    *steps, last = (step for _, step in model.steps if step not in (None, "passthrough"))
+    for step in steps:
         if hasattr(step, "sample_indices_"):  # a sampler
             X, y = (np.asarray(each)[step.sample_indices_] for each in (X, y))
         elif hasattr(step, "fit_resample"):
             raise ValueError(f"{type(step).__name__} does not keep the rows that it passed on.")
-        elif step not in (None, "passthrough"):
-            X = step.transform(X)
-    return _last_step(model.steps[-1][1], X, y)
+        else:
+            passed.append((step, X, y))
+            X = step.transform(copy.deepcopy(X))  # some work in place
+    return _last_step(last, X, y, passed)
+
+
+def _transforms_as_it_fits(step: Any, X: Any, y: Any) -> bool:
+    """Fit a copy, to see if the next step was trained on what `transform` gives."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        twin = clone(step)
+        results = twin.fit_transform(copy.deepcopy(X), y), twin.transform(copy.deepcopy(X))
+    first, again = (Data(each, None) for each in results)
+    if first.given.ndim != 2:
+        return True
+    error = abs(first.given.astype(float) - again.given).max()
+    return bool(error <= (COARSE if first.single else TIE) * abs(first.given).max())

@@ -34,6 +34,8 @@ def one_against_the_rest(X, y, C):
 
 
 correct("softmax", "log-sum-exp", lambda scores: np.exp(scores - logsumexp(scores)))
+planted("softmax", "no shift", lambda scores: np.exp(scores) / np.exp(scores).sum())
+planted("softmax", "shifted by the mean", lambda s: (e := np.exp(s - s.mean())) / e.sum())
 planted("softmax", "a sigmoid inside", lambda scores: softmax(expit(scores)))
 correct("logistic_regression", "scikit-learn", lbfgs, "near the optimum")
 correct("logistic_regression", "BFGS from ones", cross_entropy, "every bias", start=1.0)

@@ -57,6 +57,7 @@ def zero_is_positive(t, score):
 
 correct("perceptron", "zero is positive", rosenblatt, "sign of zero", erred=zero_is_positive)
 correct("perceptron", "double steps", rosenblatt, "size of the step", step=2)
+correct("perceptron", "steps of a tenth", rosenblatt, "size of the step", step=0.1)
 correct("perceptron", "never stops early", rosenblatt, "clean epochs", stop=False)
 planted("perceptron", "zero is no mistake", rosenblatt, erred=lambda t, s: t * s < 0)
 planted("perceptron", "no bias", rosenblatt, bias=0)

@@ -132,6 +132,16 @@ def lloyd_in_sorted_order(X, centres, max_iter):
     return centres, broadcast(X, centres).argmin(axis=1)
 
 
+def stops_at_an_empty_cluster(X, centres, max_iter):
+    for _ in range(max_iter):
+        if len(set(cdist(X, centres).argmin(axis=1))) == len(centres):
+            centres = lloyd(X, centres, 1)[0]
+    return centres, cdist(X, centres).argmin(axis=1)
+
+
+correct("kmeans", "a row for an empty cluster", lloyd, "empty", empty=lambda X, centre: X[-1])
+planted("kmeans", "stops at an empty cluster", stops_at_an_empty_cluster)
+planted("kmeans", "five iterations at most", lambda X, centres, n: lloyd(X, centres, min(n, 5)))
 correct("kmeans", "empty clusters stay", lloyd, "empty clusters")
 correct("kmeans", "last of ties", lloyd, "tie choice", last_wins=True)
 correct("kmeans", "labels of the last assignment", lloyd, "before the last move", stale=True)

@@ -124,7 +124,10 @@ def verify_adaboost(model: Any, data: Data) -> Findings:
 def _criterion(model: Any) -> str:
     """Return what the stumps minimise; nothing, for other weak classifiers."""
     if model.estimator is not None:
-        return ""
+        tree = model.estimator.get_params()
+        plain = type(model.estimator)(max_depth=1).get_params() if "splitter" in tree else None
+        is_stump = {**tree, "random_state": None} == plain and tree["splitter"] == "best"
+        return "gini" if is_stump else ""
     criterion = getattr(model, "criterion", "gini")
     return criterion.replace("auto", "error" if len(model.classes_) == 2 else "gini")
 

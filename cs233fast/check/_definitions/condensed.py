@@ -18,13 +18,15 @@ from cs233fast.check._findings import (
 )
 
 
-def judge_consistency(X: Array, codes: Array, kept: Array, metric: Metric) -> Finding:
+def judge_consistency(
+    X: Array, codes: Array, kept: Array, metric: Metric, tie: float = TIE
+) -> Finding:
     """Rows that cannot be told from a row of another label are excused."""
     if not len(kept):
         raise Malformed("there are no prototypes")
     missed, to_kept = np.ones(len(X), bool), metric.to(X[kept])
     for rows in blocks(len(X), len(kept)):
-        missed[rows] = ~_could_take(codes[rows], to_kept(X[rows]), codes[kept], metric)
+        missed[rows] = ~_could_take(codes[rows], to_kept(X[rows]), codes[kept], metric, tie)
     suspects, n_missed = np.flatnonzero(missed), 0
     to_all = metric.to(X) if len(suspects) else to_kept
     for block in blocks(len(suspects), len(X)):
@@ -55,8 +57,10 @@ def verify_condensed(model: Any, data: Data) -> Findings:
         yield holds(claim, right.all(), f"not for {np.sum(~right)} of {len(rows)} rows")
 
 
-def _could_take(labels: Array, distances: Array, codes: Array, metric: Metric) -> Array:
+def _could_take(
+    labels: Array, distances: Array, codes: Array, metric: Metric, tie: float = TIE
+) -> Array:
     """Return whether each row has a prototype of its label among its nearest."""
     least = distances.min(axis=1, keepdims=True)
-    nearest = distances <= least + TIE * (least + metric.floor)
+    nearest = distances <= least + tie * (least + metric.floor)
     return np.asarray((nearest & (codes == labels[:, None])).any(axis=1))

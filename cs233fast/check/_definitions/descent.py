@@ -38,7 +38,7 @@ class Objective(NamedTuple):
 
     def share_of_a_loose_stop(self, planes: Array) -> float:
         """Return what a solver may leave if it stops at a gradient far below its first."""
-        return max(1e-2, 1e-3 * self.value(0 * planes) / self.value(planes))
+        return float(np.clip(1e-3 * self.value(0 * planes) / self.value(planes), 0.01, 0.2))
 
     def removable_share(self, planes: Array) -> float:
         start = self.value(planes)

@@ -14,10 +14,13 @@ from cs233fast.check._definitions.data import (
     read_planes,
 )
 from cs233fast.check._definitions.kmeans import cluster_means
+from cs233fast.check._definitions.logistic import judge_probabilities
 from cs233fast.check._definitions.pairwise import unit_rows
 from cs233fast.check._definitions.pca import eigen_residuals, squared_spectrum
 from cs233fast.check._findings import (
+    COARSE,
     EPSILON,
+    TIE,
     Array,
     Finding,
     Findings,
@@ -109,6 +112,8 @@ def verify_lda(model: Any, data: Data) -> Findings:
     if hasattr(model, "scalings_") and not (keeps_all and adjusted):
         axes = numbers(model.scalings_, "scalings_", X.shape[1], None).T
         yield from space.judge_axes(axes, tight, loose)
+        centre = np.zeros(X.shape[1]) if keeps_all else priors @ means
+        yield _judge_projection(model, data, centre, axes[: model.n_components][: n_classes - 1])
 
     coef, biases = read_planes(model, data, 1 if n_classes == 2 else n_classes)
     rows = X[data.sample()]
@@ -121,6 +126,17 @@ def verify_lda(model: Any, data: Data) -> Findings:
     rounding = 16 * EPSILON * sizes[:, likely[-len(coef) :]].max(initial=0)
     yield _judge_scores(actual, evidence, 1 - n_classes / len(X), rounding, tight, loose)
     yield predicts_by_planes(model, data, coef, biases)
+    yield judge_probabilities(model, data, coef, biases)
+
+
+def _judge_projection(model: Any, data: Data, centre: Array, axes: Array) -> Finding:
+    rows = data.sample()
+    given = numbers(
+        data.ask(model, "transform", data.points[rows]), "transform", len(rows), len(axes)
+    )
+    sizes = np.abs(data.X[rows]).max(axis=0) @ np.abs(axes.T)
+    deviation = relative(given - (data.X[rows] - centre) @ axes.T, sizes)
+    return measured("transform projects on the axes", deviation, COARSE if data.single else TIE)
 
 
 def _covariance(model: Any, classes: Classes, priors: Array, codes: Array) -> Array:

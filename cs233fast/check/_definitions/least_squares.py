@@ -42,8 +42,8 @@ def verify_regression(model: Any, data: Data) -> Findings:
 
 
 def verify_ridge_classifier(model: Any, data: Data) -> Findings:
-    if data.y.shape[1] > 1:
-        raise Undecided("only one output is defined here")
+    if data.y.shape[1] > 1 or len(model.classes_) < 2:
+        raise Undecided("only one output, of two classes or more, is defined here")
     codes = data.codes(model.classes_)
     targets = one_vs_rest(codes, len(model.classes_))
     coef, biases = read_planes(model, data, targets.shape[1])

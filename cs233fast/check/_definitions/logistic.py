@@ -9,12 +9,22 @@ from cs233fast.check._definitions.data import (
     Data,
     is_scikit_learns,
     middle,
+    plane_scores,
+    precision,
     predicts_by_planes,
     ran_out,
     read_planes,
 )
 from cs233fast.check._definitions.descent import NEWTON, Loss, Objective
-from cs233fast.check._findings import EARLY_STOP, Array, Findings, Undecided, measured
+from cs233fast.check._findings import (
+    EARLY_STOP,
+    Array,
+    Finding,
+    Findings,
+    Undecided,
+    measured,
+    numbers,
+)
 
 NEAR_OPTIMUM = 1e-4  # of the objective
 
@@ -50,6 +60,16 @@ def with_free_bias(X: Array, C: float, coef: Array, biases: Array) -> tuple[Arra
     return rows, np.r_[np.full(len(centre), 1 / C), 0], np.c_[coef, biases + coef @ centre]
 
 
+def judge_probabilities(model: Any, data: Data, coef: Array, biases: Array) -> Finding:
+    rows = data.sample()
+    scores, sizes = plane_scores(data.X[rows], coef, biases)
+    expected = np.exp(_log_softmax(np.pad(scores, [(0, 0), (int(len(coef) == 1), 0)])))
+    answer = data.ask(model, "predict_proba", data.points[rows])
+    errors = np.abs(numbers(answer, "predict_proba", *expected.shape) - expected)
+    rounding = 16 * precision(model.coef_) * (1 + sizes[sizes < 1e299].max(initial=0))
+    return measured("predict_proba is the softmax of the scores", errors.max() - rounding)
+
+
 def verify_logistic(model: Any, data: Data) -> Findings:
     codes, C, n_classes = data.codes(model.classes_), _effective_c(model), len(model.classes_)
     coef, biases = read_planes(model, data, 1 if n_classes == 2 else n_classes)
@@ -62,6 +82,7 @@ def verify_logistic(model: Any, data: Data) -> Findings:
         penalties = np.full(rows.shape[1], 1 / C)
         rows[:, -1] *= model.fit_intercept
     yield predicts_by_planes(model, data, coef, biases)
+    yield judge_probabilities(model, data, coef, biases)
     objective = cross_entropy(rows, penalties, codes, weights)
     if math.isinf(C) and _separates(rows @ planes.T, codes, weights):
         raise Undecided("it separates the classes, so without a penalty there is no optimum")

@@ -7,6 +7,7 @@ import numpy as np
 from cs233fast.check._definitions.data import Data
 from cs233fast.check._definitions.pairwise import Metric
 from cs233fast.check._findings import (
+    SINGLE_TIE,
     TIE,
     Array,
     Finding,
@@ -25,7 +26,8 @@ from cs233fast.check._findings import (
 
 DISTANCE_TIE = "another tie choice among equidistant rows"
 VOTE_TIE = "another tie choice among classes with equal votes"
-_SEARCH_TERMS = 2 * 10**9
+_SEARCH_TERMS, _SEARCH_PAIRS = 2 * 10**9, 4 * 10**6
+_OF_SETS = ("dice", "hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 
 
 class Ranking(NamedTuple):
@@ -44,7 +46,7 @@ class Ranking(NamedTuple):
         rooted = metric.name == "euclidean"  # a root would merge adjacent floats
         sums = (Metric("sqeuclidean") if rooted else metric).between(queries, X)
         order = np.argsort(sums, axis=1, kind="stable")
-        floor, tie = (1e4 * metric.floor, 1e-6) if single else (metric.floor, TIE)
+        floor, tie = (1e4 * metric.floor, SINGLE_TIE) if single else (metric.floor, TIE)
         return cls(np.sqrt(sums) if rooted else sums, order, k, floor, tie)
 
     def among(self, voters: Array) -> "Ranking":
@@ -194,12 +196,18 @@ def _search(model: Any, data: Data, *, between_only: bool = False) -> tuple[Arra
     data.require_size(model.n_samples_fit_)
     if model.effective_metric_ == "precomputed":
         raise Undecided("precomputed distances give no new queries")
+    if getattr(model, "n_neighbors_", model.n_neighbors) is None:
+        raise Undecided("it has no n_neighbors")
     X, rng = data.X, np.random.default_rng(0)
-    rows = data.sample(int(np.clip(_SEARCH_TERMS // X.size // 2, 20, 200)))
-    steps = rng.uniform(0.05, 0.45, (len(rows), 1)) * (X[rng.choice(len(X), len(rows))] - X[rows])
-    queries = X[rows] + steps if between_only else np.vstack([X[rows], X[rows] + steps])
-    queries = queries.astype(np.float32 if data.single else np.float64)
     metric = Metric.of(model.effective_metric_, model.effective_metric_params_)
+    n_queries = min(_SEARCH_TERMS // X.size, _SEARCH_PAIRS // len(X))
+    rows = X[data.sample(int(np.clip(n_queries // 2, 8, 200)))]
+    shares = rng.uniform(0.05, 0.45, (len(rows), 1))
+    if metric.name in _OF_SETS:
+        shares = (rng.random(rows.shape) < shares).astype(np.float64)
+    between = rows + shares * (X[rng.choice(len(X), len(rows))] - rows)
+    queries = between if between_only else np.vstack([rows, between])
+    queries = queries.astype(np.float32 if data.single else np.float64)
     k = min(getattr(model, "n_neighbors_", model.n_neighbors), len(X))
     return queries, Ranking.of(X, queries.astype(np.float64), k, metric, data.single)
 

@@ -10,7 +10,12 @@ from cs233fast.check._definitions.data import Data, blocks, middle
 from cs233fast.check._findings import Array, Undecided
 
 _CANCELLED = 1e-4  # of the squared lengths: a smaller result has lost too many digits
-_SCIPY_NAMES = {"l1": "cityblock", "l2": "euclidean", "manhattan": "cityblock"}
+_SCIPY_NAMES = {
+    "infinity": "chebyshev",
+    "l1": "cityblock",
+    "l2": "euclidean",
+    "manhattan": "cityblock",
+}
 _EXPONENTS = {1: "cityblock", 2: "euclidean", np.inf: "chebyshev"}
 
 
@@ -21,6 +26,7 @@ class Metric(NamedTuple):
     @classmethod
     def of(cls, name: Any = "euclidean", keywords: dict[str, Any] | None = None) -> "Metric":
         keywords = {key: value for key, value in (keywords or {}).items() if value is not None}
+        name = "minkowski" if name == "p" else name
         if name != "minkowski":
             keywords.pop("p", None)
         elif "w" not in keywords and keywords.setdefault("p", 2) in _EXPONENTS:

@@ -14,6 +14,7 @@ from cs233fast.check._findings import (
     Undecided,
     freedom,
     gravest,
+    holds,
     measured,
     numbers,
     relative,
@@ -23,6 +24,7 @@ ORTHONORMAL = "the axes are orthonormal"
 VARIANCES = "the variances are the largest eigenvalues of the covariance"
 RESIDUALS = "each axis is an eigenvector, for its variance"
 DIVISOR = "n instead of n-1 as the divisor"
+_SUMMARY = ("explained_variance_ratio_", "singular_values_")
 
 
 def centred(X: Array) -> tuple[Array, Array]:
@@ -64,10 +66,12 @@ def verify_pca(model: Any, data: Data) -> Findings:
     (mean, root), (n_rows, depth) = centred(data.X), data.X.shape
     root /= np.sqrt(max(n_rows - 1, 1))
     axes = numbers(model.components_, "components_", None, depth)
+    if not len(axes):
+        raise Undecided("it keeps no components")
     variances = numbers(model.explained_variance_, "explained_variance_", len(axes))
     spectrum = np.pad(squared_spectrum(root), (0, len(axes)))
     expected, spread = spectrum[: len(axes)], np.sqrt(spectrum.sum())
-    floor, tight, loose = (0.1, 1e-3, 2e-2) if data.single else (1e-4, 1e-7, 1e-4)
+    floor, tight, loose = (1e-3, 1e-3, 2e-2) if data.single else (1e-4, 1e-7, 1e-4)
     scale = expected + floor * spectrum[0] + np.square(4 * EPSILON * mean).sum() / tight
 
     stored = numbers(model.mean_, "mean_", depth)
@@ -83,6 +87,9 @@ def verify_pca(model: Any, data: Data) -> Findings:
             _judge_approximation(np.square(root @ axes.T).sum(axis=0), variances, expected)
         )
     yield from exact
+    yield from _judge_summary(
+        model, variances, spectrum.sum(), n_rows, min(data.X.shape), tight, loose
+    )
 
     rows = data.sample()
     deviations = np.sqrt(variances.clip(0)) if model.whiten else np.ones(len(axes))
@@ -90,6 +97,21 @@ def verify_pca(model: Any, data: Data) -> Findings:
     errors = given * deviations - (data.X[rows] - stored) @ axes.T
     errors = errors[:, variances > floor * tight * spectrum[0]]
     yield measured("transform projects on the axes", relative(errors, spread), tight, loose)
+
+
+def _judge_summary(
+    model: Any, variances: Array, total: float, n_rows: int, most: int, tight: float, loose: float
+) -> Findings:
+    asked, shares = model.n_components, variances.cumsum() / (total or 1)
+    right = asked == "mle" or len(variances) == min(asked or most, most)
+    if asked != "mle" and asked and asked < 1:
+        enough = shares[-1] >= asked - tight or len(variances) == most or not total
+        right = enough and (shares[:-1] <= asked + tight).all()
+    yield holds("there are as many components as n_components asks", right)
+    ratios, singular = (numbers(getattr(model, name), name, len(variances)) for name in _SUMMARY)
+    errors = ratios * total - variances, np.square(singular) / max(n_rows - 1, 1) - variances
+    claim = "the ratios and singular values follow from the variances"
+    yield measured(claim, relative(errors, variances.max()), tight, max(loose, 2 / n_rows))
 
 
 def _is_randomized(model: Any, n_rows: int, depth: int) -> bool:

@@ -24,6 +24,7 @@ from cs233fast.check._findings import (
     Finding,
     Findings,
     Undecided,
+    freedom,
     holds,
     indices,
     measured,
@@ -75,8 +76,15 @@ def verify_svc(model: Any, data: Data) -> Findings:
     biases = flip * numbers(model.intercept_, "intercept_", len(pairs))
     kernel, sample = Kernel(model, data), data.sample()
     if kernel.is_formula:
-        vectors = numbers(_dense(model.support_vectors_), "support_vectors_", None, data.X.shape[1])
-        yield holds("support_vectors_ are rows of X", np.array_equal(vectors, data.X[support]))
+        vectors = numbers(
+            _dense(model.support_vectors_), "support_vectors_", len(support), data.X.shape[1]
+        )
+        claim, kept = "support_vectors_ are rows of X", np.flatnonzero(data.weights)
+        finding = _are_rows(claim, vectors, data.X[support])
+        if finding.verdict == "wrong" and is_scikit_learns(model) and support.max() < len(kept):
+            support, finding = kept[support], _are_rows(claim, vectors, data.X[kept[support]])
+            yield freedom(claim, "support_ passing over the rows of weight zero")
+        yield finding
     if model.kernel == "linear":
         coef = flip * numbers(_dense(model.coef_), "coef_", len(pairs), data.X.shape[1])
 
@@ -111,6 +119,10 @@ def verify_svc(model: Any, data: Data) -> Findings:
         wins[:, first] += scores[len(rows) :, 0] > 1e-6 + rounding
         wins[:, second] += scores[len(rows) :, 0] < -1e-6 - rounding
     yield _judge_pair_votes(model, data, sample, wins, len(pairs))
+
+
+def _are_rows(claim: str, vectors: Array, rows: Array) -> Finding:
+    return measured(claim, relative(vectors - rows, np.abs(rows).max(initial=0)))
 
 
 def _judge_pair_votes(model: Any, data: Data, rows: Array, wins: Array, n_pairs: int) -> Finding:

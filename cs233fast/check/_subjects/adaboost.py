@@ -49,11 +49,7 @@ class _Stump(NamedTuple):
     @classmethod
     def read(cls, stump: Any, n_columns: int, classes: Array) -> "_Stump":
         feature, threshold, *sides = parts(stump, "feature", "threshold", "left", "right")
-        at = (
-            threshold
-            if threshold in (np.inf, -np.inf)
-            else float(numbers(threshold, "a threshold"))
-        )
+        at = float(_possibly_infinite(threshold, "a threshold"))
         left, right = places(sides, "a stump", classes, 2)
         return cls(int(indices(feature, "a feature", n_columns)), at, at, left, right)
 
@@ -65,6 +61,11 @@ class _Stump(NamedTuple):
 
     def either_way(self, X: Array) -> Array:
         return np.asarray((self.low < X[:, self.feature]) & (X[:, self.feature] < self.high))
+
+
+def _possibly_infinite(value: Any, name: str, *shape: int) -> Array:
+    array = shaped(value, name, *shape)
+    return numbers(array.clip(-1e300, 1e300) if array.dtype.kind == "f" else array, name, *shape)
 
 
 def _criteria(n_classes: int) -> list[str]:
@@ -93,14 +94,13 @@ def _judge_stump(trial: Trial, X: Array, y: Array, weights: Array) -> Findings:
 def _judge_rounds(trial: Trial, X: Array, y: Array, n_estimators: int) -> Findings:
     classes, codes = encoded(y)
     stumps, votes = parts(trial.actual, "stumps", "votes")
-    if not hasattr(stumps, "__len__") or len(stumps) > n_estimators:
+    if not np.iterable(stumps) or len(stumps := list(stumps)) > n_estimators:
         raise Malformed(f"stumps should be a list of at most {n_estimators}")
     stumps, expected = (
         [_Stump.read(stump, X.shape[1], classes) for stump in each]
         for each in (stumps, trial.expected[0])
     )
-    votes = shaped(votes, "votes", len(stumps))
-    votes = numbers(np.where(votes == np.inf, 1e300, votes), "votes", len(stumps))
+    votes = _possibly_infinite(votes, "votes", len(stumps))
     if stumps == expected:
         wanted = np.array(trial.expected[1])
         finding = measured(VOTES, relative(votes - wanted, wanted + 1e-5))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cs233fast.check._definitions.condensed import judge_consistency
-from cs233fast.check._findings import TIE, Array, Findings, Undecided, freedom, holds, indices
+from cs233fast.check._findings import Array, Findings, Undecided, freedom, holds, indices
 from cs233fast.check._subjects.neighbors import metric_of
 from cs233fast.check._subjects.subject import FAR, Subject, Trial, encoded
 
@@ -22,12 +22,12 @@ def _judge(trial: Trial, X: Array, y: Array) -> Findings:
         return
     codes, metric = encoded(y)[1], metric_of(trial)
     yield holds("no prototype is listed twice", len(set(kept.tolist())) == len(kept))
-    yield judge_consistency(X, codes, kept, metric)
-    yield holds(claim, _can_end_with(set(kept.tolist()), metric.between(X, X), codes))
+    yield judge_consistency(X, codes, kept, metric, trial.tie)
+    yield holds(claim, _can_end_with(set(kept.tolist()), metric.between(X, X), codes, trial.tie))
     yield freedom(claim, "another tie choice among equidistant prototypes")
 
 
-def _can_end_with(wanted: set[int], distances: Array, codes: Array) -> bool:
+def _can_end_with(wanted: set[int], distances: Array, codes: Array, tie: float) -> bool:
     """Search the scans that tie choices allow, for one that ends with these prototypes."""
     n_rows = len(codes)
     branches = [(frozenset([0]), 1, True)] if 0 in wanted else []
@@ -42,7 +42,7 @@ def _can_end_with(wanted: set[int], distances: Array, codes: Array) -> bool:
             if row not in kept:
                 prototypes = list(kept)
                 line = distances[row, prototypes]
-                right = codes[prototypes][line <= line.min() * (1 + TIE)] == codes[row]
+                right = codes[prototypes][line <= line.min() * (1 + tie)] == codes[row]
                 added = kept | {row}
                 if not right.any():
                     if row not in wanted:

@@ -88,12 +88,12 @@ def _up_to_a_factor(
 
 
 def _classes(X: Array, y: Array) -> Classes:
-    if not _is_regular(X, y):
+    if not _has_a_regular_scatter_within_classes(X, y):
         raise Undecided("the reference needs a within-class scatter that is not singular")
     return Classes(X, encoded(y)[1], middle(X))
 
 
-def _is_regular(X: Array, y: Array, **_: Any) -> bool:
+def _has_a_regular_scatter_within_classes(X: Array, y: Array, **_: Any) -> bool:
     X = X.astype(np.float64)
     classes = Classes(X, encoded(y)[1], middle(X))
     covariance, ranges = classes.covariance(), np.ptp(X, axis=0)
@@ -108,7 +108,7 @@ def _is_regular(X: Array, y: Array, **_: Any) -> bool:
 
 def _has_every_axis(X: Array, y: Array) -> bool:
     """An axis that separates nothing is arbitrary, and some solvers make it complex."""
-    if not _is_regular(X, y):
+    if not _has_a_regular_scatter_within_classes(X, y):
         return False
     values = _whitened(_classes(X.astype(np.float64), y)).values[: len(set(y.tolist())) - 1]
     return bool(values[-1] > 1e-6 * values[0])
@@ -122,5 +122,11 @@ _SHAPE: dict[str, Any] = {"rows": (12, 24), "columns": (2, 4), "offset": _OFFSET
 SUBJECTS = [
     Subject("scatter_matrices", _judge_scatter, **_SHAPE),
     Subject("lda", _judge_axes, least_rows=6, condition=_has_every_axis, **_SHAPE),
-    Subject("lda_predict_proba", _judge_posteriors, least_rows=6, condition=_is_regular, **_SHAPE),
+    Subject(
+        "lda_predict_proba",
+        _judge_posteriors,
+        least_rows=6,
+        condition=_has_a_regular_scatter_within_classes,
+        **_SHAPE,
+    ),
 ]

@@ -44,7 +44,7 @@ def _judge_planes(trial: Trial, X: Array, y: Array, C: float) -> Findings:
 
 
 SUBJECTS = [
-    Subject("softmax", _judge_softmax, columns=(2, 8), offset=1000),
+    Subject("softmax", _judge_softmax, columns=(2, 8)),
     Subject(
         "logistic_regression",
         _judge_planes,

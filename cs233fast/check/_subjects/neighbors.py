@@ -5,7 +5,6 @@ import numpy as np
 from cs233fast.check._definitions.neighbors import Ranking, judge_means, judge_votes
 from cs233fast.check._definitions.pairwise import Metric
 from cs233fast.check._findings import (
-    TIE,
     Array,
     Findings,
     close,
@@ -51,7 +50,7 @@ def _judge_radius(trial: Trial, X: Array, queries: Array, radius: float) -> Find
         rows = indices(rows, "indices", len(X), None)
         if rows.tolist() != expected:
             differing, wanted = list(set(rows.tolist()) ^ set(expected)), line[rows]
-            on_the_edge = np.abs(line[differing] - radius) <= TIE * radius
+            on_the_edge = np.abs(line[differing] - radius) <= trial.tie * radius
             yield holds(claim, on_the_edge.all() and len(set(rows)) == len(rows))
             yield freedom(claim, "rows on the edge" if differing else "the order of the neighbours")
         yield holds(claim, True)
@@ -90,7 +89,7 @@ def _judge_means(
 
 
 def _ranking(trial: Trial, X: Array, queries: Array, k: int) -> Ranking:
-    return Ranking.of(X, queries, k, metric_of(trial))
+    return Ranking.of(X, queries, k, metric_of(trial), trial.single)
 
 
 def _election(trial: Trial, X: Array, queries: Array, k: int) -> tuple[Ranking, Array]:

@@ -54,8 +54,17 @@ def _judge(trial: Trial, X: Array, n_components: int) -> Findings:
     yield from judge_directions(RESIDUALS, axes, best)
 
 
-def _has_axes(X: Array, n_components: int) -> bool:
+def _has_enough_columns_and_some_spread(X: Array, n_components: int) -> bool:
     return X.shape[1] >= max(n_components, 2) and bool(np.ptp(X, axis=0).any())
 
 
-SUBJECTS = [Subject("pca", _judge, columns=(2, 5), offset=FAR, least_rows=2, condition=_has_axes)]
+SUBJECTS = [
+    Subject(
+        "pca",
+        _judge,
+        columns=(2, 5),
+        offset=FAR,
+        least_rows=2,
+        condition=_has_enough_columns_and_some_spread,
+    )
+]

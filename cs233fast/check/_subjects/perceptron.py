@@ -1,6 +1,7 @@
 """Both perceptrons, with any sign for a score of zero."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -21,6 +22,7 @@ from cs233fast.check._subjects.subject import Subject, Trial
 
 NEAR_ZERO = "scores within rounding of zero"
 _MISTAKES, _PLANE = "the mistakes are the reference's", "the plane is the sum of their updates"
+_STEP = "the size of the step"
 _ROUNDING = 1e-12  # of a score's terms
 _SPARE_RUNS = 60
 
@@ -46,8 +48,13 @@ def _judge_primal(trial: Trial, X: Array, y: Array, max_iter: int) -> Findings:
         so_far = [*wanted, 0][: len(epochs)]
         return epochs[:-1] == so_far[:-1] and epochs[-1] <= so_far[-1]
 
-    exact = bool((X.round() == X).all() and np.abs(X).max() < 1e4)
-    for counts, epochs, which in _runs(lambda i: rows @ rows[i], y, max_iter, exact, viable):
+    # Whole numbers add up exactly, unless the step is a tenth or so.
+    whole = bool((X.round() == X).all() and np.abs(X).max() < 1e4)
+    searches = (
+        _runs(lambda i: rows @ rows[i], y, max_iter, exact, viable)
+        for exact in [True, False][not whole :]
+    )
+    for counts, epochs, which in itertools.chain.from_iterable(searches):
         findings = list(_judge_plane(plane, counts @ rows, rows))
         if np.trim_zeros(epochs, "b") == wanted and findings[0].verdict != "wrong":
             yield from (*findings, freedom(_MISTAKES, which))
@@ -65,7 +72,7 @@ def _judge_plane(plane: Array, expected: Array, rows: Array) -> Findings:
     if finding.verdict == "wrong" and step > 0:
         scaled = close(_PLANE, plane / step, expected, scale)
         if scaled.verdict != "wrong":
-            yield from (scaled, freedom(_PLANE, "the size of the step"))
+            yield from (scaled, freedom(_PLANE, _STEP))
             return
     yield finding
 
@@ -77,6 +84,9 @@ def _judge_dual(trial: Trial, X: Array, y: Array, kernel: Any, max_iter: int) ->
         return
     if np.array_equal(found * y, trial.expected):
         yield freedom(_MISTAKES, "counts that carry their labels' signs")
+        return
+    if found.sum() > 0 and np.allclose(found * sum(trial.expected) / found.sum(), trial.expected):
+        yield freedom(_MISTAKES, _STEP)
         return
     gram = np.array([[kernel(a, b) + 1 for b in X] for a in X]) * y * y[:, None]
     exact = bool((gram * 1024 == (gram * 1024).round()).all() and np.abs(gram).max() < 1e9)

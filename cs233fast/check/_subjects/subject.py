@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 import cs233ref
-from cs233fast.check._findings import Array, Findings
+from cs233fast.check._findings import SINGLE_TIE, TIE, Array, Findings
 from cs233fast.check._inputs import Kind
 
 Case = dict[str, Any]  # the required arguments, in order
@@ -23,6 +23,11 @@ class Trial(NamedTuple):
     expected: Any
     rerun: Callable[..., Any]
     options: Mapping[str, Any]
+    single: bool  # the rows were float32
+
+    @property
+    def tie(self) -> float:
+        return SINGLE_TIE if self.single else TIE
 
 
 @dataclass(frozen=True)
@@ -52,15 +57,21 @@ class Subject:
         lists = (each.tolist() if isinstance(each, np.ndarray) else each for each in case.values())
         return getattr(cs233ref, self.name)(*lists, **options)
 
-    def admits(self, case: Case) -> bool:
+    def objection(self, case: Case) -> str:
+        """Return why no verdict on a case would be fair, or nothing.
+
+        A condition is named for what it asks of the data.
+        """
         X = case.get("X")
         counts = [case.get("k", 1), case.get("n_components", 1), len(case.get("centres", "."))]
         if X is not None and len(X) < max(self.least_rows, *counts):
-            return False
+            return f"it needs at least {max(self.least_rows, *counts)} rows"
         if any(case.get(name, 1) <= 0 for name in ("C", "alpha")):
-            return False
+            return "it needs a positive C or alpha"
         with np.errstate(all="ignore"):
-            return self.condition is None or bool(self.condition(**case))
+            if self.condition is None or self.condition(**case):
+                return ""
+        return f"it needs data that {self.condition.__name__.strip('_').replace('_', ' ')}"
 
 
 def encoded(y: Array) -> tuple[Array, Array]:
@@ -73,5 +84,6 @@ def has_two_classes(y: Array, **_: Any) -> bool:
 
 
 def spread(*tables: Array) -> float:
-    """Return the widest range of any column."""
-    return float(np.ptp(np.vstack(tables), axis=0).max())
+    """Return the widest range of any column; or, if the rows are all one, its size."""
+    rows = np.vstack(tables)
+    return float(np.ptp(rows, axis=0).max() or np.abs(rows).max())
