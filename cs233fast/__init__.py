@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from cs233fast._core.pauses import collection_paused
+
 if TYPE_CHECKING:
     from cs233fast.adaboost import AdaBoostClassifier
     from cs233fast.condensed import CondensedNearestNeighbour
@@ -78,11 +80,16 @@ _MODULE_OF = {
 
 def __getattr__(name: str) -> object:
     if name in (*_MODULE_OF.values(), "check", "geometry"):
-        return import_module(f"{__name__}.{name}")
+        return _load(name)
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    value = globals()[name] = getattr(_load(_MODULE_OF[name]), name)
     return value
+
+
+def _load(module: str) -> object:
+    with collection_paused():
+        return import_module(f"{__name__}.{module}")
 
 
 def __dir__() -> list[str]:

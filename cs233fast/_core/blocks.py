@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-from cs233fast._core.threads import start_helpers
+from cs233fast._core.threads import helpers
 
 _Block = TypeVar("_Block")
 _Summary = TypeVar("_Summary")
@@ -73,9 +73,9 @@ class _Pass(Generic[_Block, _Summary]):
 
     def run(self) -> None:
         try:
-            start_helpers(self._help, self._n_threads - 1)
-            self._take_blocks(Exception)
-            self._await_helpers()
+            with helpers(self._help, self._n_threads):
+                self._take_blocks(Exception)
+                self._await_helpers()
         except BaseException:
             self._interrupted.set()
             self._await_helpers()

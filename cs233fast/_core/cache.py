@@ -9,10 +9,12 @@ self-checking file that is written atomically.
 import contextlib
 import functools
 import hashlib
+import math
 import os
 import pickle
 import shutil
 import sys
+import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +27,10 @@ from numba.misc.appdirs import AppDirs
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_NOTICE = (
+    "cs233fast: compiling for this CPU, which takes some seconds. `cs233fast warm` does it ahead."
+)
+_QUIET_SECONDS = 1
 
 
 def _digest(*parts: object) -> str:
@@ -55,6 +61,24 @@ def _folders() -> list[Path]:
     return [_PACKAGE / "__pycache__" / "kernels" / _SOURCES, Path(user, private, _SOURCES)]
 
 
+class _Notice:
+    """Tells a terminal why nothing is happening, once for each run of kernels that compile."""
+
+    _ended = -math.inf
+
+    def begin(self) -> None:
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # there may be no stderr
+            if time.monotonic() - self._ended > _QUIET_SECONDS and sys.stderr.isatty():
+                print(_NOTICE, file=sys.stderr, flush=True)
+        self._ended = math.inf
+
+    def end(self) -> None:
+        self._ended = time.monotonic()
+
+
+_notice = _Notice()
+
+
 class KernelCache:
     """Takes the place of the cache object of a Numba dispatcher."""
 
@@ -64,7 +88,6 @@ class KernelCache:
         self._name = f"{function.__module__}.{function.__qualname__}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         name = self._file_name(signature, context.codegen())
         for folder in _folders():
             try:
@@ -74,9 +97,11 @@ class KernelCache:
             checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
             if hashlib.sha256(payload).digest() == checksum:
                 return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        _notice.begin()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
+        _notice.end()
         # Sources that changed under a running process no longer describe what it compiled.
         if result.library.has_dynamic_globals or _digest_sources() != _SOURCES:
             return

@@ -4,26 +4,47 @@ Compiled code never allocates: callers pass in outputs and scratch space. That l
 Numba's reference counting, whose atomic operations on shared arrays would stall the threads.
 """
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload
 
 from cs233fast._core.cache import KernelCache
+from cs233fast._core.pauses import collection_paused, interrupts_held
+from cs233fast._core.pipeline import HelperCompiler, KernelCompiler
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # fastmath is spelled out because a callee that leaves it unset inherits its caller's.
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True}
+_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
+
+# A child forked while another thread compiles would inherit that lock, held for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock._lock.acquire,
+        after_in_parent=global_compiler_lock._lock.release,
+        after_in_child=global_compiler_lock._lock.release,
+    )
 
 
 def kernel(function: _Function) -> _Function:
     """Compile an entry point: callable from Python, cached on disk, run without the GIL."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
+    dispatcher.compile = _undisturbed(dispatcher.compile)
     return cast(_Function, dispatcher)
+
+
+def _undisturbed(compile_for: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def compile_whole(signature: Any) -> Any:
+        with global_compiler_lock, interrupts_held(), collection_paused():
+            return compile_for(signature)
+
+    return compile_whole
 
 
 def helper(function: _Function) -> _Function:

@@ -26,6 +26,7 @@ class _Process:
 
     def reset(self) -> None:
         self.pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="cs233fast")
+        self.claims: dict[object, int] = {}  # the threads of each pass that is running
         self.blas_lock = threading.Lock()
         self.blas_holders = 0
         self.blas_limit = contextlib.ExitStack()
@@ -45,9 +46,18 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def _usable_cores() -> int:
+    if _is_joblib_thread():
+        return 1
     # joblib and Dask set this for their workers, to share out the cores.
     value = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(int(value), _core_count()) if value.isdecimal() and int(value) else _core_count()
+
+
+def _is_joblib_thread() -> bool:
+    """Its threading backend has already spread its tasks over the cores, and sets no variable."""
+    if threading.current_thread() is threading.main_thread():
+        return False
+    return bool(joblib.parallel.get_active_backend()[0].nesting_level)
 
 
 @functools.cache
@@ -55,11 +65,24 @@ def _core_count() -> int:
     return int(joblib.cpu_count())  # respects CPU affinity and cgroup quotas
 
 
-def start_helpers(task: Callable[[], None], count: int) -> None:
-    """Offer `task` to `count` pool threads. It may run late or never, if the system is short."""
-    with contextlib.suppress(RuntimeError):
-        for _ in range(count):
-            _process.pool.submit(task)
+@contextlib.contextmanager
+def helpers(task: Callable[[], None], n_threads: int) -> Iterator[None]:
+    """Offer `task` to pool threads, so that with the caller there are up to `n_threads`.
+
+    Callers that overlap share the cores, so a later one may get no help. A task may also run late
+    or never, if the system is short of threads.
+    """
+    claims, claim = _process.claims, object()
+    try:
+        claims[claim] = 1
+        free = max(n_threads, _core_count()) - sum(claims.copy().values())
+        claims[claim] += (count := max(min(n_threads - 1, free), 0))
+        with contextlib.suppress(RuntimeError):
+            for _ in range(count):
+                _process.pool.submit(task)
+        yield
+    finally:
+        claims.pop(claim, None)
 
 
 @functools.cache
