@@ -9,6 +9,7 @@ demo: .venv/.base
 	$(BIN)/python examples/strings.py
 
 test: .venv/.dev
+	$(BIN)/cs233fast warm
 	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
 
 lint: .venv/.dev

@@ -2,32 +2,96 @@
 
 import subprocess
 import sys
+import time
 
-FIRST_PREDICTION = """
+# Each estimator, and its module in scikit-learn if it has one there.
+ESTIMATORS = {
+    "NearestNeighbors": "neighbors",
+    "KNeighborsClassifier": "neighbors",
+    "KNeighborsClassifierCV": None,
+    "KNeighborsRegressor": "neighbors",
+    "CondensedNearestNeighbour": None,
+    "KMeans": "cluster",
+    "Perceptron": "linear_model",
+    "KernelPerceptron": None,
+    "SVC": "svm",
+    "LinearSVC": "svm",
+    "LogisticRegression": "linear_model",
+    "AdaBoostClassifier": "ensemble",
+    "PCA": "decomposition",
+    "LinearDiscriminantAnalysis": "discriminant_analysis",
+    "LinearRegression": "linear_model",
+    "Ridge": "linear_model",
+    "RidgeClassifier": "linear_model",
+    "KernelRidge": "kernel_ridge",
+}
+_IMPORTS = """
+import warnings
+warnings.simplefilter("ignore")
 from sklearn.datasets import load_digits
-from cs233fast import KNeighborsClassifier
+from {module} import {name} as Model
 X, y = load_digits(return_X_y=True)
-KNeighborsClassifier().fit(X[:1200], y[:1200]).predict(X[1200:])
 """
-EMPTY_CACHE = """
+_FIRST_USE = """
+model = Model().fit(X[:1200], y[:1200])
+method = next(name for name in ("predict", "transform", "kneighbors") if hasattr(model, name))
+getattr(model, method)(X[1200:])
+"""
+_EMPTY_CACHE = """
 import os, tempfile
 cache = tempfile.TemporaryDirectory()
 os.environ["NUMBA_CACHE_DIR"] = cache.name
 """
+_TURNS = 7
 
 
-class Startup:
-    timeout = 300
-    repeat, rounds = 3, 1
+def _script(name: str, module: str = "cs233fast") -> str:
+    return _IMPORTS.format(module=module, name=name) + _FIRST_USE
 
-    def setup_cache(self) -> None:
-        subprocess.run([sys.executable, "-c", FIRST_PREDICTION], check=True)
 
-    def timeraw_import(self) -> str:
-        return "import cs233fast"
+def _seconds(*arguments: str) -> float:
+    started = time.perf_counter()
+    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - started
 
-    def timeraw_first_prediction_warm(self) -> str:
-        return FIRST_PREDICTION
 
-    def timeraw_first_prediction_cold(self) -> tuple[str, str]:
-        return FIRST_PREDICTION, EMPTY_CACHE
+def timeraw_import() -> str:
+    return "import cs233fast"
+
+
+class WarmStart:
+    params, param_names = list(ESTIMATORS), ("estimator",)
+    timeout, repeat, rounds = 300, 3, 1
+
+    def setup(self, name: str) -> None:
+        _seconds("-c", _script(name))
+
+    def timeraw_whole_script(self, name: str) -> str:
+        return _script(name)
+
+
+class WarmStartBesideScikitLearn:
+    params, param_names = list(filter(ESTIMATORS.get, ESTIMATORS)), ("estimator",)
+    timeout, unit = 300, "ratio"
+
+    def track_ratio(self, name: str) -> float:
+        """Take turns, and compare the fastest run of each."""
+        scripts = _script(name), _script(name, f"sklearn.{ESTIMATORS[name]}")
+        turns = [[_seconds("-c", script) for script in scripts] for _ in range(_TURNS)]
+        ours, theirs = map(min, zip(*turns, strict=True))
+        return float(ours / theirs)
+
+
+class ColdStart:
+    params, param_names = list(ESTIMATORS), ("estimator",)
+    timeout, repeat, rounds = 300, 1, 1
+
+    def timeraw_first_use(self, name: str) -> tuple[str, str]:
+        return _FIRST_USE, _EMPTY_CACHE + _IMPORTS.format(module="cs233fast", name=name)
+
+
+class Warming:
+    timeout, repeat, rounds = 900, 1, 1
+
+    def timeraw_everything(self) -> tuple[str, str]:
+        return "from cs233fast.__main__ import main; main(['warm'])", _EMPTY_CACHE

@@ -8,10 +8,10 @@ from sklearn.base import ClassifierMixin
 
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.progress import progress
-from cs233fast._estimator import Estimator
+from cs233fast._estimator import Estimator, LinearModel
 from cs233fast._kernels.planes import plane_scores
 from cs233fast._validation.matrix import as_parameters
-from cs233fast._validation.parameters import check_n_jobs
+from cs233fast._validation.parameters import check_flag, check_n_jobs
 
 
 def positive_classes(n_classes: int) -> Indices:
@@ -42,11 +42,10 @@ class OneVsRestClassifier(ClassifierMixin, Estimator):
         """Return the class with the highest score; ties go to the first."""
         scores = self._scores(X)
         winners = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
-        return self.classes_.take(winners)
+        return np.asarray(self.classes_).take(winners)
 
 
-class LinearClassifier(OneVsRestClassifier):
-    coef_: Floats
+class LinearClassifier(OneVsRestClassifier, LinearModel):
     intercept_: Floats
     n_jobs: int | None
     verbose: bool | int
@@ -56,9 +55,17 @@ class LinearClassifier(OneVsRestClassifier):
         n_planes = len(positive_classes(len(self.classes_)))
         intercept = self.intercept_ if np.ndim(self.intercept_) else [self.intercept_] * n_planes
         return (
-            as_parameters(self.coef_, "coef_", (n_planes, self.n_features_in_)),
+            as_parameters(self.coef_, "coef_", (n_planes, self._n_columns())),
             as_parameters(intercept, "intercept_", (n_planes,)),
         )
+
+    def _starts_warm(self, warm_start: Any, classes: Array, matrix: Array) -> bool:
+        if not (check_flag("warm_start", warm_start) and self.__sklearn_is_fitted__()):
+            return False
+        known = getattr(self, "classes_", ())
+        if not np.array_equal(classes, known) or matrix.shape[1] != self._n_columns():
+            raise ValueError("warm_start needs the classes and columns of the last fit.")
+        return True
 
     def _scores(self, X: Any) -> Floats:
         self._check_fitted()

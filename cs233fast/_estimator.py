@@ -1,19 +1,45 @@
-"""What every estimator shares: remembering its columns, and its saved form."""
+"""What every estimator shares: fitting all or nothing, its columns, and its saved form."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cs233fast._core.arrays import Array
+from cs233fast._core.arrays import Array, Floats
 from cs233fast._validation.matrix import as_matrix
+from cs233fast._validation.parameters import check_random_seed, check_verbosity
 
-_FORMAT_KEY, _FORMAT = "_cs233fast_format", 1
+_FORMAT_KEY = "_cs233fast_format"
+_Fit = TypeVar("_Fit", bound=Callable[..., Any])
+
+
+def fitting(fit: _Fit) -> _Fit:
+    """Leave the model as it was if `fit` fails or is interrupted.
+
+    A fit may therefore rebind attributes, but must not write into the old ones.
+    """
+
+    @functools.wraps(fit)
+    def all_or_nothing(self: "Estimator", *arguments: Any, **keywords: Any) -> Any:
+        check_verbosity(self.verbose)
+        check_random_seed(getattr(self, "random_state", None))
+        earlier = vars(self).copy()
+        try:
+            return fit(self, *arguments, **keywords)
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+
+    return cast(_Fit, all_or_nothing)
 
 
 class Estimator(BaseEstimator):
     n_features_in_: int
+    verbose: bool | int
+    _format: ClassVar[int] = 1
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self)
@@ -23,10 +49,12 @@ class Estimator(BaseEstimator):
         return type(X) not in (np.ndarray, list) or "feature_names_in_" in vars(self)
 
     def _remember_columns(self, X: Any, matrix: Array) -> None:
-        """Record the columns of the training data. Call it once nothing else in fit can fail."""
         if self._has_names(X):
             validate_data(self, X, skip_check_array=True, reset=True)
         self.n_features_in_ = matrix.shape[1]
+
+    def _n_columns(self) -> int:
+        return self.n_features_in_
 
     def _forget(self, *names: str) -> None:
         """Drop attributes that an earlier fit may have left."""
@@ -42,22 +70,36 @@ class Estimator(BaseEstimator):
         if self._has_names(X):
             validate_data(self, X, skip_check_array=True, reset=False, ensure_2d=False)
         matrix = as_matrix(X, "X", n_threads, compact=compact)
-        if matrix.shape[1] != self.n_features_in_:
+        if matrix.shape[1] != self._n_columns():
             raise ValueError(
                 f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
+                f"{self._n_columns()} features as input."
             )
         return matrix
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), _FORMAT_KEY: _FORMAT}
+        return {**vars(self), _FORMAT_KEY: self._format}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        saved_format = state.pop(_FORMAT_KEY)
-        if saved_format > _FORMAT:
+        saved_format = state.pop(_FORMAT_KEY, None)
+        if not isinstance(saved_format, int):
+            raise ValueError(f"This saved {type(self).__name__} has no format number.")
+        if saved_format > self._format:
             raise ValueError(
                 f"This {type(self).__name__} was saved in format {saved_format}, and this version "
-                f"of cs233fast reads formats up to {_FORMAT}. Upgrade cs233fast."
+                f"of cs233fast reads formats up to {self._format}. Upgrade cs233fast."
             )
         self.__dict__.update(state)
+
+
+class LinearModel(Estimator):
+    """As in scikit-learn, it can predict from weights that were set by hand, with no fit."""
+
+    coef_: Floats
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coef_" in vars(self)
+
+    def _n_columns(self) -> int:
+        return int(getattr(self, "n_features_in_", None) or np.atleast_2d(self.coef_).shape[1])

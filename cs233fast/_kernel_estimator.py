@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Indices
+from cs233fast._core.arrays import Array, Indices, converted
 from cs233fast._estimator import Estimator
 from cs233fast._kernels.gram.formula import Formula
 from cs233fast._kernels.gram.sources import FormulaSource, FunctionSource, Gram, MatrixSource
@@ -19,7 +19,7 @@ from cs233fast._validation.kernels import (
     keep_integers,
     resolve_gamma,
 )
-from cs233fast._validation.matrix import as_matrix
+from cs233fast._validation.matrix import as_indices, as_matrix
 from cs233fast._validation.parameters import check_n_jobs, check_option
 
 _CALLABLE_BATCH = 8  # rows that a function on blocks computes in little more time than one
@@ -73,7 +73,7 @@ class KernelEstimator(Estimator):
         return Training(gram, route, formula, n_threads)
 
     def _remember_support(self, X: Any, training: Training, support: Indices) -> None:
-        """Record the kernel and the points kept. Call it once nothing else in fit can fail."""
+        """Record the kernel and the points kept."""
         points = training.gram.points
         if points.dtype == object:
             self._forget("n_features_in_", "feature_names_in_")
@@ -86,7 +86,7 @@ class KernelEstimator(Estimator):
             self.support_vectors_ = np.empty((0, 0))
         else:
             dtype = np.float64 if training.route == "formula" else points.dtype
-            self.support_vectors_ = points[support].astype(dtype)
+            self.support_vectors_ = converted(points, dtype, support)
 
     def _read_queries(self, X: Any) -> tuple[Gram, Array, int]:
         """Return the support, the points to compare with it, and the threads to use."""
@@ -102,7 +102,9 @@ class KernelEstimator(Estimator):
             points = as_matrix(points, "support_vectors_")
             if points.shape[1] != queries.shape[1]:
                 raise ValueError(f"support_vectors_ must have {queries.shape[1]} columns.")
-        rows = self.support_ if self._route == "precomputed" else np.arange(len(points))
+        rows = np.arange(len(points))
+        if self._route == "precomputed":
+            rows = as_indices(self.support_, "support_", queries.shape[1])
         formula = Formula(*self._formula) if self._formula else None
         return self._gram(self._route, formula, points, rows), queries, n_threads
 
@@ -127,6 +129,9 @@ class KernelEstimator(Estimator):
             return Gram(FormulaSource(formula, formula.centre_for(points)), points, rows)
         if route == "precomputed":
             return Gram(MatrixSource(), points, rows)
+        if not callable(function):
+            name = "pair_kernel" if route == "pairs" else "kernel"
+            raise ValueError(f"This model was fitted with a function for {name}, and needs it.")
         if route == "pairs":
             return Gram(FunctionSource(checked_pairs(function), 1), points, rows)
         return Gram(FunctionSource(checked_blocks(function), _CALLABLE_BATCH), points, rows)

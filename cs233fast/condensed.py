@@ -1,6 +1,5 @@
 """Hart's condensed nearest neighbour rule."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +12,11 @@ from sklearn.utils import (
 
 from cs233fast._core.arrays import Array
 from cs233fast._core.progress import progress
-from cs233fast._estimator import Estimator
+from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.condensed import condense
 from cs233fast._kernels.metrics import make_metric
-from cs233fast._validation.matrix import as_matrix, check_cosine_range
+from cs233fast._validation.caller import warn
+from cs233fast._validation.matrix import as_indices, as_matrix, check_cosine_range
 from cs233fast._validation.parameters import check_flag, check_metric, check_n_jobs
 from cs233fast._validation.targets import as_labels
 from cs233fast.neighbors import KNeighborsClassifier
@@ -61,6 +61,8 @@ class CondensedNearestNeighbour(ClassifierMixin, Estimator):
     ([[0], [8]], ['a', 'b'])
     """
 
+    _format = 2
+
     def __init__(
         self,
         *,
@@ -80,6 +82,7 @@ class CondensedNearestNeighbour(ClassifierMixin, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @fitting
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Find the prototypes, and keep a copy of them.
 
@@ -100,18 +103,16 @@ class CondensedNearestNeighbour(ClassifierMixin, Estimator):
         with progress(None, "condensing", "row", self.verbose) as advance:
             result = condense(matrix, labels, order, metric, n_threads, advance)
         if result.n_misclassified:
-            warnings.warn(
+            warn(
                 f"{result.n_conflicting} rows cannot be told from a row with a different label, "
                 f"being identical to it{' in direction, or zero' * (name == 'cosine')}. "
-                f"The prototypes misclassify {result.n_misclassified} of them.",
-                stacklevel=2,
+                f"The prototypes misclassify {result.n_misclassified} of them."
             )
         kept = result.prototypes
-        classifier = KNeighborsClassifier(1, metric=name, metric_params=parameters)
-        classifier.fit(matrix[kept], labels[kept])
 
         self._remember_columns(X, matrix)
-        self._classifier, self.classes_, self.n_passes_ = classifier, classes, result.n_passes
+        self._classifier = _one_neighbour(matrix[kept], labels[kept], name, parameters)
+        self.classes_, self.n_passes_ = classes, result.n_passes
         self.sample_indices_ = kept
         self.absorbed_indices_ = np.delete(np.arange(len(matrix)), kept)
         return self
@@ -126,7 +127,30 @@ class CondensedNearestNeighbour(ClassifierMixin, Estimator):
         self._check_fitted()
         queries = self._as_queries(X, check_n_jobs(self.n_jobs))
         self._classifier.n_jobs, self._classifier.verbose = self.n_jobs, self.verbose
-        return self.classes_[self._classifier.predict(queries)]
+        codes = as_indices(
+            self._classifier.predict(queries), "Places in classes_", len(self.classes_)
+        )
+        return np.asarray(self.classes_)[codes]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if (classifier := state.pop("_classifier", None)) is not None:
+            codes = classifier.classes_[classifier._y[:, 0]]
+            metric = classifier.effective_metric_, classifier.effective_metric_params_
+            state["_prototypes"] = classifier._fit_X, codes, *metric
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Format 1 holds the classifier itself, and needs nothing done."""
+        super().__setstate__({name: state[name] for name in state if name != "_prototypes"})
+        if "_prototypes" in state:
+            self._classifier = _one_neighbour(*state["_prototypes"])
+
+
+def _one_neighbour(
+    rows: Array, codes: Array, metric: str, parameters: dict[str, float]
+) -> KNeighborsClassifier:
+    return KNeighborsClassifier(1, metric=metric, metric_params=parameters).fit(rows, codes)
 
 
 def _take(data: Any, rows: Array) -> Any:

@@ -1,6 +1,5 @@
 """k-means clustering."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -12,13 +11,14 @@ from sklearn.utils import check_random_state
 
 from cs233fast._core.arrays import Array, Floats, frozen
 from cs233fast._core.progress import progress
-from cs233fast._estimator import Estimator
+from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.kmeans.assignment import nearest_centres, sums_to_centres
 from cs233fast._kernels.kmeans.lloyd import Clustering, Settings, lloyd, unit_rows
 from cs233fast._kernels.kmeans.scores import Sketched
 from cs233fast._kernels.kmeans.seeding import choose_seeds
 from cs233fast._kernels.metrics import make_metric
 from cs233fast._kernels.pairwise import pairwise
+from cs233fast._validation.caller import warn
 from cs233fast._validation.matrix import as_matrix, check_cosine_range
 from cs233fast._validation.parameters import (
     check_flag,
@@ -109,6 +109,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.algorithm = algorithm
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the centres. Rows of weight zero are labelled, but move nothing."""
         settings, n_starts = self._check_settings(), self._count_starts()
@@ -230,18 +231,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _warn_about(self, result: Clustering) -> None:
         if result.excess_shift:
-            warnings.warn(
+            warn(
                 f"k-means stopped at max_iter={self.max_iter} with the centres still moving: the "
                 f"last shift was {result.excess_shift:.3g}, and tol is {self.tol:g}.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         if result.n_occupied < self.n_clusters:
-            warnings.warn(
+            warn(
                 f"Number of distinct clusters ({result.n_occupied}) found smaller than n_clusters "
                 f"({self.n_clusters}). X may have fewer distinct rows than that.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
 
     def _centres(self) -> Floats:

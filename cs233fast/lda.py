@@ -1,6 +1,5 @@
 """Linear discriminant analysis."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +9,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from cs233fast._classifiers import SoftmaxClassifier
 from cs233fast._core.arrays import Array, Floats, require_memory
 from cs233fast._core.progress import progress
+from cs233fast._estimator import fitting
 from cs233fast._kernels.lda import Classes, discriminant_axes, ledoit_wolf
 from cs233fast._kernels.moments import project
+from cs233fast._validation.caller import warn
 from cs233fast._validation.matrix import as_matrix, as_parameters
 from cs233fast._validation.parameters import (
     check_flag,
@@ -100,6 +101,7 @@ class LinearDiscriminantAnalysis(
         self.verbose = verbose
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Find the axes and the classifier."""
         pooled, n_threads = self._check_settings(), check_n_jobs(self.n_jobs)
@@ -140,7 +142,8 @@ class LinearDiscriminantAnalysis(
         n_threads = check_n_jobs(self.n_jobs)
         rows = self._as_queries(X, n_threads, compact=False)
         centre = as_parameters(self.xbar_, "xbar_", (rows.shape[1],))
-        axes = self.scalings_[:, : self._n_features_out]
+        shape = len(centre), np.atleast_2d(self.scalings_).shape[1]
+        axes = as_parameters(self.scalings_, "scalings_", shape)[:, : self._n_features_out]
         with progress(len(rows), "projecting", "row", self.verbose) as advance:
             return project(rows, centre, axes, rows.dtype, n_threads, advance)
 
@@ -182,12 +185,13 @@ class LinearDiscriminantAnalysis(
         if priors.min() < 0 or not priors.any():
             raise ValueError("priors must be non-negative, and not all zero.")
         if abs(priors.sum() - 1) > 1e-5:
-            warnings.warn("The priors do not sum to 1. Renormalizing.", UserWarning, stacklevel=3)
+            warn("The priors do not sum to 1. Renormalizing.", UserWarning)
         return np.asarray(priors / priors.sum())
 
     def _covariance(
         self, classes: Classes, priors: Floats, within: Floats | None, n_threads: int
     ) -> Floats:
+        require_memory(40 * classes.rows.width**2, "The covariance", "Use fewer columns.")
         if isinstance(self.shrinkage, str):
             return ledoit_wolf(classes, priors, n_threads)
         if self.priors is None and within is not None:

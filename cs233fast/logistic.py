@@ -1,7 +1,6 @@
 """Logistic regression."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -12,8 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from cs233fast._classifiers import SoftmaxClassifier, positive_classes
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.progress import progress
+from cs233fast._estimator import fitting
 from cs233fast._kernels.logistic.newton import Outcome, minimise
 from cs233fast._kernels.logistic.objective import Objective
+from cs233fast._validation.caller import warn
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import (
     check_flag,
@@ -23,6 +24,7 @@ from cs233fast._validation.parameters import (
     check_option,
     check_positive,
     check_supported,
+    is_one_of,
 )
 from cs233fast._validation.targets import as_classes, as_sample_weight, class_weights, row_limits
 
@@ -120,6 +122,7 @@ class LogisticRegression(SoftmaxClassifier):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find the optimum."""
         C, n_threads = self._effective_c(), check_n_jobs(self.n_jobs)
@@ -157,14 +160,16 @@ class LogisticRegression(SoftmaxClassifier):
         return self
 
     def _effective_c(self) -> float:
-        if self.solver == "liblinear":
+        if is_one_of(self.solver, "liblinear"):
             raise ValueError("solver='liblinear' penalises the intercept, and is not supported.")
         check_option("solver", self.solver, _SOLVERS)
         check_flag("dual", self.dual)
-        check_supported("l1_ratio", self.l1_ratio or 0, 0, "The penalty is L2 or none.")
-        if self.penalty is None or self.penalty == "none":
+        check_number("intercept_scaling", self.intercept_scaling, 0)
+        if self.l1_ratio is not None:
+            check_supported("l1_ratio", self.l1_ratio, 0, "The penalty is L2 or none.")
+        if is_one_of(self.penalty, None, "none"):
             return math.inf
-        if self.penalty != "deprecated":  # scikit-learn's own default
+        if not is_one_of(self.penalty, "deprecated"):  # scikit-learn's own default
             check_supported("penalty", self.penalty, "l2", "None is also allowed.")
         return check_number("C", check_positive("C", self.C), 1e-150)
 
@@ -175,10 +180,8 @@ class LogisticRegression(SoftmaxClassifier):
             np.log(np.bincount(codes, objective.weights).clip(1e-200)),
         )
         planes[:, 0] = (shares if len(planes) > 1 else np.diff(shares)) * self.fit_intercept
-        if not (check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()):
+        if not self._starts_warm(self.warm_start, classes, matrix):
             return planes
-        if not np.array_equal(classes, self.classes_) or matrix.shape[1] != self.n_features_in_:
-            raise ValueError("warm_start needs the classes and columns of the last fit.")
         coef, intercept = self._planes()
         with np.errstate(all="ignore"):
             warm = np.column_stack([intercept + coef @ objective.shift, coef / objective.scales])
@@ -198,4 +201,4 @@ class LogisticRegression(SoftmaxClassifier):
             )
         else:
             return
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn(message, ConvergenceWarning)

@@ -10,7 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from cs233fast._core.arrays import Array, Floats, sample_median
 from cs233fast._core.progress import progress, silent
-from cs233fast._estimator import Estimator
+from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.moments import Rows, project, triangle
 from cs233fast._kernels.pca import Spectrum, Wanted, from_triangle, principal_axes, triangle_from
 from cs233fast._validation.matrix import as_matrix, as_parameters
@@ -20,11 +20,13 @@ from cs233fast._validation.parameters import (
     check_n_jobs,
     check_number,
     check_option,
+    is_one_of,
 )
 
 __all__ = ["PCA"]
 
 _SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
+_NORMALIZERS = ("auto", "QR", "LU", "none")
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -91,6 +93,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the components of these rows alone."""
         n_threads = check_n_jobs(self.n_jobs)
@@ -104,6 +107,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._moments, self._triangle = moments, upper
         return self
 
+    @fitting
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Add these rows to those seen so far. The result is that of one `fit` on them all.
 
@@ -113,7 +117,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if resumed:
             matrix = self._as_queries(X, n_threads)
             shift, earlier, n_rows = (
-                self._shift,
+                as_parameters(self._shift, "mean_", matrix.shape[1:]),
                 self._earlier_rows(),
                 self.n_samples_ + len(matrix),
             )
@@ -185,6 +189,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         check_flag("copy", self.copy)
         check_flag("whiten", self.whiten)
         check_option("svd_solver", self.svd_solver, _SOLVERS)
+        check_number("tol", self.tol, 0)
+        check_integer("n_oversamples", self.n_oversamples, 1)
+        check_option("power_iteration_normalizer", self.power_iteration_normalizer, _NORMALIZERS)
+        if not is_one_of(self.iterated_power, "auto"):
+            check_integer("iterated_power", self.iterated_power, 0)
         asked: Any = self.n_components
         if asked is None:
             return most
@@ -233,7 +242,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Return what a unit of each output is worth."""
         if not self.whiten:
             return np.ones(len(self.components_))
-        return self.singular_values_ / math.sqrt(max(self.n_samples_ - 1, 1))
+        lengths = as_parameters(self.singular_values_, "singular_values_", (len(self.components_),))
+        return lengths / math.sqrt(max(self.n_samples_ - 1, 1))
 
     def _positive_variances(self) -> tuple[Floats, float]:
         """Return the variances, and the noise; infinite if there is no axis left for it."""

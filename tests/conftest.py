@@ -12,4 +12,13 @@ settings.register_profile(
 settings.register_profile(
     "thorough", settings.get_profile("seeded"), derandomize=False, max_examples=3000
 )
+settings.register_profile("brief", settings.get_profile("seeded"), max_examples=25)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Deal the slow tests to the front of each half, so that the two workers finish together."""
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    rest = [item for item in items if item not in slow]
+    middle = len(rest) // 2
+    items[:] = [*slow[::2], *rest[:middle], *slow[1::2], *rest[middle:]]

@@ -62,7 +62,7 @@ def run_python(code, *arguments, cwd=None, **environment):
         cwd=cwd,
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=800,
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout.strip()

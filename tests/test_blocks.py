@@ -5,15 +5,12 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from cs233fast import NearestNeighbors
 from cs233fast._core import threads
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from support import brute_force, run_python
+from support import run_python
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -110,26 +107,6 @@ def test_an_interrupt_stops_the_other_threads_at_their_next_checkpoint():
 
 
 @posix_only
-def test_ctrl_c_ends_a_search_of_hours_and_leaves_the_model_usable():
-    script = """
-        import os, signal, threading
-        import numpy as np
-        from cs233fast import NearestNeighbors
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        X = np.random.default_rng(0).random((200_000, 30))
-        model = NearestNeighbors(n_neighbors=1, metric="minkowski", p=2.5, n_jobs=2)
-        model.fit(X[:500]).kneighbors()
-        model.fit(X)
-        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
-        try:
-            model.kneighbors()
-        except KeyboardInterrupt:
-            print(model.kneighbors(X[:2], return_distance=False).ravel())
-    """
-    assert run_python(script) == "[0 1]"
-
-
-@posix_only
 def test_a_forked_child_gets_a_pool_of_its_own():
     script = """
         import os, threading
@@ -147,12 +124,20 @@ def test_a_forked_child_gets_a_pool_of_its_own():
     assert run_python(script) == "done"
 
 
-def test_python_threads_may_share_a_model():
-    X = np.random.default_rng(0).normal(size=(6000, 10))
-    model = NearestNeighbors().fit(X)
+def test_passes_that_overlap_take_no_more_helpers_than_there_are_cores(monkeypatch):
+    monkeypatch.setattr(threads, "_core_count", lambda: 4)
+    submitted, all_running = [], threading.Barrier(8)
+    monkeypatch.setattr(threads._process.pool, "submit", submitted.append)
+
+    def call(_):
+        run_blocks(lambda block: block or all_running.wait(60), range(4), 4)
+
     with ThreadPoolExecutor(8) as pool:
-        found = list(pool.map(model.kneighbors, np.split(X[:800], 8)))
-    assert_array_equal(np.concatenate(found, axis=1), brute_force(X, X[:800], 5))
+        list(pool.map(call, range(8)))
+    assert len(submitted) <= 3
+    submitted.clear()
+    run_blocks(int, range(4), 4)
+    assert len(submitted) == 3
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
 """The compile cache, on a copy of the engine with two toy kernels in different files."""
 
+import os
 import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -57,12 +60,13 @@ def test_nothing_is_saved_once_the_sources_change_under_a_process(package):
     assert not entries(package)
 
 
-def test_a_damaged_entry_is_replaced(package):
+@pytest.mark.parametrize("share_kept", [1, 0.5, 0])
+def test_a_damaged_entry_is_replaced(package, share_kept):
     call(package)
     (entry,) = entries(package)
     content = bytearray(entry.read_bytes())
     content[len(content) // 2] ^= 1
-    entry.write_bytes(content)
+    entry.write_bytes(content[: int(share_kept * len(content))])
     assert [call(package), call(package)] == ["2 compiled", "2 cached"]
 
 
@@ -75,3 +79,79 @@ def test_other_compiler_settings_have_entries_of_their_own(package, setting):
 def test_it_works_with_nowhere_to_write(package):
     (package.parent / "cache").write_text("a file where the folder should be")
     assert [call(package), call(package)] == ["2 compiled", "2 compiled"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the user's cache by XDG_CACHE_HOME")
+def test_a_read_only_install_uses_the_users_folder(package):
+    (package / "__pycache__").write_text("unlike permissions, a file in the way also stops root")
+    settings = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": package.parent / "home"}
+    assert [call(package, **settings), call(package, **settings)] == ["2 compiled", "2 cached"]
+    assert entries(package)[0].is_relative_to(package.parent / "home")
+
+
+def test_processes_that_compile_other_signatures_at_once_leave_the_right_code(package):
+    starts = ["0", "0.5", "numpy.float32(0.25)", "1j"] * 2
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda x: call(package, f"import numpy; twice({x})"), starts))
+    script = (
+        f"import numpy; print(*map(twice, [{', '.join(starts[:4])}]), twice.stats.cache_misses)"
+    )
+    assert call(package, script).splitlines()[0] == "2 2.5 2.25 (2+1j) Counter()"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_only_a_terminal_is_told_of_compiling_and_only_once(package):
+    script = """
+import io, os, sys
+sys.stderr = io.StringIO()
+twice(1j)
+print(repr(sys.stderr.getvalue()))
+import time; time.sleep(1.1)
+screen, terminal = os.openpty()
+sys.stderr = open(terminal, "w")
+twice(0.5), twice(True), print("end", file=sys.stderr, flush=True)
+seen = b""
+while b"end" not in seen:
+    seen += os.read(screen, 1000)
+print(seen.count(b"cs233fast: compiling"))
+"""
+    assert [call(package, script).splitlines()[:2] for _ in range(2)] == [["''", "1"], ["''", "0"]]
+
+
+WHILE_COMPILING = """
+import gc, os, signal, threading, time
+from numba.core import event
+class Listener(event.Listener):
+    def on_start(self, _): started()
+    def on_end(self, _): pass
+event.register("numba:compile", Listener())
+"""
+
+
+def test_ctrl_c_waits_for_a_compilation_and_does_not_spoil_it(package):
+    script = """
+signal.signal(signal.SIGINT, signal.default_int_handler)
+started = lambda: signal.raise_signal(signal.SIGINT)
+try:
+    twice(0)
+except KeyboardInterrupt:
+    print(len(twice.signatures), gc.isenabled(), end=" ")
+"""
+    assert call(package, WHILE_COMPILING + script) == "1 True 2 compiled"
+    assert call(package) == "2 cached"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+def test_a_child_forked_during_a_compilation_can_compile(package):
+    script = """
+compiling = threading.Event()
+started = lambda: (compiling.set(), time.sleep(0.1))
+threading.Thread(target=twice, args=[0]).start()
+compiling.wait()
+if os.fork() == 0:
+    signal.alarm(60)
+    print(twice(0.5), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert call(package, WHILE_COMPILING + script).splitlines()[0] == "2.5"

@@ -1,5 +1,6 @@
-"""The differential tests again, compiled for each narrower vector width that this CPU can run."""
+"""The kernels' tests again: for each narrower vector width, and with bounds checks on."""
 
+import pickle
 import platform
 from pathlib import Path
 
@@ -7,8 +8,10 @@ import llvmlite.binding
 import pytest
 
 from cs233fast._core.target import describe
+from estimators import VARIANTS, answers, classes, make, quietly
 from support import run_python
 
+TESTS = Path(__file__).parent
 AVX2 = ["sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma"]
 TARGETS = {"avx2": ("haswell", AVX2, 256), "sse2": ("x86-64", ["sse2"], 128)}
 SUITES = [
@@ -21,8 +24,27 @@ SUITES = [
     "test_perceptron.py::test_weights_equal_the_reference",
     "test_svm.py::test_the_optimum_is_the_references",
     "test_logistic.py::test_float32_curvature_finds_the_same_optimum",
-    "test_saved.py",
+    "test_saved.py::test_every_saved_model_still_opens",
 ]
+# With the suites above, these reach every kernel.
+OTHER_KERNELS = [
+    "test_neighbors.py",
+    "test_perceptron.py",
+    "test_perceptron_dual.py",
+    "test_svm.py",
+    "test_svm_linear.py",
+    "test_logistic.py",
+    "test_adaboost.py",
+    "test_pca.py",
+    "test_lda.py",
+    "test_least_squares.py",
+    "test_degenerate.py::test_degenerate_shapes",
+    "test_saved.py::test_spoiled_attributes_never_reach_a_kernel",
+]
+RUN_PYTEST = """
+import sys, pytest
+sys.exit(pytest.main(["-q", "-x", "-p", "no:cacheprovider", *sys.argv[1:]]))
+"""
 
 
 @pytest.mark.parametrize(
@@ -46,15 +68,35 @@ def test_differential_suites_on_a_narrower_target(cpu, features, bits):
     host = llvmlite.binding.get_host_cpu_features() if platform.machine() == "x86_64" else {}
     if not all(host.get(feature) for feature in features):
         pytest.skip(f"this CPU cannot run {cpu} code")
-    script = f"""
-        import sys, pytest
+    target = {
+        "NUMBA_CPU_NAME": cpu,
+        "NUMBA_CPU_FEATURES": ",".join(f"+{feature}" for feature in features),
+    }
+    check = f"from cs233fast._core.target import VECTOR_BITS; assert VECTOR_BITS == {bits}"
+    run_python(check + RUN_PYTEST, *SUITES, cwd=TESTS, **target)
+
+
+@pytest.mark.slow
+def test_models_saved_on_this_cpu_open_on_the_generic_target(tmp_path):
+    X, y = classes(300, 14)
+    with quietly():
+        models = [make(variant).fit(X, y) for variant in VARIANTS]
+    (tmp_path / "models").write_bytes(pickle.dumps([(m, X, answers(m, X)) for m in models]))
+    script = """
+        import pickle, sys
+        from numpy.testing import assert_allclose
         from cs233fast._core.target import VECTOR_BITS
-        assert VECTOR_BITS == {bits}
-        sys.exit(pytest.main(["-q", "-x", "-p", "no:cacheprovider", *sys.argv[1:]]))
+        from estimators import answers
+        for model, X, expected in pickle.load(open(sys.argv[1], "rb")):
+            for name, values in answers(model, X).items():
+                assert_allclose(values, expected[name], rtol=1e-9, atol=1e-9, err_msg=str(model))
+        print(VECTOR_BITS)
     """
-    run_python(
-        script,
-        *(Path(__file__).with_name(suite) for suite in SUITES),
-        NUMBA_CPU_NAME=cpu,
-        NUMBA_CPU_FEATURES=",".join(f"+{feature}" for feature in features),
-    )
+    assert run_python(script, tmp_path / "models", cwd=TESTS, NUMBA_CPU_NAME="generic") == "128"
+
+
+@pytest.mark.slow
+def test_the_kernels_stay_within_bounds(cache):
+    suites = ["--hypothesis-profile=brief", *SUITES, *OTHER_KERNELS]
+    own = cache.mkdir("kernels-with-bounds-checks")
+    run_python(RUN_PYTEST, *suites, cwd=TESTS, NUMBA_BOUNDSCHECK=1, NUMBA_CACHE_DIR=own)

@@ -14,8 +14,10 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
+EPSILON = 2.0**-52  # the spacing of float64 at 1
 CENTRE_SAMPLE_ROWS = 63
 _CACHE_LINE = 64
+_COPIED_VALUES = 1 << 21
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -36,6 +38,23 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     buffer = np.empty(size + _CACHE_LINE, np.uint8)
     start = -buffer.ctypes.data % _CACHE_LINE
     return buffer[start : start + size].view(dtype).reshape(shape)
+
+
+def allocate(shape: tuple[int, ...], what: str, dtype: DTypeLike = np.float64) -> Array:
+    """Return zeros for a result whose size the caller's input decides, if it fits in memory."""
+    sizes = " x ".join(f"{length:,}" for length in shape)
+    require_memory(math.prod(shape) * np.dtype(dtype).itemsize, f"{sizes} {what}")
+    return np.zeros(shape, dtype)
+
+
+def converted(array: Array, dtype: DTypeLike, rows: Indices | None = None) -> Array:
+    """Return a C-ordered copy of all or some rows. It is made in pieces, for Ctrl-C's sake."""
+    copy = np.empty((len(array if rows is None else rows), *array.shape[1:]), dtype)
+    step = max(_COPIED_VALUES // math.prod(array.shape[1:]), 1)
+    for start in range(0, len(copy), step):
+        piece = slice(start, start + step)
+        copy[piece] = array[piece if rows is None else rows[piece]]
+    return copy
 
 
 def sample_rows(n_rows: int, size: int) -> Indices:

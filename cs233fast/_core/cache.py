@@ -61,6 +61,16 @@ def _folders() -> list[Path]:
     return [_PACKAGE / "__pycache__" / "kernels" / _SOURCES, Path(user, private, _SOURCES)]
 
 
+def writable_folder() -> Path | None:
+    """Return the folder that new entries go to, if there is one."""
+    for folder in _folders():
+        with contextlib.suppress(OSError):
+            _write_entry(folder / "probe", b"")
+            (folder / "probe").unlink(missing_ok=True)
+            return folder
+    return None
+
+
 class _Notice:
     """Tells a terminal why nothing is happening, once for each run of kernels that compile."""
 

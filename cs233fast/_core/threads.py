@@ -8,12 +8,14 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
+
+_Result = TypeVar("_Result")
 
 _MOST_THREADS = 512  # the pool starts a thread only when none is idle
 
@@ -22,14 +24,20 @@ class _Process:
     """The state that a forked child must not inherit: threads, and locks that they may hold."""
 
     def __init__(self) -> None:
+        self.blas_threads: list[tuple[Any, int]] = []  # each library's own setting, while held
         self.reset()
 
     def reset(self) -> None:
         self.pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="cs233fast")
         self.claims: dict[object, int] = {}  # the threads of each pass that is running
         self.blas_lock = threading.Lock()
-        self.blas_holders = 0
-        self.blas_limit = contextlib.ExitStack()
+        self.blas_holders: set[object] = set()
+        self.restore_blas()
+
+    def restore_blas(self) -> None:
+        for library, n_threads in self.blas_threads:
+            library.set_num_threads(n_threads)
+        self.blas_threads = []
 
 
 _process = _Process()
@@ -85,9 +93,17 @@ def helpers(task: Callable[[], None], n_threads: int) -> Iterator[None]:
         claims.pop(claim, None)
 
 
+def in_processes(tasks: Sequence[Callable[[], _Result]]) -> Iterator[_Result]:
+    """Yield the tasks' results in order. Threads cannot compile side by side."""
+    n_cores = thread_count(None)
+    with joblib.parallel_config("loky", inner_max_num_threads=n_cores):
+        run = joblib.Parallel(min(n_cores, len(tasks)), return_as="generator", batch_size=1)
+        yield from run(joblib.delayed(task)() for task in tasks)
+
+
 @functools.cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _blas_libraries() -> Any:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextlib.contextmanager
@@ -96,14 +112,17 @@ def single_threaded_blas() -> Iterator[None]:
 
     The setting is process-wide, so the last of overlapping callers restores it.
     """
-    with _process.blas_lock:
-        if _process.blas_holders == 0:
-            _process.blas_limit.enter_context(_blas().limit(limits=1))
-        _process.blas_holders += 1
+    holders, holder = _process.blas_holders, object()
     try:
+        with _process.blas_lock:
+            holders.add(holder)
+            if not _process.blas_threads:
+                _process.blas_threads = [(each, each.num_threads) for each in _blas_libraries()]
+                for library in _blas_libraries():
+                    library.set_num_threads(1)
         yield
     finally:
         with _process.blas_lock:
-            _process.blas_holders -= 1
-            if _process.blas_holders == 0:
-                _process.blas_limit.close()
+            holders.discard(holder)
+            if not holders:
+                _process.restore_blas()

@@ -5,9 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Floats
-
-_EPSILON = 2.0**-52
+from cs233fast._core.arrays import EPSILON, Floats
 
 
 def solve_kernel(
@@ -42,7 +40,7 @@ def solve_kernel(
 
 
 def _by_cholesky(matrix: Floats, targets: Floats) -> Floats | None:
-    floor = 16 * len(matrix) ** 0.5 * _EPSILON * matrix.diagonal()
+    floor = 16 * len(matrix) ** 0.5 * EPSILON * matrix.diagonal()
     factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
     if failed or (np.square(factor.diagonal()) <= floor).any():
         return None
@@ -51,5 +49,5 @@ def _by_cholesky(matrix: Floats, targets: Floats) -> Floats | None:
 
 def _by_eigenvalues(matrix: Floats, targets: Floats) -> tuple[Floats, bool]:
     values, vectors = np.linalg.eigh(matrix)
-    kept = np.abs(values) > (len(values) + 8) * _EPSILON * np.abs(values).max()
+    kept = np.abs(values) > (len(values) + 8) * EPSILON * np.abs(values).max()
     return vectors[:, kept] / values[kept] @ (vectors[:, kept].T @ targets), not kept.all()

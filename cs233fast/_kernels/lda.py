@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, require_memory, sample_median
+from cs233fast._core.blocks import row_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
@@ -58,7 +59,10 @@ class Classes(NamedTuple):
         """Return each row about its class's mean: for wide data, less than their scatter."""
         require_memory(40 * self.rows.X.size, "The SVD of X")
         block = self.rows.block(slice(0, self.rows.n_rows))[:, 1:]
-        return np.asarray(block - self.offsets[self.rows.groups])
+        residuals = np.empty(block.shape)
+        for some in row_blocks(len(block), CACHED_VALUES // block.shape[1]):
+            residuals[some] = block[some] - self.offsets[self.rows.groups[some]]
+        return residuals
 
 
 @kernel

@@ -12,12 +12,14 @@ import scipy.optimize
 
 from cs233fast._core.arrays import (
     CENTRE_SAMPLE_ROWS,
+    EPSILON,
     Array,
     Floats,
     require_memory,
     sample_median,
     sample_rows,
 )
+from cs233fast._core.blocks import row_blocks
 from cs233fast._core.progress import Advance
 from cs233fast._kernels.linalg import Cholesky, column_lengths, qr_triangle, row_basis
 from cs233fast._kernels.moments import (
@@ -29,12 +31,12 @@ from cs233fast._kernels.moments import (
     triangle,
 )
 
-_EPSILON = 2.0**-52
 _MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}
 _MOST_REFINEMENTS = 5
 _UNEVEN = 1e6  # a ratio of weights
 _SINGLE_GOAL = 1e-10  # a thousandth of what rounding X to float32 has already done
 _FEWEST_SINGLE_COLUMNS = 400  # from here, float32 saves more than its refinement costs
+_GRAM_WORK = 1 << 33  # products in one call to BLAS
 _MOST_WIDE_CONDITION = 1e6
 
 
@@ -117,7 +119,7 @@ def _solve_normal(
         return steps.T
 
     coef, n_passes, lengths = correction(scatter[:depth, depth:]), 1, np.sqrt(squares)
-    error, goal = condition * float(np.finfo(dtype).eps), 16 * _EPSILON * condition**0.5
+    error, goal = condition * float(np.finfo(dtype).eps), 16 * EPSILON * condition**0.5
     goal = max(goal, _SINGLE_GOAL * (dtype is np.float32))
     while error > goal and n_passes <= _MOST_REFINEMENTS:
         slopes = _slopes(rows, coef, _intercepts(coef, offset), n_threads)
@@ -165,10 +167,13 @@ def _solve_wide(problem: Problem, rows: Rows) -> Solution:
     length = float(np.linalg.norm(block[:, 0]))
     ones, root = block[:, 0] / length, block[:, 1:]
     offset = ones @ root / length * problem.fit_intercept
-    root -= np.outer(block[:, 0], offset)
+    for some in row_blocks(len(root), CACHED_VALUES // rows.width):
+        root[some] -= np.outer(block[some, 0], offset)
     features, targets, alphas = root[:, :depth], root[:, depth:], problem.alphas
+    gram = np.zeros((len(root), len(root)))
     with np.errstate(over="ignore"):
-        gram = features @ features.T
+        for columns in row_blocks(depth, max(_GRAM_WORK // gram.size, 256)):
+            gram += features[:, columns] @ features[:, columns].T
     if problem.positive or np.ptp(alphas) or not LEAST_SQUARES[np.float64] < gram.trace() < np.inf:
         return _solve_root(problem, rows, root, offset)
     # Centring has emptied the direction of the ones, which the targets have none of either.
@@ -196,7 +201,7 @@ def _solve_root(problem: Problem, rows: Rows, root: Floats, offset: Floats) -> S
     features, targets = root[:, :depth], root[:, depth:]
     length = rows.n_rows**0.5 * (np.median(rows.roots[rows.chosen]) if len(rows.roots) else 1)
     lengths, levels = column_lengths(features), np.abs(rows.shifts[0] + offset[:depth]) * length
-    noise = 2 * _EPSILON * (levels + lengths * (4 + max(rows.n_rows, depth) ** 0.5))
+    noise = 2 * EPSILON * (levels + lengths * (4 + max(rows.n_rows, depth) ** 0.5))
     live = np.flatnonzero(lengths > noise)
     coef = np.zeros((len(alphas), depth))
     basis = np.empty((0, 0))

@@ -121,6 +121,15 @@ def estimated_product(a: Array, b: Array) -> float:
 
 
 @inlined
+def place_of_largest(values: Floats) -> int:
+    """Return the first place of the largest value."""
+    best = 0
+    for place in range(1, len(values)):
+        best = place if values[place] > values[best] else best
+    return best
+
+
+@inlined
 def tolerance(metric: Metric, depth: int, total: float) -> float:
     """Bound the gap between a float64 sum near `total` and the exact one, or another rounding."""
     return (depth + 8) * 2.0**-50 * (abs(total) + (1.0 if metric.kind == COSINE else 1e-280))

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core.arrays import Array, Floats, Indices, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, allocate, require_memory
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
@@ -24,6 +24,7 @@ LEAST_SQUARES = {
     np.float32: 1e-25,
     np.float64: 1e-280,
 }  # a smaller mean square may have underflowed
+_FILLED_VALUES = 1 << 23  # in one kernel call
 _MOST_BLOCK_WORK = 1 << 32  # products in a call to BLAS
 _NO_ROWS, _NO_WEIGHTS, _NO_TARGETS = np.empty(0, np.int64), np.empty(0), np.empty((0, 0))
 
@@ -53,7 +54,8 @@ class Rows(NamedTuple):
 
     def block(self, places: slice, dtype: DTypeLike = np.float64) -> Array:
         block = np.empty((places.stop - places.start, self.width), dtype)
-        _fill(self, places.start, block)
+        for piece in row_blocks(len(block), _FILLED_VALUES // self.width):
+            _fill(self, places.start + piece.start, block[piece])
         return block
 
     def sweep(
@@ -152,7 +154,10 @@ def project(
     offset: Floats | float = 0.0,
 ) -> Array:
     """Return `(X - centre) @ axes + offset`, computed in float64."""
-    rows, result = Rows(X, centre[np.newaxis]), np.empty((len(X), axes.shape[1]), dtype)
+    rows, result = (
+        Rows(X, centre[np.newaxis]),
+        allocate((len(X), axes.shape[1]), "coordinates", dtype),
+    )
 
     def work(places: slice) -> int:
         with np.errstate(all="ignore"):

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core.arrays import Array, Floats, aligned_empty
+from cs233fast._core.arrays import Array, Floats, aligned_empty, allocate
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import helper, inlined, kernel
 from cs233fast._core.progress import Advance
@@ -32,7 +32,7 @@ def plane_scores(
     X: Array, coef: Floats, intercept: Floats, n_threads: int, advance: Advance
 ) -> Floats:
     """Return `X @ coef.T + intercept`. A row's scores do not depend on the other rows."""
-    depth, scores = X.shape[1], np.empty((len(X), len(coef)))
+    depth, scores = X.shape[1], allocate((len(X), len(coef)), "scores")
     planes = padded(len(coef), depth)
     planes[:, :depth], planes[:, depth] = coef, intercept
     with np.errstate(over="ignore"):  # an infinite length only sends every score to be decided

@@ -103,11 +103,13 @@ def fill_matrix(
     require_memory(
         shape[0] * shape[1] * np.dtype(dtype).itemsize, f"A {shape[0]:,} x {shape[1]:,} matrix"
     )
-    matrix = np.empty(shape, dtype)
+    matrix, height = np.empty(shape, dtype), BLOCK_ROWS
+    while height > TALL and height * WIDTH64 * len(centre) * work_per_term > 2 * _BLOCK_WORK:
+        height //= 2  # even one panel would keep Ctrl-C waiting
 
     def fill_columns(columns: slice) -> None:
         strip, origin = Strip.about(centre, others[columns], n_threads), columns.start
-        span = strip.span(BLOCK_ROWS, work_per_term)
+        span = strip.span(height, work_per_term)
 
         def fill_patch(block: tuple[slice, int]) -> None:
             rows, first = block
@@ -120,7 +122,7 @@ def fill_matrix(
 
         blocks = [
             (rows, first)
-            for rows in row_blocks(len(X), BLOCK_ROWS)
+            for rows in row_blocks(len(X), height)
             for first in range(max(origin, rows.start) if symmetric else origin, columns.stop, span)
         ]
         run_blocks(fill_patch, blocks, n_threads)

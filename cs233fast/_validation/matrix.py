@@ -1,7 +1,6 @@
 """Tables of numbers."""
 
 import numbers
-import warnings
 from collections.abc import Iterable, Sized
 from typing import Any
 
@@ -9,8 +8,9 @@ import numpy as np
 import scipy.sparse
 from sklearn.exceptions import DataConversionWarning
 
-from cs233fast._core.arrays import Array, Floats, frozen, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, converted, frozen, require_memory
 from cs233fast._core.blocks import row_blocks, run_blocks
+from cs233fast._validation.caller import warn
 
 LARGEST_VALUE = 1e150  # squared differences, and sums of ten million of them, stay finite
 _COSINE_LENGTHS = 1e-75, 1e75  # the formula multiplies two squared lengths
@@ -41,7 +41,7 @@ def as_matrix(data: Any, name: str, n_threads: int = 1, *, compact: bool = False
     check_values(matrix, name, n_threads, getattr(data, "columns", None))
     if _rounds_integers(data, matrix):
         message = f"{name} holds integers above 2**53, which float64 rounds. Subtract an offset."
-        warnings.warn(message, DataConversionWarning, stacklevel=3)
+        warn(message, DataConversionWarning)
     return frozen(matrix)
 
 
@@ -53,6 +53,14 @@ def as_parameters(data: Any, name: str, shape: tuple[int, ...]) -> Floats:
     if not np.isfinite(array).all():
         raise ValueError(f"Input {name} contains NaN or infinity.")
     return array.reshape(shape)
+
+
+def as_indices(data: Any, name: str, count: int) -> Indices:
+    """Return a list of whole numbers from 0 to count - 1."""
+    array = as_numbers(data, name)
+    if array.ndim != 1 or not ((array >= 0) & (array < count) & (array == np.floor(array))).all():
+        raise ValueError(f"{name} must be a list of whole numbers from 0 to {count - 1}.")
+    return array.astype(np.int64)
 
 
 def as_numbers(data: Any, name: str) -> Array:
@@ -139,7 +147,7 @@ def _converted(array: Array, dtype: np.dtype[Any], name: str) -> Array:
         return array
     require_memory(array.size * dtype.itemsize, f"A {dtype} copy of {name}")
     with np.errstate(over="ignore"):  # a long double that overflows is reported as infinity
-        return np.array(array, dtype, order="C")
+        return converted(array, dtype)
 
 
 def _rounds_integers(data: Any, matrix: Array) -> bool:

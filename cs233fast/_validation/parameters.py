@@ -70,9 +70,24 @@ def check_option(name: str, value: Any, options: Collection[str]) -> str:
     return value
 
 
+def is_one_of(value: Any, *constants: object) -> bool:
+    """Unlike `in`, this can be asked of an array."""
+    return isinstance(value, str | Real | np.bool_ | None) and value in constants
+
+
+def check_verbosity(verbose: Any) -> None:
+    if not isinstance(verbose, bool | np.bool_):
+        check_integer("verbose", verbose, 0)
+
+
+def check_random_seed(random_state: Any) -> None:
+    if not isinstance(random_state, np.random.RandomState | None) and random_state is not np.random:
+        check_integer("random_state", random_state, 0, 2**32 - 1)
+
+
 def check_supported(name: str, value: Any, only: object, advice: str) -> None:
     """Refuse a scikit-learn setting that would change the answer, rather than ignore it."""
-    if value is not only and value != only:
+    if not is_one_of(value, only):
         raise ValueError(f"{name}={value!r} is not supported; only {only!r} is. {advice}")
 
 

@@ -1,7 +1,6 @@
 """Labels, regression targets and weights."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._validation.caller import warn
 from cs233fast._validation.matrix import as_array, as_numbers, check_values, is_missing
 from cs233fast._validation.parameters import check_number
 
@@ -28,11 +28,10 @@ def as_labels(y: Any, n_rows: int) -> tuple[list[Array], Indices]:
     labels = as_array(y, "y")
     _check_shape(labels, "y", n_rows, most_dimensions=2)
     if labels.shape[1:] == (1,):
-        warnings.warn(
+        warn(
             "A column-vector y was passed when a 1d array was expected. Please change the shape "
             "of y to (n_samples,), for example using ravel().",
             DataConversionWarning,
-            stacklevel=3,
         )
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
         for column in np.array(y, dtype=object).reshape(n_rows, -1).T:

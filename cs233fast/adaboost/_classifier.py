@@ -12,12 +12,12 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Array, Floats, Indices, allocate, require_memory
 from cs233fast._core.progress import progress
-from cs233fast._estimator import Estimator
+from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.adaboost.boosting import boost, stump_votes
 from cs233fast._kernels.adaboost.stumps import StumpFinder
-from cs233fast._validation.matrix import as_matrix
+from cs233fast._validation.matrix import as_indices, as_matrix, as_parameters
 from cs233fast._validation.parameters import (
     check_integer,
     check_n_jobs,
@@ -96,12 +96,14 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Run the rounds. Rows of weight zero are left out."""
         n_rounds, n_threads = (
             check_integer("n_estimators", self.n_estimators, 1),
             check_n_jobs(self.n_jobs),
         )
+        require_memory(16 * n_rounds, "An error and a vote for each round", "Lower n_estimators.")
         rate = check_positive("learning_rate", self.learning_rate, 1e100)
         check_option("algorithm", self.algorithm, ("SAMME", "deprecated"))
         criterion = check_option("criterion", self.criterion, ("auto", "error", "gini"))
@@ -231,15 +233,14 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
 
     def _votes(self) -> Floats:
         n_rounds = len(self._learners if self._stumps is None else self._stumps)
-        return np.array(self.estimator_weights_[:n_rounds], np.float64).reshape(n_rounds)
+        return as_parameters(self.estimator_weights_[:n_rounds], "estimator_weights_", (n_rounds,))
 
     def _stump_columns(self) -> tuple[Indices, Floats, Indices]:
         """Return the features, thresholds and classes, checked: compiled code trusts them."""
         stumps = np.asarray(self._stumps)
-        features, labels = stumps[:, 0].astype(np.int64), stumps[:, 2:].astype(np.int64)
-        if features.max() >= self.n_features_in_ or labels.max() >= len(self.classes_):
-            raise ValueError("n_features_in_ or classes_ no longer fits the stumps.")
-        return features, stumps[:, 1].copy(), labels
+        features = as_indices(stumps[:, 0], "The stumps' features", self.n_features_in_)
+        labels = as_indices(stumps[:, 2:].ravel(), "The stumps' classes_", len(self.classes_))
+        return features, np.array(stumps[:, 1], np.float64), labels.reshape(len(stumps), 2)
 
     def _shares(self, X: ArrayLike) -> Floats:
         """Return each class's share of the votes for each row."""
@@ -264,7 +265,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
                 np.where(rows[:, j] > at, b, a)
                 for j, at, (a, b) in zip(*self._stump_columns(), strict=True)
             )
-        totals, places = np.zeros((len(rows), len(self.classes_))), np.arange(len(rows))
+        totals, places = allocate((len(rows), len(self.classes_)), "votes"), np.arange(len(rows))
         for chosen, vote, so_far in zip(choices, votes, votes.cumsum(), strict=True):
             totals[places, chosen] += vote
             yield totals / so_far

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 
 import cs233fast
 import cs233ref
 from cs233fast import geometry
 from cs233fast._core.target import VECTOR_BITS
-from cs233fast._core.threads import thread_count
+from cs233fast._core.threads import in_processes
 from cs233fast.check import _adapters as ours
 from cs233fast.check import _inputs as inputs
 from cs233fast.check._cases import Family, cases
@@ -96,11 +95,8 @@ def this_cpu() -> str:
 def check_each(paths: Sequence[Path | LargeFit], seed: int) -> Iterator[Report]:
     """Most of a first run is compiling, so each algorithm gets a process while there are cores."""
     by_module = itertools.groupby(paths, lambda path: getattr(cs233ref, path.name).__module__)
-    groups, n_cores = [list(group) for _, group in by_module], thread_count(None)
-    with joblib.parallel_config("loky", inner_max_num_threads=n_cores):
-        run = joblib.Parallel(min(n_cores, len(groups)), return_as="generator", batch_size=1)
-        for reports in run(joblib.delayed(_check_group)(group, seed) for group in groups):
-            yield from reports
+    tasks = [partial(_check_group, list(group), seed) for _, group in by_module]
+    return itertools.chain.from_iterable(in_processes(tasks))
 
 
 def _check_group(paths: Sequence[Path | LargeFit], seed: int) -> list[Report]:

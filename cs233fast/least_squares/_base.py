@@ -8,7 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from cs233fast._core.arrays import Array, Floats
 from cs233fast._core.progress import progress
-from cs233fast._estimator import Estimator
+from cs233fast._estimator import LinearModel
 from cs233fast._kernels.least_squares import Problem, Solution, solve
 from cs233fast._kernels.planes import plane_scores
 from cs233fast._validation.matrix import as_matrix, as_parameters
@@ -16,7 +16,7 @@ from cs233fast._validation.parameters import check_alphas, check_flag, check_n_j
 from cs233fast._validation.targets import as_sample_weight, as_targets, scaled_weights
 
 
-class LeastSquares(Estimator):
+class LeastSquares(LinearModel):
     fit_intercept: bool
     copy_X: bool
     positive: bool
@@ -38,7 +38,6 @@ class LeastSquares(Estimator):
 
 
 class LinearRegressor(MultiOutputMixin, RegressorMixin, LeastSquares):
-    coef_: Floats
     intercept_: Floats | float
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, alpha: Any) -> Solution:
@@ -58,7 +57,9 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LeastSquares):
         rows, n_targets = self._as_queries(X, n_threads), len(self.coef_) if several else 1
         coef = as_parameters(self.coef_, "coef_", (n_targets, rows.shape[1]))
         intercept = as_parameters(
-            np.broadcast_to(self.intercept_, n_targets), "intercept_", (n_targets,)
+            self.intercept_ if np.ndim(self.intercept_) else [self.intercept_] * n_targets,
+            "intercept_",
+            (n_targets,),
         )
         with progress(len(rows), "predicting", "row", self.verbose) as advance:
             values = plane_scores(rows, coef, intercept, n_threads, advance)

@@ -1,6 +1,5 @@
 """Kernel ridge regression."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from cs233fast._core.arrays import Array, Floats, require_memory
 from cs233fast._core.progress import progress, silent
+from cs233fast._estimator import fitting
 from cs233fast._kernel_estimator import KernelEstimator, Training
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.gram.formula import kernel_matrix
@@ -18,9 +18,10 @@ from cs233fast._kernels.gram.sources import check_symmetric
 from cs233fast._kernels.kernel_ridge import solve_kernel
 from cs233fast._kernels.least_squares import Problem, solve
 from cs233fast._kernels.planes import plane_scores
+from cs233fast._validation.caller import warn
 from cs233fast._validation.kernels import on_blocks
 from cs233fast._validation.matrix import as_parameters
-from cs233fast._validation.parameters import check_alphas
+from cs233fast._validation.parameters import ParameterTypeError, check_alphas
 from cs233fast._validation.targets import as_sample_weight, as_targets
 
 
@@ -84,8 +85,11 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve for one target, or a column each. A singular system gets the shortest solution."""
+        if not isinstance(self.kernel_params, Mapping | None):
+            raise ParameterTypeError(f"kernel_params must be a dict, got {self.kernel_params!r}.")
         training = self._read_training(X)
         n_rows = len(training.gram.rows)
         targets, weights = as_targets(y, n_rows), as_sample_weight(sample_weight, n_rows)
@@ -111,17 +115,16 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
                 rows = np.arange(len(queries))
                 values = weighted_sums(support, weights, queries, rows, n_threads, advance)
             else:
-                values = plane_scores(
-                    queries, self._coef, np.zeros(len(self._coef)), n_threads, advance
-                )
+                coef = as_parameters(self._coef, "dual_coef_", (weights.shape[1], queries.shape[1]))
+                values = plane_scores(queries, coef, np.zeros(len(coef)), n_threads, advance)
         return values.reshape(len(queries), *shape[1:])
 
     @property
     def X_fit_(self) -> Array:
         return self.support_vectors_
 
-    def _block_kernel(self) -> Callable[[Any, Any], Any]:
-        return on_blocks(self.kernel, self.kernel_params or {})
+    def _block_kernel(self) -> Any:
+        return on_blocks(self.kernel, self.kernel_params or {}) if callable(self.kernel) else None
 
 
 def _solve_linear(
@@ -139,7 +142,7 @@ def _solve_dual(training: Training, Y: Floats, weights: Floats | None, alphas: F
     solution, lost = solve_kernel(lambda: _gram_matrix(training), Y, weights, alphas)
     if lost:
         message = "alpha is lost in the kernel's rounding, and so may the fit be. Rescale X."
-        warnings.warn(message, LinAlgWarning, stacklevel=3)
+        warn(message, LinAlgWarning)
     return solution
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cs233fast._classifiers import LinearClassifier, positive_classes
-from cs233fast._core.arrays import Floats
+from cs233fast._core.arrays import Floats, require_memory
+from cs233fast._estimator import fitting
 from cs233fast._validation.matrix import as_matrix
-from cs233fast._validation.parameters import check_n_jobs, check_option
+from cs233fast._validation.parameters import check_integer, check_n_jobs, check_number, check_option
 from cs233fast._validation.targets import as_classes, class_weights, row_limits
 from cs233fast.least_squares._base import LeastSquares, LinearRegressor
 
@@ -69,8 +70,10 @@ class LinearRegression(LinearRegressor):
         self.positive = positive
         self.verbose = verbose
 
+    @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Minimise the weighted sum of squared errors, for one target or a column each."""
+        check_number("tol", self.tol, 0)
         found = self._fit(X, y, sample_weight, 0)
         self.rank_, self.singular_ = found.rank, np.linalg.svd(found.root, compute_uv=False)
         return self
@@ -126,9 +129,10 @@ class Ridge(LinearRegressor):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve for one target, or a column each."""
-        check_option("solver", self.solver, _SOLVERS)
+        _check_method(self)
         found = self._fit(X, y, sample_weight, self.alpha)
         self.n_iter_ = np.full(len(found.coef), found.n_passes)
         if len(found.coef) == 1:  # scikit-learn's Ridge drops a lone target's axis
@@ -186,15 +190,17 @@ class RidgeClassifier(LinearClassifier, LeastSquares):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve for every class at once."""
-        check_option("solver", self.solver, _SOLVERS)
+        _check_method(self)
         matrix = as_matrix(X, "X", check_n_jobs(self.n_jobs), compact=True)
         classes, codes = as_classes(y, len(matrix))
         weights: Floats | None = None
         if sample_weight is not None or self.class_weight is not None:
             by_class = class_weights(self.class_weight, classes, codes, None)
             weights = row_limits(1, sample_weight, len(codes), by_class[codes])
+        require_memory(32 * len(codes) * len(classes), "A target for each row and class")
         signs = np.where(codes[:, np.newaxis] == positive_classes(len(classes)), 1.0, -1.0)
         found = self._solve(matrix, signs, weights, self.alpha)
 
@@ -203,3 +209,11 @@ class RidgeClassifier(LinearClassifier, LeastSquares):
         self.coef_ = found.coef[0] if len(classes) == 2 else found.coef
         self.intercept_ = found.intercept
         return self
+
+
+def _check_method(model: Ridge | RidgeClassifier) -> None:
+    """These have no effect, but a value that scikit-learn would refuse is likely a mistake."""
+    check_option("solver", model.solver, _SOLVERS)
+    check_number("tol", model.tol, 0)
+    if model.max_iter is not None:
+        check_integer("max_iter", model.max_iter, 1)

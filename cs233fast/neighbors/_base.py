@@ -21,7 +21,7 @@ from cs233fast._validation.parameters import (
 
 
 class Training(NamedTuple):
-    """Checked input to fit, not yet stored: a fit that fails leaves the estimator as it was."""
+    """Checked input to fit."""
 
     given: Any
     X: Array
@@ -116,7 +116,10 @@ class NeighborsBase(Estimator):
         if key not in self._searchers:
             X = self._fit_X if subset is None else self._fit_X[subset]
             X = np.require(np.asarray(X), requirements=["C", "A"])  # a loaded model may be mapped
-            metric = make_metric(self.effective_metric_, **self.effective_metric_params_)
+            if X.ndim != 2 or not X.size or X.dtype not in (np.float32, np.float64):
+                X = as_matrix(X, "The saved X")
+            name, keywords = check_metric(self.effective_metric_, 2, self.effective_metric_params_)
+            metric = make_metric(name, **keywords)
             self._searchers.setdefault(key, Searcher(X, metric))
         return self._searchers[key]
 

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, MultiOutputMixin
 
 from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._estimator import fitting
 from cs233fast._kernels.neighbors import vote
 from cs233fast._validation.parameters import check_option
 from cs233fast._validation.targets import as_labels, as_sample_weight, row_weights
@@ -82,6 +83,7 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, NeighborsBase):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Check and keep the training rows. X may not be copied: leave it unchanged afterwards.
 
@@ -142,7 +144,9 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, NeighborsBase):
 
     def _outputs(self) -> list[tuple[Array, Indices]]:
         classes = self.classes_ if self.outputs_2d_ else [self.classes_]
-        return list(zip(classes, self._y.T, strict=True))
+        if len(classes) != self._y.shape[1]:
+            raise ValueError("classes_ must list the classes of each output.")
+        return list(zip(map(np.asarray, classes), self._y.T, strict=True))
 
     def _nearest_voters(self, X: ArrayLike | None, k: int) -> tuple[Floats, Indices]:
         return self._nearest(X, k, self._voters)

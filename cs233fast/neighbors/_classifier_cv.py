@@ -1,7 +1,6 @@
 """A classifier that chooses its k by cross-validation."""
 
 import inspect
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -10,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from cs233fast._core.arrays import Array, Floats
 from cs233fast._core.progress import progress
+from cs233fast._estimator import fitting
+from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import ParameterTypeError, check_integer
 from cs233fast._validation.targets import as_sample_weight
 from cs233fast.neighbors._classifier import KNeighborsClassifier
@@ -93,6 +94,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         self.cv = cv
         self.scoring = scoring
 
+    @fitting
     def fit(
         self,
         X: ArrayLike,
@@ -139,7 +141,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         return self
 
     def _k(self) -> int:
-        return self.n_neighbors_
+        return check_integer("n_neighbors_", self.n_neighbors_, 1)
 
     def _folds(self, X: Array, y: Any, groups: Any) -> list[tuple[Array, Array]] | None:
         """Return the folds as row numbers, or None for leaving one out."""
@@ -150,8 +152,13 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         if isinstance(self.cv, str) or type(self.cv) is LeaveOneOut:
             return None
         numbers = np.arange(len(X))
-        splits = check_cv(self.cv, y, classifier=True).split(X, y, groups)
-        folds = [(numbers[train], numbers[test]) for train, test in splits]
+        splitter = check_cv(self.cv, y, classifier=True)
+        try:
+            folds = [
+                (numbers[train], numbers[test]) for train, test in splitter.split(X, y, groups)
+            ]
+        except (IndexError, ValueError) as error:
+            raise ValueError(f"cv cannot split these rows: {error}") from None
         if not folds:
             raise ValueError("cv gave no folds.")
         return folds
@@ -207,7 +214,7 @@ def _takes_sample_weight(scorer: Any) -> bool:
     function = getattr(scorer, "_score_func", scorer)
     if "sample_weight" in inspect.signature(function).parameters:
         return True
-    warnings.warn("The scorer takes no sample_weight, so scores are unweighted.", stacklevel=4)
+    warn("The scorer takes no sample_weight, so scores are unweighted.")
     return False
 
 

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from cs233fast._core.arrays import Floats
+from cs233fast._estimator import fitting
 from cs233fast._validation.targets import as_targets
 from cs233fast.neighbors._base import NeighborsBase
 from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights
@@ -54,6 +55,7 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, NeighborsBase):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @fitting
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Check and keep the training rows. X may not be copied: leave it unchanged afterwards.
 

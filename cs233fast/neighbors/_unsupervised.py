@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from cs233fast._core.arrays import Array, Indices
 from cs233fast._core.progress import progress
+from cs233fast._estimator import fitting
 from cs233fast._kernels.neighbors.radius import Neighborhoods
 from cs233fast._validation.parameters import check_n_jobs, check_number, check_option
 from cs233fast.neighbors._base import NeighborsBase
@@ -78,6 +79,7 @@ class NearestNeighbors(NeighborsBase):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @fitting
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Check and keep the training rows. X may not be copied: leave it unchanged afterwards."""
         if self.n_neighbors is not None:  # None suits a model meant for the other kind of query

@@ -1,13 +1,12 @@
 """What both perceptrons share: their epochs, and the account of how those went."""
 
-import warnings
-
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from cs233fast._classifiers import OneVsRestClassifier
 from cs233fast._kernels.perceptron.epochs import Record, Schedule
+from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import check_flag, check_integer
 
 
@@ -37,9 +36,8 @@ class BasePerceptron(OneVsRestClassifier):
         for reason, cause in causes.items():
             left = [r.mistakes_per_epoch[-1] for r in records if r.stop_reason == reason]
             if left:
-                warnings.warn(
+                warn(
                     f"The perceptron did not converge on {len(left)} of {len(records)} binary "
                     f"problem(s), with {sum(left)} mistake(s) in the last epoch: {cause}.",
                     ConvergenceWarning,
-                    stacklevel=3,
                 )

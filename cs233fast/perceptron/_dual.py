@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from cs233fast._classifiers import positive_classes
 from cs233fast._core.arrays import Floats
 from cs233fast._core.progress import progress
+from cs233fast._estimator import fitting
 from cs233fast._kernel_estimator import KernelEstimator
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.perceptron.dual import train
@@ -100,6 +101,7 @@ class KernelPerceptron(BasePerceptron, KernelEstimator):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Train until it stops."""
         schedule, cache_bytes = self._schedule(), check_cache_size(self.cache_size)

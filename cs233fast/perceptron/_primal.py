@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from cs233fast._classifiers import LinearClassifier, positive_classes, side_weights
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.progress import progress
+from cs233fast._estimator import fitting
 from cs233fast._kernels.perceptron.epochs import Schedule
 from cs233fast._kernels.perceptron.primal import Problems, Rule, Training, train
 from cs233fast._validation.matrix import LARGEST_VALUE, as_matrix, as_parameters
@@ -87,6 +88,11 @@ class Perceptron(LinearClassifier, BasePerceptron):
     ([[3.0, 2.0]], [-4.0], [18])
     """
 
+    # Where training stands, if the weights were set by hand.
+    _last: Floats | None = None
+    _sums: Floats | float = 0.0
+    _n_summed: Floats | float = 0.0
+
     def __init__(
         self,
         *,
@@ -128,6 +134,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
         self.average = average
         self.pocket = pocket
 
+    @fitting
     def fit(
         self,
         X: ArrayLike,
@@ -141,9 +148,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
         matrix = as_matrix(X, "X", check_n_jobs(self.n_jobs), compact=True)
         classes, codes = as_classes(y, len(matrix))
         start = np.zeros((len(positive_classes(len(classes))), matrix.shape[1] + 1))
-        if check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__():
-            if not np.array_equal(classes, self.classes_) or matrix.shape[1] != self.n_features_in_:
-                raise ValueError("warm_start needs the classes and columns of the last fit.")
+        if self._starts_warm(self.warm_start, classes, matrix):
             start = self._last_planes()
         if coef_init is not None:
             start[:, :-1] = as_parameters(coef_init, "coef_init", start[:, :-1].shape)
@@ -157,6 +162,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
         self.t_ = 1.0 + self.n_iter_ * len(matrix)
         return self
 
+    @fitting
     def partial_fit(
         self,
         X: ArrayLike,
@@ -188,7 +194,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
             training = training._replace(sums=sums, n_summed=n_summed)
         else:
             self._remember_columns(X, matrix)
-        earlier_mistakes, t = (self.n_mistakes_, self.t_) if resumed else (0, 1.0)
+        earlier_mistakes, t = getattr(self, "n_mistakes_", 0), getattr(self, "t_", 1.0)
         self._remember(known, training, rule)
         self.n_mistakes_, self.t_ = self.n_mistakes_ + earlier_mistakes, t + len(matrix)
         return self
@@ -196,6 +202,8 @@ class Perceptron(LinearClassifier, BasePerceptron):
     def _rule(self) -> Rule:
         check_supported("penalty", self.penalty, None, "LinearSVC is the regularised form.")
         check_supported("early_stopping", self.early_stopping, False, "Try pocket or average.")
+        for name, most in (("alpha", math.inf), ("l1_ratio", 1), ("validation_fraction", 1)):
+            check_number(name, getattr(self, name), 0, most)
         rule = Rule(
             check_positive("eta0", self.eta0, LARGEST_VALUE),
             check_flag("fit_intercept", self.fit_intercept),
@@ -212,7 +220,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
         if classes is None:
             if not self.__sklearn_is_fitted__():
                 raise ValueError("classes must be passed on the first call to partial_fit.")
-            return self.classes_
+            return np.asarray(self.classes_)
         listed = as_classes(list(classes) if isinstance(classes, Set) else classes, len(classes))[0]
         if self.__sklearn_is_fitted__() and not np.array_equal(listed, self.classes_):
             raise ValueError(
@@ -241,7 +249,8 @@ class Perceptron(LinearClassifier, BasePerceptron):
 
     def _last_planes(self) -> Floats:
         """Return where training left off: `coef_`, unless that is an average or a pocket's."""
-        return np.column_stack(self._planes()) if self._last is None else self._last.copy()
+        planes = np.column_stack(self._planes())
+        return planes if self._last is None else as_parameters(self._last, "coef_", planes.shape)
 
     def _remember(self, classes: Array, training: Training, rule: Rule) -> None:
         planes, counts = training.result, training.n_summed[:, np.newaxis]
@@ -249,7 +258,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
             planes = np.divide(training.sums, counts, out=planes.copy(), where=counts > 0)
         self.classes_ = classes
         self.coef_, self.intercept_ = planes[:, :-1].copy(), planes[:, -1].copy()
-        self._last: Floats | None = training.last if rule.average or rule.pocket else None
-        self._sums: Floats | float = training.sums if rule.average else 0.0
-        self._n_summed: Floats | float = training.n_summed if rule.average else 0.0
+        self._last = training.last if rule.average or rule.pocket else None
+        self._sums = training.sums if rule.average else 0.0
+        self._n_summed = training.n_summed if rule.average else 0.0
         self._remember_epochs(training.records)

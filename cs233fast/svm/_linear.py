@@ -1,6 +1,5 @@
 """The linear support vector classifier."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -10,7 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from cs233fast._classifiers import LinearClassifier, positive_classes, side_weights
 from cs233fast._core.progress import progress
+from cs233fast._estimator import fitting
 from cs233fast._kernels.svm.linear import Objective, train
+from cs233fast._validation.caller import warn
 from cs233fast._validation.matrix import LARGEST_VALUE, as_matrix
 from cs233fast._validation.parameters import (
     check_flag,
@@ -19,6 +20,7 @@ from cs233fast._validation.parameters import (
     check_option,
     check_positive,
     check_supported,
+    is_one_of,
 )
 from cs233fast._validation.targets import as_classes, as_sample_weight, class_weights, row_limits
 
@@ -103,6 +105,7 @@ class LinearSVC(LinearClassifier):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find the optimal plane of each binary problem."""
         objective, n_threads = self._objective(), check_n_jobs(self.n_jobs)
@@ -126,11 +129,10 @@ class LinearSVC(LinearClassifier):
             )
         w = np.array([plane.w for plane in planes])
         if (worst := max(plane.violation for plane in planes)) > objective.tol:
-            warnings.warn(
+            warn(
                 f"LinearSVC stopped short of the optimum: a margin is off by {worst:.3g}, and tol "
                 f"is {self.tol:g}. Raise max_iter or tol, or rescale X.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
 
         self._remember_columns(X, matrix)
@@ -141,7 +143,7 @@ class LinearSVC(LinearClassifier):
     def _objective(self) -> Objective:
         check_supported("penalty", self.penalty, "l2", "It would need another solver.")
         check_supported("multi_class", self.multi_class, "ovr", "SVC is one-vs-one.")
-        if self.dual != "auto":
+        if not is_one_of(self.dual, "auto"):
             check_flag("dual", self.dual)
         scale = 0.0
         if check_flag("fit_intercept", self.fit_intercept):

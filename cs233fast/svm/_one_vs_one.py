@@ -7,15 +7,15 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Array, Floats, Indices, allocate
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.progress import progress, silent
 from cs233fast._kernel_estimator import KernelEstimator
 from cs233fast._kernels.planes import plane_scores
 from cs233fast._kernels.svm.pairs import Machines, pair_scores, tally
 from cs233fast._kernels.svm.probability import couple
-from cs233fast._validation.matrix import as_parameters
-from cs233fast._validation.parameters import check_flag, check_n_jobs, check_option
+from cs233fast._validation.matrix import as_indices, as_parameters
+from cs233fast._validation.parameters import check_flag, check_n_jobs, check_option, is_one_of
 
 _BLOCK_SCORES = 1 << 16
 _Method = Callable[[Any, Any], Floats]
@@ -68,9 +68,9 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
         if not len(self.probA_):
             raise ValueError("This SVC was fitted with probability=False. Fit it again.")
         n_classes = len(self.classes_)
-        return self._from_scores(
-            X, n_classes, lambda scores: couple(scores, self.probA_, self.probB_, n_classes)
-        )
+        shape = (n_classes * (n_classes - 1) // 2,)
+        A, B = (as_parameters(getattr(self, name), name, shape) for name in ("probA_", "probB_"))
+        return self._from_scores(X, n_classes, lambda scores: couple(scores, A, B, n_classes))
 
     @_with_probabilities
     def predict_log_proba(self, X: Any) -> Floats:
@@ -79,7 +79,9 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
 
     def _wants_probabilities(self) -> bool:
         """scikit-learn's own default is "deprecated"."""
-        return self.probability != "deprecated" and check_flag("probability", self.probability)
+        return not is_one_of(self.probability, "deprecated") and check_flag(
+            "probability", self.probability
+        )
 
     def _check_voting(self) -> str:
         check_flag("break_ties", self.break_ties)
@@ -108,7 +110,7 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
             n_threads = check_n_jobs(self.n_jobs)
             queries = self._as_queries(X, n_threads)
             coef = as_parameters(self.coef_, "coef_", (n_pairs, queries.shape[1]))
-            results = np.empty((len(queries), width))
+            results = allocate((len(queries), width), "scores")
 
             def work(block: slice) -> int:
                 finish(block, plane_scores(queries[block], coef, biases, 1, silent))
@@ -121,10 +123,13 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
 
         support, queries, n_threads = self._read_queries(X)
         dual_coef = as_parameters(self.dual_coef_, "dual_coef_", (n_classes - 1, len(support.rows)))
-        results = np.empty((len(queries), width))
+        n_support = as_indices(self.n_support_, "n_support_", len(support.rows) + 1)
+        if len(n_support) != n_classes or n_support.sum() != len(support.rows):
+            raise ValueError("n_support_ must count the support vectors of each class.")
+        results = allocate((len(queries), width), "scores")
         with progress(len(queries), "scoring", "row", self.verbose) as advance:
             pair_scores(
-                support, dual_coef, self.n_support_, queries,
+                support, dual_coef, n_support, queries,
                 lambda block, scores: finish(block, scores + biases), n_threads, advance,
             )  # fmt: skip
         return results

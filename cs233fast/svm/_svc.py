@@ -1,6 +1,5 @@
 """The support vector classifier."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -11,11 +10,13 @@ from sklearn.utils import check_random_state
 
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.progress import progress
+from cs233fast._estimator import fitting
 from cs233fast._kernel_estimator import Training
 from cs233fast._kernels.gram.formula import LINEAR
 from cs233fast._kernels.svm.descent import Settings
 from cs233fast._kernels.svm.pairs import InseparablePair, Machines, train
 from cs233fast._kernels.svm.separation import common_point
+from cs233fast._validation.caller import warn
 from cs233fast._validation.kernels import check_cache_size
 from cs233fast._validation.parameters import check_flag, check_integer, check_positive
 from cs233fast._validation.targets import as_classes, class_weights, row_limits
@@ -120,6 +121,7 @@ class SVC(OneVsOneClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train a machine for each pair of classes. Rows of weight zero are left out.
 
@@ -178,10 +180,9 @@ class SVC(OneVsOneClassifier):
         if gaps[worst] > self.tol:
             limited = machines.solutions[worst].n_iter >= self.max_iter > 0
             advice = "Raise max_iter" if limited else "Rescale X, lower C or raise tol"
-            warnings.warn(
+            warn(
                 f"The SVM stopped short of the optimum on {np.count_nonzero(gaps > self.tol)} of "
                 f"{len(gaps)} pair(s) of classes: the gap is {gaps[worst]:.3g}, and tol is "
                 f"{self.tol:g}. {advice}.",
                 ConvergenceWarning,
-                stacklevel=3,
             )

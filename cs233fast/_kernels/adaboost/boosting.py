@@ -4,9 +4,7 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
-import numpy as np
-
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Array, Floats, Indices, allocate
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import kernel, reordered
 from cs233fast._core.progress import Advance
@@ -76,13 +74,15 @@ def stump_votes(
     advance: Advance,
 ) -> Floats:
     """Return the votes by row and class. `labels` has a stump's two classes in each row."""
-    totals = np.zeros((len(X), n_classes))
+    totals = allocate((len(X), n_classes), "votes")
 
     def work(rows: slice) -> int:
         _add_votes(X[rows], features, thresholds, labels, votes, totals[rows])
         return len(totals[rows])
 
-    run_blocks(work, row_blocks(len(X), _BLOCK_VOTES // len(votes)), n_threads, advance)
+    run_blocks(
+        work, row_blocks(len(X), _BLOCK_VOTES // (len(votes) + n_classes)), n_threads, advance
+    )
     return totals
 
 

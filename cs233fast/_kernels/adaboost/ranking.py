@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, require_memory
-from cs233fast._core.blocks import row_blocks, run_blocks
+from cs233fast._core.arrays import Array, Floats, Indices, converted, require_memory
+from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.simd import prefetch
 
@@ -41,7 +41,7 @@ def rank_columns(X: Array, rows: Indices, n_threads: int) -> list[Binned | Order
     def work(columns: slice) -> list[Binned | Ordered]:
         group = _bin(X, rows, columns)
         crowded = np.flatnonzero(group.n_levels[: columns.stop - columns.start] == 0)
-        values = X[:, columns][rows].T if len(crowded) else X[:0]
+        values = converted(X[:, columns], X.dtype, rows).T if len(crowded) else X[:0]
         ordered = [Ordered(columns.start + int(j), _order(values[j])) for j in crowded]
         return [group, *ordered] if group.n_levels.any() else [*ordered]
 
@@ -50,6 +50,7 @@ def rank_columns(X: Array, rows: Indices, n_threads: int) -> list[Binned | Order
 
 
 def _order(values: Array) -> Array:
+    checkpoint()
     values = np.ascontiguousarray(values)
     order: Array = values.argsort().astype(np.int32 if len(values) < 2**31 else np.int64)
     ranked = values[order]

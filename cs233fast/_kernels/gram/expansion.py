@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Array, Floats, Indices, allocate
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.threads import single_threaded_blas
@@ -68,7 +68,7 @@ def weighted_sums(
     advance: Advance = silent,
 ) -> Floats:
     """Return the sums over the whole support: a row per query, a column per column of weights."""
-    totals = np.empty((len(rows), weights.shape[1]))
+    totals = allocate((len(rows), weights.shape[1]), "scores")
 
     def finish(block: slice, sums: Floats) -> None:
         totals[block] = sums[0]

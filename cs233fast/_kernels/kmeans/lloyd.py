@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, converted, require_memory
 from cs233fast._core.blocks import row_blocks
 from cs233fast._core.progress import Advance
 from cs233fast._kernels.kmeans.assignment import Assigner, sums_to_centres
@@ -65,7 +65,7 @@ def lloyd(
 def unit_rows(X: Array) -> Floats:
     """Return the rows scaled to length 1, in float64. Zero rows stay zero."""
     require_memory(8 * X.size, "A float64 copy of X")
-    units = X.astype(np.float64)
+    units = converted(X, np.float64)
     for rows in row_blocks(len(X), _BLOCK_VALUES // X.shape[1]):
         lengths = np.sqrt(np.square(units[rows]).sum(axis=1, keepdims=True))
         units[rows] /= np.where(lengths > 0, lengths, 1)

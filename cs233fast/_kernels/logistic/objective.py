@@ -1,7 +1,6 @@
 """The weighted cross-entropy and its derivatives, each in one threaded pass over the rows.
 
-A block is centred and scaled once, and is still in the cache for both of its products. Planes have
-their bias first. Two classes have one plane, for the second.
+Planes have their bias first. Two classes have one plane, for the second.
 """
 
 import math
@@ -11,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, frozen, require_memory, sample_median
-from cs233fast._core.jit import inlined, kernel
+from cs233fast._core.jit import kernel
 from cs233fast._kernels.logistic.bends import as_panels, softmax_bends
+from cs233fast._kernels.metrics import place_of_largest
 from cs233fast._kernels.moments import CACHED_VALUES, Rows
 
 _SMALLEST_EXPONENT = -700.0  # keeps probabilities clear of subnormal numbers, which are slow
@@ -74,7 +74,7 @@ class Objective:
     def hessian_times(self, point: Point, direction: Floats, dtype: type[np.floating]) -> Floats:
         size = np.abs(direction).max(initial=1e-300)
         unit, least = (direction / size).astype(dtype), float(np.finfo(dtype).tiny) ** 0.7
-        panels = as_panels(unit)
+        panels = as_panels(unit) if len(unit) > 1 else unit
 
         def bends(places: slice, block: Array) -> Array:
             if len(unit) > 1:
@@ -130,7 +130,7 @@ def _differentiate(
             losses[i] = weight * (math.log1p(odds) + max(-margin, 0.0))
             line[0] = -sign * weight * (rarer if margin > 0 else 1 - rarer)
             continue
-        top, others = _place_of_largest(line), 0.0
+        top, others = place_of_largest(line), 0.0
         for k in range(len(line)):
             chances[i, k] = math.exp(max(line[k] - line[top], _SMALLEST_EXPONENT))
             others += chances[i, k] * (k != top)
@@ -141,11 +141,3 @@ def _differentiate(
             curvatures[i, k] = line[k] * (1 - chances[i, k])
         curvatures[i, top] = line[top] * (others * share)  # 1 - chance would have lost its digits
         line[own] = -weight * (others * share if own == top else 1 - chances[i, own])
-
-
-@inlined
-def _place_of_largest(line: Floats) -> int:
-    top = 0
-    for k in range(1, len(line)):
-        top = k if line[k] > line[top] else top
-    return top

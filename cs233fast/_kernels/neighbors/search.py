@@ -13,12 +13,13 @@ from cs233fast._core.target import TALL
 from cs233fast._kernels import metrics
 from cs233fast._kernels.metrics import Metric
 from cs233fast._kernels.neighbors.best import Best, sort_heaps
-from cs233fast._kernels.neighbors.method import BlockSearch, Method
+from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch, Method
 from cs233fast._kernels.neighbors.planner import MethodName, Planner
 from cs233fast._kernels.neighbors.radius import Gatherer, Neighborhoods
 
 _BATCH_VALUES = 1 << 24  # of the queries, sketched and sorted together
 _BLOCK_TERMS = 1 << 25
+_LEAF_COST = 1024  # in rows of a tile
 _BLOCK_NEIGHBORS = 1 << 17  # queries times k in one block
 
 # Answers a block, given its queries' numbers and rows and a function that searches for them.
@@ -73,18 +74,30 @@ class Searcher:
     def _run(
         self, queries: Array, k: int, answer: _Answer, n_threads: int, advance: Advance
     ) -> None:
+        if queries.shape[1] != self.X.shape[1]:
+            raise ValueError(f"The model's own rows have {self.X.shape[1]} columns, unlike X.")
         for batch in row_blocks(len(queries), _BATCH_VALUES // queries.shape[1]):
             numbers, rows = np.arange(batch.start, batch.stop), queries[batch]
             name: MethodName | None = None
             while len(numbers):
                 name, method = self.planner.choose(len(numbers), k, n_threads, failed=name)
                 order, search = method.prepare(frozen(rows), n_threads)
-                size = _block_rows(method, self.X.size, len(order), k, n_threads)
+                size = self._block_rows(method, len(order), k, n_threads)
                 given_up = np.zeros(len(order), np.bool_)
                 work = functools.partial(_answer_block, answer, search, rows, numbers, given_up)
                 blocks = [order[block] for block in row_blocks(len(order), size)]
                 run_blocks(work, blocks, n_threads, advance)
                 numbers, rows = numbers[given_up], rows[given_up]
+
+    def _block_rows(self, method: Method, n_queries: int, k: int, n_threads: int) -> int:
+        """Size blocks so that the threads finish together. The answers do not depend on it."""
+        # Against few training rows, small blocks would spend their time waiting for the GIL.
+        wanted = max(method.block_rows, min(_BLOCK_TERMS // self.X.size, 2048))
+        share = -(-n_queries // (4 * n_threads * TALL)) * TALL
+        # A kernel call cannot meet less than a leaf, and may have to measure every row of it.
+        leaf_work = _LEAF_COST * self.X.shape[1] * metrics.work_per_term(self.metric)
+        most = max(CALL_WORK // leaf_work // TALL, 1) * TALL
+        return min(wanted, _BLOCK_NEIGHBORS // k, max(share, 4 * TALL), most)
 
     def _take_roots(
         self,
@@ -102,14 +115,6 @@ class Searcher:
         if row >= 0:
             pair = f"query row {numbers[owner]} and training row {row}"
             raise metrics.range_error(self.metric, block[owner], self.X[row], pair)
-
-
-def _block_rows(method: Method, n_values: int, n_queries: int, k: int, n_threads: int) -> int:
-    """Size blocks so that the threads finish together. The answers do not depend on it."""
-    # Against few training rows, small blocks would spend their time waiting for the GIL.
-    wanted = max(method.block_rows, min(_BLOCK_TERMS // n_values, 2048))
-    share = -(-n_queries // (4 * n_threads * TALL)) * TALL
-    return min(wanted, _BLOCK_NEIGHBORS // k, max(share, 4 * TALL))
 
 
 def _answer_block(

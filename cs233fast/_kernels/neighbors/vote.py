@@ -5,6 +5,8 @@ import numpy as np
 from cs233fast._core.arrays import Floats, Indices, require_memory
 from cs233fast._core.jit import kernel
 
+_TOO_FEW_CLASSES = "classes_ no longer has an entry for every training label."
+
 
 def inverse_distances(distances: Floats) -> Floats:
     """Return weights of 1 / distance. Where a query has exact matches, only they count."""
@@ -18,6 +20,8 @@ def shares(labels: Indices, weights: Floats, n_classes: int) -> Floats:
     """Return each class's share of each query's vote."""
     n_queries = len(labels)
     require_memory(8 * n_queries * n_classes, f"{n_queries:,} x {n_classes:,} probabilities")
+    if labels.max() >= n_classes:
+        raise ValueError(_TOO_FEW_CLASSES)
     cells = labels + n_classes * np.arange(n_queries)[:, None]
     counted = np.bincount(cells.ravel(), weights.ravel(), n_queries * n_classes)
     totals = np.asarray(counted, np.float64).reshape(n_queries, n_classes)
@@ -32,7 +36,9 @@ def winners(labels: Indices, weights: Floats, n_classes: int, nearest_wins_ties:
     """
     leaders = np.empty(labels.shape, np.int64)
     labels, weights = np.ascontiguousarray(labels), np.ascontiguousarray(weights)
-    _count(labels, weights, nearest_wins_ties, np.empty(n_classes), np.arange(n_classes), leaders)
+    scratch = np.empty(n_classes), np.arange(n_classes)
+    if not _count(labels, weights, nearest_wins_ties, *scratch, leaders):
+        raise ValueError(_TOO_FEW_CLASSES)
     return leaders
 
 
@@ -44,10 +50,12 @@ def _count(
     totals: Floats,
     ranks: Indices,
     leaders: Indices,
-) -> None:
+) -> bool:
     for query in range(len(labels)):
         voted = labels[query]
         for place in range(len(voted) - 1, -1, -1):
+            if not 0 <= voted[place] < len(totals):
+                return False
             totals[voted[place]] = 0.0
             if nearest_wins_ties:
                 ranks[voted[place]] = place
@@ -57,3 +65,4 @@ def _count(
             wins_tie = (totals[label] == totals[leader]) & (ranks[label] < ranks[leader])
             leader = label if (totals[label] > totals[leader]) | wins_tie else leader
             leaders[query, place] = leader
+    return True

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Indices
+from cs233fast._core.arrays import Floats, Indices, require_memory
 from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.progress import Advance
 from cs233fast._kernels.gram.cache import ABSENT, RowCache, assign_slots
@@ -51,6 +51,7 @@ def train(
 ) -> tuple[Indices, list[Record]]:
     """Return the mistakes by problem and point, and how each problem went."""
     n_rows, n_problems = len(codes), len(positives)
+    require_memory(32 * n_problems * n_rows, "A score for each row and class")
     counts, scores = np.zeros((n_problems, n_rows), np.int64), np.zeros((n_problems, n_rows + 1))
     duals = Duals(codes, positives, float(fit_intercept), counts, scores, np.zeros(counts.shape))
     cache = RowCache(gram, max(cache_bytes // (8 * n_rows), 1), n_threads)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, require_memory, sample_median
+from cs233fast._core.arrays import Array, Floats, converted, require_memory, sample_median
 from cs233fast._core.blocks import checkpoint, row_blocks
 from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis
 
@@ -19,7 +19,9 @@ _BLOCK_VALUES = 1 << 16
 def centred(rows: Array) -> tuple[Floats, Floats]:
     """Return the rows about a central point, and that point. A free bias absorbs the move."""
     centre = sample_median(rows)
-    return rows - centre, centre
+    moved = converted(rows, np.float64)
+    moved -= centre
+    return moved, centre
 
 
 class Design(NamedTuple):
@@ -72,7 +74,10 @@ def normal_equations(rows: Floats, weights: Floats, penalties: Floats) -> Choles
 
 def _column_scales(features: Floats) -> Floats:
     """Return powers of two, by which division is exact."""
-    largest = np.maximum(features.max(axis=0), -features.min(axis=0))
+    largest = np.zeros(features.shape[1])
+    for block in row_blocks(len(features), _BLOCK_VALUES // len(largest)):
+        checkpoint()
+        np.maximum(largest, np.abs(features[block]).max(axis=0), out=largest)
     return np.asarray(np.ldexp(1.0, np.maximum(np.frexp(largest)[1], -500)))
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.blocks import checkpoint, run_blocks
+from cs233fast._core.arrays import Array, Floats, Indices, allocate
+from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.progress import Advance
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels import metrics
@@ -23,6 +23,7 @@ from cs233fast._kernels.svm.margins import soft_margin
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
 _TRIFLING_WORK = 1e9  # or this many nanoseconds
+_COPIED_ROWS = 4096
 _MOST_NEWTON_STEPS = 40
 _GOOD_GUESS = 0.7  # the dual objective over the primal
 _LEAST_THREADED_VALUES = 1 << 15
@@ -84,7 +85,10 @@ class _SharedDesign:
         with self._lock:
             checkpoint()
             if self._design is None:
-                features = np.column_stack([self._X, np.full(len(self._X), self._bias_scale)])
+                features = allocate((len(self._X), self._X.shape[1] + 1), "values of a copy of X")
+                for rows in row_blocks(len(features), _COPIED_ROWS):
+                    checkpoint()
+                    features[rows, :-1], features[rows, -1] = self._X[rows], self._bias_scale
                 self._design = Design.of(features, free_bias=False)
             return self._design
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Array, Floats, Indices, require_memory
 from cs233fast._core.blocks import run_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance
@@ -22,6 +22,7 @@ from cs233fast._kernels.svm.descent import Settings, working_set_size
 from cs233fast._kernels.svm.probability import fit_sigmoid, held_out_scores
 from cs233fast._kernels.svm.separation import Inseparable
 
+_PAIR_BYTES = 500  # of a solution's own objects
 _LEAST_THREADED_ROWS = 400  # in a pair: smaller ones spend their time holding the GIL
 
 
@@ -49,6 +50,9 @@ def train(
 ) -> Machines:
     """Train on the rows whose limit is above zero. Every class must have some."""
     members = [np.flatnonzero((codes == code) & (limits > 0)) for code in range(codes.max() + 1)]
+    n_pairs = len(members) * (len(members) - 1) // 2
+    n_bytes = 8 * len(members) * len(codes) + _PAIR_BYTES * n_pairs
+    require_memory(n_bytes, f"Machines for {n_pairs:,} pairs of classes", "Use LinearSVC.")
     pairs = list(itertools.combinations(range(len(members)), 2))
     largest = sum(sorted(map(len, members))[-2:])
     least_bytes = 8 * largest * working_set_size(largest, settings.cache_bytes)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.arrays import EPSILON, Array, Floats, Indices, aligned_empty
 from cs233fast._core.jit import helper, inlined, kernel
 from cs233fast._core.simd import (
     Block,
@@ -30,8 +30,8 @@ from cs233fast._core.simd import (
 )
 from cs233fast._core.target import WIDTH64
 from cs233fast._kernels.gram.cache import Slots
+from cs233fast._kernels.metrics import place_of_largest
 
-EPSILON = 2.0**-52
 _TINY = 1e-300
 # The rows of `Workspace.table`. A bar is 0 where a row may move that way, and otherwise -infinity.
 _SIGNED, _WISHES, _DIAGONAL, _RISE_BARS, _FALL_BARS, _PLACES = range(6)
@@ -99,7 +99,7 @@ def choose(dual: Dual, space: Workspace, n_members: int) -> tuple[int, float, fl
             _replace_least(keys[0], rows[0], wishes[row], row)
         if (-wishes[row] > keys[1, 0]) & (signed[row] > lows[row]):
             _replace_least(keys[1], rows[1], -wishes[row], row)
-    rising, falling = _place_of_largest(keys[0]), _place_of_largest(keys[1])
+    rising, falling = place_of_largest(keys[0]), place_of_largest(keys[1])
     top, bottom, count = keys[0, rising], -keys[1, falling], 0
     for place in range(per_side):
         if keys[0, place] > bottom:
@@ -124,14 +124,6 @@ def _replace_least(keys: Floats, rows: Indices, key: float, row: int) -> None:
             break
         keys[place], rows[place], place = keys[child], rows[child], child
     keys[place], rows[place] = key, row
-
-
-@inlined
-def _place_of_largest(keys: Floats) -> int:
-    best = 0
-    for place in range(len(keys)):
-        best = place if keys[place] > keys[best] else best
-    return best
 
 
 @inlined

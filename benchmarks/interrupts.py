@@ -1,0 +1,74 @@
+"""How long Ctrl-C takes to land, in each long loop."""
+
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import cs233fast as fast
+from cs233fast import geometry
+
+# Each takes rows and labels.
+JOBS: dict[str, Callable[[Any, Any], object]] = {
+    "neighbours": lambda X, y: fast.NearestNeighbors().fit(X).kneighbors(),
+    "neighbours, p=2.5": lambda X, y: fast.NearestNeighbors(p=2.5).fit(X).kneighbors(),
+    "radius": lambda X, y: fast.NearestNeighbors().fit(X).radius_neighbors(),
+    "choosing k": lambda X, y: fast.KNeighborsClassifierCV().fit(X, y),
+    "condensing": lambda X, y: fast.CondensedNearestNeighbour().fit(X, y),
+    "distances": lambda X, y: fast.pairwise_distances(X[:4000], metric="minkowski", p=2.5),
+    "kernels": lambda X, y: fast.pairwise_kernels(X[:4000], metric="rbf"),
+    "k-means": lambda X, y: fast.KMeans(100, tol=0, n_init=100).fit(X),
+    "perceptron": lambda X, y: fast.Perceptron(max_iter=10**9).fit(X, y),
+    "kernel perceptron": lambda X, y: fast.KernelPerceptron().fit(X, y),
+    "svc": lambda X, y: fast.SVC().fit(X, y),
+    "svc, linear": lambda X, y: fast.SVC(kernel="linear").fit(X, y),
+    "linear svc": lambda X, y: fast.LinearSVC(loss="hinge").fit(X, y),
+    "separating": lambda X, y: geometry.separate(X, y > 0),
+    "logistic": lambda X, y: fast.LogisticRegression().fit(X, y),
+    "adaboost": lambda X, y: fast.AdaBoostClassifier(n_estimators=10**6).fit(X, y),
+    "pca": lambda X, y: fast.PCA().fit_transform(X),
+    "lda": lambda X, y: fast.LinearDiscriminantAnalysis().fit(X, y),
+    "least squares": lambda X, y: fast.LinearRegression().fit(X, y).predict(X),
+}
+
+
+def noise(n_rows: int, n_columns: int) -> tuple[Any, Any]:
+    """Return rows and labels with nothing to learn, which keeps every method busy."""
+    rng = np.random.default_rng(0)
+    return rng.standard_normal((n_rows, n_columns)), rng.integers(0, 3, n_rows)
+
+
+def interrupt(job: Callable[[], object], after: float) -> float:
+    """Repeat a job until a SIGINT ends it. Return the seconds that it took to notice."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer, due = (
+        threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT)),
+        time.monotonic() + after,
+    )
+    try:
+        timer.start()
+        while True:
+            job()
+    except KeyboardInterrupt:
+        return time.monotonic() - due
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, handler)
+
+
+class Interrupts:
+    params, param_names = list(JOBS), ("job",)
+    unit, timeout = "seconds", 300
+
+    def setup(self, job: str) -> None:
+        warnings.simplefilter("ignore")
+        self.data = noise(100_000, 100)
+        interrupt(lambda: JOBS[job](*self.data), 2)  # loads its kernels
+
+    def track_longest_wait(self, job: str) -> float:
+        return max(interrupt(lambda: JOBS[job](*self.data), after) for after in (0.1, 0.4, 1, 2))

@@ -1,0 +1,104 @@
+"""`cs233fast warm`: small runs that between them call every kernel, on both dtypes."""
+
+import itertools
+import math
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+import cs233fast as fast
+from cs233fast._core.arrays import Array
+from cs233fast._core.cache import writable_folder
+from cs233fast._core.threads import in_processes
+from cs233fast._kernels.neighbors.best import Best, absorb
+
+_DTYPES = (np.float64, np.float32)
+
+
+def run_warm() -> int:
+    """Return the exit status."""
+    started, folder = time.monotonic(), writable_folder()
+    if folder is None:
+        print("cs233fast warm: there is nowhere to write. Set NUMBA_CACHE_DIR.", file=sys.stderr)
+        return 1
+    for name in in_processes([partial(run_quietly, run) for run in RUNS]):
+        print(f"{time.monotonic() - started:4.0f} s  {name}", flush=True)
+    print(f"All is compiled, in {folder}")
+    return 0
+
+
+def run_quietly(run: Callable[[], None]) -> str:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        run()
+    return run.__name__.strip("_").replace("_", " ")
+
+
+def _problems(n_rows: int, n_columns: int) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield rows near a plane, with labels and queries, in each pair of dtypes."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 2)) @ rng.normal(size=(2, n_columns))
+    X += 0.01 * rng.normal(size=X.shape)
+    y = np.digitize(X[:, 0] / X[:, 0].std() + rng.normal(0, 0.3, n_rows), [-0.5, 0.5])
+    for training, querying in itertools.product(_DTYPES, repeat=2):
+        yield X.astype(training), y, X.astype(querying)
+
+
+def _neighbours_and_condensing() -> None:
+    for shape in ((20, 3), (1000, 3), (3300, 64)):  # scanned, walked, and projected
+        for (X, y, queries), metric in itertools.product(_problems(*shape), ("l2", "l1", "cosine")):
+            fast.KNeighborsClassifier(metric=metric).fit(X, y).predict(queries)
+            fast.CondensedNearestNeighbour(metric=metric).fit(X, y)
+    best = Best.nearest(1, 1)
+    absorb(best, best.sums.copy(), best.rows.copy())  # only several threads on many rows reach it
+
+
+def _distances_and_kernel_machines() -> None:
+    for X, y, queries in _problems(200, 10):
+        fast.pairwise_distances(queries, X)
+        fast.pairwise_kernels(queries, X, "rbf")
+        fast.polynomial_features(X, 2)
+        fast.KernelPerceptron(max_iter=2).fit(X, y).predict(queries)
+        fast.KernelRidge(kernel="poly").fit(X, y).predict(queries)
+        for kernel in ("rbf", "poly", "linear"):
+            fast.SVC(kernel=kernel, C=100).fit(X, y).predict(queries)
+        fast.SVC(kernel="precomputed").fit(X @ X.T, y).predict(queries @ X.T)
+        fast.SVC(kernel="linear", C=math.inf).fit(X, X[:, 0] > 0)
+
+
+def _k_means() -> None:
+    for n_columns in (3, 140):  # with rows in the lanes, and with centres
+        for X, _, queries in _problems(300, n_columns):
+            model = fast.KMeans(3, random_state=0).fit(X)
+            model.score(queries)
+            model.transform(queries)
+
+
+def _linear_models_and_boosting() -> None:
+    for X, y, queries in _problems(3000, 400):  # wide enough for products in float32
+        fast.LogisticRegression(C=0.01, max_iter=2).fit(X, y)
+        fast.Ridge().fit(X, y).predict(queries)
+        fast.PCA(2).fit(X).transform(queries)
+    for X, y, queries in _problems(400, 4):
+        X[:, 1] = X[:, 1].round()
+        for model in (
+            fast.Perceptron(max_iter=2),
+            fast.LinearSVC(loss="hinge", C=100),
+            fast.LogisticRegression(),
+            fast.AdaBoostClassifier(n_estimators=2),
+            fast.LinearDiscriminantAnalysis(),
+        ):
+            model.fit(X, y).predict(queries)
+
+
+# The longest first, so that the processes finish together.
+RUNS = (
+    _neighbours_and_condensing,
+    _distances_and_kernel_machines,
+    _linear_models_and_boosting,
+    _k_means,
+)

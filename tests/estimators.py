@@ -1,0 +1,64 @@
+"""Every public estimator, and everything that a fitted one can be asked."""
+
+import warnings
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+import cs233fast
+
+NAMES = [name for name in cs233fast.__all__ if hasattr(getattr(cs233fast, name), "fit")]
+# Each class with its defaults, as far as small data allows, and the settings that take other code.
+VARIANTS = {
+    **{name: (name, {}) for name in NAMES},
+    "KMeans": ("KMeans", {"n_clusters": 2}),
+    "KNeighborsClassifierCV": ("KNeighborsClassifierCV", {"cv": 2}),
+    "KMeans-cosine": ("KMeans", {"n_clusters": 2, "metric": "cosine"}),
+    "KNeighborsClassifier-weighted": (
+        "KNeighborsClassifier", {"weights": "distance", "class_weight": "balanced", "p": 1}
+    ),
+    "Perceptron-average": ("Perceptron", {"average": True}),
+    "SVC-linear": ("SVC", {"kernel": "linear", "probability": True}),
+    "LinearSVC-hinge": ("LinearSVC", {"loss": "hinge"}),
+    "PCA-whiten": ("PCA", {"n_components": 1, "whiten": True}),
+    "LinearDiscriminantAnalysis-auto": (
+        "LinearDiscriminantAnalysis", {"solver": "eigen", "shrinkage": "auto"}
+    ),
+    "KernelRidge-rbf": ("KernelRidge", {"kernel": "rbf"}),
+}  # fmt: skip
+METHODS = ("predict", "predict_proba", "decision_function", "transform", "kneighbors")
+
+
+def make(variant, **changes):
+    name, settings = VARIANTS[variant]
+    model = getattr(cs233fast, name)(**settings)
+    short = {"max_iter": 20} if "Perceptron" in name else {}
+    seeded = {"random_state": 0} if "random_state" in model.get_params() else {}
+    return model.set_params(**{**short, **seeded, **changes})
+
+
+def classes(n_rows=60, n_columns=4, n_classes=3, seed=0):
+    """Return overlapping normal classes."""
+    rng, y = np.random.default_rng(seed), np.arange(n_rows) % n_classes
+    means = rng.normal(size=(n_classes, n_columns)) * 3 / np.sqrt(n_columns)
+    return means[y] + rng.normal(size=(n_rows, n_columns)), y
+
+
+@contextmanager
+def quietly():
+    """Pass over the warnings that are meant for users. A RuntimeWarning is still a fault."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        warnings.simplefilter("error", RuntimeWarning)
+        yield
+
+
+def answers(model, X):
+    return {name: np.asarray(getattr(model, name)(X)) for name in METHODS if hasattr(model, name)}
+
+
+def assert_same_answers(actual, expected):
+    assert actual.keys() == expected.keys()
+    for name, values in expected.items():
+        assert_array_equal(actual[name], values, err_msg=name)

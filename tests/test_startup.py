@@ -1,0 +1,72 @@
+"""Starting real estimators: from an empty cache, and after `cs233fast warm`."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from cs233fast.__main__ import main
+from cs233fast._core import cache
+from support import run_python
+
+
+@pytest.mark.slow
+def test_eight_processes_start_cold_at_once(tmp_path):
+    script = """
+        import sys, numpy as np, cs233fast
+        X = np.array([[0], [1], [2]], sys.argv[1])
+        print(cs233fast.LinearRegression().fit(X, [1, 3, 5]).predict(X + 5).round(6))
+    """
+    with ThreadPoolExecutor(8) as pool:
+        results = pool.map(
+            lambda dtype: run_python(script, dtype, NUMBA_CACHE_DIR=tmp_path), ["f4", "f8"] * 4
+        )
+        assert set(results) == {"[11. 13. 15.]"}
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*_fill-*")}
+    assert run_python(script, "f4", NUMBA_CACHE_DIR=tmp_path) == "[11. 13. 15.]"
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*_fill-*")} == written != {}
+
+
+def test_after_warming_nothing_is_left_to_compile():
+    script = """
+        import gc, warnings
+        import numpy as np
+        from cs233fast import _warm
+        from cs233fast._core.cache import KernelCache
+        from cs233fast.check._fast_paths import fast_paths
+        from estimators import VARIANTS, answers, classes, make
+
+        def signatures():
+            return {
+                (kernel.py_func.__module__, kernel.py_func.__name__, str(signature))
+                for kernel in gc.get_objects()
+                if type(kernel).__name__ == "CPUDispatcher" and type(kernel._cache) is KernelCache
+                for signature in kernel.signatures
+            }
+
+        for run in _warm.RUNS:
+            _warm.run_quietly(run)
+        warmed = signatures()
+        warnings.simplefilter("ignore")
+        for path in fast_paths():
+            (path._replace(n_cases=6) if path.against == "reference" else path).check(0)
+        for variant in VARIANTS:
+            for dtype in (np.float64, np.float32, np.uint8):
+                X, y = classes(400, 20)
+                model = make(variant).fit((X + 9).astype(dtype), y)
+                answers(model, X), answers(model, np.asfortranarray(X[:1], np.float32))
+        print(len(warmed) > 80, *sorted(signatures() - warmed), sep="\\n")
+    """
+    assert run_python(script, cwd=Path(__file__).parent) == "True"
+
+
+def test_warming_says_where_it_wrote(capfd):
+    assert main(["warm"]) == 0
+    assert str(cache.writable_folder()) in capfd.readouterr().out
+
+
+def test_warming_fails_if_it_could_keep_nothing(monkeypatch, tmp_path, capfd):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(cache, "_folders", lambda: [tmp_path / "file" / "kernels"])
+    assert main(["warm"]) == 1
+    assert "NUMBA_CACHE_DIR" in capfd.readouterr().err
