@@ -18,6 +18,9 @@ JOBS: dict[str, Callable[[Any, Any], object]] = {
     "neighbours": lambda X, y: fast.NearestNeighbors().fit(X).kneighbors(),
     "neighbours, p=2.5": lambda X, y: fast.NearestNeighbors(p=2.5).fit(X).kneighbors(),
     "radius": lambda X, y: fast.NearestNeighbors().fit(X).radius_neighbors(),
+    "radius, crowded": lambda X, y: (
+        fast.NearestNeighbors().fit(X[:, :3]).radius_neighbors(X[:10_000, :3], sort_results=True)
+    ),
     "choosing k": lambda X, y: fast.KNeighborsClassifierCV().fit(X, y),
     "condensing": lambda X, y: fast.CondensedNearestNeighbour().fit(X, y),
     "distances": lambda X, y: fast.pairwise_distances(X[:4000], metric="minkowski", p=2.5),

@@ -1,9 +1,10 @@
 """Fast, exact classical machine learning with scikit-learn's interface."""
 
+import threading
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cs233fast._core.pauses import collection_paused
+from cs233fast._core.pauses import collection_paused, interrupts_held
 
 if TYPE_CHECKING:
     from cs233fast.adaboost import AdaBoostClassifier
@@ -77,6 +78,9 @@ _MODULE_OF = {
     "polynomial_features": "pairwise",
 }
 
+# scikit-learn's circular imports break if two threads enter them, or Ctrl-C cuts them short.
+_importing = threading.RLock()
+
 
 def __getattr__(name: str) -> object:
     if name in (*_MODULE_OF.values(), "check", "geometry"):
@@ -88,7 +92,7 @@ def __getattr__(name: str) -> object:
 
 
 def _load(module: str) -> object:
-    with collection_paused():
+    with _importing, interrupts_held(), collection_paused():
         return import_module(f"{__name__}.{module}")
 
 

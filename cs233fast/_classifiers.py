@@ -52,6 +52,8 @@ class LinearClassifier(OneVsRestClassifier, LinearModel):
 
     def _planes(self) -> tuple[Floats, Floats]:
         """Return `coef_` and `intercept_`, checked: users set them by hand."""
+        if len(self.classes_) < 2:
+            raise ValueError("classes_ must have at least two entries.")
         n_planes = len(positive_classes(len(self.classes_)))
         intercept = self.intercept_ if np.ndim(self.intercept_) else [self.intercept_] * n_planes
         return (

@@ -91,7 +91,7 @@ class KernelEstimator(Estimator):
     def _read_queries(self, X: Any) -> tuple[Gram, Array, int]:
         """Return the support, the points to compare with it, and the threads to use."""
         self._check_fitted()
-        n_threads, points = self._count_threads(self._route), self.support_vectors_
+        n_threads, points = self._count_threads(self._route), np.asarray(self.support_vectors_)
         if points.dtype == object or (self._route == "blocks" and not is_table(X)):
             queries = as_objects(X)
         elif self._route == "blocks":

@@ -248,6 +248,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         centres = as_matrix(self.cluster_centers_, "cluster_centers_")
         if centres.shape[1] != self.n_features_in_:
             raise ValueError(f"cluster_centers_ must have {self.n_features_in_} columns.")
+        if self._spherical and np.abs(np.square(centres).sum(axis=1) - 1).max() > 1e-12:
+            centres = _directions(centres, "cluster_centers_")[0]
         return np.array(centres, np.float64)
 
     def _label(self, X: ArrayLike) -> tuple[Array, Array, Array | None]:

@@ -157,6 +157,9 @@ class LinearDiscriminantAnalysis(
         self._check_fitted()
         return _products(self._between)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "scalings_" in vars(self)  # the planes alone do not make a projection
+
     def _check_settings(self) -> bool:
         """Return whether the covariance is that of the pooled rows."""
         check_supported("covariance_estimator", self.covariance_estimator, None, "Use shrinkage.")

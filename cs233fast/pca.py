@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from cs233fast._core.arrays import Array, Floats, sample_median
+from cs233fast._core.arrays import Array, Floats, require_memory, sample_median
 from cs233fast._core.progress import progress, silent
 from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.moments import Rows, project, triangle
@@ -160,7 +160,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def get_covariance(self) -> Floats:
         """Return the model's covariance: `noise_variance_` along every axis that was not kept."""
         self._check_fitted()
-        return self._matrix_with(self.explained_variance_, self.noise_variance_)
+        return self._matrix_with(*self._variances())
 
     def get_precision(self) -> Floats:
         """Return the inverse of `get_covariance`."""
@@ -222,7 +222,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if self._triangle is not None:
             return self._triangle
         if self.n_components_ == min(self.n_samples_, self.n_features_in_):
-            mean = math.sqrt(self.n_samples_) * np.append(1, self.mean_ - self._shift)
+            mean = math.sqrt(self.n_samples_) * np.append(1, self._model()[0] - self._shift)
             root = self.singular_values_[:, np.newaxis] * self.components_
             return np.vstack([mean, np.pad(root, [(0, 0), (1, 0)])])
         if self._moments is None:
@@ -245,16 +245,26 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         lengths = as_parameters(self.singular_values_, "singular_values_", (len(self.components_),))
         return lengths / math.sqrt(max(self.n_samples_ - 1, 1))
 
+    def _variances(self) -> tuple[Floats, float]:
+        """Return `explained_variance_` and `noise_variance_`, checked."""
+        shape = (len(self.components_),)
+        variances = as_parameters(self.explained_variance_, "explained_variance_", shape)
+        if variances.min(initial=0) < 0:
+            raise ValueError("explained_variance_ must not be negative.")
+        return variances, check_number("noise_variance_", self.noise_variance_, 0)
+
     def _positive_variances(self) -> tuple[Floats, float]:
         """Return the variances, and the noise; infinite if there is no axis left for it."""
         self._check_fitted()
-        noise = self.noise_variance_ if self.n_components_ < self.n_features_in_ else math.inf
-        if not (noise > 0 and self.explained_variance_.all()):
+        variances, noise = self._variances()
+        noise = noise if len(variances) < self.n_features_in_ else math.inf
+        if not (noise > 0 and variances.all()):
             raise ValueError("The covariance is singular. Keep fewer components than X has rank.")
-        return self.explained_variance_, noise
+        return variances, noise
 
     def _matrix_with(self, along_components: Floats, along_others: float) -> Floats:
         components = self._model()[1]
+        require_memory(8 * self.n_features_in_**2, "The covariance", "Use fewer columns.")
         matrix = components.T * (along_components - along_others) @ components
         matrix[np.diag_indices_from(matrix)] += along_others
         return np.asarray(matrix)

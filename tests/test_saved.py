@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
 
 from cs233fast import LinearRegression, LogisticRegression, NearestNeighbors, Perceptron
 from estimators import NAMES, VARIANTS, answers, assert_same_answers, classes, make, quietly
@@ -113,6 +114,33 @@ def test_linear_models_predict_from_weights_set_by_hand():
         with pytest.raises(ValueError, match="expecting 2 features"):
             classifier.predict([[1, 1, 1]])
     assert classifier.partial_fit([[1, 0]], ["no"]).coef_.tolist() == [[1, 3]]
+
+
+@pytest.mark.parametrize("variant", [name for name in VARIANTS if is_classifier(make(name))])
+def test_classes_may_be_renamed_by_hand(variant):
+    boosted = make("AdaBoostClassifier", estimator=LogisticRegression(), n_estimators=3).fit(X, y)
+    for model in (fitted(variant), boosted):
+        expected, model.classes_ = model.predict(X), ["c", "b", "a"]
+        assert model.predict(X).tolist() == ["cba"[code] for code in expected]
+
+
+def test_other_attributes_set_by_hand_are_obeyed_or_refused():
+    search = NearestNeighbors().fit(X)
+    search.kneighbors()
+    search.n_samples_fit_, search.effective_metric_ = 3, "manhattan"
+    assert search.kneighbors_graph(X[:2]).shape == (2, len(X))
+    assert_array_equal(search.kneighbors(), NearestNeighbors(p=1).fit(X).kneighbors())
+    spherical = fitted("KMeans-cosine")
+    spherical.cluster_centers_ *= [[1], [10]]
+    assert_array_equal(spherical.predict(X), spherical.labels_)
+    for variant, name, method in (
+        ("AdaBoostClassifier", "estimator_weights_", "predict_proba"),
+        ("PCA-whiten", "explained_variance_", "score"),
+    ):
+        model = fitted(variant)
+        setattr(model, name, -getattr(model, name))
+        with pytest.raises(ValueError, match=name):
+            getattr(model, method)(X)
 
 
 def spoilings(value):

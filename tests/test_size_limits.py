@@ -28,6 +28,10 @@ TOO_LARGE = {
     "distances to centres": lambda: (
         make("KMeans", n_clusters=24).fit(X[:, :1]).transform(MANY[:, None])
     ),
+    "a covariance": lambda: make("PCA-whiten").fit(np.eye(3, 5000)).get_covariance(),
+    "coefficients": lambda: make("Ridge").fit(np.eye(3, 5000), np.eye(3, 5000)),
+    "a positive ridge": lambda: make("Ridge", positive=True).fit(classes(6, 5000)[0], y[:6]),
+    "planes": lambda: make("Perceptron").partial_fit(np.eye(3, 5000), y[:3], classes=SOME),
     "rounds": lambda: make("AdaBoostClassifier", n_estimators=10**12).fit(X, y),
     "pairs of classes": lambda: make("SVC").fit(SOME[:, None], SOME),
     "a Gram matrix": lambda: make("KernelRidge-rbf").fit(MANY[:, None], MANY),
@@ -50,3 +54,12 @@ def test_what_cannot_fit_is_refused_before_it_is_allocated(case, monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 64 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_many_targets_need_no_matrix_of_their_number_squared(monkeypatch):
+    monkeypatch.setattr(arrays, "_memory_limit", lambda: 64 << 20)
+    Y, alphas = np.random.default_rng(0).normal(size=(24, 6000)), np.resize([1, 2, 3.0], 6000)
+    model = make("Ridge", alpha=alphas).fit(X, Y)
+    for target in (0, 256, 5999):
+        alone = make("Ridge", alpha=alphas[target]).fit(X, Y[:, target])
+        np.testing.assert_allclose(model.predict(X)[:, target], alone.predict(X), atol=1e-12)

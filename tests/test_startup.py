@@ -70,3 +70,14 @@ def test_warming_fails_if_it_could_keep_nothing(monkeypatch, tmp_path, capfd):
     monkeypatch.setattr(cache, "_folders", lambda: [tmp_path / "file" / "kernels"])
     assert main(["warm"]) == 1
     assert "NUMBA_CACHE_DIR" in capfd.readouterr().err
+
+
+def test_threads_may_race_to_the_first_import():
+    script = """
+        import gc, cs233fast
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(8) as pool:
+            names = list(pool.map(lambda n: getattr(cs233fast, n).__name__, cs233fast.__all__))
+        print(names == cs233fast.__all__, gc.isenabled())
+    """
+    assert run_python(script) == "True True"

@@ -4,7 +4,6 @@ Compiled code never allocates: callers pass in outputs and scratch space. That l
 Numba's reference counting, whose atomic operations on shared arrays would stall the threads.
 """
 
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -13,7 +12,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload
 
 from cs233fast._core.cache import KernelCache
-from cs233fast._core.pauses import collection_paused, interrupts_held
+from cs233fast._core.pauses import collection_paused, forks_wait_for, interrupts_held
 from cs233fast._core.pipeline import HelperCompiler, KernelCompiler
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -22,13 +21,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
 
-# A child forked while another thread compiles would inherit that lock, held for ever.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=global_compiler_lock._lock.acquire,
-        after_in_parent=global_compiler_lock._lock.release,
-        after_in_child=global_compiler_lock._lock.release,
-    )
+forks_wait_for(global_compiler_lock._lock)
 
 
 def kernel(function: _Function) -> _Function:

@@ -1,11 +1,20 @@
-"""What must wait while Python does a long stretch of importing or compiling."""
+"""What must wait while a thread imports, compiles, or changes a setting of the whole process."""
 
 import gc
+import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
+
+
+def forks_wait_for(lock: Any) -> None:
+    """A child forked while another thread held the lock would inherit it, held for ever."""
+    if hasattr(os, "register_at_fork"):
+        release = lock.release
+        os.register_at_fork(before=lock.acquire, after_in_parent=release, after_in_child=release)
 
 
 @contextmanager

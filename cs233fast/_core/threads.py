@@ -15,13 +15,15 @@ from typing import Any, TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from cs233fast._core.pauses import forks_wait_for
+
 _Result = TypeVar("_Result")
 
 _MOST_THREADS = 512  # the pool starts a thread only when none is idle
 
 
 class _Process:
-    """The state that a forked child must not inherit: threads, and locks that they may hold."""
+    """The state that a forked child must not inherit: threads, and what they hold."""
 
     def __init__(self) -> None:
         self.blas_threads: list[tuple[Any, int]] = []  # each library's own setting, while held
@@ -30,17 +32,18 @@ class _Process:
     def reset(self) -> None:
         self.pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="cs233fast")
         self.claims: dict[object, int] = {}  # the threads of each pass that is running
-        self.blas_lock = threading.Lock()
         self.blas_holders: set[object] = set()
         self.restore_blas()
 
     def restore_blas(self) -> None:
         for library, n_threads in self.blas_threads:
-            library.set_num_threads(n_threads)
+            if library.num_threads == 1:  # otherwise someone else has set it since
+                library.set_num_threads(n_threads)
         self.blas_threads = []
 
 
-_process = _Process()
+_process, _blas_lock = _Process(), threading.RLock()
+forks_wait_for(_blas_lock)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_process.reset)
 
@@ -114,7 +117,7 @@ def single_threaded_blas() -> Iterator[None]:
     """
     holders, holder = _process.blas_holders, object()
     try:
-        with _process.blas_lock:
+        with _blas_lock:
             holders.add(holder)
             if not _process.blas_threads:
                 _process.blas_threads = [(each, each.num_threads) for each in _blas_libraries()]
@@ -122,7 +125,7 @@ def single_threaded_blas() -> Iterator[None]:
                     library.set_num_threads(1)
         yield
     finally:
-        with _process.blas_lock:
+        with _blas_lock:
             holders.discard(holder)
             if not holders:
                 _process.restore_blas()

@@ -32,6 +32,7 @@ from cs233fast._kernels.moments import (
 )
 
 _MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}
+_LEAST_TARGETS = 256  # in a group
 _MOST_REFINEMENTS = 5
 _UNEVEN = 1e6  # a ratio of weights
 _SINGLE_GOAL = 1e-10  # a thousandth of what rounding X to float32 has already done
@@ -58,6 +59,24 @@ class Problem(NamedTuple):
 
 
 def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
+    """Targets ride along as further columns, at a quadratic cost, so very many go in groups."""
+    groups = row_blocks(len(problem.alphas), max(min(problem.X.shape), _LEAST_TARGETS))
+    require_memory(
+        32 * problem.X.shape[1] * len(problem.alphas), "The coefficients", "Use fewer targets."
+    )
+    parts = [
+        _solve_group(
+            problem._replace(Y=problem.Y[:, some], alphas=problem.alphas[some]), n_threads, advance
+        )
+        for some in groups
+    ]
+    coef, intercept, _, _, n_passes = zip(*parts, strict=True)
+    return parts[0]._replace(
+        coef=np.vstack(coef), intercept=np.concatenate(intercept), n_passes=max(n_passes)
+    )
+
+
+def _solve_group(problem: Problem, n_threads: int, advance: Advance) -> Solution:
     X, Y, weights, _, fit_intercept, _ = problem
     counted = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
     sample = counted[sample_rows(len(counted), CENTRE_SAMPLE_ROWS)]
@@ -66,7 +85,7 @@ def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
         counted = counted[np.argsort(-weights[counted], kind="stable")]
         sample = np.random.default_rng(0).choice(len(X), len(sample), p=weights / weights.sum())
     x_shift, y_shift = (sample_median(part[sample]) * fit_intercept for part in (X, Y))
-    rows = Rows(X, x_shift[np.newaxis], extra=Y - y_shift)
+    rows = Rows(X, x_shift[np.newaxis], extra=np.ascontiguousarray(Y - y_shift))
     rows = rows if weights is None else rows._replace(roots=np.sqrt(weights), chosen=counted)
     wide = X.shape[1] >= len(counted)
     found = _solve_wide(problem, rows) if wide else _solve_tall(problem, rows, n_threads, advance)
@@ -219,6 +238,7 @@ def _solve_root(problem: Problem, rows: Rows, root: Floats, offset: Floats) -> S
 
 def _solve_full_rank(features: Floats, targets: Floats, alpha: float, positive: bool) -> Floats:
     width = features.shape[1]
+    require_memory(32 * width**2 * (alpha > 0), "The ridge's own rows", "Use fewer columns.")
     stacked = np.vstack([features, np.sqrt(alpha) * np.eye(width)]) if alpha else features
     targets, units = (
         np.pad(targets, [(0, len(stacked) - len(targets)), (0, 0)]),

@@ -1,6 +1,7 @@
 """Parameter values."""
 
 import math
+import sys
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -38,6 +39,8 @@ def check_integer(name: str, value: Any, least: float = -math.inf, most: float =
 def check_number(name: str, value: Any, least: float, most: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise ParameterTypeError(f"{name} must be a number, got {value!r}.")
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise ValueError(f"{name} is too large for a float.")
     if not least <= float(value) <= most:
         raise ValueError(f"{name} must lie between {least:g} and {most:g}, got {value}.")
     return float(value)

@@ -151,7 +151,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         self._check_fitted()
         if self._stumps is None:
             return self._learners
-        labels = self.classes_.tolist()
+        labels = np.asarray(self.classes_).tolist()
         return [
             Stump(int(j), at, labels[int(a)], labels[int(b)])
             for j, at, a, b in self._stumps.tolist()
@@ -177,7 +177,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
     def predict(self, X: ArrayLike) -> Array:
         """Return the class with the most votes; ties go to the first."""
         shares = self._shares(X)
-        return np.asarray(self.classes_.take(shares.argmax(axis=1)))
+        return np.asarray(np.take(self.classes_, shares.argmax(axis=1)))
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return scikit-learn's softmax of the scores, which is not calibrated."""
@@ -193,7 +193,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
 
     def staged_predict(self, X: ArrayLike) -> Iterator[Array]:
         """Yield `predict` after each round."""
-        return (self.classes_.take(shares.argmax(axis=1)) for shares in self._staged_shares(X))
+        return (np.take(self.classes_, shares.argmax(axis=1)) for shares in self._staged_shares(X))
 
     def staged_predict_proba(self, X: ArrayLike) -> Iterator[Floats]:
         """Yield `predict_proba` after each round."""
@@ -233,7 +233,12 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
 
     def _votes(self) -> Floats:
         n_rounds = len(self._learners if self._stumps is None else self._stumps)
-        return as_parameters(self.estimator_weights_[:n_rounds], "estimator_weights_", (n_rounds,))
+        votes = as_parameters(self.estimator_weights_[:n_rounds], "estimator_weights_", (n_rounds,))
+        if not votes.cumsum().min() > 0:
+            raise ValueError("estimator_weights_ must add up to more than 0 after every round.")
+        if len(self.classes_) != self.n_classes_:
+            raise ValueError(f"classes_ must have {self.n_classes_} entries, as n_classes_ says.")
+        return votes
 
     def _stump_columns(self) -> tuple[Indices, Floats, Indices]:
         """Return the features, thresholds and classes, checked: compiled code trusts them."""
@@ -259,7 +264,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         self._check_fitted()
         rows, votes = self._as_queries(X, check_n_jobs(self.n_jobs), compact=False), self._votes()
         if self._stumps is None:
-            choices = (self.classes_.searchsorted(each.predict(rows)) for each in self._learners)
+            choices = (each.classes_.searchsorted(each.predict(rows)) for each in self._learners)
         else:
             choices = (
                 np.where(rows[:, j] > at, b, a)

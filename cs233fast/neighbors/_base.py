@@ -111,8 +111,11 @@ class NeighborsBase(Estimator):
         self._searchers: dict[str, Searcher] = {}
 
     def _searcher(self, subset: Indices | None = None) -> Searcher:
-        """Return the searcher of all rows, or of the one subset that a fitted model may have."""
-        key = "all" if subset is None else "subset"
+        """Return the searcher of all rows, or of the one subset that a fitted model may have.
+
+        Users set the metric by hand, so it is part of the key.
+        """
+        key = f"{subset is None} {self.effective_metric_} {self.effective_metric_params_}"
         if key not in self._searchers:
             X = self._fit_X if subset is None else self._fit_X[subset]
             X = np.require(np.asarray(X), requirements=["C", "A"])  # a loaded model may be mapped
@@ -158,7 +161,7 @@ class NeighborsBase(Estimator):
         self, distances: Floats, rows: Indices, starts: Indices, mode: str
     ) -> scipy.sparse.csr_matrix:
         entries = distances if mode == "distance" else np.ones(len(rows))
-        shape = len(starts) - 1, self.n_samples_fit_
+        shape = len(starts) - 1, len(self._fit_X)
         return scipy.sparse.csr_matrix((entries, rows, starts), shape=shape)
 
     def __getstate__(self) -> dict[str, Any]:

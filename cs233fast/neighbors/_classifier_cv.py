@@ -157,7 +157,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
             folds = [
                 (numbers[train], numbers[test]) for train, test in splitter.split(X, y, groups)
             ]
-        except (IndexError, ValueError) as error:
+        except (IndexError, TypeError, ValueError) as error:
             raise ValueError(f"cv cannot split these rows: {error}") from None
         if not folds:
             raise ValueError("cv gave no folds.")

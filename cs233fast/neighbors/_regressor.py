@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from cs233fast._core.arrays import Floats
+from cs233fast._core.arrays import Floats, require_memory
 from cs233fast._estimator import fitting
 from cs233fast._validation.targets import as_targets
 from cs233fast.neighbors._base import NeighborsBase
@@ -72,6 +72,7 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, NeighborsBase):
     def predict(self, X: ArrayLike | None) -> Floats:
         """Predict the targets of X. None predicts each training row from the others."""
         distances, rows = self.kneighbors(X)
+        require_memory(24 * len(rows) * self._y[0].size, "The predictions")
         weights = neighbor_weights(self.weights, distances)
         # An exact rescaling, so that a huge weight times a huge target cannot overflow.
         weights = np.ldexp(weights, -np.frexp(weights.max(axis=1, keepdims=True))[1])

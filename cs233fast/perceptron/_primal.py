@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cs233fast._classifiers import LinearClassifier, positive_classes, side_weights
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Array, Floats, Indices, require_memory
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.perceptron.epochs import Schedule
@@ -147,7 +147,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
         rule, schedule = self._rule(), self._schedule()
         matrix = as_matrix(X, "X", check_n_jobs(self.n_jobs), compact=True)
         classes, codes = as_classes(y, len(matrix))
-        start = np.zeros((len(positive_classes(len(classes))), matrix.shape[1] + 1))
+        start = _zero_planes(classes, matrix)
         if self._starts_warm(self.warm_start, classes, matrix):
             start = self._last_planes()
         if coef_init is not None:
@@ -184,7 +184,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
             matrix, start = self._as_queries(X, n_threads), self._last_planes()
         else:
             matrix = as_matrix(X, "X", n_threads, compact=True)
-            start = np.zeros((len(positive_classes(len(known))), matrix.shape[1] + 1))
+            start = _zero_planes(known, matrix)
         present, places = as_classes(y, len(matrix), least=1)
         codes = places_among(known, present)[places]
         training = self._train(matrix, known, codes, sample_weight, start, rule, schedule)
@@ -262,3 +262,9 @@ class Perceptron(LinearClassifier, BasePerceptron):
         self._sums = training.sums if rule.average else 0.0
         self._n_summed = training.n_summed if rule.average else 0.0
         self._remember_epochs(training.records)
+
+
+def _zero_planes(classes: Array, matrix: Array) -> Floats:
+    shape = len(positive_classes(len(classes))), matrix.shape[1] + 1
+    require_memory(48 * math.prod(shape), "A plane for each class", "Use fewer classes or columns.")
+    return np.zeros(shape)

@@ -59,7 +59,7 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
         winners = self._from_scores(
             X, 1, lambda scores: tally(scores, n_classes, break_ties).argmax(axis=1, keepdims=True)
         )
-        return self.classes_[winners[:, 0].astype(np.int64)]
+        return np.take(self.classes_, winners[:, 0].astype(np.int64))
 
     @_with_probabilities
     def predict_proba(self, X: Any) -> Floats:

@@ -9,6 +9,7 @@ from cs233fast._core.arrays import Array, Floats, Indices, require_memory
 from cs233fast._kernels.metrics import SMALLEST_SUM, Metric
 from cs233fast._kernels.neighbors.best import Best
 
+_MOST_PAIRS, _FIRST_QUERIES = 1 << 18, 16
 _BYTES_PER_PAIR = 32  # a distance and a row, in its piece and again in the joined result
 
 
@@ -30,6 +31,11 @@ class Gatherer:
         self._pieces: list[tuple[Indices, Floats, Indices]] = []
         self._counts = np.zeros(n_queries, np.int64)
         self._n_found, self._most_per_query = 0, 64  # guides only, so they need no lock
+        self._has_searched = False
+
+    def queries_at_a_time(self) -> int:
+        """Return few enough that sorting their pairs does not keep Ctrl-C waiting."""
+        return max(_MOST_PAIRS // self._most_per_query, 1) if self._has_searched else _FIRST_QUERIES
 
     def find(
         self, n_queries: int, search: Callable[[Best], Array]
@@ -44,7 +50,7 @@ class Gatherer:
             if count <= room:
                 break
             room = count
-        self._n_found += count
+        self._n_found, self._has_searched = self._n_found + count, True
         self._most_per_query = max(self._most_per_query, count // n_queries)
         owners, rows = best.pair_places[:, :count]
         order = _radix_sorted(owners, _radix_sorted(rows, np.flatnonzero(~given_up[owners])))

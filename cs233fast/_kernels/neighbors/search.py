@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, frozen, require_memory
-from cs233fast._core.blocks import row_blocks, run_blocks
+from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.target import TALL
@@ -68,12 +68,19 @@ class Searcher:
             gatherer.keep(numbers, owners[order], distances[order], rows[order])
             return given_up
 
-        self._run(queries, 1, answer, n_threads, advance)
+        self._run(queries, 1, answer, n_threads, advance, gatherer.queries_at_a_time)
         return gatherer.join()
 
     def _run(
-        self, queries: Array, k: int, answer: _Answer, n_threads: int, advance: Advance
+        self,
+        queries: Array,
+        k: int,
+        answer: _Answer,
+        n_threads: int,
+        advance: Advance,
+        at_a_time: Callable[[], int] | None = None,
     ) -> None:
+        """`at_a_time` cuts the blocks further, by what has been found so far."""
         if queries.shape[1] != self.X.shape[1]:
             raise ValueError(f"The model's own rows have {self.X.shape[1]} columns, unlike X.")
         for batch in row_blocks(len(queries), _BATCH_VALUES // queries.shape[1]):
@@ -85,6 +92,7 @@ class Searcher:
                 size = self._block_rows(method, len(order), k, n_threads)
                 given_up = np.zeros(len(order), np.bool_)
                 work = functools.partial(_answer_block, answer, search, rows, numbers, given_up)
+                work = work if at_a_time is None else functools.partial(_in_pieces, work, at_a_time)
                 blocks = [order[block] for block in row_blocks(len(order), size)]
                 run_blocks(work, blocks, n_threads, advance)
                 numbers, rows = numbers[given_up], rows[given_up]
@@ -115,6 +123,15 @@ class Searcher:
         if row >= 0:
             pair = f"query row {numbers[owner]} and training row {row}"
             raise metrics.range_error(self.metric, block[owner], self.X[row], pair)
+
+
+def _in_pieces(work: Callable[[Indices], int], size: Callable[[], int], places: Indices) -> int:
+    n_answered = 0
+    while len(places):
+        checkpoint()
+        piece, places = np.split(places, [size()])
+        n_answered += work(piece)
+    return n_answered
 
 
 def _answer_block(
