@@ -71,3 +71,9 @@ def test_a_zero_row_is_at_cosine_distance_one_from_everything():
 )
 def test_other_names_for_the_metrics(metric, p, distance):
     assert pairwise_distances([[0, 0]], [[3, 4]], metric, p=p) == distance
+
+
+def test_blocks_that_are_cut_short_still_start_on_a_panel(monkeypatch):
+    X = inputs.normal(np.random.default_rng(0), 60, 9)
+    monkeypatch.setattr(products, "_BLOCK_WORK", 1)
+    assert_allclose(pairwise_distances(X), cdist(X, X), rtol=1e-9)

@@ -104,8 +104,10 @@ def fill_matrix(
         shape[0] * shape[1] * np.dtype(dtype).itemsize, f"A {shape[0]:,} x {shape[1]:,} matrix"
     )
     matrix, height = np.empty(shape, dtype), BLOCK_ROWS
-    while height > TALL and height * WIDTH64 * len(centre) * work_per_term > 2 * _BLOCK_WORK:
-        height //= 2  # even one panel would keep Ctrl-C waiting
+    # Even one panel may keep Ctrl-C waiting. A mirrored block must still start on a whole panel.
+    panel_work = WIDTH64 * len(centre) * work_per_term
+    while height % (2 * WIDTH64) == 0 and height * panel_work > 2 * _BLOCK_WORK:
+        height //= 2
 
     def fill_columns(columns: slice) -> None:
         strip, origin = Strip.about(centre, others[columns], n_threads), columns.start
