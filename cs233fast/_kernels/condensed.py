@@ -15,7 +15,6 @@ from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.progress import Advance
 from cs233fast._core.target import TALL, WIDTH32, WIDTH64
-from cs233fast._core.tile import pack_panel
 from cs233fast._kernels import metrics
 from cs233fast._kernels.metrics import COSINE, Metric
 from cs233fast._kernels.neighbors.best import NO_ROW, Best
@@ -171,10 +170,11 @@ def _add(prototypes: _Prototypes, count: int, row: int) -> None:
     prototypes.rows[count] = row
     number, lane = divmod(count, prototypes.panels.shape[2])
     panel = prototypes.panels[number]
-    if lane == 0:  # fills the spare lanes too: a NaN left in one would hide its neighbours' scores
-        pack_panel(prototypes.cargo, prototypes.rows[: count + 1], count, panel)
+    # A new panel's spare lanes are filled too: a NaN left in one would hide its neighbours' scores.
+    stop = lane + 1 if lane else panel.shape[1]
     for j in range(len(panel)):
-        panel[j, lane] = prototypes.cargo[row, j]
+        for place in range(lane, stop):
+            panel[j, place] = prototypes.cargo[row, j]
 
 
 def _check_range(X: Array, metric: Metric, rows: Indices, sums: Floats, nearest: Indices) -> None:

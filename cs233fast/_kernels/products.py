@@ -22,6 +22,7 @@ from cs233fast._kernels.metrics import SQUARES, Metric
 BLOCK_ROWS = 192  # a whole number of tiles and of panels at every vector width
 _RELATIVE_ERROR = 5e-10  # of a squared distance: half of what is promised
 _STRIP_BYTES = 32 << 20  # of Y, packed at a time
+_MIRRORED_BYTES = 128 << 20  # of the matrix's rows that a patch may be the first to touch
 _CHUNK_BYTES = 256 << 10  # of panels, reused from the L2 cache
 _CHUNK_PANELS = 12  # at most, so that their sums stay in the L1 cache
 _BLOCK_WORK = 1 << 30  # products per kernel call: a few hundredths of a second
@@ -112,6 +113,8 @@ def fill_matrix(
     def fill_columns(columns: slice) -> None:
         strip, origin = Strip.about(centre, others[columns], n_threads), columns.start
         span = strip.span(height, work_per_term)
+        if symmetric:
+            span = min(span, max(_MIRRORED_BYTES // matrix[0].nbytes // BLOCK_ROWS, 1) * BLOCK_ROWS)
 
         def fill_patch(block: tuple[slice, int]) -> None:
             rows, first = block

@@ -20,6 +20,7 @@ from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
 MethodName = Literal["kd_tree", "projected", "filtered", "direct", "scan"]
 
 _TRIVIAL_WORK = 1 << 19  # terms that a scan adds while an indexed search is still setting up
+_LEAST_FILTERED_TERMS = 1 << 14  # per query; fewer are added faster than it is sketched
 _QUERIES_PER_INDEX = 48  # scans that cost as much as building an index
 
 
@@ -56,7 +57,8 @@ class Planner:
             return ["kd_tree"] if kind != COSINE and depth <= 24 and n_rows >= 2048 else []
         if kind != COSINE and depth <= 4:
             return ["kd_tree"]
-        if has_filter(self._metric, depth) and 8 * k <= n_rows:
+        worth_filtering = 8 * k <= n_rows and n_rows * (depth + 16) >= _LEAST_FILTERED_TERMS
+        if worth_filtering and has_filter(self._metric, depth):
             return ["projected", "filtered", "direct"]
         return ["direct"]
 

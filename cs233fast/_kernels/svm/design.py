@@ -37,14 +37,13 @@ class Design(NamedTuple):
         checkpoint()
         scales, basis = _column_scales(features), None
         checkpoint()
-        if not _is_well_conditioned(features / scales):
+        if not _is_well_conditioned(_scaled(features, scales, False)):
             noise = 2.0**-50 * max(features.shape) ** 0.5 * column_lengths(features)
             basis = row_basis(features, noise.clip(1e-300), decorrelate=True)
             basis = basis if basis.size else np.eye(len(basis), 1)  # every row is zero
             features = features @ basis
             scales = _column_scales(features)
-        rows = np.ones((len(features), len(scales) + free_bias))
-        np.divide(features, scales, out=rows[:, : len(scales)])
+        rows = _scaled(features, scales, free_bias)
         return cls(rows, np.append(1 / scales, [0.0] * free_bias), basis)
 
     def penalties(self, C: float) -> Floats:
@@ -79,6 +78,15 @@ def _column_scales(features: Floats) -> Floats:
         checkpoint()
         np.maximum(largest, np.abs(features[block]).max(axis=0), out=largest)
     return np.asarray(np.ldexp(1.0, np.maximum(np.frexp(largest)[1], -500)))
+
+
+def _scaled(features: Floats, scales: Floats, with_ones: bool) -> Floats:
+    rows = np.empty((len(features), len(scales) + with_ones))
+    for block in row_blocks(len(rows), _BLOCK_VALUES // len(scales)):
+        checkpoint()
+        np.divide(features[block], scales, out=rows[block, : len(scales)])
+        rows[block, len(scales) :] = 1
+    return rows
 
 
 def _is_well_conditioned(scaled: Floats) -> bool:
