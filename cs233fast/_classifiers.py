@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.progress import progress
 from cs233fast._estimator import Estimator, LinearModel
 from cs233fast._kernels.planes import plane_scores
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import check_flag, check_n_jobs
 
@@ -33,11 +34,13 @@ class OneVsRestClassifier(ClassifierMixin, Estimator):
         """Return a column per binary problem."""
         raise NotImplementedError
 
+    @rowwise
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return a score per row and class; for two classes, only the second's."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the class with the highest score; ties go to the first."""
         scores = self._scores(X)
@@ -61,7 +64,7 @@ class LinearClassifier(OneVsRestClassifier, LinearModel):
             as_parameters(intercept, "intercept_", (n_planes,)),
         )
 
-    def _starts_warm(self, warm_start: Any, classes: Array, matrix: Array) -> bool:
+    def _starts_warm(self, warm_start: Any, classes: Array, matrix: Table) -> bool:
         if not (check_flag("warm_start", warm_start) and self.__sklearn_is_fitted__()):
             return False
         known = getattr(self, "classes_", ())
@@ -72,7 +75,7 @@ class LinearClassifier(OneVsRestClassifier, LinearModel):
     def _scores(self, X: Any) -> Floats:
         self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
-        rows = self._as_queries(X, n_threads)
+        rows = self._as_query_table(X, n_threads)
         with progress(len(rows), "scoring", "row", self.verbose) as advance:
             return plane_scores(rows, *self._planes(), n_threads, advance)
 
@@ -80,10 +83,12 @@ class LinearClassifier(OneVsRestClassifier, LinearModel):
 class SoftmaxClassifier(LinearClassifier):
     """Its scores are log-probabilities, up to a constant for each row."""
 
+    @rowwise
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return each class's probability."""
         return np.exp(self.predict_log_proba(X))
 
+    @rowwise
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """Return the logarithms of the probabilities. They keep their digits for any score."""
         scores = self._scores(X)

@@ -2,17 +2,19 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._validation.matrix import as_matrix
+from cs233fast._core.arrays import Array, Floats, Table
+from cs233fast._validation.matrix import as_matrix, is_dask, refuse_dask
 from cs233fast._validation.parameters import check_random_seed, check_verbosity
+from cs233fast._validation.tables import as_table
 
 _FORMAT_KEY = "_cs233fast_format"
+_Table = TypeVar("_Table", bound=Table)
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
 
@@ -26,6 +28,8 @@ def fitting(fit: _Fit) -> _Fit:
     def all_or_nothing(self: "Estimator", *arguments: Any, **keywords: Any) -> Any:
         check_verbosity(self.verbose)
         check_random_seed(getattr(self, "random_state", None))
+        if not self._fits_shards:
+            refuse_dask(arguments[0] if arguments else keywords.get("X"), "X", type(self).__name__)
         earlier = vars(self).copy()
         try:
             return fit(self, *arguments, **keywords)
@@ -38,8 +42,16 @@ def fitting(fit: _Fit) -> _Fit:
 
 class Estimator(BaseEstimator):
     n_features_in_: int
+    n_jobs: int | None
     verbose: bool | int
     _format: ClassVar[int] = 1
+    _takes_sparse: ClassVar[bool] = False
+    _fits_shards: ClassVar[bool] = False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self)
@@ -48,7 +60,7 @@ class Estimator(BaseEstimator):
         """scikit-learn's check of column names takes longer than a search for one row."""
         return type(X) not in (np.ndarray, list) or "feature_names_in_" in vars(self)
 
-    def _remember_columns(self, X: Any, matrix: Array) -> None:
+    def _remember_columns(self, X: Any, matrix: Table) -> None:
         if self._has_names(X):
             validate_data(self, X, skip_check_array=True, reset=True)
         self.n_features_in_ = matrix.shape[1]
@@ -65,17 +77,60 @@ class Estimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
 
+    def _as_training(
+        self, X: Any, n_threads: int, *, compact: bool = True, streams: bool = True
+    ) -> Table:
+        """Return X as a clean matrix, or as a stand-in that leaves it as and where it is."""
+        if not is_dask(X):
+            sparse = self._takes_sparse
+            return as_table(X, "X", n_threads, compact=compact, sparse=sparse, streams=streams)
+        from cs233fast._dask.table import DaskTable
+
+        return DaskTable(X, n_threads if (self.n_jobs or 0) > 0 else 1, compact)
+
+    def _as_more_training(self, X: Any, n_threads: int) -> Table:
+        return self._with_known_columns(X, lambda: self._as_training(X, n_threads))
+
     def _as_queries(self, X: Any, n_threads: int, *, compact: bool = True) -> Array:
         """Return X as a clean matrix with the columns seen in fit."""
+        return self._with_known_columns(X, lambda: as_matrix(X, "X", n_threads, compact=compact))
+
+    def _as_query_table(self, X: Any, n_threads: int, *, compact: bool = True) -> Table:
+        """The same, but sparse if X is and the estimator takes that."""
+        return self._with_known_columns(
+            X, lambda: as_table(X, "X", n_threads, compact=compact, sparse=self._takes_sparse)
+        )
+
+    def _with_known_columns(self, X: Any, read: Callable[[], _Table]) -> _Table:
         if self._has_names(X):
             validate_data(self, X, skip_check_array=True, reset=False, ensure_2d=False)
-        matrix = as_matrix(X, "X", n_threads, compact=compact)
-        if matrix.shape[1] != self._n_columns():
+        table = read()
+        if table.shape[1] != self._n_columns():
             raise ValueError(
-                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self._n_columns()} features as input."
             )
-        return matrix
+        return table
+
+    def _scores_per_row(self) -> int:
+        """Return about how many numbers a prediction works with, beside its row and its answer."""
+        return len(vars(self).get("classes_", ()))
+
+    def _stand_in(self) -> Self:
+        """Return a silent twin for answering pieces of X. A later fit does not change it."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = {**vars(self), "verbose": False}
+        twin._forget("labels_", "absorbed_indices_")  # as long as the training rows
+        return twin
+
+    def _models_by_chunk(
+        self, method: str, *arguments: Any, **keywords: Any
+    ) -> Callable[[Any], Any]:
+        """Return the function from a delayed chunk of X to the delayed model that answers it."""
+        from cs233fast._dask.teams import sealed
+
+        model = sealed(self._stand_in())
+        return lambda _: model
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), _FORMAT_KEY: self._format}

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+import scipy.sparse
 
 import cs233fast as fast
 from cs233fast._core.arrays import Array
@@ -95,10 +96,27 @@ def _linear_models_and_boosting() -> None:
             model.fit(X, y).predict(queries)
 
 
+def _sparse_rows() -> None:
+    X, y, _ = next(_problems(60, 10))
+    rows = scipy.sparse.csr_array(X.round())
+    for dtype in _DTYPES:
+        fast.pairwise_distances(rows.astype(dtype))
+    for model in (
+        fast.KNeighborsClassifier(),
+        fast.CondensedNearestNeighbour(),
+        fast.KMeans(3, init=np.zeros((3, 10))),
+        fast.Perceptron(max_iter=2),
+        fast.LinearSVC(),
+        fast.LogisticRegression(),
+    ):
+        model.fit(rows, y).predict(rows)
+
+
 # The longest first, so that the processes finish together.
 RUNS = (
     _neighbours_and_condensing,
     _distances_and_kernel_machines,
     _linear_models_and_boosting,
     _k_means,
+    _sparse_rows,
 )

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import (
@@ -10,16 +11,20 @@ from sklearn.utils import (
     check_random_state,
 )
 
-from cs233fast._core.arrays import Array
+from cs233fast._core.arrays import Array, Table
 from cs233fast._core.progress import progress
+from cs233fast._core.sparse import Sparse
 from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.condensed import condense
 from cs233fast._kernels.metrics import make_metric
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.caller import warn
-from cs233fast._validation.matrix import as_indices, as_matrix, check_cosine_range
+from cs233fast._validation.matrix import as_indices
 from cs233fast._validation.parameters import check_flag, check_metric, check_n_jobs
+from cs233fast._validation.tables import check_cosine_range
 from cs233fast._validation.targets import as_labels
 from cs233fast.neighbors import KNeighborsClassifier
+from cs233fast.neighbors._saving import opened_rows, saved_rows
 
 __all__ = ["CondensedNearestNeighbour"]
 
@@ -61,7 +66,8 @@ class CondensedNearestNeighbour(ClassifierMixin, Estimator):
     ([[0], [8]], ['a', 'b'])
     """
 
-    _format = 2
+    _format = 3
+    _takes_sparse = True
 
     def __init__(
         self,
@@ -90,7 +96,7 @@ class CondensedNearestNeighbour(ClassifierMixin, Estimator):
         """
         name, parameters = check_metric(self.metric, self.p, self.metric_params)
         n_threads = check_n_jobs(self.n_jobs)
-        matrix = as_matrix(X, "X", n_threads, compact=True)
+        matrix = self._as_training(X, n_threads, streams=False)
         if name == "cosine":
             check_cosine_range(matrix, "X")
         (classes, *other_outputs), codes = as_labels(y, len(matrix))
@@ -111,7 +117,7 @@ class CondensedNearestNeighbour(ClassifierMixin, Estimator):
         kept = result.prototypes
 
         self._remember_columns(X, matrix)
-        self._classifier = _one_neighbour(matrix[kept], labels[kept], name, parameters)
+        self._classifier = _one_neighbour(_values(matrix)[kept], labels[kept], name, parameters)
         self.classes_, self.n_passes_ = classes, result.n_passes
         self.sample_indices_ = kept
         self.absorbed_indices_ = np.delete(np.arange(len(matrix)), kept)
@@ -122,10 +128,11 @@ class CondensedNearestNeighbour(ClassifierMixin, Estimator):
         self.fit(X, y)
         return _take(X, self.sample_indices_), _take(y, self.sample_indices_)
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Predict the class of the nearest prototype; ties go to the earliest in the data."""
         self._check_fitted()
-        queries = self._as_queries(X, check_n_jobs(self.n_jobs))
+        queries = _values(self._as_query_table(X, check_n_jobs(self.n_jobs)))
         self._classifier.n_jobs, self._classifier.verbose = self.n_jobs, self.verbose
         codes = as_indices(
             self._classifier.predict(queries), "Places in classes_", len(self.classes_)
@@ -137,23 +144,30 @@ class CondensedNearestNeighbour(ClassifierMixin, Estimator):
         if (classifier := state.pop("_classifier", None)) is not None:
             codes = classifier.classes_[classifier._y[:, 0]]
             metric = classifier.effective_metric_, classifier.effective_metric_params_
-            state["_prototypes"] = classifier._fit_X, codes, *metric
+            state["_prototypes"] = saved_rows(classifier._fit_X), codes, *metric
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Format 1 holds the classifier itself, and needs nothing done."""
+        """Format 1 holds the classifier itself, and 2 holds no sparse rows. Neither needs more."""
         super().__setstate__({name: state[name] for name in state if name != "_prototypes"})
         if "_prototypes" in state:
-            self._classifier = _one_neighbour(*state["_prototypes"])
+            rows, *others = state["_prototypes"]
+            self._classifier = _one_neighbour(_values(opened_rows(rows)), *others)
+
+
+def _values(X: Table) -> Any:
+    return X.matrix if isinstance(X, Sparse) else X
 
 
 def _one_neighbour(
-    rows: Array, codes: Array, metric: str, parameters: dict[str, float]
+    rows: Any, codes: Array, metric: str, parameters: dict[str, float]
 ) -> KNeighborsClassifier:
     return KNeighborsClassifier(1, metric=metric, metric_params=parameters).fit(rows, codes)
 
 
 def _take(data: Any, rows: Array) -> Any:
+    if scipy.sparse.issparse(data):
+        return data.tocsr()[rows]
     if isinstance(data, np.ndarray) or not hasattr(data, "__getitem__"):
         return np.asarray(data)[rows]
     return _safe_indexing(data, rows)

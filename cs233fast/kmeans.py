@@ -4,29 +4,37 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from cs233fast._core.arrays import Array, Floats, frozen
+from cs233fast._core.arrays import Array, Floats, Table, frozen
 from cs233fast._core.progress import progress
+from cs233fast._core.shards import Sharded, zero_rows
+from cs233fast._core.sparse import Sparse
+from cs233fast._core.tables import Streamed
 from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.kmeans.assignment import nearest_centres, sums_to_centres
-from cs233fast._kernels.kmeans.lloyd import Clustering, Settings, lloyd, unit_rows
+from cs233fast._kernels.kmeans.lloyd import Clustering, Settings, lloyd
 from cs233fast._kernels.kmeans.scores import Sketched
-from cs233fast._kernels.kmeans.seeding import choose_seeds
+from cs233fast._kernels.kmeans.seeding import choose_seeds, seeding_sample
+from cs233fast._kernels.kmeans.sphere import directions
 from cs233fast._kernels.metrics import make_metric
 from cs233fast._kernels.pairwise import pairwise
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.caller import warn
-from cs233fast._validation.matrix import as_matrix, check_cosine_range
+from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import (
     check_flag,
     check_integer,
     check_n_jobs,
     check_number,
     check_option,
+    is_one_of,
 )
+from cs233fast._validation.tables import check_cosine_range
 from cs233fast._validation.targets import scaled_weights, weights_or_ones
 
 __all__ = ["KMeans"]
@@ -82,6 +90,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     ([[1.0], [11.0]], [0, 0, 1, 1])
     """
 
+    _takes_sparse = _fits_shards = True
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -113,10 +123,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the centres. Rows of weight zero are labelled, but move nothing."""
         settings, n_starts = self._check_settings(), self._count_starts()
-        matrix = as_matrix(X, "X", settings.n_threads, compact=True)
+        matrix = self._as_training(X, settings.n_threads)
         if len(matrix) < self.n_clusters:
             raise ValueError(f"n_samples={len(matrix)} should be >= n_clusters={self.n_clusters}.")
-        rows, blank = _directions(matrix, "X") if settings.spherical else (matrix, None)
+        rows, blank = (
+            _directions(matrix, "X", settings.n_threads) if settings.spherical else (matrix, None)
+        )
         weights, blank_weight = weights_or_ones(sample_weight, len(rows)), 0.0
         if blank is not None:
             blank_weight, weights[blank] = float(weights[blank].sum()), 0
@@ -140,15 +152,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.inertia_, self.n_iter_ = float(self.inertia_history_[-1]), len(best.inertias)
         return self
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return each row's nearest centre; ties go to the lowest."""
         return self._label(X)[0]
 
+    @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return the distance from each row to each centre; float32 stays float32."""
         self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
-        rows = self._as_queries(X, n_threads, compact=False)
+        rows = self._as_query_table(X, n_threads, compact=False)
         if self._spherical:
             check_cosine_range(rows, "X")
         metric = make_metric("cosine" if self._spherical else "euclidean")
@@ -158,11 +172,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """Return minus the inertia of X about the fitted centres."""
+        costs = self._costs(X)
+        if sample_weight is not None:
+            costs = np.asarray(costs)
+            costs = costs * weights_or_ones(sample_weight, len(costs))
+        return -float(costs.sum())
+
+    @rowwise
+    def _costs(self, X: ArrayLike) -> Floats:
         labels, rows, blank = self._label(X)
         costs = sums_to_centres(rows, self._centres(), labels, check_n_jobs(self.n_jobs))
-        if blank is not None:
-            costs = np.where(blank, 1, costs / 2)
-        return -float((costs * weights_or_ones(sample_weight, len(costs))).sum())
+        return costs if blank is None else np.where(blank, 1, costs / 2)
 
     def _check_settings(self) -> Settings:
         check_integer("n_clusters", self.n_clusters, 1)
@@ -185,14 +205,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         return n_starts if name or callable(init) else 1
 
     def _best_start(
-        self, rows: Array, weights: Floats, settings: Settings, n_starts: int
+        self, rows: Table, weights: Floats, settings: Settings, n_starts: int
     ) -> Clustering:
-        sketched, random = Sketched(rows, settings.n_threads), check_random_state(self.random_state)
+        random = check_random_state(self.random_state)
+        sketched = (
+            None if isinstance(rows, Sparse | Sharded) else Sketched(rows, settings.n_threads)
+        )
 
         def run() -> Clustering:
-            centres = self._start(sketched, weights, settings, random)
+            centres = self._start(rows, sketched, weights, settings, random)
             with progress(None, "k-means", "iteration", self.verbose) as advance:
-                return lloyd(sketched, weights, centres, settings, advance)
+                return lloyd(rows, sketched, weights, centres, settings, advance)
 
         best = run()
         for _ in range(n_starts - 1):
@@ -203,9 +226,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         return best
 
     def _start(
-        self, sketched: Sketched, weights: Floats, settings: Settings, random: np.random.RandomState
+        self,
+        X: Table,
+        sketched: Sketched | None,
+        weights: Floats,
+        settings: Settings,
+        random: np.random.RandomState,
     ) -> Floats:
-        X, k = sketched.rows.X, int(self.n_clusters)
+        k = int(self.n_clusters)
+        if isinstance(X, Sharded) and (callable(self.init) or is_one_of(self.init, "k-means++")):
+            sample = seeding_sample(weights, k, X.shape[1], random)
+            X, weights = frozen(X[sample]), weights[sample]
         if isinstance(self.init, str):
             if self.init == "random":
                 shares = weights / weights.sum()
@@ -214,10 +245,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 )
             else:
                 with progress(k, "seeding", "centre", self.verbose) as advance:
-                    seeds = choose_seeds(sketched, weights, k, random, settings.n_threads, advance)
+                    seeds = choose_seeds(
+                        X, sketched, weights, k, random, settings.n_threads, advance
+                    )
             return np.array(X[seeds], np.float64)
-        given = self.init(X, k, random_state=random) if callable(self.init) else self.init
-        centres = as_matrix(given, "init")
+        given: Any = (
+            self.init(_as_given(X), k, random_state=random) if callable(self.init) else self.init
+        )
+        centres: Table = as_matrix(
+            given.toarray() if scipy.sparse.issparse(given) else given, "init"
+        )
         if centres.shape != (k, X.shape[1]):
             raise ValueError(
                 f"init has shape {centres.shape}, but n_clusters and the columns of X call for "
@@ -227,7 +264,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             centres, blank = _directions(centres, "init")
             if blank.any():
                 raise ValueError(f"Row {blank.argmax()} of init is zero, so it has no direction.")
-        return np.array(centres, np.float64)
+        return np.array(centres[:], np.float64)
 
     def _warn_about(self, result: Clustering) -> None:
         if result.excess_shift:
@@ -249,15 +286,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         if centres.shape[1] != self.n_features_in_:
             raise ValueError(f"cluster_centers_ must have {self.n_features_in_} columns.")
         if self._spherical and np.abs(np.square(centres).sum(axis=1) - 1).max() > 1e-12:
-            centres = _directions(centres, "cluster_centers_")[0]
+            centres = _directions(centres, "cluster_centers_")[0][:]
         return np.array(centres, np.float64)
 
-    def _label(self, X: ArrayLike) -> tuple[Array, Array, Array | None]:
+    def _label(self, X: ArrayLike) -> tuple[Array, Table, Array | None]:
         """Return the labels, the rows as they were measured, and which have no direction."""
         self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
-        matrix = self._as_queries(X, n_threads)
-        rows, blank = _directions(matrix, "X") if self._spherical else (matrix, None)
+        matrix = self._as_query_table(X, n_threads)
+        rows, blank = _directions(matrix, "X", n_threads) if self._spherical else (matrix, None)
         with progress(len(rows), "labelling", "row", self.verbose) as advance:
             labels = nearest_centres(rows, self._centres(), n_threads, advance)
         if blank is not None:
@@ -274,7 +311,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         return tags
 
 
-def _directions(matrix: Array, name: str) -> tuple[Array, Array]:
+def _directions(X: Table, name: str, n_threads: int = 1) -> tuple[Table, Array]:
     """Return the rows at unit length, and which are zero."""
-    check_cosine_range(matrix, name)
-    return frozen(unit_rows(matrix)), np.logical_not(matrix.any(axis=1))
+    check_cosine_range(X, name)
+    return directions(X), zero_rows(X, n_threads)
+
+
+def _as_given(X: Table) -> Any:
+    """Return what a callable `init` is shown."""
+    while isinstance(X, Streamed):
+        X = X.source
+    return X.matrix if isinstance(X, Sparse) else frozen(X[:])

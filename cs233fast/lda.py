@@ -11,9 +11,10 @@ from cs233fast._core.arrays import Array, Floats, require_memory
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.lda import Classes, discriminant_axes, ledoit_wolf
-from cs233fast._kernels.moments import project
+from cs233fast._kernels.moments import is_wide, project
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.caller import warn
-from cs233fast._validation.matrix import as_matrix, as_parameters
+from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import (
     check_flag,
     check_integer,
@@ -78,6 +79,8 @@ class LinearDiscriminantAnalysis(
     ([[-6.0], [1.0]], ['b'])
     """
 
+    _fits_shards = True
+
     def __init__(
         self,
         solver: str = "svd",
@@ -105,13 +108,13 @@ class LinearDiscriminantAnalysis(
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Find the axes and the classifier."""
         pooled, n_threads = self._check_settings(), check_n_jobs(self.n_jobs)
-        matrix = as_matrix(X, "X", n_threads, compact=True)
+        matrix = self._as_training(X, n_threads)
         labels, codes = as_classes(y, len(matrix))
         n_rows, depth = matrix.shape
         n_components = self._count_components(min(len(labels) - 1, depth))
         classes = Classes.of(matrix, codes, n_threads)
         priors = self._priors(classes.counts / n_rows)
-        wide, covariance = depth > n_rows, None
+        wide, covariance = is_wide(matrix, n_rows), None
         with progress(n_rows, "LDA", "row", self.verbose) as advance:
             within = classes.residuals() if wide else classes.scatter(None, n_threads, advance)
         if self.store_covariance or not pooled:
@@ -136,6 +139,7 @@ class LinearDiscriminantAnalysis(
         self._remember_planes(means @ axes)
         return self
 
+    @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return each row's coordinates along the axes, about `xbar_`; float32 stays float32."""
         self._check_fitted()

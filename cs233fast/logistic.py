@@ -9,13 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from cs233fast._classifiers import SoftmaxClassifier, positive_classes
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.logistic.newton import Outcome, minimise
 from cs233fast._kernels.logistic.objective import Objective
 from cs233fast._validation.caller import warn
-from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import (
     check_flag,
     check_integer,
@@ -87,6 +86,8 @@ class LogisticRegression(SoftmaxClassifier):
     [0.25, 0.75]
     """
 
+    _takes_sparse = _fits_shards = True
+
     def __init__(
         self,
         penalty: str | None = "l2",
@@ -130,7 +131,7 @@ class LogisticRegression(SoftmaxClassifier):
             check_number("tol", self.tol, 0, 1),
             check_integer("max_iter", self.max_iter, 1),
         )
-        matrix = as_matrix(X, "X", n_threads, compact=True)
+        matrix = self._as_training(X, n_threads)
         classes, codes = as_classes(y, len(matrix))
         rule = "ovr" if len(classes) == 2 else "multinomial"
         check_option("multi_class", self.multi_class, ("auto", "deprecated", rule))
@@ -173,7 +174,7 @@ class LogisticRegression(SoftmaxClassifier):
             check_supported("penalty", self.penalty, "l2", "None is also allowed.")
         return check_number("C", check_positive("C", self.C), 1e-150)
 
-    def _start(self, objective: Objective, matrix: Array, classes: Array, codes: Indices) -> Floats:
+    def _start(self, objective: Objective, matrix: Table, classes: Array, codes: Indices) -> Floats:
         """Start from the class shares, or from the last fit if that is better."""
         planes, shares = (
             np.zeros(objective.shape),

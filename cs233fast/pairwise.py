@@ -1,20 +1,25 @@
 """Distances and kernels between all pairs of rows, and the polynomial kernel's feature maps."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cs233fast._core.arrays import Array
+from cs233fast._core.arrays import Table
 from cs233fast._kernels.gram.formula import kernel_matrix
 from cs233fast._kernels.gram.monomials import feature_map
 from cs233fast._kernels.metrics import make_metric
 from cs233fast._kernels.pairwise import pairwise
 from cs233fast._validation.kernels import MOST_DEGREE, check_formula, check_keywords
-from cs233fast._validation.matrix import as_matrix, check_cosine_range
+from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import check_flag, check_integer, check_metric, check_n_jobs
+from cs233fast._validation.tables import as_table, check_cosine_range
 
 __all__ = ["pairwise_distances", "pairwise_kernels", "polynomial_features"]
+
+_Table = TypeVar("_Table", bound=Table)
 
 
 def pairwise_distances(
@@ -33,9 +38,9 @@ def pairwise_distances(
 
     Parameters
     ----------
-    X : array-like of shape (n_rows_X, n_features)
-    Y : array-like of shape (n_rows_Y, n_features), default=None
-        None stands for X, and takes half the work.
+    X : array-like or sparse matrix of shape (n_rows_X, n_features)
+    Y : array-like or sparse matrix of shape (n_rows_Y, n_features), default=None
+        None stands for X, and takes half the work if that is dense.
     metric : {"euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine"}
     n_jobs : int, default=None
         Threads to use; None means every core that this process may use.
@@ -55,11 +60,11 @@ def pairwise_distances(
     """
     name, parameters = check_metric(metric, p)
     n_threads = check_n_jobs(n_jobs)
-    left, right = _as_pair(X, Y, n_threads)
+    left, right = _as_pair(X, Y, partial(as_table, n_threads=n_threads, compact=False, sparse=True))
     if name == "cosine":
         check_cosine_range(left, "X")
         check_cosine_range(right, "Y")
-    dtype = np.result_type(left, right)
+    dtype = np.result_type(left.dtype, right.dtype)
     others = None if right is left else right
     return pairwise(left, others, make_metric(name, **parameters), dtype, n_threads)
 
@@ -107,7 +112,7 @@ def pairwise_kernels(
     """
     given = check_keywords(metric, kwds, check_flag("filter_params", filter_params))
     n_threads = check_n_jobs(n_jobs)
-    left, right = _as_pair(X, Y, n_threads)
+    left, right = _as_pair(X, Y, partial(as_matrix, n_threads=n_threads))
     formula = check_formula(metric, **{"gamma": 1 / left.shape[1], "degree": 3, "coef0": 1} | given)
     others = None if right is left else right
     return kernel_matrix(left, others, formula, np.result_type(left, right), n_threads)
@@ -153,9 +158,11 @@ def polynomial_features(
     return feature_map(as_matrix(X, "X", n_threads), degree, ordered, n_threads)
 
 
-def _as_pair(X: ArrayLike, Y: ArrayLike | None, n_threads: int) -> tuple[Array, Array]:
-    left = as_matrix(X, "X", n_threads)
-    right = left if Y is None or Y is X else as_matrix(Y, "Y", n_threads)
+def _as_pair(
+    X: ArrayLike, Y: ArrayLike | None, read: Callable[[Any, str], _Table]
+) -> tuple[_Table, _Table]:
+    left = read(X, "X")
+    right = left if Y is None or Y is X else read(Y, "Y")
     if left.shape[1] != right.shape[1]:
         raise ValueError(f"X has {left.shape[1]} columns, but Y has {right.shape[1]}.")
     return left, right

@@ -11,8 +11,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from cs233fast._core.arrays import Array, Floats, require_memory, sample_median
 from cs233fast._core.progress import progress, silent
 from cs233fast._estimator import Estimator, fitting
-from cs233fast._kernels.moments import Rows, project, triangle
+from cs233fast._kernels.moments import Rows, project, stacked_triangle, triangle
 from cs233fast._kernels.pca import Spectrum, Wanted, from_triangle, principal_axes, triangle_from
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.matrix import as_matrix, as_parameters
 from cs233fast._validation.parameters import (
     check_flag,
@@ -66,6 +67,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     ([[0.6, 0.8]], [25.0])
     """
 
+    _fits_shards = True
+
     def __init__(
         self,
         n_components: int | float | None = None,
@@ -97,7 +100,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the components of these rows alone."""
         n_threads = check_n_jobs(self.n_jobs)
-        matrix = as_matrix(X, "X", n_threads)
+        matrix = self._as_training(X, n_threads, compact=False)
         wanted = self._wanted(min(matrix.shape), "min(n_samples, n_features)")
         with progress(None, "PCA", "row", self.verbose) as advance:
             shift, spectrum, moments, upper = principal_axes(matrix, wanted, n_threads, advance)
@@ -115,18 +118,19 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         n_threads, resumed = check_n_jobs(self.n_jobs), self.__sklearn_is_fitted__()
         if resumed:
-            matrix = self._as_queries(X, n_threads)
+            matrix = self._as_more_training(X, n_threads)
             shift, earlier, n_rows = (
                 as_parameters(self._shift, "mean_", matrix.shape[1:]),
                 self._earlier_rows(),
                 self.n_samples_ + len(matrix),
             )
         else:
-            matrix = as_matrix(X, "X", n_threads, compact=True)
+            matrix = self._as_training(X, n_threads)
             shift, earlier, n_rows = sample_median(matrix), None, len(matrix)
         wanted = self._wanted(matrix.shape[1], "n_features")
         with progress(len(matrix), "PCA", "row", self.verbose) as advance:
-            upper = triangle(Rows(matrix, shift[np.newaxis]), n_threads, earlier, advance)
+            upper = triangle(Rows(matrix, shift[np.newaxis]), n_threads, advance=advance)
+        upper = upper if earlier is None else stacked_triangle(earlier, upper)
         spectrum = from_triangle(upper, wanted, n_rows)
 
         if not resumed:
@@ -135,6 +139,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._moments, self._triangle = None, upper
         return self
 
+    @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return each row's coordinates along the components; float32 stays float32."""
         self._check_fitted()
@@ -145,6 +150,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         with progress(len(rows), "projecting", "row", self.verbose) as advance:
             return project(rows, mean, axes, rows.dtype, n_threads, advance)
 
+    @rowwise
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Return the rows that have these coordinates, and none along the other axes."""
         self._check_fitted()
@@ -167,6 +173,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         variances, noise = self._positive_variances()
         return self._matrix_with(1 / variances, 1 / noise)
 
+    @rowwise
     def score_samples(self, X: ArrayLike) -> Floats:
         """Return each row's log-likelihood under a Gaussian with `get_covariance`."""
         variances, noise = self._positive_variances()

@@ -31,7 +31,8 @@ def expected_failures(estimator):
         SVC: 'gamma="scale" counts a row once, and the solver stops at tol, not at 1e-7',
         LinearSVC: "the solver stops at tol, not at 1e-7",
     }.get(type(estimator))
-    return {"check_sample_weight_equivalence_on_dense_data": reason} if reason else {}
+    checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+    return dict.fromkeys(checks, reason) if reason else {}
 
 
 @parametrize_with_checks(

@@ -35,8 +35,8 @@ def iterates(X, start, n_iterations, sample_weight=None, **settings):
     """Fit, and return the model with the centres and labels of every assignment."""
     steps, assign = [], assignment.Assigner.assign
 
-    def record(assigner, centres):
-        assign(assigner, centres)
+    def record(assigner, rows, centres):
+        assign(assigner, rows, centres)
         steps.append((centres.copy(), assigner.labels.copy()))
 
     model = KMeans(len(start), init=start, max_iter=n_iterations, tol=0, **settings)
@@ -88,6 +88,7 @@ def test_bounds_change_no_label_over_many_iterations(kind, layout, n_columns):
     for centres, labels in steps:
         assert_array_equal(labels, brute_force(centres, X, 1)[1][:, 0])
     inertias = [np.square(X - centres[labels]).sum() for centres, labels in steps[1:]]
+    inertias += inertias[-1:] * (model.n_iter_ == len(steps))  # unmoved centres are not assigned
     assert_allclose(model.inertia_history_, inertias, rtol=1e-9)
     assert_array_equal(model.predict(X), model.labels_)
     assert_array_equal(model.predict(X[:20]), model.labels_[:20])

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import inputs
 from cs233fast import LogisticRegression
-from cs233fast._kernels.logistic import objective, preconditioner
+from cs233fast._kernels.logistic import design, objective, preconditioner
 from cs233fast.check._definitions.descent import NEWTON
 from support import assert_agrees, assert_verified
 
@@ -183,7 +183,7 @@ def test_a_warm_start_at_the_optimum_takes_one_step():
 def test_the_bits_do_not_depend_on_threads_or_on_keeping_blocks(monkeypatch):
     X, y = load_digits(return_X_y=True)
     expected = LogisticRegression(n_jobs=1).fit(X, y).coef_
-    monkeypatch.setattr(objective, "_MOST_KEPT_BYTES", 0)
+    monkeypatch.setattr(design, "_MOST_KEPT_BYTES", 0)
     assert_array_equal(LogisticRegression(n_jobs=7).fit(X, y).coef_, expected)
 
 

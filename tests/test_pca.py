@@ -113,7 +113,7 @@ def test_float32_is_redone_when_it_may_be_off(thinnest, scale, expected, monkeyp
         pca.products,
     )
     monkeypatch.setattr(pca, "_LEAST_SINGLE_WORK", 0)
-    monkeypatch.setattr(pca, "products", lambda *a: used.append(a[2]) or products(*a))
+    monkeypatch.setattr(pca, "products", lambda *a, **k: used.append(a[2]) or products(*a, **k))
     variances = PCA(3).fit(X).explained_variance_
     assert used == expected
     assert_allclose(variances, np.square([1, 0.5, thinnest]) * scale**2, rtol=1e-4)

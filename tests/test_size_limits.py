@@ -13,12 +13,14 @@ MANY, SOME = np.arange(400_000), np.arange(2000)
 # With 64 MB to use, each of these needs a result or a work array that cannot fit.
 TOO_LARGE = {
     "scores": lambda: (
-        make("Perceptron", max_iter=1).fit(SOME[:, None], SOME).predict(MANY[:, None])
+        make("Perceptron", max_iter=1).fit(SOME[:, None], SOME).decision_function(MANY[:, None])
     ),
     "kernel scores": lambda: (
         make("KernelRidge-rbf").fit(X, np.eye(24, 50)).predict(np.zeros((len(MANY), 4)))
     ),
-    "votes": lambda: make("AdaBoostClassifier").fit(X[:, :1], range(24)).predict(MANY[:, None]),
+    "votes": lambda: (
+        make("AdaBoostClassifier").fit(X[:, :1], range(24)).decision_function(MANY[:, None])
+    ),
     "probabilities": lambda: (
         make("KNeighborsClassifier").fit(X[:, :1], range(24)).predict_proba(MANY[:, None])
     ),
@@ -36,17 +38,16 @@ TOO_LARGE = {
     "pairs of classes": lambda: make("SVC").fit(SOME[:, None], SOME),
     "a Gram matrix": lambda: make("KernelRidge-rbf").fit(MANY[:, None], MANY),
     "a scatter matrix": lambda: make("LinearDiscriminantAnalysis-auto").fit(*classes(9, 5000)),
-    **{
-        f"{name} on many classes": lambda name=name: make(name).fit(MANY[:, None], MANY % 99)
-        for name in ("LogisticRegression", "RidgeClassifier", "KernelPerceptron")
-    },
+    "scores by class": lambda: make("KernelPerceptron").fit(MANY[:, None], MANY % 99),
+    "targets by class": lambda: make("RidgeClassifier").fit(SOME[:, None], SOME),
+    "tallies by class": lambda: make("AdaBoostClassifier").fit(SOME[:, None], SOME),
 }
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("case", TOO_LARGE.values(), ids=TOO_LARGE)
 def test_what_cannot_fit_is_refused_before_it_is_allocated(case, monkeypatch):
-    monkeypatch.setattr(arrays, "_memory_limit", lambda: 64 << 20)
+    monkeypatch.setattr(arrays, "memory_limit", lambda: 64 << 20)
     tracemalloc.start()
     try:
         with pytest.raises(MemoryError, match=r"would take .* GiB, and this process can use"):
@@ -57,7 +58,7 @@ def test_what_cannot_fit_is_refused_before_it_is_allocated(case, monkeypatch):
 
 
 def test_many_targets_need_no_matrix_of_their_number_squared(monkeypatch):
-    monkeypatch.setattr(arrays, "_memory_limit", lambda: 64 << 20)
+    monkeypatch.setattr(arrays, "memory_limit", lambda: 64 << 20)
     Y, alphas = np.random.default_rng(0).normal(size=(24, 6000)), np.resize([1, 2, 3.0], 6000)
     model = make("Ridge", alpha=alphas).fit(X, Y)
     for target in (0, 256, 5999):

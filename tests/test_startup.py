@@ -30,7 +30,7 @@ def test_eight_processes_start_cold_at_once(tmp_path):
 def test_after_warming_nothing_is_left_to_compile():
     script = """
         import gc, warnings
-        import numpy as np
+        import numpy as np, scipy.sparse
         from cs233fast import _warm
         from cs233fast._core.cache import KernelCache
         from cs233fast.check._fast_paths import fast_paths
@@ -55,6 +55,9 @@ def test_after_warming_nothing_is_left_to_compile():
                 X, y = classes(400, 20)
                 model = make(variant).fit((X + 9).astype(dtype), y)
                 answers(model, X), answers(model, np.asfortranarray(X[:1], np.float32))
+                if make(variant)._takes_sparse:
+                    rows = scipy.sparse.csr_array(X.round().astype(dtype))
+                    answers(make(variant).fit(rows, y), rows), answers(model, rows)
         print(len(warmed) > 80, *sorted(signatures() - warmed), sep="\\n")
     """
     assert run_python(script, cwd=Path(__file__).parent) == "True"

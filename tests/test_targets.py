@@ -25,6 +25,7 @@ SUITES = [
     "test_svm.py::test_the_optimum_is_the_references",
     "test_logistic.py::test_float32_curvature_finds_the_same_optimum",
     "test_saved.py::test_every_saved_model_still_opens",
+    "test_sparse.py::test_k_means_takes_the_same_steps",
 ]
 # With the suites above, these reach every kernel.
 OTHER_KERNELS = [
@@ -38,6 +39,8 @@ OTHER_KERNELS = [
     "test_pca.py",
     "test_lda.py",
     "test_least_squares.py",
+    "test_sparse.py",
+    "test_streaming.py::test_a_fit_has_the_bits_of_one_in_memory",
     "test_degenerate.py::test_degenerate_shapes",
     "test_saved.py::test_spoiled_attributes_never_reach_a_kernel",
 ]

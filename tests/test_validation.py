@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import scipy.sparse
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
@@ -101,7 +100,6 @@ BAD = {
     "cube": (X[None], ValueError, "2D"),
     "scalar": (3.0, ValueError, "2D"),
     "ragged": ([[1, 2, 3], [1, 2, 3], [1]], ValueError, "ragged: row 2 has 1 values"),
-    "sparse": (scipy.sparse.csr_matrix(X), TypeError, "sparse.*toarray"),
     "dates": (X.astype("datetime64[s]"), TypeError, "not numeric"),
     "pandas text": (frame_with(["red"] * 30), ValueError, r"column 2 \('c'\).*text"),
     "polars text": (frame_with(["red"] * 30, pl), ValueError, r"column 2 \('c'\).*text"),
@@ -263,7 +261,7 @@ def test_outputs_too_large_for_memory():
 
 
 def test_a_radius_that_takes_in_too_much(monkeypatch):
-    monkeypatch.setattr(arrays, "_memory_limit", lambda: 10**6)
+    monkeypatch.setattr(arrays, "memory_limit", lambda: 10**6)
     with pytest.raises(MemoryError, match="within the radius"):
         NearestNeighbors().fit(np.zeros((1000, 2))).radius_neighbors()
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import DTypeLike, NDArray
 
 _FASHION = Path("/usr/share/datasets/fashion-mnist")  # dataset-fashion-mnist
@@ -18,9 +19,9 @@ _MLBENCH = Path("/usr/lib/R/site-library/mlbench/data")  # r-cran-mlbench
 
 
 class Split(NamedTuple):
-    X: NDArray[Any]
+    X: Any  # dense or sparse, as the queries are
     y: NDArray[Any]
-    queries: NDArray[Any]
+    queries: Any
 
 
 def fashion(n_rows: int = 60_000, n_queries: int = 10_000) -> Split:
@@ -65,6 +66,33 @@ def gaussian(n_rows: int, n_columns: int, n_queries: int) -> Split:
 def uniform(n_rows: int, n_columns: int, n_queries: int, dtype: DTypeLike = np.float64) -> Split:
     X = np.random.default_rng(0).random((n_rows + n_queries, n_columns)).astype(dtype)
     return Split(X[:n_rows], np.zeros(n_rows), X[n_rows:])
+
+
+def text(n_rows: int = 50_000, n_queries: int = 1000, n_terms: int = 100_000) -> Split:
+    """Return TF-IDF rows of unit length, for made-up documents on 20 topics.
+
+    Words follow Zipf's law. A tenth of them are drawn with the topic's own ranking of the terms.
+    """
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    rng, n_documents = np.random.default_rng(0), n_rows + n_queries
+    topics = rng.integers(0, 20, n_documents)
+    lengths = np.ceil(rng.lognormal(4.7, 0.7, n_documents)).astype(int)
+    documents = np.repeat(np.arange(n_documents), lengths)
+    frequencies = 1 / (np.arange(n_terms) + 10)
+    ranks = rng.choice(n_terms, len(documents), p=frequencies / frequencies.sum())
+    rankings = np.array([rng.permutation(n_terms) for _ in range(21)], np.int32)
+    terms = rankings[np.where(rng.random(len(ranks)) < 0.1, topics[documents], 20), ranks]
+    counts = scipy.sparse.csr_matrix(
+        (np.ones(len(terms)), (documents, terms)), (n_documents, n_terms)
+    )
+    X = TfidfTransformer().fit_transform(counts).sorted_indices()
+    return Split(X[:n_rows], topics[:n_rows], X[n_rows:])
+
+
+def text_halves() -> Split:
+    X, y, queries = text()
+    return Split(X, y % 2, queries)
 
 
 def _read_idx(name: str, header_bytes: int) -> NDArray[np.uint8]:

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from benchmarks.race import datasets
 from benchmarks.race.datasets import Split
@@ -22,7 +23,8 @@ _ENTRANTS = {
 
 
 def _fit(module: str, algorithm: str, k: int, seeded: bool, data: Split) -> Callable[[], Any]:
-    fixed = {"init": data.X[:k], "n_init": 1, "max_iter": N_ITERATIONS, "tol": 0}
+    start = data.X[:k].toarray() if issparse(data.X) else data.X[:k]
+    fixed = {"init": start, "n_init": 1, "max_iter": N_ITERATIONS, "tol": 0}
     settings = {"random_state": 0} if seeded else fixed
     model = partial(import_module(module).KMeans, k, algorithm=algorithm, **settings)
     warnings.filterwarnings("ignore", "k-means stopped at max_iter")
@@ -43,10 +45,10 @@ def _faiss_fit(k: int, data: Split) -> Callable[[], Any]:
 
 def _log_inertia(data: Split, centres: Any) -> float:
     centres, total = centres.astype(np.float64), 0.0
-    for block in np.array_split(data.X, 100):
-        rows = block.astype(np.float64)
+    for first in range(0, len(data.y), 2000):
+        rows = data.X[first : first + 2000].astype(np.float64)
         sums = (centres * centres).sum(axis=1) - 2 * rows @ centres.T
-        total += sums.min(axis=1).sum() + (rows * rows).sum()
+        total += sums.min(axis=1).sum() + (rows.power(2) if issparse(rows) else rows**2).sum()
     return float(np.log(total))
 
 
@@ -55,7 +57,8 @@ def _row(name: str, load: Callable[[], Split], k: int, required: float, goal: fl
     contenders: dict[str, Contender] = {
         entrant: partial(_fit, *how, k, seeded) for entrant, how in _ENTRANTS.items()
     }
-    if not seeded:  # faiss's defaults do another job: random starts on a subsample
+    # faiss takes no sparse rows, and its defaults do another job: random starts on a subsample.
+    if not seeded and name != "text":
         contenders["faiss"] = partial(_faiss_fit, k)
     # Rounding steers runs from one start slightly apart; different seeds, further.
     equal_within = 3e-3 if seeded else 1e-4
@@ -68,4 +71,5 @@ ROWS = [
     _row("gauss32", partial(datasets.gaussian, 200_000, 32, 0), 100, 2, 4),
     _row("3d", partial(datasets.uniform, 1_000_000, 3, 0, np.float32), 64, 5, 15),
     _row("default", datasets.fashion, 256, 5, 15),
+    _row("text", datasets.text, 20, 1, 2),
 ]

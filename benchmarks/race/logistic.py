@@ -27,7 +27,8 @@ def _planes(module: str, solver: str | None, data: Split) -> Callable[[], Any]:
 
 
 def _log_objective(data: Split, planes: Any) -> float:
-    scores = log_softmax(data.X @ planes[:, :-1].T + planes[:, -1], axis=1)
+    scores = data.X @ planes[:, :-1].T + planes[:, -1]
+    scores = log_softmax(np.pad(scores, [(0, 0), (int(len(planes) == 1), 0)]), axis=1)
     loss = -scores[np.arange(len(scores)), data.y].sum()
     return float(np.log(loss + np.square(planes[:, :-1]).sum() / 2))
 
@@ -45,4 +46,6 @@ def _row(name: str, load: Callable[[], Split], solver: str, required: float, goa
 ROWS = [
     _row("fashion", partial(datasets.fashion, 10_000), "lbfgs", 1.5, 5),
     _row("letter", datasets.letter, "newton-cholesky", 8, 40),
+    _row("text", datasets.text, "lbfgs", 1, 2),
+    _row("text-halves", datasets.text_halves, "lbfgs", 1, 2),
 ]

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
 
 from benchmarks.race import datasets
@@ -22,9 +23,9 @@ _MODULES = {OURS: "cs233fast", "scikit-learn": "sklearn.neighbors", "oneDAL": "s
 Timed = Callable[[], Any]
 
 
-def _search(library: str, algorithm: str, data: Split) -> Timed:
+def _search(library: str, algorithm: str, data: Split, metric: str = "minkowski") -> Timed:
     search = import_module(_MODULES[library]).NearestNeighbors
-    model = partial(search, n_neighbors=K, algorithm=algorithm, n_jobs=-1)
+    model = partial(search, n_neighbors=K, algorithm=algorithm, metric=metric, n_jobs=-1)
     return lambda: model().fit(data.X).kneighbors(data.queries)[1]
 
 
@@ -65,12 +66,17 @@ def _predict_singly(library: str, algorithm: str, data: Split) -> Timed:
     return lambda: [model.predict(data.queries[i : i + 1])[0] for i in range(N_CALLS)]
 
 
+def _true_sums(queries: Any, X: Any) -> Any:
+    """The sparse rows have unit length, so they rank alike under both metrics."""
+    return 2 - 2 * (queries @ X.T).toarray() if issparse(X) else cdist(queries, X, "sqeuclidean")
+
+
 def wrong_neighbours(data: Split, found: Any) -> float:
     """Return the share of checked queries with a wrong neighbour. Any choice among ties passes."""
-    checked = np.linspace(0, len(data.queries) - 1, N_CHECKED).astype(int)
+    checked = np.linspace(0, data.queries.shape[0] - 1, N_CHECKED).astype(int)
     wrong = []
     for part in np.array_split(checked, 10):
-        sums = cdist(data.queries[part], data.X, "sqeuclidean")
+        sums = _true_sums(data.queries[part], data.X)
         truth = np.sort(np.partition(sums, K, axis=1)[:, :K], axis=1)
         given = np.sort(np.take_along_axis(sums, found[part].astype(np.int64), axis=1), axis=1)
         wrong.append(~np.isclose(given, truth, rtol=1e-12, atol=0).all(axis=1))
@@ -124,6 +130,7 @@ _GRID_SEARCHES: dict[str, Contender] = {
     },
 }
 _SINGLY = _entries(_predict_singly, "brute", "kd_tree")
+_TEXT, _TEXT_COSINE = (_entries(partial(_search, metric=m), "brute") for m in ("l2", "cosine"))
 _gauss32 = partial(datasets.gaussian, 100_000, 32, 10_000)
 _gauss128 = partial(datasets.gaussian, 100_000, 128, 5_000)
 _letter32 = partial(datasets.letter, np.float32)
@@ -137,4 +144,6 @@ ROWS = [
     Row("knn-3d", _cube, _NARROW, wrong_neighbours, 1.5, 3),
     Row("knn-choose-k", datasets.standardised_letter, _GRID_SEARCHES, _score_gap, 20, 100),
     Row("knn-one-row", datasets.letter, _SINGLY, _wrong_predictions, 5, 20),
+    Row("knn-text", datasets.text, _TEXT, wrong_neighbours, 1, 5),
+    Row("knn-text-cosine", datasets.text, _TEXT_COSINE, wrong_neighbours, 1, 5),
 ]

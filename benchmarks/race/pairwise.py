@@ -46,6 +46,21 @@ def _row(metric: str, n_rows: int, required: float, goal: float) -> Row:
     return Row(f"pairwise-{metric}", load, contenders, error, required, goal)
 
 
+def _text_error(metric: str, data: Split, distances: Any) -> float:
+    truth = cdist(data.queries[:N_CHECKED].toarray(), data.X[:N_CHECKED].toarray(), metric)
+    return float(np.abs(distances[:, :N_CHECKED] / truth - 1).max())
+
+
+def _text_row(metric: str) -> Row:
+    contenders: dict[str, Contender] = {
+        OURS: partial(_distances, "cs233fast", metric, None),
+        "scikit-learn": partial(_distances, "sklearn.metrics", metric, None),
+        "scikit-learn n_jobs=-1": partial(_distances, "sklearn.metrics", metric, -1),
+    }
+    error = partial(_text_error, metric)
+    return Row(f"pairwise-text-{metric}", datasets.text, contenders, error, 1, 2, 1e-12)
+
+
 def _rbf(module: str, n_jobs: int | None, data: Split) -> Callable[[], Any]:
     function = import_module(module).pairwise_kernels
     return lambda: function(data.queries, data.X, "rbf", n_jobs=n_jobs)[:N_CHECKED]
@@ -64,5 +79,7 @@ _RBF_CONTENDERS: dict[str, Contender] = {
 ROWS = [
     _row("euclidean", 4000, 1, 2),
     _row("manhattan", 2000, 5, 20),
+    _text_row("euclidean"),
+    _text_row("cosine"),
     Row("pairwise-rbf", datasets.standardised_letter, _RBF_CONTENDERS, _rbf_error, 1, 2, 1e-12),
 ]

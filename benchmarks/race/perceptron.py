@@ -38,6 +38,25 @@ def _row(name: str, load: Callable[[], Split], n_epochs: int, required: float, g
     return Row(f"perceptron-{name}", load, contenders, error, required, goal)
 
 
+def _fit_text(module: str, n_jobs: int | None, data: Split) -> Callable[[], Any]:
+    """With no intercept, since scikit-learn's learns a hundred times slower on sparse rows."""
+    settings = {"max_iter": 10, "tol": None, "shuffle": False, "n_jobs": n_jobs}
+    model = partial(import_module(module).Perceptron, fit_intercept=False, **settings)
+    warnings.filterwarnings("ignore", "The perceptron did not converge")
+    return lambda: model().fit(data.X, data.y).coef_
+
+
+def _text_error(data: Split, coef: Any) -> float:
+    exact = _fit_text("sklearn.linear_model", -1, data)()
+    return float(np.linalg.norm(coef - exact) / np.linalg.norm(exact))
+
+
+_ON_TEXT: dict[str, Contender] = {
+    OURS: partial(_fit_text, "cs233fast", None),
+    "scikit-learn n_jobs=-1": partial(_fit_text, "sklearn.linear_model", -1),
+}
+
+
 def _letter_halves() -> Split:
     X, y, queries = datasets.letter_halves()
     return Split(X[:KERNEL_ROWS] - 7, y[:KERNEL_ROWS], queries - 7)
@@ -66,6 +85,7 @@ def _disagreement(data: Split, scores: Any) -> float:
 ROWS = [
     _row("fashion", datasets.fashion, 10, 6, 15),
     _row("sonar", datasets.sonar, SONAR_EPOCHS, 1, 5),
+    Row("perceptron-text", datasets.text, _ON_TEXT, _text_error, 1, 5),
     Row(
         "perceptron-kernel",
         _letter_halves,

@@ -73,4 +73,6 @@ ROWS = [
     _linear_row("fashion", _fashion, "squared_hinge"),
     _linear_row("letter-hinge", datasets.standardised_letter, "hinge"),
     _linear_row("fashion-hinge", _fashion, "hinge"),
+    _linear_row("text", datasets.text, "squared_hinge"),
+    _linear_row("text-hinge", datasets.text, "hinge"),
 ]

@@ -5,7 +5,7 @@ import functools
 import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -19,6 +19,23 @@ CENTRE_SAMPLE_ROWS = 63
 _CACHE_LINE = 64
 _COPIED_VALUES = 1 << 21
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class Table(Protocol):
+    """Rows of numbers: a clean array, or one of the stand-ins that `tables` describes."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: Any, /) -> Any: ...
 
 
 def frozen(array: Array) -> Array:
@@ -62,7 +79,7 @@ def sample_rows(n_rows: int, size: int) -> Indices:
     return np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False)
 
 
-def sample_median(X: Array) -> Floats:
+def sample_median(X: Table) -> Floats:
     """Return a centre for the rows that outliers cannot drag away: the medians of a sample."""
     sample = X[sample_rows(len(X), CENTRE_SAMPLE_ROWS)]
     return np.array(np.sort(sample, axis=0)[len(sample) // 2], np.float64)
@@ -70,16 +87,16 @@ def sample_median(X: Array) -> Floats:
 
 def require_memory(n_bytes: int, what: str, advice: str = "Pass fewer rows at a time.") -> None:
     """Raise MemoryError now, since the system would grant the pages and then kill the process."""
-    if n_bytes > _memory_limit():
+    if n_bytes > memory_limit():
         size = f"{n_bytes / 2**30:,.1f}" if n_bytes < 2**80 else f"over {2**50:,}"
         raise MemoryError(
             f"{what} would take {size} GiB, and this process can use "
-            f"{_memory_limit() / 2**30:,.1f} GiB of memory. {advice}"
+            f"{memory_limit() / 2**30:,.1f} GiB of memory. {advice}"
         )
 
 
 @functools.cache
-def _memory_limit() -> float:
+def memory_limit() -> float:
     limits = [math.inf]  # Windows has no sysconf, but it does not overcommit either
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))

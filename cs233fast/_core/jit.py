@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload
 
@@ -57,14 +58,17 @@ def reordered(function: _Function) -> _Function:
 
 
 def implements(generic: Callable[..., Any], owner: type) -> Callable[[_Function], _Function]:
-    """Make a function the body of `generic` for calls whose first argument is an `owner` tuple.
+    """Make a function the body of `generic` for calls whose first argument is an `owner`.
 
-    This is how compiled code takes a strategy: a function passed as an argument cannot be cached.
+    That is ndarray, or a class of named tuple. This is how compiled code takes a strategy: a
+    function passed as an argument cannot be cached.
     """
 
     def register(function: _Function) -> _Function:
         def select(first: Any, *_: Any) -> _Function | None:
-            return function if getattr(first, "instance_class", None) is owner else None
+            is_array = isinstance(first, numba.types.Array)
+            kind = np.ndarray if is_array else getattr(first, "instance_class", None)
+            return function if kind is owner else None
 
         overload(generic, jit_options={**_INTERNAL, "forceinline": True}, strict=False)(select)
         return function

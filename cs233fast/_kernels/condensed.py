@@ -5,15 +5,19 @@ rows of a batch first meet the earlier prototypes in parallel. Only those added 
 are left for the sequential step.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.arrays import Array, Floats, Indices, Table, aligned_empty
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.entries import row_length
 from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.progress import Advance
+from cs233fast._core.shards import zero_rows
+from cs233fast._core.sparse import Sparse, subset
 from cs233fast._core.target import TALL, WIDTH32, WIDTH64
 from cs233fast._kernels import metrics
 from cs233fast._kernels.metrics import COSINE, Metric
@@ -22,17 +26,18 @@ from cs233fast._kernels.neighbors.direct import Direct, cosine_norms
 from cs233fast._kernels.neighbors.filtered import Filter, has_filter
 from cs233fast._kernels.neighbors.projection import find_projection, projection_may_pay
 from cs233fast._kernels.neighbors.scorer import conclude, visit
-from cs233fast._kernels.neighbors.search import Searcher
 from cs233fast._kernels.neighbors.shortlist import Shortlist
 from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
+from cs233fast._kernels.neighbors.sparse import Merging, searcher_for
 
 _BLOCK_TERMS = 1 << 18
 _BLOCKS_PER_BATCH = 8
 _LEAST_FILTERED_TERMS = 10**8  # among all pairs; with fewer, setting up costs what it saves
+_MERGING_SLOWNESS = 32
 _CHUNK_BYTES = 1 << 19  # of prototypes, met by a whole block while they are in the cache
 
-# Makes the scorer of a block, given its row numbers, those rows in float64, and their Best.
-_StartScorer = Callable[[Indices, Floats, Best], Any]
+# Makes the scorer of a block, given its rows and their Best.
+_StartScorer = Callable[[Indices, Best], Any]
 
 
 class Condensed(NamedTuple):
@@ -57,7 +62,7 @@ class _Block(NamedTuple):
 
 
 def condense(
-    X: Array, labels: Indices, order: Indices, metric: Metric, n_threads: int, advance: Advance
+    X: Table, labels: Indices, order: Indices, metric: Metric, n_threads: int, advance: Advance
 ) -> Condensed:
     """Scan the rows in `order` until a pass adds no prototype."""
     scan = _Scan(X, labels, metric, int(order[0]), n_threads)
@@ -78,7 +83,7 @@ class _Scan:
     """The prototypes so far, and each row's nearest among those that it has met."""
 
     def __init__(
-        self, X: Array, labels: Indices, metric: Metric, first_row: int, n_threads: int
+        self, X: Table, labels: Indices, metric: Metric, first_row: int, n_threads: int
     ) -> None:
         self._X, self._labels, self._n_threads = X, labels, n_threads
         cargo, width, self._start_scorer = _choose_scorer(X, metric, n_threads)
@@ -89,8 +94,10 @@ class _Scan:
         self.sums, self.nearest = np.full(len(X), np.inf), np.full(len(X), NO_ROW)
         self._n_met = np.zeros(len(X), np.int64)
         slowness = metrics.work_per_term(metric) // 2
-        self.block_rows = max(_BLOCK_TERMS // (X.shape[1] + 48) // slowness, 4 * TALL)
-        self._chunk = max(_CHUNK_BYTES // panels[0].nbytes, 1) * width
+        slowness *= _MERGING_SLOWNESS if isinstance(X, Sparse) else 1
+        self.block_rows = max(_BLOCK_TERMS // (row_length(X) + 48) // slowness, 4 * TALL)
+        panel_bytes = 12 * X.mean_length * width if isinstance(X, Sparse) else panels[0].nbytes
+        self._chunk = max(_CHUNK_BYTES // panel_bytes, 1) * width
 
     def take(self, batch: Indices) -> None:
         blocks: list[_Block] = []
@@ -105,9 +112,7 @@ class _Scan:
     def _catch_up(self, rows: Indices) -> _Block:
         best = Best.nearest(len(rows), 1)
         best.sums[:, 0], best.rows[:, 0] = self.sums[rows], self.nearest[rows]
-        scorer = self._start_scorer(
-            rows, self._X.take(rows, 0).astype(np.float64, copy=False), best
-        )
+        scorer = self._start_scorer(rows, best)
         block = _Block(scorer, best, rows, self._n_met[rows], np.arange(len(rows)))
         for n_met in range(block.n_met[0], self.count, self._chunk):
             checkpoint()
@@ -115,13 +120,20 @@ class _Scan:
         return block
 
 
-def _choose_scorer(X: Array, metric: Metric, n_threads: int) -> tuple[Array, int, _StartScorer]:
+def _choose_scorer(table: Table, metric: Metric, n_threads: int) -> tuple[Array, int, _StartScorer]:
     """Return the rows as panels hold them, the panels' width, and how to start a scorer."""
+    if isinstance(table, Sparse):
+        return np.empty((len(table), 1)), 1, functools.partial(Merging, metric, table.csr)
+    X = table[:]
+
+    def queries(rows: Indices) -> Floats:
+        return np.asarray(X.take(rows, 0), np.float64)
+
     if not has_filter(metric, X.shape[1]) or len(X) * X.size < _LEAST_FILTERED_TERMS:
         norms = cosine_norms(X, metric, n_threads)
 
-        def start_direct(rows: Indices, queries: Floats, best: Best) -> Direct:
-            return Direct.start(metric, norms, norms, rows, queries, best)
+        def start_direct(rows: Indices, best: Best) -> Direct:
+            return Direct.start(metric, norms, norms, rows, queries(rows), best)
 
         return X, WIDTH64, start_direct
 
@@ -132,8 +144,8 @@ def _choose_scorer(X: Array, metric: Metric, n_threads: int) -> tuple[Array, int
     sketcher = projection or Sketcher(frame)
     sketches = sketcher(X, n_threads, keep_points=False)
 
-    def start_filter(rows: Indices, queries: Floats, best: Best) -> Filter:
-        shortlist = Shortlist.start(metric, X, queries, best)
+    def start_filter(rows: Indices, best: Best) -> Filter:
+        shortlist = Shortlist.start(metric, X, queries(rows), best)
         return Filter.start(shortlist, sketcher, sketches.margins, sketches, rows)
 
     return sketches.words, WIDTH32, start_filter
@@ -177,20 +189,21 @@ def _add(prototypes: _Prototypes, count: int, row: int) -> None:
             panel[j, place] = prototypes.cargo[row, j]
 
 
-def _check_range(X: Array, metric: Metric, rows: Indices, sums: Floats, nearest: Indices) -> None:
+def _check_range(X: Table, metric: Metric, rows: Indices, sums: Floats, nearest: Indices) -> None:
     """Refuse the result if a decision rested on a sum that overflowed or underflowed."""
     if metric.kind == COSINE:
         return
     extreme = rows[(sums[rows] < metrics.SMALLEST_SUM) | np.isinf(sums[rows])]
-    for block in row_blocks(len(extreme), _BLOCK_TERMS // X.shape[1]):
-        suspects = extreme[block]
-        for row in suspects[(X[suspects] != X[nearest[suspects]]).any(axis=1)][:1]:
+    for block in row_blocks(len(extreme), _BLOCK_TERMS // row_length(X)):
+        suspects, values = extreme[block], X.matrix if isinstance(X, Sparse) else X
+        differing, _ = (values[suspects] != values[nearest[suspects]]).nonzero()
+        for row in suspects[differing[:1]]:
             pair = f"rows {row} and {nearest[row]} of X"
-            raise metrics.range_error(metric, X[row], X[nearest[row]], pair)
+            raise metrics.range_error(metric, X[[row]][0], X[nearest[[row]]][0], pair)
 
 
 def _count_conflicts(
-    X: Array, labels: Indices, metric: Metric, prototypes: Indices, sums: Floats, n_threads: int
+    X: Table, labels: Indices, metric: Metric, prototypes: Indices, sums: Floats, n_threads: int
 ) -> tuple[int, int]:
     """Count the rows that no choice of prototypes can tell apart, and those then misclassified.
 
@@ -199,12 +212,13 @@ def _count_conflicts(
     """
     suspect = sums == 0
     if metric.kind == COSINE:
-        suspect[prototypes] |= ~X[prototypes].any(axis=1)
+        suspect[prototypes] |= zero_rows(subset(X, prototypes), n_threads)
     if not suspect[prototypes].any():
         return 0, 0
     suspect[prototypes] = True
     rows = np.flatnonzero(suspect)
-    distances, found = Searcher(X[prototypes], metric).nearest(X[rows], 1, n_threads)
+    searcher = searcher_for(subset(X, prototypes), metric)
+    distances, found = searcher.nearest(subset(X, rows), 1, n_threads)
     nearest = found[:, 0]
     wrong = labels[prototypes[nearest]] != labels[rows]
     copies = distances[:, 0] == 0

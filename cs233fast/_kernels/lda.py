@@ -4,15 +4,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, require_memory, sample_median
+from cs233fast._core.arrays import (
+    CENTRE_SAMPLE_ROWS,
+    Array,
+    Floats,
+    Indices,
+    Table,
+    require_memory,
+    sample_median,
+)
 from cs233fast._core.blocks import row_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
-from cs233fast._kernels.moments import CACHED_VALUES, Rows, about_the_mean, products
+from cs233fast._kernels.moments import CACHED_VALUES, Rows, about_the_mean, over_shards, products
 
 # Along a direction where no class varies, this share of the means' spread stands for the deviation.
 _PERFECT = 1e-6
+_SAMPLED_VALUES = 1 << 21
 _LEAST_TOL = 3e-7  # a scatter matrix resolves no thinner direction
 
 
@@ -24,20 +33,17 @@ class Classes(NamedTuple):
     offsets: Floats
 
     @classmethod
-    def of(cls, X: Array, codes: Indices, n_threads: int) -> "Classes":
+    def of(cls, X: Table, codes: Indices, n_threads: int) -> "Classes":
         counts = np.bincount(codes)
         members = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
-        shifts = np.array([sample_median(X[some[:: len(some) // 63 + 1]]) for some in members])
-        rows, sums = Rows(X, shifts, groups=codes), np.zeros(shifts.shape)
-
-        def work(places: slice) -> Floats:
-            part = np.zeros(shifts.shape)
-            _add_by_class(X[places], codes[places], shifts, part)
-            return part
-
-        size = max(16 * CACHED_VALUES // X.shape[1], 8 * len(counts))
-        rows.sweep(work, lambda part: np.add(sums, part, out=sums), size, n_threads)
-        return cls(rows, counts, sums / counts[:, np.newaxis])
+        samples = [some[:: len(some) // CENTRE_SAMPLE_ROWS + 1] for some in members]
+        shifts: list[Floats] = []
+        # Classes are fetched many at a time, since asking shards for rows takes a while.
+        for some in row_blocks(len(counts), _SAMPLED_VALUES // (CENTRE_SAMPLE_ROWS * X.shape[1])):
+            ends = np.cumsum([len(sample) for sample in samples[some]])
+            shifts += map(sample_median, np.split(X[np.concatenate(samples[some])], ends[:-1]))
+        rows = Rows(X, np.array(shifts), groups=codes)
+        return cls(rows, counts, _class_sums(rows, n_threads) / counts[:, np.newaxis])
 
     def about(self, shares: Floats) -> tuple[Floats, Floats]:
         """Return the mean of the means under these shares, and each mean's offset from it."""
@@ -63,6 +69,20 @@ class Classes(NamedTuple):
         for some in row_blocks(len(block), CACHED_VALUES // block.shape[1]):
             residuals[some] = block[some] - self.offsets[self.rows.groups[some]]
         return residuals
+
+
+@over_shards()
+def _class_sums(rows: Rows, n_threads: int) -> Floats:
+    sums = np.zeros(rows.shifts.shape)
+
+    def work(places: slice) -> Floats:
+        part = np.zeros(sums.shape)
+        _add_by_class(rows.X[places], rows.groups[places], rows.shifts, part)
+        return part
+
+    size = max(16 * CACHED_VALUES // rows.X.shape[1], 8 * len(sums))
+    rows.sweep(work, lambda part: np.add(sums, part, out=sums), size, n_threads)
+    return sums
 
 
 @kernel
@@ -95,6 +115,7 @@ def ledoit_wolf(classes: Classes, priors: Floats, n_threads: int) -> Floats:
     return covariance
 
 
+@over_shards()
 def _fourth_powers(rows: Rows, n_threads: int) -> float:
     totals: list[float] = []
 

@@ -13,8 +13,9 @@ import scipy.optimize
 from cs233fast._core.arrays import (
     CENTRE_SAMPLE_ROWS,
     EPSILON,
-    Array,
     Floats,
+    Indices,
+    Table,
     require_memory,
     sample_median,
     sample_rows,
@@ -25,8 +26,11 @@ from cs233fast._kernels.linalg import Cholesky, column_lengths, qr_triangle, row
 from cs233fast._kernels.moments import (
     CACHED_VALUES,
     LEAST_SQUARES,
+    UNEVEN,
     Rows,
     about_the_mean,
+    is_wide,
+    over_shards,
     products,
     triangle,
 )
@@ -34,7 +38,6 @@ from cs233fast._kernels.moments import (
 _MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}
 _LEAST_TARGETS = 256  # in a group
 _MOST_REFINEMENTS = 5
-_UNEVEN = 1e6  # a ratio of weights
 _SINGLE_GOAL = 1e-10  # a thousandth of what rounding X to float32 has already done
 _FEWEST_SINGLE_COLUMNS = 400  # from here, float32 saves more than its refinement costs
 _GRAM_WORK = 1 << 33  # products in one call to BLAS
@@ -50,12 +53,13 @@ class Solution(NamedTuple):
 
 
 class Problem(NamedTuple):
-    X: Array
+    X: Table
     Y: Floats
     weights: Floats | None
     alphas: Floats  # one for each target
     fit_intercept: bool
     positive: bool
+    codes: Indices | None = None  # if given, Y has a line for each class, and these pick from it
 
 
 def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
@@ -77,17 +81,19 @@ def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
 
 
 def _solve_group(problem: Problem, n_threads: int, advance: Advance) -> Solution:
-    X, Y, weights, _, fit_intercept, _ = problem
+    X, Y, weights, _, fit_intercept, _, codes = problem
     counted = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
     sample = counted[sample_rows(len(counted), CENTRE_SAMPLE_ROWS)]
-    if weights is not None and weights.max() > _UNEVEN * weights[counted].min():
+    if weights is not None and weights.max() > UNEVEN * weights[counted].min():
         # The centre must then be near the heavy rows, and QR must meet them first.
         counted = counted[np.argsort(-weights[counted], kind="stable")]
         sample = np.random.default_rng(0).choice(len(X), len(sample), p=weights / weights.sum())
-    x_shift, y_shift = (sample_median(part[sample]) * fit_intercept for part in (X, Y))
+    samples = X[sample], Y[sample if codes is None else codes[sample]]
+    x_shift, y_shift = (sample_median(part) * fit_intercept for part in samples)
     rows = Rows(X, x_shift[np.newaxis], extra=np.ascontiguousarray(Y - y_shift))
+    rows = rows if codes is None else rows._replace(groups=codes)
     rows = rows if weights is None else rows._replace(roots=np.sqrt(weights), chosen=counted)
-    wide = X.shape[1] >= len(counted)
+    wide = is_wide(X, len(counted) - 1)
     found = _solve_wide(problem, rows) if wide else _solve_tall(problem, rows, n_threads, advance)
     if not np.isfinite(found.coef).all():
         raise ValueError("The coefficients overflow float64. Rescale the data.")
@@ -108,6 +114,7 @@ def _solve_tall(problem: Problem, rows: Rows, n_threads: int, advance: Advance) 
     upper = triangle(rows, n_threads, advance=advance)
     offset = upper[0, 1:] / upper[0, 0] * problem.fit_intercept
     root = upper[int(problem.fit_intercept) :, 1:]
+    root = np.pad(root, [(0, int(len(root) < min(rows.n_rows, X.shape[1]))), (0, 0)])  # wide shards
     return _solve_root(problem, rows, root, offset)
 
 
@@ -116,7 +123,7 @@ def _solve_normal(
 ) -> Solution | None:
     """Return None if the normal equations, multiplied in `dtype`, are too coarse to refine."""
     depth, alphas = problem.X.shape[1], problem.alphas
-    moments = products(rows, n_threads, dtype, advance)
+    moments = products(rows, n_threads, dtype, advance=advance)
     if not _kept_every_column(rows, moments, LEAST_SQUARES[dtype]):
         return None
     offset, scatter = about_the_mean(moments)
@@ -141,7 +148,7 @@ def _solve_normal(
     error, goal = condition * float(np.finfo(dtype).eps), 16 * EPSILON * condition**0.5
     goal = max(goal, _SINGLE_GOAL * (dtype is np.float32))
     while error > goal and n_passes <= _MOST_REFINEMENTS:
-        slopes = _slopes(rows, coef, _intercepts(coef, offset), n_threads)
+        slopes = _slopes(rows, n_threads, coef, _intercepts(coef, offset))
         step = correction(slopes[1:] - np.outer(offset[:depth], slopes[0]) - coef.T * alphas)
         coef = coef + step
         if problem.fit_intercept:  # the sums behind the means were rounded too
@@ -164,7 +171,8 @@ def _kept_every_column(rows: Rows, moments: Floats, least: float) -> bool:
     return not moments[:, 1:][:, squares == 0].any()
 
 
-def _slopes(rows: Rows, coef: Floats, intercept: Floats, n_threads: int) -> Floats:
+@over_shards()
+def _slopes(rows: Rows, n_threads: int, coef: Floats, intercept: Floats) -> Floats:
     """Return the products of the residuals with a column of ones, and with each feature."""
     planes = np.column_stack([intercept, coef])
     total = np.zeros(planes.shape)

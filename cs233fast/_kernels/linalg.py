@@ -25,20 +25,18 @@ class Cholesky:
         diagonal = matrix.diagonal()
         self.scales: Floats = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
         scaled, jitter = matrix * self.scales * self.scales[:, np.newaxis], _LEAST_JITTER
-        self._scaled = scaled
         while True:
             scaled.flat[:: len(scaled) + 1] = 1 + jitter
             try:
                 self.upper = np.linalg.cholesky(scaled).T  # unlike SciPy's, it releases the GIL
+                self._norm = np.abs(scaled).sum(axis=0).max()
                 return
             except np.linalg.LinAlgError:
                 jitter *= 16
 
     def condition(self) -> float:
         """Estimate the condition number of the scaled matrix."""
-        reciprocal, _ = scipy.linalg.lapack.dpocon(
-            self.upper, np.abs(self._scaled).sum(axis=0).max()
-        )
+        reciprocal, _ = scipy.linalg.lapack.dpocon(self.upper, self._norm)
         return 1 / max(float(reciprocal), 1e-300)
 
     def solve(self, right: Floats) -> Floats:

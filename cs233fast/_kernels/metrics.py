@@ -19,6 +19,7 @@ SQUARES, ABSOLUTES, LARGEST, POWERS, COSINE = range(5)
 
 # Below this, terms may have underflowed by enough to matter.
 SMALLEST_SUM = 1e-300
+RELATIVE_ERROR = 5e-10  # of a sum in a matrix of distances: half of what is promised
 
 
 class Metric(NamedTuple):
@@ -108,15 +109,6 @@ def estimated_squares(row: Array) -> float:
     total = 0.0
     for j in range(len(row)):
         total += np.float64(row[j]) * np.float64(row[j])
-    return total
-
-
-@reordered
-def estimated_product(a: Array, b: Array) -> float:
-    """Return the dot product of a and as much of b, in whatever order is fastest."""
-    total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
     return total
 
 

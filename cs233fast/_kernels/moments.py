@@ -4,26 +4,31 @@ Subtracting before multiplying is what keeps an offset harmless. The point need 
 a median of a few rows is close enough to correct for afterwards.
 """
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core.arrays import Array, Floats, Indices, allocate, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, Table, allocate, require_memory
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
+from cs233fast._core.shards import Merge, Sharded, added
+from cs233fast._core.tables import STREAMED_VALUES, Streamed, threads_within_budget
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.linalg import qr_triangle
 
 _Summary = TypeVar("_Summary")
+_Pass = TypeVar("_Pass", bound=Callable[..., Any])
 
 CACHED_VALUES = 1 << 16  # in a block that is read twice
 LEAST_SQUARES = {
     np.float32: 1e-25,
     np.float64: 1e-280,
 }  # a smaller mean square may have underflowed
+UNEVEN = 1e6  # a ratio of weights
 _FILLED_VALUES = 1 << 23  # in one kernel call
 _MOST_BLOCK_WORK = 1 << 32  # products in a call to BLAS
 _NO_ROWS, _NO_WEIGHTS, _NO_TARGETS = np.empty(0, np.int64), np.empty(0), np.empty((0, 0))
@@ -32,11 +37,12 @@ _NO_ROWS, _NO_WEIGHTS, _NO_TARGETS = np.empty(0, np.int64), np.empty(0), np.empt
 class Rows(NamedTuple):
     """A view whose rows are `root * [1, (x - shift) * scale, extra]`, with `root**2` the weight.
 
-    An empty array stands for: every row in order, the first shift, no scaling, no weights, and
-    no extra columns. The last three arrays and `groups` go by the row numbers of X.
+    An empty array stands for: no scaling, every row in order, no groups, no weights, and no extra
+    columns. `groups`, `roots` and `extra` go by the row numbers of X. With groups, `extra` has a
+    line for each group instead, and so may `shifts`.
     """
 
-    X: Array
+    X: Table
     shifts: Floats
     scales: Floats = _NO_WEIGHTS
     chosen: Indices = _NO_ROWS
@@ -54,9 +60,30 @@ class Rows(NamedTuple):
 
     def block(self, places: slice, dtype: DTypeLike = np.float64) -> Array:
         block = np.empty((places.stop - places.start, self.width), dtype)
-        for piece in row_blocks(len(block), _FILLED_VALUES // self.width):
-            _fill(self, places.start + piece.start, block[piece])
+        direct = isinstance(self.X, np.ndarray)
+        for piece in row_blocks(
+            len(block), (_FILLED_VALUES if direct else STREAMED_VALUES) // self.width
+        ):
+            first, stop = places.start + piece.start, places.start + piece.stop
+            if direct:
+                _fill(self, first, block[piece])
+            else:
+                rows = self.chosen[first:stop] if len(self.chosen) else slice(first, stop)
+                _fill(self._among(rows)._replace(X=self.X[rows]), 0, block[piece])
         return block
+
+    def of_shard(self, shard: slice, n_threads: int) -> "tuple[Rows, int] | None":
+        """Return a shard's part of this view, which lacks X."""
+        chosen = self.chosen[(self.chosen >= shard.start) & (self.chosen < shard.stop)]
+        if len(self.chosen) and not len(chosen):
+            return None
+        return self._among(shard)._replace(X=_NO_TARGETS, chosen=chosen - shard.start), n_threads
+
+    def _among(self, rows: slice | Indices) -> "Rows":
+        groups = self.groups[rows] if len(self.groups) else self.groups
+        roots = self.roots[rows] if len(self.roots) else self.roots
+        extra = self.extra[rows] if len(self.extra) and not len(groups) else self.extra
+        return self._replace(chosen=_NO_ROWS, groups=groups, roots=roots, extra=extra)
 
     def sweep(
         self,
@@ -65,8 +92,35 @@ class Rows(NamedTuple):
         size: int,
         n_threads: int,
     ) -> None:
+        n_threads = threads_within_budget(self.X, n_threads, 24 * size * self.width)
         with single_threaded_blas():
             run_blocks(work, row_blocks(self.n_rows, size), n_threads, merge)
+
+
+def over_shards(merge: Merge = added) -> Callable[[_Pass], _Pass]:
+    """Let a pass over `(rows, n_threads, ...)` run at each shard of a table that has them."""
+
+    def decorate(summarise: _Pass) -> _Pass:
+        @functools.wraps(summarise)
+        def anywhere(rows: Rows, n_threads: int, *arguments: Any, **keywords: Any) -> Any:
+            if not isinstance(rows.X, Sharded):
+                return summarise(rows, n_threads, *arguments, **keywords)
+            summary = rows.X.team(rows.of_shard).total(_at_shard, anywhere, arguments, merge=merge)
+            keywords.get("advance", silent)(rows.n_rows)
+            return summary
+
+        return cast(_Pass, anywhere)
+
+    return decorate
+
+
+def _at_shard(part: tuple[Rows, int], X: Table, summarise: Any, arguments: Any) -> Any:
+    return summarise(part[0]._replace(X=X), part[1], *arguments)
+
+
+def is_wide(X: Table, n_rows: int) -> bool:
+    """Return whether to work on the rows themselves. Those of shards must stay where they are."""
+    return X.shape[1] > n_rows and not isinstance(X, Sharded)
 
 
 @kernel
@@ -75,7 +129,7 @@ def _fill(rows: Rows, first: int, block: Array) -> None:
     depth = X.shape[1]
     for place in range(len(block)):
         i = chosen[first + place] if len(chosen) else first + place
-        x, shift, out = X[i], shifts[groups[i] if len(groups) else 0], block[place, 1:]
+        x, shift, out = X[i], shifts[groups[i] if len(shifts) > 1 else 0], block[place, 1:]
         block[place, 0] = root = roots[i] if len(roots) else 1.0
         if len(scales):
             for j in range(depth):
@@ -84,11 +138,12 @@ def _fill(rows: Rows, first: int, block: Array) -> None:
             for j in range(depth):
                 out[j] = (x[j] - shift[j]) * root
         for j in range(extra.shape[1]):
-            out[depth + j] = extra[i, j] * root
+            out[depth + j] = extra[groups[i] if len(groups) else i, j] * root
 
 
+@over_shards()
 def products(
-    rows: Rows, n_threads: int, dtype: DTypeLike = np.float64, advance: Advance = silent
+    rows: Rows, n_threads: int, dtype: DTypeLike = np.float64, *, advance: Advance = silent
 ) -> Floats:
     """Return the sum of the rows' outer products. Blocks are multiplied in `dtype`.
 
@@ -123,15 +178,21 @@ def about_the_mean(moments: Floats) -> tuple[Floats, Floats]:
     return offset, moments[1:, 1:] - np.outer(offset, offset) * moments[0, 0]
 
 
-def triangle(
-    rows: Rows, n_threads: int, start: Floats | None = None, advance: Advance = silent
-) -> Floats:
-    """Return the R of the rows' QR factorisation, stacked under an earlier one if given.
+def stacked_triangle(earlier: Floats, later: Floats) -> Floats:
+    """Return the `triangle` of two sets of rows, from each one's own."""
+    rows = np.concatenate([earlier, later])
+    heavier = later[0, 0] ** 2 > UNEVEN * earlier[0, 0] ** 2  # QR must meet heavy rows first
+    return qr_triangle(np.roll(rows, len(later), axis=0) if heavier else rows)
+
+
+@over_shards(stacked_triangle)
+def triangle(rows: Rows, n_threads: int, *, advance: Advance = silent) -> Floats:
+    """Return the R of the rows' QR factorisation.
 
     `R.T @ R` is `products`, but R keeps thin directions that squaring would lose. Without its
     first row and column, it is the R of the rows about their mean.
     """
-    merged = [np.empty((0, rows.width)) if start is None else start]
+    merged = [np.empty((0, rows.width))]
 
     def work(places: slice) -> tuple[Array, int]:
         return qr_triangle(rows.block(places)), places.stop - places.start
@@ -140,7 +201,8 @@ def triangle(
         merged[0] = qr_triangle(np.concatenate([merged[0], summary[0]]))
         advance(summary[1])
 
-    rows.sweep(work, merge, max(CACHED_VALUES // rows.width, 8 * rows.width), n_threads)
+    height = (4 if isinstance(rows.X, Streamed) else 8) * rows.width
+    rows.sweep(work, merge, max(CACHED_VALUES // rows.width, height), n_threads)
     return merged[0]
 
 

@@ -10,12 +10,14 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core.arrays import Array, Floats, Indices, sample_median
+from cs233fast._core.arrays import Array, Floats, Indices, Table, sample_median
 from cs233fast._core.jit import helper, inlined, kernel
 from cs233fast._core.simd import offsets_of
+from cs233fast._core.sparse import Sparse
 from cs233fast._core.target import SHORT, TALL, WIDTH64
 from cs233fast._kernels import metrics
 from cs233fast._kernels.metrics import COSINE, SMALLEST_SUM, SQUARES, Metric
+from cs233fast._kernels.postings import Postings, sparse_pairwise
 from cs233fast._kernels.products import (
     Patch,
     Queries,
@@ -29,8 +31,17 @@ _FEWEST_COLUMNS_FOR_PRODUCTS = 8  # below this, differences are as fast
 _NO_FAULT = (-1, -1)
 
 
-def pairwise(X: Array, Y: Array | None, metric: Metric, dtype: DTypeLike, n_threads: int) -> Array:
+def pairwise(X: Table, Y: Table | None, metric: Metric, dtype: DTypeLike, n_threads: int) -> Array:
     """Return the distances from the rows of X to those of Y, or among themselves."""
+    if not isinstance(X, Sparse) and not isinstance(Y, Sparse):
+        return _dense_pairwise(X[:], None if Y is None else Y[:], metric, dtype, n_threads)
+    left, right = (T if isinstance(T, Sparse) else Sparse(T) for T in (X, X if Y is None else Y))
+    return sparse_pairwise(left, right, Postings.of(right, metric), dtype, n_threads)
+
+
+def _dense_pairwise(
+    X: Array, Y: Array | None, metric: Metric, dtype: DTypeLike, n_threads: int
+) -> Array:
     expand = metric.kind == SQUARES and X.shape[1] >= _FEWEST_COLUMNS_FOR_PRODUCTS
     centre = sample_median(X if Y is None else Y) if expand else np.zeros(X.shape[1])
     by_products = expand or metric.kind == COSINE

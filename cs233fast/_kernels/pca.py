@@ -9,12 +9,19 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Array, Floats, require_memory, sample_median
+from cs233fast._core.arrays import Floats, Table, require_memory, sample_median
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.progress import Advance
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
-from cs233fast._kernels.moments import LEAST_SQUARES, Rows, about_the_mean, products, triangle
+from cs233fast._kernels.moments import (
+    LEAST_SQUARES,
+    Rows,
+    about_the_mean,
+    is_wide,
+    products,
+    triangle,
+)
 
 _MOST_ERROR = {np.float32: 1e-4, np.float64: 1e-8}  # of a variance, relative
 _LEAST_SINGLE_WORK = 1 << 28  # products that make float32 worth a try
@@ -33,12 +40,12 @@ class Spectrum(NamedTuple):
 
 
 def principal_axes(
-    X: Array, wanted: Wanted, n_threads: int, advance: Advance
+    X: Table, wanted: Wanted, n_threads: int, advance: Advance
 ) -> tuple[Floats, Spectrum, Floats | None, Floats | None]:
     """Return the shift, the spectrum, and the `products` or `triangle` that it came from."""
     (n_rows, depth), shift = X.shape, sample_median(X)
     rows = Rows(X, shift[np.newaxis])
-    if depth > n_rows:
+    if is_wide(X, n_rows):
         spectrum = _from_gram(X, shift, wanted, n_threads)
         if spectrum is None:
             require_memory(32 * X.size, "The SVD of X")
@@ -48,7 +55,7 @@ def principal_axes(
         return shift, spectrum, None, None
     single = X.dtype == np.float32 and X.size * depth >= _LEAST_SINGLE_WORK and wanted <= depth / 2
     for dtype in (np.float32, np.float64)[not single :]:
-        moments = products(rows, n_threads, dtype, advance)
+        moments = products(rows, n_threads, dtype, advance=advance)
         if spectrum := _from_moments(moments, wanted, dtype):
             return shift, spectrum, moments, None
     upper = triangle(rows, n_threads, advance=advance)
@@ -90,7 +97,7 @@ def _from_moments(moments: Floats, wanted: Wanted, dtype: type[np.floating]) -> 
     return _spectrum(offset, axes, values, scatter, len(scatter), dtype)
 
 
-def _from_gram(X: Array, shift: Floats, wanted: Wanted, n_threads: int) -> Spectrum | None:
+def _from_gram(X: Table, shift: Floats, wanted: Wanted, n_threads: int) -> Spectrum | None:
     n_rows, depth = X.shape
     gram, offset, blocks = (
         np.zeros((n_rows, n_rows)),

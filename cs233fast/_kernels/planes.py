@@ -5,15 +5,18 @@ are padded with zeros to whole lines. The bias is a plane's last weight, and mee
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core.arrays import Array, Floats, aligned_empty, allocate
+from cs233fast._core.arrays import Array, Floats, Table, aligned_empty, allocate
 from cs233fast._core.blocks import row_blocks, run_blocks
+from cs233fast._core.entries import deciding_product
 from cs233fast._core.jit import helper, inlined, kernel
 from cs233fast._core.progress import Advance
 from cs233fast._core.simd import line, multiply, multiply_add, sum_of_lanes
+from cs233fast._core.sparse import Sparse
 from cs233fast._core.target import WIDTH32, WIDTH64
 
 _BLOCK_WORK = 1 << 22  # products
@@ -29,9 +32,15 @@ def padded(n_rows: int, depth: int, dtype: DTypeLike = np.float64) -> Array:
 
 
 def plane_scores(
-    X: Array, coef: Floats, intercept: Floats, n_threads: int, advance: Advance
+    X: Table, coef: Floats, intercept: Floats, n_threads: int, advance: Advance
 ) -> Floats:
     """Return `X @ coef.T + intercept`. A row's scores do not depend on the other rows."""
+    if isinstance(X, Sparse):
+        with np.errstate(all="ignore"):
+            scores = X.times(coef, n_threads)
+            scores += intercept
+        advance(_count_finite_rows(scores))
+        return scores
     depth, scores = X.shape[1], allocate((len(X), len(coef)), "scores")
     planes = padded(len(coef), depth)
     planes[:, :depth], planes[:, depth] = coef, intercept
@@ -40,12 +49,16 @@ def plane_scores(
 
     def work(rows: slice) -> int:
         _score_rows(X[rows], planes, lengths, padded(1, depth)[0], scores[rows])
-        if not np.isfinite(scores[rows]).all():
-            raise ValueError("The scores overflow float64. Rescale the data.")
-        return len(scores[rows])
+        return _count_finite_rows(scores[rows])
 
     run_blocks(work, row_blocks(len(X), _BLOCK_WORK // planes.size), n_threads, advance)
     return scores
+
+
+def _count_finite_rows(scores: Floats) -> int:
+    if not np.isfinite(scores).all():
+        raise ValueError("The scores overflow float64. Rescale the data.")
+    return len(scores)
 
 
 @kernel
@@ -59,7 +72,7 @@ def _score_rows(X: Array, planes: Floats, lengths: Floats, row: Floats, scores: 
         for p in range(len(planes)):
             estimate = estimated_dot(planes[p], row, WIDTH64)
             sure = abs(estimate) > doubt * lengths[p]
-            scores[i, p] = estimate if sure else deciding_score(planes[p], X[i])
+            scores[i, p] = estimate if sure else deciding_score(X, i, planes[p], X.shape[1])
 
 
 @inlined
@@ -73,9 +86,6 @@ def estimated_dot(a: Array, b: Array, width: int) -> float:
 
 
 @helper
-def deciding_score(plane: Floats, x: Array) -> float:
+def deciding_score(X: Any, row: int, plane: Floats, depth: int) -> float:
     """Add `w[j] * x[j]` left to right in float64, and then the bias."""
-    total = 0.0
-    for j in range(len(x)):
-        total += plane[j] * x[j]
-    return float(total + plane[len(x)])
+    return float(deciding_product(X, row, plane) + plane[depth])

@@ -20,7 +20,6 @@ from cs233fast._kernels import metrics
 from cs233fast._kernels.metrics import SQUARES, Metric
 
 BLOCK_ROWS = 192  # a whole number of tiles and of panels at every vector width
-_RELATIVE_ERROR = 5e-10  # of a squared distance: half of what is promised
 _STRIP_BYTES = 32 << 20  # of Y, packed at a time
 _MIRRORED_BYTES = 128 << 20  # of the matrix's rows that a patch may be the first to touch
 _CHUNK_BYTES = 256 << 10  # of panels, reused from the L2 cache
@@ -168,7 +167,7 @@ def squares_from_products(
     query: Floats, norm: float, rows: Array, norms: Floats, line: Floats
 ) -> None:
     """Turn products into squared distances. Redo those that cancellation may have spoiled."""
-    n_doubtful, share = 0, (len(query) + 8) * 2.0**-52 / _RELATIVE_ERROR
+    n_doubtful, share = 0, (len(query) + 8) * 2.0**-52 / metrics.RELATIVE_ERROR
     for j in range(len(line)):
         line[j] = (norm + norms[j]) - 2.0 * line[j]
         n_doubtful += line[j] < share * (norm + norms[j]) + 1e-280

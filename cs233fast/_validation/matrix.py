@@ -1,19 +1,18 @@
 """Tables of numbers."""
 
 import numbers
-from collections.abc import Iterable, Sized
+from collections.abc import Callable, Iterable, Sized
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from sklearn.exceptions import DataConversionWarning
 
-from cs233fast._core.arrays import Array, Floats, Indices, converted, frozen, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, Table, converted, frozen, require_memory
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._validation.caller import warn
 
 LARGEST_VALUE = 1e150  # squared differences, and sums of ten million of them, stay finite
-_COSINE_LENGTHS = 1e-75, 1e75  # the formula multiplies two squared lengths
 _BLOCK_VALUES = 1 << 17  # the second of two reductions finds them in the cache
 _LEAST_THREADED_VALUES = 1 << 20
 
@@ -24,25 +23,49 @@ def as_matrix(data: Any, name: str, n_threads: int = 1, *, compact: bool = False
     float32 stays float32 and the rest becomes float64. With `compact`, dtypes that float32 holds
     exactly become float32.
     """
+    refuse_dask(data, name)
     array = as_numbers(data, name)
-    if array.ndim != 2 and array.size:
+    check_shape(array.shape, name)
+    matrix = _converted(array, working_dtype(array.dtype, compact), name)
+    check_values(matrix, name, n_threads, getattr(data, "columns", None))
+    if rounds_integers(data, matrix):
+        warn_of_rounding(name)
+    return frozen(matrix)
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    if 0 in shape:
         raise ValueError(
-            f"{name} must be a 2D array with one row per sample, got shape {array.shape}. Reshape "
+            f"{name} is empty: it has 0 {'feature' if shape[0] else 'sample'}(s) (shape={shape}) "
+            "while a minimum of 1 is required."
+        )
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be a 2D array with one row per sample, got shape {shape}. Reshape "
             f"your data with {name}.reshape(-1, 1) for one column, or (1, -1) for one row."
         )
-    if array.size == 0:
-        what = "feature" if len(array) else "sample"
-        raise ValueError(
-            f"{name} is empty: it has 0 {what}(s) (shape={array.shape}) while a minimum of 1 is "
-            "required."
+
+
+def working_dtype(dtype: np.dtype[Any], compact: bool) -> np.dtype[Any]:
+    single = dtype.type is np.float32 or (compact and dtype.itemsize <= 2)
+    return np.dtype(np.float32 if single else np.float64)
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__") and data.__dask_graph__() is not None
+
+
+def refuse_dask(data: Any, name: str, taker: str = "this call") -> None:
+    if is_dask(data):
+        raise TypeError(
+            f"{name} is a Dask collection, and {taker} needs all its rows in one place. Pass "
+            f"{name}.compute() if that fits in memory, or else a sample."
         )
-    single = array.dtype.type is np.float32 or (compact and array.dtype.itemsize <= 2)
-    matrix = _converted(array, np.dtype(np.float32 if single else np.float64), name)
-    check_values(matrix, name, n_threads, getattr(data, "columns", None))
-    if _rounds_integers(data, matrix):
-        message = f"{name} holds integers above 2**53, which float64 rounds. Subtract an offset."
-        warn(message, DataConversionWarning)
-    return frozen(matrix)
+
+
+def warn_of_rounding(name: str) -> None:
+    message = f"{name} holds integers above 2**53, which float64 rounds. Subtract an offset."
+    warn(message, DataConversionWarning)
 
 
 def as_parameters(data: Any, name: str, shape: tuple[int, ...]) -> Floats:
@@ -83,7 +106,10 @@ def as_numbers(data: Any, name: str) -> Array:
 def as_array(data: Any, name: str) -> Array:
     """Return a dense, rectangular array with nothing masked, of any dtype."""
     if scipy.sparse.issparse(data):
-        raise TypeError(f"{name} is sparse, and dense data is required. Use {name}.toarray().")
+        raise TypeError(
+            f"{name} is sparse, and dense data is required. Use {name}.toarray(), after reducing "
+            "the columns if they are many, as scikit-learn's TruncatedSVD does."
+        )
     if np.ma.is_masked(data):
         place = describe_place(np.argwhere(np.ma.getmaskarray(data))[0])
         raise ValueError(f"{name} has a masked value {place}. Fill or drop missing values.")
@@ -93,8 +119,16 @@ def as_array(data: Any, name: str) -> Array:
         raise ValueError(f"{name} is ragged: {_describe_raggedness(data)}.") from error
 
 
-def check_values(array: Array, name: str, n_threads: int = 1, columns: Any = None) -> None:
-    """Refuse NaN, infinity and values past LARGEST_VALUE, naming the first."""
+def check_values(
+    array: Table,
+    name: str,
+    n_threads: int = 1,
+    columns: Any = None,
+    *,
+    first_row: int = 0,
+    locate: Callable[[Any], Any] = list,
+) -> None:
+    """Refuse NaN, infinity and values past LARGEST_VALUE, naming where `locate` puts the first."""
 
     def check(rows: slice) -> None:
         block = array[rows]
@@ -102,8 +136,8 @@ def check_values(array: Array, name: str, n_threads: int = 1, columns: Any = Non
             return
         index = np.argwhere(~(np.abs(block, dtype=np.float64) <= LARGEST_VALUE))[0]
         value = float(block[tuple(index)])
-        index[0] += rows.start
-        place = describe_place(index, columns)
+        index[0] += first_row + rows.start
+        place = describe_place(locate(index), columns)
         if np.isnan(value):
             raise ValueError(f"Input {name} contains NaN {place}. Fill or drop missing values.")
         if np.isinf(value):
@@ -112,20 +146,6 @@ def check_values(array: Array, name: str, n_threads: int = 1, columns: Any = Non
 
     blocks = row_blocks(len(array), _BLOCK_VALUES * len(array) // array.size)
     run_blocks(check, blocks, n_threads if array.size >= _LEAST_THREADED_VALUES else 1)
-
-
-def check_cosine_range(matrix: Array, name: str) -> None:
-    """Refuse rows too long or short for the cosine formula. No float32 row is."""
-    if matrix.dtype == np.float32:
-        return
-    least, most = _COSINE_LENGTHS
-    lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    suspects = np.flatnonzero((lengths < least) | (lengths > most))
-    for row in suspects[matrix[suspects].any(axis=1)][:1]:
-        raise ValueError(
-            f"Row {row} of {name} is out of range for cosine distance: a row must be all zeros or "
-            f"have a length between {least:g} and {most:g}. Rescale it."
-        )
 
 
 def describe_place(index: Any, columns: Any = None) -> str:
@@ -150,7 +170,7 @@ def _converted(array: Array, dtype: np.dtype[Any], name: str) -> Array:
         return converted(array, dtype)
 
 
-def _rounds_integers(data: Any, matrix: Array) -> bool:
+def rounds_integers(data: Any, matrix: Array) -> bool:
     """Return whether `data` holds an integer that its float64 form `matrix` does not."""
     if matrix.dtype == np.float32 or (isinstance(data, np.ndarray) and data.dtype.kind == "f"):
         return False

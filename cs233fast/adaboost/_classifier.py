@@ -17,6 +17,7 @@ from cs233fast._core.progress import progress
 from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.adaboost.boosting import boost, stump_votes
 from cs233fast._kernels.adaboost.stumps import StumpFinder
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.matrix import as_indices, as_matrix, as_parameters
 from cs233fast._validation.parameters import (
     check_integer,
@@ -110,6 +111,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         matrix = as_matrix(X, "X", n_threads, compact=self.estimator is None)
         classes, codes = as_classes(y, len(matrix))
         given = row_weights(None, classes, codes, as_sample_weight(sample_weight, len(codes)))
+        require_memory(40_000 * len(classes) * n_threads, "The tallies of every class")
         weights = np.ones(len(codes)) if given is None else given
         if self.estimator is None:
             rows = np.flatnonzero(weights)
@@ -167,6 +169,7 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         totals = np.bincount(self._stumps[:, 0].astype(np.int64), votes, self.n_features_in_)
         return np.asarray(totals / self._votes().sum())
 
+    @rowwise
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return each class's share of the votes, less an even part of the others' share.
 
@@ -174,15 +177,18 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
         """
         return self._scores(self._shares(X))
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the class with the most votes; ties go to the first."""
         shares = self._shares(X)
         return np.asarray(np.take(self.classes_, shares.argmax(axis=1)))
 
+    @rowwise
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return scikit-learn's softmax of the scores, which is not calibrated."""
         return np.asarray(softmax(self._logits(self._shares(X)), axis=1))
 
+    @rowwise
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """Return the logarithms of `predict_proba`."""
         return np.asarray(log_softmax(self._logits(self._shares(X)), axis=1))

@@ -46,7 +46,7 @@ class _Insistent(Planner):
 
 def searcher_using(method: str, X: Array, metric: str = "euclidean", p: float = 2) -> Searcher:
     searcher = Searcher(X, make_metric(metric, p))
-    searcher.planner = planner = _Insistent(searcher.X, searcher.metric)
+    searcher.planner = planner = _Insistent(searcher.X[:], searcher.metric)
     planner.first = cast(MethodName, method)
     return searcher
 

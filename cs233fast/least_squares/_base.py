@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.arrays import Floats, Indices, Table
 from cs233fast._core.progress import progress
 from cs233fast._estimator import LinearModel
 from cs233fast._kernels.least_squares import Problem, Solution, solve
 from cs233fast._kernels.planes import plane_scores
-from cs233fast._validation.matrix import as_matrix, as_parameters
+from cs233fast._rowwise import rowwise
+from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import check_alphas, check_flag, check_n_jobs
 from cs233fast._validation.targets import as_sample_weight, as_targets, scaled_weights
 
@@ -22,17 +23,30 @@ class LeastSquares(LinearModel):
     positive: bool
     verbose: bool | int
     n_jobs: int | None
+    _fits_shards = True
 
-    def _solve(self, matrix: Array, Y: Floats, weights: Floats | None, alpha: Any) -> Solution:
+    def _solve(
+        self,
+        matrix: Table,
+        Y: Floats,
+        weights: Floats | None,
+        alpha: Any,
+        codes: Indices | None = None,
+    ) -> Solution:
         check_flag("copy_X", self.copy_X)
         alphas, exponent = check_alphas(alpha, Y.shape[1]), 0
         if weights is not None:
             weights, exponent = scaled_weights(weights, weights > 0)
             alphas = np.ldexp(alphas, -exponent)
-        flags = (check_flag(name, getattr(self, name)) for name in ("fit_intercept", "positive"))
+        flags = (
+            check_flag("fit_intercept", self.fit_intercept),
+            check_flag("positive", self.positive),
+        )
         with progress(None, "least squares", "row", self.verbose) as advance:
             found = solve(
-                Problem(matrix, Y, weights, alphas, *flags), check_n_jobs(self.n_jobs), advance
+                Problem(matrix, Y, weights, alphas, *flags, codes),
+                check_n_jobs(self.n_jobs),
+                advance,
             )
         return found._replace(root=found.root * 2 ** (exponent / 2))
 
@@ -41,7 +55,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LeastSquares):
     intercept_: Floats | float
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, alpha: Any) -> Solution:
-        matrix = as_matrix(X, "X", check_n_jobs(self.n_jobs), compact=True)
+        matrix = self._as_training(X, check_n_jobs(self.n_jobs))
         targets, weights = as_targets(y, len(matrix)), as_sample_weight(sample_weight, len(matrix))
         found = self._solve(matrix, targets.reshape(len(matrix), -1), weights, alpha)
 
@@ -50,6 +64,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LeastSquares):
         self.intercept_ = found.intercept if targets.ndim == 2 else found.intercept[0]
         return found
 
+    @rowwise
     def predict(self, X: ArrayLike) -> Floats:
         """Return a value for each row, or a column of them for each target."""
         self._check_fitted()

@@ -18,6 +18,7 @@ from cs233fast._kernels.gram.sources import check_symmetric
 from cs233fast._kernels.kernel_ridge import solve_kernel
 from cs233fast._kernels.least_squares import Problem, solve
 from cs233fast._kernels.planes import plane_scores
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.caller import warn
 from cs233fast._validation.kernels import on_blocks
 from cs233fast._validation.matrix import as_parameters
@@ -105,6 +106,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         self.dual_coef_, self._coef = solution.reshape(targets.shape), coef
         return self
 
+    @rowwise
     def predict(self, X: Any) -> Floats:
         """Return a value for each row, or a column of them for each target."""
         support, queries, n_threads = self._read_queries(X)

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from cs233fast._classifiers import LinearClassifier, positive_classes
 from cs233fast._core.arrays import Floats, require_memory
 from cs233fast._estimator import fitting
-from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import check_integer, check_n_jobs, check_number, check_option
 from cs233fast._validation.targets import as_classes, class_weights, row_limits
 from cs233fast.least_squares._base import LeastSquares, LinearRegressor
@@ -194,15 +193,15 @@ class RidgeClassifier(LinearClassifier, LeastSquares):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve for every class at once."""
         _check_method(self)
-        matrix = as_matrix(X, "X", check_n_jobs(self.n_jobs), compact=True)
+        matrix = self._as_training(X, check_n_jobs(self.n_jobs))
         classes, codes = as_classes(y, len(matrix))
         weights: Floats | None = None
         if sample_weight is not None or self.class_weight is not None:
             by_class = class_weights(self.class_weight, classes, codes, None)
             weights = row_limits(1, sample_weight, len(codes), by_class[codes])
-        require_memory(32 * len(codes) * len(classes), "A target for each row and class")
-        signs = np.where(codes[:, np.newaxis] == positive_classes(len(classes)), 1.0, -1.0)
-        found = self._solve(matrix, signs, weights, self.alpha)
+        require_memory(24 * len(classes) ** 2, "Each class's targets", "Use fewer classes.")
+        own = np.arange(len(classes))[:, np.newaxis] == positive_classes(len(classes))
+        found = self._solve(matrix, np.where(own, 1.0, -1.0), weights, self.alpha, codes)
 
         self._remember_columns(X, matrix)
         self.classes_, self.n_iter_ = classes, np.full(len(found.coef), found.n_passes)

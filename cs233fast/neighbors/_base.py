@@ -1,30 +1,38 @@
 """What the neighbour estimators share: the training rows, and the k-nearest query."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Floats, Indices, Table
 from cs233fast._core.progress import progress
+from cs233fast._core.shards import Sharded
+from cs233fast._core.sparse import Sparse, subset
 from cs233fast._estimator import Estimator
 from cs233fast._kernels.metrics import make_metric
 from cs233fast._kernels.neighbors.search import Searcher
-from cs233fast._validation.matrix import as_matrix, check_cosine_range
+from cs233fast._kernels.neighbors.sharded import Found, ShardedSearcher
+from cs233fast._kernels.neighbors.sparse import searcher_for
+from cs233fast._rowwise import rowwise
+from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import (
     check_integer,
     check_metric,
     check_n_jobs,
     check_option,
 )
+from cs233fast._validation.tables import check_cosine_range
+from cs233fast.neighbors._saving import opened_rows, saved_rows
 
 
 class Training(NamedTuple):
     """Checked input to fit."""
 
     given: Any
-    X: Array
+    X: Table
     metric: str
     metric_params: dict[str, float]
 
@@ -38,6 +46,9 @@ class NeighborsBase(Estimator):
     metric_params: dict[str, Any] | None
     n_jobs: int | None
     verbose: bool | int
+    _format = 2  # format 1 holds no sparse rows, and needs nothing done
+    _takes_sparse = _fits_shards = True
+    _found: Found | None = None  # in a stand-in whose one search has been made for it
 
     @overload
     def kneighbors(
@@ -52,6 +63,7 @@ class NeighborsBase(Estimator):
         self, X: ArrayLike | None = ..., n_neighbors: int | None = ..., return_distance: bool = ...
     ) -> Any: ...
 
+    @rowwise
     def kneighbors(
         self,
         X: ArrayLike | None = None,
@@ -75,8 +87,7 @@ class NeighborsBase(Estimator):
         indices : ndarray of shape (n_queries, n_neighbors)
         """
         self._check_fitted()
-        k = self._k() if n_neighbors is None else check_integer("n_neighbors", n_neighbors, 1)
-        distances, rows = self._nearest(X, k)
+        distances, rows = self._nearest(X, self._k_or(n_neighbors))
         return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(
@@ -87,18 +98,25 @@ class NeighborsBase(Estimator):
         Its entries are ones if `mode` is "connectivity", and distances if it is "distance".
         """
         check_option("mode", mode, ("connectivity", "distance"))
-        distances, rows = self.kneighbors(X, n_neighbors)
+        self._check_fitted()
+        distances, rows = self._nearest(X, self._k_or(n_neighbors))
         starts = np.arange(0, rows.size + 1, rows.shape[1])
         return self._graph(distances.ravel(), rows.ravel(), starts, mode)
 
     def _k(self) -> int:
         return check_integer("n_neighbors", self.n_neighbors, 1)
 
+    def _k_or(self, n_neighbors: int | None) -> int:
+        return self._k() if n_neighbors is None else check_integer("n_neighbors", n_neighbors, 1)
+
+    def _scores_per_row(self) -> int:
+        return super()._scores_per_row() + 3 * (self._k() if self.n_neighbors is not None else 1)
+
     def _check_training(self, X: ArrayLike) -> Training:
         check_option("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
         check_integer("leaf_size", self.leaf_size, 1)
         metric, metric_params = check_metric(self.metric, self.p, self.metric_params)
-        matrix = as_matrix(X, "X", check_n_jobs(self.n_jobs), compact=True)
+        matrix = self._as_training(X, check_n_jobs(self.n_jobs), streams=False)
         if metric == "cosine":
             check_cosine_range(matrix, "X")
         return Training(X, matrix, metric, metric_params)
@@ -108,54 +126,76 @@ class NeighborsBase(Estimator):
         self._fit_X, self.n_samples_fit_ = training.X, len(training.X)
         self.effective_metric_ = training.metric
         self.effective_metric_params_ = training.metric_params
-        self._searchers: dict[str, Searcher] = {}
+        self._searchers: dict[str, Searcher | ShardedSearcher] = {}
 
-    def _searcher(self, subset: Indices | None = None) -> Searcher:
+    def _searcher(self, among: Indices | None = None) -> Searcher | ShardedSearcher:
         """Return the searcher of all rows, or of the one subset that a fitted model may have.
 
         Users set the metric by hand, so it is part of the key.
         """
-        key = f"{subset is None} {self.effective_metric_} {self.effective_metric_params_}"
+        key = f"{among is None} {self.effective_metric_} {self.effective_metric_params_}"
         if key not in self._searchers:
-            X = self._fit_X if subset is None else self._fit_X[subset]
+            self._searchers.setdefault(key, self._new_searcher(among))
+        return self._searchers[key]
+
+    def _new_searcher(self, among: Indices | None) -> Searcher | ShardedSearcher:
+        name, keywords = check_metric(self.effective_metric_, 2, self.effective_metric_params_)
+        X, metric = self._fit_X, make_metric(name, **keywords)
+        if isinstance(X, Sharded):
+            return ShardedSearcher(X, metric, among)
+        if not isinstance(X, Sparse):
             X = np.require(np.asarray(X), requirements=["C", "A"])  # a loaded model may be mapped
             if X.ndim != 2 or not X.size or X.dtype not in (np.float32, np.float64):
                 X = as_matrix(X, "The saved X")
-            name, keywords = check_metric(self.effective_metric_, 2, self.effective_metric_params_)
-            metric = make_metric(name, **keywords)
-            self._searchers.setdefault(key, Searcher(X, metric))
-        return self._searchers[key]
+        return searcher_for(X if among is None else subset(X, among), metric)
 
-    def _queries(self, X: ArrayLike | None, n_threads: int) -> Array:
+    def _queries(self, X: ArrayLike | None, n_threads: int) -> Table:
         if X is None:
             return self._fit_X
-        queries = self._as_queries(X, n_threads)
+        queries = self._as_query_table(X, n_threads)
         if self.effective_metric_ == "cosine":
             check_cosine_range(queries, "X")
         return queries
 
     def _nearest(
-        self, X: ArrayLike | None, k: int, subset: Indices | None = None
+        self, X: ArrayLike | None, k: int, among: Indices | None = None
     ) -> tuple[Floats, Indices]:
-        """Search among the training rows, or among those in `subset`."""
-        n_threads, searcher = check_n_jobs(self.n_jobs), self._searcher(subset)
+        """Search the training rows, or those listed in `among`."""
+        n_threads, n_rows = check_n_jobs(self.n_jobs), len(self._fit_X if among is None else among)
         queries, n_searched = self._queries(X, n_threads), k + (X is None)
-        if n_searched > len(searcher.X):
+        if self._found is not None:
+            _, distances, rows = self._found
+        elif n_searched > n_rows:
             raise ValueError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
-                f"n_neighbors = {k} and n_samples_fit = {len(searcher.X)}"
-                + ("" if subset is None else " rows of non-zero weight")
+                f"n_neighbors = {k} and n_samples_fit = {n_rows}"
+                + ("" if among is None else " rows of non-zero weight")
                 + (", and a row is not its own neighbour." if X is None else ".")
             )
-        with progress(len(queries), "neighbours", "row", self.verbose) as advance:
-            distances, rows = searcher.nearest(queries, n_searched, n_threads, advance)
-        if subset is not None:
-            rows = subset[rows]
+        else:
+            searcher = self._searcher(among)
+            with progress(len(queries), "neighbours", "row", self.verbose) as advance:
+                distances, rows = searcher.nearest(queries, n_searched, n_threads, advance)
+        if among is not None:
+            rows = among[rows]
         if X is not None:
             return distances, rows
         others = rows != np.arange(len(rows))[:, None]
         others[others.all(axis=1), -1] = False  # earlier copies of the row crowded it out
         return distances[others].reshape(-1, k), rows[others].reshape(-1, k)
+
+    def _models_by_chunk(
+        self, method: str, n_neighbors: int | None = None, *_: Any, **__: Any
+    ) -> Callable[[Any], Any]:
+        """No task can search sharded rows alone, so each is handed the result of that search."""
+        among = None if method == "kneighbors" else vars(self).get("_voters")
+        if not isinstance(self._fit_X, Sharded):
+            return super()._models_by_chunk(method)
+        from cs233fast._dask.neighbors import models_that_know
+
+        twin = self._stand_in()
+        twin._fit_X = np.empty((0, 0))
+        return models_that_know(twin, self._fit_X, self._searcher(among), self._k_or(n_neighbors))
 
     def _graph(
         self, distances: Floats, rows: Indices, starts: Indices, mode: str
@@ -167,9 +207,11 @@ class NeighborsBase(Estimator):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         state.pop("_searchers", None)  # an index is tied to this CPU's vector width
+        if "_fit_X" in state:
+            state["_fit_X"] = saved_rows(state["_fit_X"])
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
-            self._searchers = {}
+            self._fit_X, self._searchers = opened_rows(self._fit_X), {}

@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._estimator import fitting
 from cs233fast._kernels.neighbors import vote
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.parameters import check_option
 from cs233fast._validation.targets import as_labels, as_sample_weight, row_weights
 from cs233fast.neighbors._base import NeighborsBase, Training
@@ -100,6 +101,7 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, NeighborsBase):
         self._store_all(training, self._check_electorate(y, sample_weight, len(training.X)))
         return self
 
+    @rowwise
     def predict(self, X: ArrayLike | None) -> Array:
         """Predict the classes of X. None predicts each training row from the others."""
         rows, weights = self._ballots(X)
@@ -110,6 +112,7 @@ class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, NeighborsBase):
         ]
         return np.column_stack(predictions) if self.outputs_2d_ else predictions[0]
 
+    @rowwise
     def predict_proba(self, X: ArrayLike | None) -> Any:
         """Return each class's share of the vote, in the order of `classes_`.
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from cs233fast._core.arrays import Array, Floats
 from cs233fast._core.progress import progress
+from cs233fast._core.sparse import Sparse
 from cs233fast._estimator import fitting
 from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import ParameterTypeError, check_integer
@@ -61,6 +62,8 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
     (7, 0.98)
     """
 
+    _fits_shards = False
+
     def __init__(
         self,
         n_neighbors: Iterable[int] | None = None,
@@ -112,11 +115,12 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         n_rows = len(training.X)
         electorate = self._check_electorate(y, sample_weight, n_rows)
         # Frames stay frames for the scorer's sake.
-        rows = X if hasattr(X, "columns") else training.X
+        matrix = training.X.matrix if isinstance(training.X, Sparse) else training.X
+        rows = X if hasattr(X, "columns") else matrix
         labels = y if hasattr(y, "iloc") else np.asarray(y)
         if len(electorate.classes) == 1 and np.ndim(labels) == 2:
             labels = np.ravel(labels)
-        folds = self._folds(training.X, labels, groups)
+        folds = self._folds(matrix, labels, groups)
         votes = np.ones(n_rows) if electorate.row_weights is None else electorate.row_weights
         if folds is None:
             grid = self._grid(np.count_nonzero(votes) - 1)
@@ -143,7 +147,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
     def _k(self) -> int:
         return check_integer("n_neighbors_", self.n_neighbors_, 1)
 
-    def _folds(self, X: Array, y: Any, groups: Any) -> list[tuple[Array, Array]] | None:
+    def _folds(self, X: Any, y: Any, groups: Any) -> list[tuple[Array, Array]] | None:
         """Return the folds as row numbers, or None for leaving one out."""
         from sklearn.model_selection import LeaveOneOut, check_cv  # slow, and only needed here
 
@@ -151,7 +155,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
             raise ValueError(f"cv must be a number of folds, 'loo' or a splitter; got {self.cv!r}.")
         if isinstance(self.cv, str) or type(self.cv) is LeaveOneOut:
             return None
-        numbers = np.arange(len(X))
+        numbers = np.arange(X.shape[0])
         splitter = check_cv(self.cv, y, classifier=True)
         try:
             folds = [

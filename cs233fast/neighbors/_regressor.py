@@ -8,6 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from cs233fast._core.arrays import Floats, require_memory
 from cs233fast._estimator import fitting
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.targets import as_targets
 from cs233fast.neighbors._base import NeighborsBase
 from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights
@@ -69,6 +70,7 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, NeighborsBase):
         self._y = targets
         return self
 
+    @rowwise
     def predict(self, X: ArrayLike | None) -> Floats:
         """Predict the targets of X. None predicts each training row from the others."""
         distances, rows = self.kneighbors(X)

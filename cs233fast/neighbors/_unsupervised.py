@@ -11,6 +11,7 @@ from cs233fast._core.arrays import Array, Indices
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.neighbors.radius import Neighborhoods
+from cs233fast._kernels.neighbors.sharded import ShardedSearcher
 from cs233fast._validation.parameters import check_n_jobs, check_number, check_option
 from cs233fast.neighbors._base import NeighborsBase
 
@@ -138,9 +139,13 @@ class NearestNeighbors(NeighborsBase):
         self._check_fitted()
         radius = check_number("radius", self.radius if radius is None else radius, 0)
         n_threads = check_n_jobs(self.n_jobs)
-        queries = self._queries(X, n_threads)
+        queries, searcher = self._queries(X, n_threads), self._searcher()
+        if isinstance(searcher, ShardedSearcher):
+            raise TypeError(
+                "A radius query needs the training rows in one place. Fit on X.compute()."
+            )
         with progress(len(queries), "neighbours", "row", self.verbose) as advance:
-            found = self._searcher().within(queries, radius, nearest_first, n_threads, advance)
+            found = searcher.within(queries, radius, nearest_first, n_threads, advance)
         if X is not None:
             return found
         others = found.rows != np.repeat(np.arange(len(queries)), np.diff(found.starts))

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cs233fast._classifiers import LinearClassifier, positive_classes, side_weights
-from cs233fast._core.arrays import Array, Floats, Indices, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, Table, require_memory
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.perceptron.epochs import Schedule
 from cs233fast._kernels.perceptron.primal import Problems, Rule, Training, train
-from cs233fast._validation.matrix import LARGEST_VALUE, as_matrix, as_parameters
+from cs233fast._validation.matrix import LARGEST_VALUE, as_parameters
 from cs233fast._validation.parameters import (
     check_flag,
     check_integer,
@@ -88,6 +88,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
     ([[3.0, 2.0]], [-4.0], [18])
     """
 
+    _takes_sparse = True
     # Where training stands, if the weights were set by hand.
     _last: Floats | None = None
     _sums: Floats | float = 0.0
@@ -145,7 +146,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
     ) -> Self:
         """Train until it stops. Rows of weight zero are passed over."""
         rule, schedule = self._rule(), self._schedule()
-        matrix = as_matrix(X, "X", check_n_jobs(self.n_jobs), compact=True)
+        matrix = self._as_training(X, check_n_jobs(self.n_jobs))
         classes, codes = as_classes(y, len(matrix))
         start = _zero_planes(classes, matrix)
         if self._starts_warm(self.warm_start, classes, matrix):
@@ -181,9 +182,9 @@ class Perceptron(LinearClassifier, BasePerceptron):
         resumed, n_threads = self.__sklearn_is_fitted__(), check_n_jobs(self.n_jobs)
         known = self._all_classes(classes)
         if resumed:
-            matrix, start = self._as_queries(X, n_threads), self._last_planes()
+            matrix, start = self._as_more_training(X, n_threads), self._last_planes()
         else:
-            matrix = as_matrix(X, "X", n_threads, compact=True)
+            matrix = self._as_training(X, n_threads)
             start = _zero_planes(known, matrix)
         present, places = as_classes(y, len(matrix), least=1)
         codes = places_among(known, present)[places]
@@ -231,7 +232,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
 
     def _train(
         self,
-        matrix: Array,
+        matrix: Table,
         classes: Array,
         codes: Indices,
         sample_weight: ArrayLike | None,
@@ -243,9 +244,11 @@ class Perceptron(LinearClassifier, BasePerceptron):
         sides = side_weights(class_weights(self.class_weight, classes, codes, None))
         if not sides.any():
             raise ValueError("class_weight leaves every row with a weight of zero.")
-        problems = Problems(matrix, codes, weights, positive_classes(len(classes)), sides)
+        problems = Problems(codes, weights, positive_classes(len(classes)), sides)
         with progress(None, "perceptron", "epoch", self.verbose) as advance:
-            return train(problems, start, rule, schedule, check_n_jobs(self.n_jobs), advance)
+            return train(
+                matrix, problems, start, rule, schedule, check_n_jobs(self.n_jobs), advance
+            )
 
     def _last_planes(self) -> Floats:
         """Return where training left off: `coef_`, unless that is an average or a pocket's."""
@@ -264,7 +267,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
         self._remember_epochs(training.records)
 
 
-def _zero_planes(classes: Array, matrix: Array) -> Floats:
+def _zero_planes(classes: Array, matrix: Table) -> Floats:
     shape = len(positive_classes(len(classes))), matrix.shape[1] + 1
     require_memory(48 * math.prod(shape), "A plane for each class", "Use fewer classes or columns.")
     return np.zeros(shape)

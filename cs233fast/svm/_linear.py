@@ -12,7 +12,7 @@ from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.svm.linear import Objective, train
 from cs233fast._validation.caller import warn
-from cs233fast._validation.matrix import LARGEST_VALUE, as_matrix
+from cs233fast._validation.matrix import LARGEST_VALUE
 from cs233fast._validation.parameters import (
     check_flag,
     check_integer,
@@ -74,6 +74,8 @@ class LinearSVC(LinearClassifier):
     [[0.5]]
     """
 
+    _takes_sparse = True
+
     def __init__(
         self,
         penalty: str = "l2",
@@ -110,7 +112,7 @@ class LinearSVC(LinearClassifier):
         """Find the optimal plane of each binary problem."""
         objective, n_threads = self._objective(), check_n_jobs(self.n_jobs)
         C = check_positive("C", self.C, LARGEST_VALUE)
-        matrix = as_matrix(X, "X", n_threads, compact=True)
+        matrix = self._as_training(X, n_threads, streams=False)
         classes, codes = as_classes(y, len(matrix))
         weights = as_sample_weight(sample_weight, len(matrix))
         by_class = class_weights(self.class_weight, classes, codes, weights)

@@ -14,6 +14,7 @@ from cs233fast._kernel_estimator import KernelEstimator
 from cs233fast._kernels.planes import plane_scores
 from cs233fast._kernels.svm.pairs import Machines, pair_scores, tally
 from cs233fast._kernels.svm.probability import couple
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.matrix import as_indices, as_parameters
 from cs233fast._validation.parameters import check_flag, check_n_jobs, check_option, is_one_of
 
@@ -39,6 +40,7 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
     break_ties: bool
     verbose: bool | int
 
+    @rowwise
     def decision_function(self, X: Any) -> Floats:
         """Return a score per row and class, or per pair; for two classes, only the second's."""
         self._check_fitted()
@@ -49,6 +51,7 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
             return self._from_scores(X, n_classes * (n_classes - 1) // 2, np.positive)
         return self._from_scores(X, n_classes, lambda scores: tally(scores, n_classes, True))
 
+    @rowwise
     def predict(self, X: Any) -> Array:
         """Return the class that wins the most pairs."""
         self._check_fitted()
@@ -62,6 +65,7 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
         return np.take(self.classes_, winners[:, 0].astype(np.int64))
 
     @_with_probabilities
+    @rowwise
     def predict_proba(self, X: Any) -> Floats:
         """Return calibrated probabilities. Near a boundary they may disagree with `predict`."""
         self._check_fitted()
@@ -73,6 +77,7 @@ class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
         return self._from_scores(X, n_classes, lambda scores: couple(scores, A, B, n_classes))
 
     @_with_probabilities
+    @rowwise
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithms of `predict_proba`."""
         return np.asarray(np.log(self.predict_proba(X)))

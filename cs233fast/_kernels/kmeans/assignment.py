@@ -4,15 +4,18 @@ import math
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance
+from cs233fast._core.sparse import Sparse
+from cs233fast._core.tables import STREAMED_VALUES, short_blocks
 from cs233fast._core.target import LANES32
 from cs233fast._kernels.kmeans.bounds import WIDER, Bounds
 from cs233fast._kernels.kmeans.by_lanes import assign_by_lanes
 from cs233fast._kernels.kmeans.by_rows import assign_by_rows
 from cs233fast._kernels.kmeans.scores import SQUARED, Sketched
+from cs233fast._kernels.kmeans.sparse import SparseAssigner, sums_to_nearest
 from cs233fast._kernels.metrics import Metric, deciding_sum
 from cs233fast._kernels.neighbors.search import Searcher
 
@@ -29,11 +32,14 @@ _FEWEST_ROWS_TO_SKETCH = 256
 class Assigner:
     """Keeps `labels` nearest as the centres move."""
 
-    def __init__(self, sketched: Sketched, centres: Floats, n_threads: int) -> None:
+    def __init__(
+        self, sketched: Sketched, centres: Floats, n_threads: int, spare: float = math.inf
+    ) -> None:
         self._sketched, self._centres, self._n_threads = sketched, centres, n_threads
-        n_rows, n_words = sketched.rows.words.shape
+        n_rows, n_words = sketched.n_rows, sketched.n_words
         n_panels = -(-len(centres) // LANES32)
-        n_groups = max(min(n_panels * n_words // _GROUP_WORDS, _BOUNDS_BUDGET // (4 * n_rows)), 1)
+        most_groups = int(min(_BOUNDS_BUDGET, spare)) // (4 * n_rows)
+        n_groups = max(min(n_panels * n_words // _GROUP_WORDS, most_groups), 1)
         self._group_size = -(-n_panels // n_groups) * LANES32
         self._n_groups = -(-len(centres) // self._group_size)
         self._order = _group_nearby(centres, np.arange(len(centres)), self._group_size)
@@ -46,23 +52,37 @@ class Assigner:
         """Overrule some labels. Those rows will next meet every centre."""
         self.labels[rows], self._uppers[rows] = labels, np.inf
 
-    def assign(self, centres: Floats) -> None:
-        rows, n_groups, size = self._sketched.rows, self._n_groups, self._group_size
+    def assign(self, X: Table, centres: Floats) -> None:
+        sketched, n_groups, size = self._sketched, self._n_groups, self._group_size
         with np.errstate(over="ignore", under="ignore"):
-            moves = (centres - self._centres) * math.sqrt(rows.gain)
+            moves = (centres - self._centres) * math.sqrt(sketched.gain)
             lengths = np.sqrt(np.einsum("ij,ij->i", moves, moves))
             shifts = np.minimum(lengths, _LONGEST_SHIFT).astype(np.float32) * WIDER
         self._centres = centres
         state = self.labels, self._uppers, self._lowers
         bounds = Bounds(*state, self._group_of, shifts, self._group_shifts(shifts))
-        slots = self._sketched.centres(centres, self._order, n_groups * size)
-        short = rows.words.shape[1] <= _MOST_WORDS_IN_LANES
+        slots = sketched.centres(centres, self._order, n_groups * size)
+        short = sketched.n_words <= _MOST_WORDS_IN_LANES
         in_lanes = short and n_groups == 1 and len(centres) <= _MOST_CENTRES_IN_LANES
         assign_block = assign_by_lanes if in_lanes else assign_by_rows
         words_per_row = slots.panels.size // LANES32 + 64
-        share = max(-(-len(rows.X) // (4 * self._n_threads)), (_CALL_WORDS >> 6) // words_per_row)
-        blocks = row_blocks(len(rows.X), min(share, _CALL_WORDS // words_per_row))
-        run_blocks(lambda block: assign_block(rows, slots, bounds, block), blocks, self._n_threads)
+        share = max(-(-len(X) // (4 * self._n_threads)), (_CALL_WORDS >> 6) // words_per_row)
+        height = min(share, _CALL_WORDS // words_per_row)
+
+        def in_place(block: slice) -> None:
+            assign_block(sketched.rows(X, block), slots, bounds.among(block))
+
+        def fetching(block: slice) -> None:
+            """Read only the rows that are in doubt."""
+            with np.errstate(over="ignore"):
+                rows = block.start + bounds.among(block).loosen_the_settled()
+            for piece in row_blocks(len(rows), STREAMED_VALUES // X.shape[1]):
+                some, part = rows[piece], bounds.among(rows[piece])
+                assign_block(sketched.rows(X, some), slots, part)
+                self.labels[some], self._uppers[some], self._lowers[some] = part[:3]
+
+        work = in_place if isinstance(X, np.ndarray) else fetching
+        run_blocks(work, row_blocks(len(X), height), self._n_threads)
 
     def _group_shifts(self, shifts: Array) -> Array:
         groups, slots = (
@@ -90,26 +110,34 @@ def _group_nearby(centres: Floats, labels: Indices, size: int) -> Indices:
     return np.concatenate([_group_nearby(centres, half, size) for half in halves])
 
 
-def nearest_centres(X: Array, centres: Floats, n_threads: int, advance: Advance) -> Array:
+def nearest_centres(X: Table, centres: Floats, n_threads: int, advance: Advance) -> Array:
     """Label rows once, with no bounds to keep."""
+    if isinstance(X, Sparse):
+        found = SparseAssigner(X, n_threads)
+        found.assign(X, centres)
+        advance(len(X))
+        return found.labels
     if len(X) < _FEWEST_ROWS_TO_SKETCH:
-        found = Searcher(centres, SQUARED).nearest(X, 1, n_threads, advance)[1]
-        return found[:, 0].astype(np.int32)
+        return (
+            Searcher(centres, SQUARED).nearest(X, 1, n_threads, advance)[1][:, 0].astype(np.int32)
+        )
     labels = np.empty(len(X), np.int32)
     for batch in row_blocks(len(X), _BATCH_VALUES // X.shape[1]):
         assigner = Assigner(Sketched(X[batch], n_threads), centres, n_threads)
-        assigner.assign(centres)
+        assigner.assign(X[batch], centres)
         labels[batch] = assigner.labels
         advance(batch.stop - batch.start)
     return labels
 
 
-def sums_to_centres(X: Array, centres: Floats, labels: Array, n_threads: int) -> Floats:
-    """Return each row's squared distance to its centre, by the deciding formula."""
+def sums_to_centres(X: Table, centres: Floats, labels: Array, n_threads: int) -> Floats:
+    """Return each row's sum to its nearest centre: if X is dense, by the deciding formula."""
+    if isinstance(X, Sparse):
+        return sums_to_nearest(X, centres, n_threads)
     sums = np.empty(len(X))
     run_blocks(
         lambda rows: _sums_to_centres(SQUARED, X[rows], centres, labels[rows], sums[rows]),
-        row_blocks(len(X), (1 << 20) // X.shape[1]),
+        short_blocks(X),
         n_threads,
     )
     return sums

@@ -27,6 +27,17 @@ class Bounds(NamedTuple):
     shifts: Array
     group_shifts: Array  # per group, the longest shift of another centre
 
+    def among(self, rows: slice | Indices) -> "Bounds":
+        return Bounds(self.labels[rows], self.uppers[rows], self.lowers[rows], *self[3:])
+
+    def loosen_the_settled(self) -> Indices:
+        """Allow for the centres' moves in the rows that keep their label. Return the others."""
+        uppers = (self.uppers + self.shifts[self.labels]) * WIDER
+        lowers = (self.lowers - self.group_shifts[self.labels]) * NARROWER
+        settled = (lowers > uppers[:, np.newaxis]).all(axis=1)
+        self.uppers[settled], self.lowers[settled] = uppers[settled], lowers[settled]
+        return np.flatnonzero(~settled)
+
 
 @inlined
 def loosen_upper(bounds: Bounds, row: int) -> np.float32:

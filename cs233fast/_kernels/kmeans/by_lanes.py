@@ -37,7 +37,7 @@ class _Scratch(NamedTuple):
     row_scores: Array
 
 
-def assign_by_lanes(rows: Rows, centres: Centres, bounds: Bounds, block: slice) -> None:
+def assign_by_lanes(rows: Rows, centres: Centres, bounds: Bounds) -> None:
     n_centres = len(centres.labels)
     scratch = _Scratch(
         np.empty(_RUN, np.int64),
@@ -48,16 +48,15 @@ def assign_by_lanes(rows: Rows, centres: Centres, bounds: Bounds, block: slice) 
         np.zeros((3, WIDTH32)),
         np.empty(n_centres, np.float32),
     )
-    _assign(rows, centres, bounds, scratch, block.start, block.stop)
+    _assign(rows, centres, bounds, scratch)
 
 
 @kernel
-def _assign(
-    rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch, first: int, stop: int
-) -> None:
+def _assign(rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch) -> None:
+    stop = len(rows.X)
     _, slots, panel, scores, leaders, facts, row_scores = scratch
     bases, margins, floors = facts[0], facts[1], facts[2]
-    for start in range(first, stop, _RUN):
+    for start in range(0, stop, _RUN):
         active = scratch.active[: _loosen(bounds, scratch.active, start, min(start + _RUN, stop))]
         for left in range(0, len(active), WIDTH32):
             members = active[left : left + WIDTH32]

@@ -40,7 +40,7 @@ class _Scratch(NamedTuple):
     tops: Array
 
 
-def assign_by_rows(rows: Rows, centres: Centres, bounds: Bounds, block: slice) -> None:
+def assign_by_rows(rows: Rows, centres: Centres, bounds: Bounds) -> None:
     n_groups, n_slots = bounds.lowers.shape[1], len(centres.panels) * LANES32
     run = min(max(_RUN_SCORES // n_slots, 4 * HEIGHT), 256)
     scratch = _Scratch(
@@ -52,16 +52,15 @@ def assign_by_rows(rows: Rows, centres: Centres, bounds: Bounds, block: slice) -
         np.empty(n_groups, np.int64),
         np.empty(n_groups, np.float32),
     )
-    _assign(rows, centres, bounds, scratch, block.start, block.stop)
+    _assign(rows, centres, bounds, scratch)
 
 
 @kernel
-def _assign(
-    rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch, first: int, stop: int
-) -> None:
+def _assign(rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch) -> None:
+    stop = len(rows.X)
     n_groups, run = len(scratch.counts), len(scratch.active)
     per_group = len(centres.panels) // n_groups
-    for start in range(first, stop, run):
+    for start in range(0, stop, run):
         n_active = _loosen(bounds, scratch, start, min(start + run, stop))
         for group in range(n_groups):
             members = scratch.members[group, : scratch.counts[group]]

@@ -8,7 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core import simd
-from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty, frozen
+from cs233fast._core.arrays import (
+    CENTRE_SAMPLE_ROWS,
+    Array,
+    Floats,
+    Indices,
+    Table,
+    aligned_empty,
+    frozen,
+    sample_rows,
+)
 from cs233fast._core.jit import helper, inlined
 from cs233fast._core.target import LANES32
 from cs233fast._core.tile import sketch_scores
@@ -41,26 +50,41 @@ class Centres(NamedTuple):
 
 
 class Sketched:
-    """Sketches the rows once, and centres in the same frame whenever they move."""
+    """Sketches rows in one frame, and centres whenever they move.
 
-    def __init__(self, X: Array, n_threads: int) -> None:
-        # The bounds are proved up to MOST_COLUMNS. Those columns still give a lower bound.
-        head = frozen(np.ascontiguousarray(X[:, :MOST_COLUMNS]))
-        self._sketcher = sketcher = Sketcher(Frame.around(head, to_unit=False))
-        words, slack = sketcher(head, n_threads, keep_points=False).words, sketcher.slack
-        rate = 2 * slack / (1 - slack) if X.shape[1] <= MOST_COLUMNS else np.inf
-        gain = sketcher.frame.scale**2
-        self.rows = Rows(SQUARED, frozen(X), words, rate, sketcher.quantises, gain)
+    The sketches of an array are made once. Those of any other table are made for each use.
+    """
+
+    def __init__(self, X: Table, n_threads: int) -> None:
+        sample = X[sample_rows(len(X), CENTRE_SAMPLE_ROWS)]
+        self._sketcher = sketcher = Sketcher(Frame.around(_head(sample), to_unit=False))
+        self.n_rows, self.n_words = len(X), sketcher.n_words
+        rate = 2 * sketcher.slack / (1 - sketcher.slack) if X.shape[1] <= MOST_COLUMNS else np.inf
+        self.gain = sketcher.frame.scale**2
+        self._settings = rate, sketcher.quantises, self.gain
+        self._words = self._sketch(X, n_threads) if isinstance(X, np.ndarray) else None
+
+    def rows(self, X: Table, some: slice | Indices) -> Rows:
+        block = frozen(X[some])
+        words = self._sketch(block, 1) if self._words is None else self._words[some]
+        return Rows(SQUARED, block, words, *self._settings)
+
+    def _sketch(self, X: Array, n_threads: int) -> Array:
+        return self._sketcher(_head(X), n_threads, keep_points=False).words
 
     def centres(self, values: Floats, labels: Indices, n_slots: int) -> Centres:
         """Put the centres `labels` in the first of `n_slots` slots, a multiple of LANES32."""
-        head = frozen(values[labels, :MOST_COLUMNS])
-        _, words, _, margins = self._sketcher(head, 1, keep_points=False)
+        _, words, _, margins = self._sketcher(_head(values[labels]), 1, keep_points=False)
         padded = np.zeros((n_slots, words.shape[1]), np.float32)
         padded[: len(words)], padded[len(words) :, -1] = words, -np.inf
         panels = aligned_empty((n_slots // LANES32, words.shape[1], LANES32), np.float32)
         panels[...] = padded.reshape(len(panels), LANES32, -1).transpose(0, 2, 1)
         return Centres(values, labels, words, margins, panels)
+
+
+def _head(X: Array) -> Array:
+    """The bounds are proved up to MOST_COLUMNS. Those columns still give a lower bound."""
+    return frozen(np.ascontiguousarray(X[:, :MOST_COLUMNS]))
 
 
 @inlined

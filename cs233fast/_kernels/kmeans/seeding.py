@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.arrays import Array, Floats, Indices, Table, aligned_empty
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance
+from cs233fast._core.sparse import Sparse
+from cs233fast._core.tables import threads_within_budget
 from cs233fast._core.target import LANES32
 from cs233fast._kernels.kmeans.scores import (
     HEIGHT,
+    SQUARED,
     Centres,
     Rows,
     Sketched,
@@ -19,10 +22,12 @@ from cs233fast._kernels.kmeans.scores import (
     best_score,
     score_rows,
 )
-from cs233fast._kernels.metrics import estimated_sum
+from cs233fast._kernels.metrics import Metric, estimated_sum
+from cs233fast._kernels.postings import Postings, sparse_pairwise
 
 _BLOCK_WORDS = 1 << 20
 _RUN = 64
+_LEAST_SAMPLE, _SAMPLE_PER_SEED, _MOST_SAMPLED_VALUES = 4096, 32, 1 << 24
 
 
 class _State(NamedTuple):
@@ -30,9 +35,71 @@ class _State(NamedTuple):
     sums: Floats  # from each row to its nearest seed
     helped: Array  # per row: a bit for each candidate that is nearer than that
 
+    def among(self, rows: slice) -> "_State":
+        return _State(self.weights[rows], self.sums[rows], self.helped[rows])
+
+
+class _DenseTrials:
+    """Measures candidates through their sketches, and a row only against those that may help it."""
+
+    def __init__(self, X: Table, sketched: Sketched, state: _State, n_threads: int) -> None:
+        self._X, self._sketched, self._state = X, sketched, state
+        self.blocks = row_blocks(len(X), _BLOCK_WORDS // (sketched.n_words + 24))
+        self._n_threads = threads_within_budget(X, n_threads, 40 * _BLOCK_WORDS)
+
+    def gains(self, candidates: Indices) -> Floats:
+        """Return how much each candidate would lower the inertia."""
+        n_trials, values = len(candidates), self._X[candidates].astype(np.float64)
+        n_slots = -(-n_trials // LANES32) * LANES32
+        centres = self._sketched.centres(values, np.arange(n_trials), n_slots)
+
+        def work(block: slice) -> Floats:
+            scores, gains = aligned_empty((_RUN + HEIGHT, n_slots), np.float32), np.zeros(n_trials)
+            rows, state = self._sketched.rows(self._X, block), self._state.among(block)
+            _try(rows, state, centres, np.arange(len(rows.X)), scores, gains)
+            return gains
+
+        parts: list[Floats] = []
+        run_blocks(work, self.blocks, self._n_threads, parts.append)
+        return np.asarray(np.sum(parts, axis=0))
+
+    def adopt(self, seed: int, trial: int) -> Floats:
+        """Return each block's weighted sum of squared distances, once `seed` counts."""
+        X, state, potentials = self._X, self._state, list[float]()
+        centre = X[seed : seed + 1][0].astype(np.float64)
+        run_blocks(
+            lambda block: _adopt(SQUARED, X[block], state.among(block), centre, trial),
+            self.blocks,
+            self._n_threads,
+            potentials.append,
+        )
+        return np.array(potentials)
+
+
+class _SparseTrials:
+    def __init__(self, X: Sparse, state: _State, n_threads: int) -> None:
+        self._X, self._state, self._n_threads = X, state, n_threads
+        self._postings, self.blocks = Postings.of(X, SQUARED), [slice(0, len(X))]
+
+    def gains(self, candidates: Indices) -> Floats:
+        weights, sums, _ = self._state
+        return np.asarray(
+            np.einsum("ij,j", np.maximum(sums - self._measure(candidates), 0), weights)
+        )
+
+    def adopt(self, seed: int, trial: int) -> Floats:
+        weights, sums, _ = self._state
+        np.minimum(sums, self._measure(np.array([seed]))[0], out=sums)
+        return np.array([np.einsum("i,i", weights, sums)])
+
+    def _measure(self, rows: Indices) -> Floats:
+        queries = Sparse(self._X.matrix[rows])
+        return sparse_pairwise(queries, self._X, self._postings, np.float64, self._n_threads)
+
 
 def choose_seeds(
-    sketched: Sketched,
+    X: Table,
+    sketched: Sketched | None,
     weights: Floats,
     n_seeds: int,
     random: np.random.RandomState,
@@ -40,48 +107,37 @@ def choose_seeds(
     advance: Advance,
 ) -> Indices:
     """Return the rows to start from. Random numbers are drawn as scikit-learn draws them."""
-    rows, n_rows = sketched.rows, len(weights)
+    n_rows, n_trials = len(X), 2 + int(math.log(n_seeds))
     state = _State(weights, np.full(n_rows, np.inf), np.ones(n_rows, np.uint32))
-    blocks = row_blocks(n_rows, _BLOCK_WORDS // (rows.words.shape[1] + 24))
-    n_trials = 2 + int(math.log(n_seeds))
-    n_slots = -(-n_trials // LANES32) * LANES32
-
-    def adopt(seed: int, trial: int) -> Floats:
-        """Return each block's weighted sum of squared distances, once `seed` counts."""
-        centre = rows.X[seed].astype(np.float64)
-        potentials: list[float] = []
-        run_blocks(
-            lambda block: _adopt(rows, state, centre, trial, block.start, block.stop),
-            blocks,
-            n_threads,
-            potentials.append,
-        )
-        advance(1)
-        return np.array(potentials)
-
-    def best_trial(candidates: Indices) -> int:
-        values = rows.X[candidates].astype(np.float64)
-        centres = sketched.centres(values, np.arange(n_trials), n_slots)
-
-        def work(block: slice) -> Floats:
-            scores, gains = aligned_empty((_RUN + HEIGHT, n_slots), np.float32), np.zeros(n_trials)
-            _try(rows, state, centres, np.arange(block.start, block.stop), scores, gains)
-            return gains
-
-        parts: list[Floats] = []
-        run_blocks(work, blocks, n_threads, parts.append)
-        return int(np.sum(parts, axis=0).argmax())
-
+    trials = (
+        _SparseTrials(X, state, n_threads)
+        if isinstance(X, Sparse)
+        else _DenseTrials(X, sketched or Sketched(X, n_threads), state, n_threads)
+    )
     seeds = [int(random.choice(n_rows, p=weights / weights.sum()))]
-    potentials = adopt(seeds[0], 0)
+    potentials = trials.adopt(seeds[0], 0)
+    advance(1)
     # At 0 every row is a seed's copy. An overflow is refused by the iterations that follow.
     while len(seeds) < n_seeds and 0 < sum(potentials.tolist()) < math.inf:
         shares = random.uniform(size=n_trials)
-        candidates = np.array([_draw(state, blocks, potentials, share) for share in shares])
-        trial = best_trial(candidates)
+        candidates = np.array([_draw(state, trials.blocks, potentials, share) for share in shares])
+        trial = int(trials.gains(candidates).argmax())
         seeds.append(int(candidates[trial]))
-        potentials = adopt(seeds[-1], trial)
+        potentials = trials.adopt(seeds[-1], trial)
+        advance(1)
     return np.array(seeds + seeds[:1] * (n_seeds - len(seeds)))
+
+
+def seeding_sample(
+    weights: Floats, n_seeds: int, depth: int, random: np.random.RandomState
+) -> Indices:
+    """Return the few rows to seed from, if the table cannot be read again for every seed."""
+    wanted = min(max(_LEAST_SAMPLE, _SAMPLE_PER_SEED * n_seeds), _MOST_SAMPLED_VALUES // depth)
+    size, counted = max(wanted, n_seeds), np.flatnonzero(weights)
+    if len(weights) <= size:
+        return np.arange(len(weights))
+    generator = np.random.default_rng(random.randint(2**31 - 1))
+    return np.sort(generator.choice(counted, min(size, len(counted)), replace=False))
 
 
 def _draw(state: _State, blocks: list[slice], potentials: Floats, share: float) -> int:
@@ -118,10 +174,10 @@ def _try(
 
 
 @kernel
-def _adopt(rows: Rows, state: _State, centre: Floats, trial: int, first: int, stop: int) -> float:
+def _adopt(metric: Metric, X: Array, state: _State, centre: Floats, trial: int) -> float:
     potential = 0.0
-    for row in range(first, stop):
+    for row in range(len(X)):
         if state.helped[row] >> trial & 1:
-            state.sums[row] = estimated_sum(rows.metric, centre, rows.X[row])
+            state.sums[row] = estimated_sum(metric, centre, X[row])
         potential += state.weights[row] * state.sums[row]
     return potential

@@ -3,6 +3,8 @@
 BLAS is slow on products this thin. Directions are transposed into panels of one vector's width.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices
@@ -14,24 +16,30 @@ from cs233fast._core.tile import fused_products
 _CHUNK_BYTES = 384 << 10  # of rows, read twice from the L2 cache
 
 
-def as_panels(direction: Array) -> Array:
-    lanes = VECTOR_BITS // 8 // direction.itemsize
-    whole = np.pad(direction, [(0, -len(direction) % lanes), (0, 0)])
-    return np.ascontiguousarray(whole.reshape(-1, lanes, whole.shape[1]).transpose(0, 2, 1))
+def softmax_bends(direction: Array, least: float) -> Callable[[Array, Floats, Floats], Floats]:
+    """Return the function that gives a block's share, from its chances and weights.
+
+    Terms below `least` are dropped before they can be subnormal.
+    """
+    (n_planes, width), lanes = direction.shape, VECTOR_BITS // 8 // direction.itemsize
+    whole = np.pad(direction, [(0, -n_planes % lanes), (0, 0)])
+    panels = np.ascontiguousarray(whole.reshape(-1, lanes, width).transpose(0, 2, 1))
+    size = max(_CHUNK_BYTES // (whole.itemsize * (width + len(whole)) * TALL), 4) * TALL
+    places = np.arange(max(size, width))
+
+    def share(block: Array, chances: Floats, weights: Floats) -> Floats:
+        changes, totals = np.empty((size, len(whole)), block.dtype), np.zeros((width, len(whole)))
+        sums = np.empty((width + TALL, len(whole)), block.dtype)
+        _add_chunks(block, panels, chances, weights, least, places, changes, sums, totals)
+        return totals[:, :n_planes].T
+
+    return share
 
 
-def softmax_bends(
-    block: Array, panels: Array, chances: Floats, weights: Floats, least: float
-) -> Array:
-    """Return a row per class. Terms below `least` are dropped before they can be subnormal."""
-    width, n_lanes = block.shape[1], panels.shape[0] * panels.shape[2]
-    size = max(_CHUNK_BYTES // (block.itemsize * (width + n_lanes) * TALL), 4) * TALL
-    changes = np.empty((size, n_lanes), block.dtype)
-    sums, totals = np.empty((width + TALL, n_lanes), block.dtype), np.zeros((width, n_lanes))
-    _add_chunks(
-        block, panels, chances, weights, least, np.arange(max(size, width)), changes, sums, totals
-    )
-    return totals[:, : chances.shape[1]].T
+@kernel
+def bend_rows(changes: Floats, chances: Floats, weights: Floats, least: float) -> None:
+    for i in range(len(changes)):
+        _bend(changes[i], chances[i], weights[i], least)
 
 
 @kernel

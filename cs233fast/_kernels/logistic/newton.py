@@ -13,6 +13,7 @@ import numpy as np
 from cs233fast._core.arrays import Floats
 from cs233fast._core.progress import Advance
 from cs233fast._core.threads import single_threaded_blas
+from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.objective import Objective, Point
 from cs233fast._kernels.logistic.preconditioner import Preconditioner
 
@@ -65,8 +66,8 @@ def minimise(
 
 
 def _is_sliding(objective: Objective, before: Point, after: Point) -> bool:
-    matters = before.chances * objective.weights[:, np.newaxis] > _NOISE * before.value
-    return bool((matters & (after.chances < 0.7 * before.chances)).any())
+    least = _NOISE * before.value
+    return objective.team.total(Losses.count_sliding, before.place, after.place, least) > 0
 
 
 def _balanced(planes: Floats) -> Floats:

@@ -11,10 +11,12 @@ import numpy as np
 
 from cs233fast._core.arrays import Floats
 from cs233fast._core.blocks import run_blocks
+from cs233fast._core.sparse import Sparse
+from cs233fast._core.tables import spare_bytes, threads_within_budget
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.linalg import Cholesky
+from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.objective import Objective, Point
-from cs233fast._kernels.moments import products
 
 _MOST_BLOCK_BYTES = 512 << 20
 _CHEAP, _MOST_PRICE_TO_CONFIRM = 12, 300  # in Hessian products
@@ -27,8 +29,7 @@ _SAMPLED_BELOW = 0.2  # of the mean curvature: lighter rows are taken with a cha
 class Preconditioner:
     def __init__(self, objective: Objective) -> None:
         self._objective, self._diagonal = objective, np.empty(0)
-        self._draws = np.random.default_rng(0).random(len(objective.codes))
-        self.damping = self._first_diagonal = np.empty(0)
+        self.damping = self._first_diagonal = self._inverses = np.empty(0)
         self.dtype: type[np.floating] = np.float64
         self._blocks: list[Callable[[Floats], Floats]] = []
         self._n_uses, self.price = 0, 1.0
@@ -44,39 +45,38 @@ class Preconditioner:
         `damping` is to be added to the Hessian's diagonal.
         """
         objective, n_planes = self._objective, self._objective.shape[0]
-        curvatures = point.curvatures.T
-        floors = _SAMPLED_BELOW * curvatures.mean(axis=1, keepdims=True)
-        floors *= self._estimate_price(curvatures.size) > _CHEAP
-        taken = curvatures >= self._draws * floors
-        self.price = self._estimate_price(int(taken.sum()))
+        floors = _SAMPLED_BELOW * point.mean_curvatures
+        floors *= self._estimate_price(len(objective.X) * n_planes) > _CHEAP
+        squares, n_taken = objective.team.total(Losses.survey, point.place, floors)
+        self.price, diagonal = self._estimate_price(n_taken), squares + objective.penalties
         due = self._n_uses + _CHEAP >= self.price or (confirming and not self.can_confirm)
-        diagonal = objective.hessian_diagonal(point)
         if not len(self._first_diagonal):
-            self._first_diagonal = (diagonal - objective.penalties).max(axis=0) / point.value
+            self._first_diagonal = squares.max(axis=0) / point.value
         self.damping = (
             _LEAST_DAMPING * diagonal.max(axis=0) + _FAINTEST * point.value * self._first_diagonal
         )
         self._diagonal = diagonal + self.damping
+        self._inverses = objective.learned / np.where(self._diagonal > 1e-300, self._diagonal, 1)
         # The penalty bounds the conditioning. Where it is firm, float32 curvature is close enough.
         firm = (objective.penalties >= _FIRM * diagonal.clip(1e-6))[:, 1:].all()
-        self.dtype = np.float32 if firm and self.price > _CHEAP else np.float64
+        single = firm and self.price > _CHEAP and not isinstance(objective.X, Sparse)
+        self.dtype = np.float32 if single else np.float64
         if not due:
             return
+        self._blocks, self._n_uses = [], 0
+        blocks = objective.team.total(Losses.hessian_blocks, point.place, floors, self.dtype)
 
         def factor(k: int) -> Callable[[Floats], Floats]:
-            roots = np.sqrt(np.maximum(curvatures[k], floors[k]))
-            rows = objective.rows._replace(chosen=np.flatnonzero(taken[k]), roots=roots)
-            block = products(rows, -(-objective.n_threads // n_planes), self.dtype)
-            block *= objective.learned * objective.learned[:, np.newaxis]
+            block = blocks[k] * objective.learned * objective.learned[:, np.newaxis]
             seen = block.diagonal() + objective.penalties + self.damping
             # The sample may have missed the few rows that use a column.
             np.fill_diagonal(block, np.where(2 * seen < self._diagonal[k], self._diagonal[k], seen))
             factored = Cholesky(block)
             return factored.solve if self.dtype is np.float64 else factored.rough_solver()
 
-        self._blocks, self._n_uses = [], 0
+        n_threads = threads_within_budget(objective.X, objective.n_threads, 8 * blocks[0].nbytes)
         with single_threaded_blas():
-            run_blocks(factor, range(n_planes), objective.n_threads, self._blocks.append)
+            run_blocks(factor, range(n_planes), n_threads, self._blocks.append)
 
     def apply(self, residual: Floats) -> Floats:
         self._n_uses += 1
@@ -86,13 +86,14 @@ class Preconditioner:
         return np.asarray(result * self._objective.learned)
 
     def apply_diagonal(self, residual: Floats) -> Floats:
-        diagonal = np.where(self._diagonal > 1e-300, self._diagonal, 1)
-        return np.asarray(residual / diagonal * self._objective.learned)
+        return residual * self._inverses
 
     def _estimate_price(self, n_taken: int) -> float:
-        (n_planes, width), n_rows = self._objective.shape, len(self._draws)
-        if 8 * n_planes * width**2 > _MOST_BLOCK_BYTES:
+        (n_planes, width), X = self._objective.shape, self._objective.X
+        if 8 * n_planes * width**2 > min(_MOST_BLOCK_BYTES, spare_bytes(X)):
             return math.inf
         factoring = n_planes * (width**3 / 60 + 20 * width**2 + 2e5)
-        one_product = n_rows * (width * (0.4 + n_planes / 8) + 2 * n_planes) + 6e4
+        one_product = (
+            len(X) * (self._objective.row_length * (0.4 + n_planes / 8) + 2 * n_planes) + 6e4
+        )
         return float((n_taken * (width * (width / 40 + 1) + 20) + factoring) / one_product)

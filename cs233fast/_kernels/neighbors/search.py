@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, frozen, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, Table, frozen, require_memory
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
@@ -20,32 +21,43 @@ from cs233fast._kernels.neighbors.radius import Gatherer, Neighborhoods
 _BATCH_VALUES = 1 << 24  # of the queries, sketched and sorted together
 _BLOCK_TERMS = 1 << 25
 _LEAF_COST = 1024  # in rows of a tile
-_BLOCK_NEIGHBORS = 1 << 17  # queries times k in one block
+BLOCK_NEIGHBORS = 1 << 17  # queries times k in one block
 
 # Answers a block, given its queries' numbers and rows and a function that searches for them.
 # Returns the mask of queries that the method gave up on.
-_Answer = Callable[[Indices, Floats, Callable[[Best], Array]], Array]
+Answer = Callable[[Indices, Any, Callable[[Best], Array]], Array]
 
 
 class Searcher:
     """Exact search among the rows of X, which must be C-ordered float32 or float64."""
 
     def __init__(self, X: Array, metric: Metric) -> None:
-        self.X, self.metric = frozen(X), metric
-        self.planner = Planner(self.X, metric)
+        self.X: Table = frozen(X)
+        self.metric, self.planner = metric, Planner(frozen(X), metric)
 
     def nearest(
-        self, queries: Array, k: int, n_threads: int, advance: Advance = silent
+        self,
+        queries: Table,
+        k: int,
+        n_threads: int,
+        advance: Advance = silent,
+        sums: Floats | None = None,
     ) -> tuple[Floats, Indices]:
-        """Return the distances and rows of each query's k nearest, by (sum, row)."""
+        """Return the distances and rows of each query's k nearest, by (sum, row).
+
+        The sums behind the distances are written to `sums`, if it is given.
+        """
         require_memory(16 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows")
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
-        def answer(numbers: Indices, block: Floats, search: Callable[[Best], Array]) -> Array:
-            best = Best.nearest(len(block), k)
+        def answer(numbers: Indices, block: Any, search: Callable[[Best], Array]) -> Array:
+            best = Best.nearest(len(numbers), k)
             given_up = search(best)
             sort_heaps(best.sums, best.rows)
-            self._take_roots(block, numbers, np.arange(len(block)), given_up, best.sums, best.rows)
+            if sums is not None:
+                sums[numbers] = best.sums
+            owners = np.arange(len(numbers))
+            self._take_roots(block, numbers, owners, given_up, best.sums, best.rows)
             distances[numbers], rows[numbers] = best.sums, best.rows
             return given_up
 
@@ -53,13 +65,13 @@ class Searcher:
         return distances, rows
 
     def within(
-        self, queries: Array, radius: float, nearest_first: bool, n_threads: int, advance: Advance
+        self, queries: Table, radius: float, nearest_first: bool, n_threads: int, advance: Advance
     ) -> Neighborhoods:
         """Return the rows whose distance is at most `radius`, by (sum, row) or by row."""
         gatherer = Gatherer(self.metric, radius, len(queries))
 
-        def answer(numbers: Indices, block: Floats, search: Callable[[Best], Array]) -> Array:
-            given_up, owners, rows, sums = gatherer.find(len(block), search)
+        def answer(numbers: Indices, block: Any, search: Callable[[Best], Array]) -> Array:
+            given_up, owners, rows, sums = gatherer.find(len(numbers), search)
             distances = sums.copy()
             self._take_roots(block, numbers, owners, given_up, distances[:, None], rows[:, None])
             order = np.flatnonzero(distances <= radius)
@@ -73,16 +85,15 @@ class Searcher:
 
     def _run(
         self,
-        queries: Array,
+        queries: Table,
         k: int,
-        answer: _Answer,
+        answer: Answer,
         n_threads: int,
         advance: Advance,
         at_a_time: Callable[[], int] | None = None,
     ) -> None:
         """`at_a_time` cuts the blocks further, by what has been found so far."""
-        if queries.shape[1] != self.X.shape[1]:
-            raise ValueError(f"The model's own rows have {self.X.shape[1]} columns, unlike X.")
+        self._check_columns(queries)
         for batch in row_blocks(len(queries), _BATCH_VALUES // queries.shape[1]):
             numbers, rows = np.arange(batch.start, batch.stop), queries[batch]
             name: MethodName | None = None
@@ -92,10 +103,14 @@ class Searcher:
                 size = self._block_rows(method, len(order), k, n_threads)
                 given_up = np.zeros(len(order), np.bool_)
                 work = functools.partial(_answer_block, answer, search, rows, numbers, given_up)
-                work = work if at_a_time is None else functools.partial(_in_pieces, work, at_a_time)
+                work = work if at_a_time is None else functools.partial(in_pieces, work, at_a_time)
                 blocks = [order[block] for block in row_blocks(len(order), size)]
                 run_blocks(work, blocks, n_threads, advance)
                 numbers, rows = numbers[given_up], rows[given_up]
+
+    def _check_columns(self, queries: Table) -> None:
+        if queries.shape[1] != self.X.shape[1]:
+            raise ValueError(f"The model's own rows have {self.X.shape[1]} columns, unlike X.")
 
     def _block_rows(self, method: Method, n_queries: int, k: int, n_threads: int) -> int:
         """Size blocks so that the threads finish together. The answers do not depend on it."""
@@ -105,11 +120,11 @@ class Searcher:
         # A kernel call cannot meet less than a leaf, and may have to measure every row of it.
         leaf_work = _LEAF_COST * self.X.shape[1] * metrics.work_per_term(self.metric)
         most = max(CALL_WORK // leaf_work // TALL, 1) * TALL
-        return min(wanted, _BLOCK_NEIGHBORS // k, max(share, 4 * TALL), most)
+        return min(wanted, BLOCK_NEIGHBORS // k, max(share, 4 * TALL), most)
 
     def _take_roots(
         self,
-        block: Floats,
+        block: Any,
         numbers: Indices,
         owners: Indices,
         skipped: Array,
@@ -125,7 +140,7 @@ class Searcher:
             raise metrics.range_error(self.metric, block[owner], self.X[row], pair)
 
 
-def _in_pieces(work: Callable[[Indices], int], size: Callable[[], int], places: Indices) -> int:
+def in_pieces(work: Callable[[Indices], int], size: Callable[[], int], places: Indices) -> int:
     n_answered = 0
     while len(places):
         checkpoint()
@@ -135,7 +150,7 @@ def _in_pieces(work: Callable[[Indices], int], size: Callable[[], int], places: 
 
 
 def _answer_block(
-    answer: _Answer,
+    answer: Answer,
     search: BlockSearch,
     rows: Array,
     numbers: Indices,
@@ -156,7 +171,7 @@ def _answer_block(
 @kernel
 def _take_roots(
     metric: Metric,
-    X: Array,
+    X: Table,
     queries: Floats,
     owners: Indices,
     skipped: Array,

@@ -90,11 +90,12 @@ class Sketcher:
         self.quantises = PAIR_PRODUCT is not None and self.depth >= _LEAST_DEPTH_FOR_INTEGERS
         if self.quantises:
             self.slack += 1.125 * math.sqrt(self.depth) / _INTEGER_LENGTH
+        self.n_words = -(-self.depth // 2) + 2 if self.quantises else self.depth + 1
 
     def __call__(self, X: Array, n_threads: int, *, keep_points: bool = True) -> Sketches:
         """Sketch the rows of X. Only boxes need the points, so they may be left out."""
         n_floats = self.depth + 1  # the spare column is for seeds
-        words = np.empty((len(X), -(-self.depth // 2) + 2 if self.quantises else n_floats), "f4")
+        words = np.empty((len(X), self.n_words), np.float32)
         points = np.empty((len(X), n_floats * keep_points), np.float32) if self.quantises else words
         sketches = Sketches(points, words, np.empty(len(X)), np.empty(len(X)))
 

@@ -1,15 +1,24 @@
 """The perceptron on explicit weights. Each thread takes some classes through one pass together."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.entries import (
+    add_row,
+    for_kernels,
+    is_sparse,
+    prefetch_value,
+    row_length,
+    row_span,
+)
 from cs233fast._core.jit import helper, inlined, kernel
 from cs233fast._core.progress import Advance
-from cs233fast._core.simd import prefetch
+from cs233fast._core.sparse import Sparse
+from cs233fast._core.tables import STREAMED_VALUES, Streamed
 from cs233fast._kernels.perceptron.epochs import (
     EPOCH,
     N_RUNNING,
@@ -25,11 +34,11 @@ from cs233fast._kernels.perceptron.epochs import (
 from cs233fast._kernels.perceptron.memory import Memory, challenge_pocket, remember_plane
 from cs233fast._kernels.perceptron.sides import (
     Planes,
-    copy_into,
     doubt_of,
     row_sketches,
     signed_score,
     sketch_plane,
+    sketch_row,
 )
 from cs233fast._kernels.planes import deciding_score
 
@@ -42,11 +51,19 @@ _MOST_PLANE_BYTES = 512 << 10  # taken through a pass together, so that they sta
 class Problems(NamedTuple):
     """Binary problems on the same rows: in problem p, the rows of class `positives[p]` are +1."""
 
-    X: Array
     codes: Indices
     sample_weights: Floats
     positives: Indices
     side_weights: Floats  # by problem, the class weights of its -1 and +1 rows
+
+
+class _Supply(NamedTuple):
+    """The rows for a kernel call: all of them, or those of the places from `first_place` on."""
+
+    X: Any
+    first_place: int  # -1 for all
+    n_rows: int
+    prefetches: bool
 
 
 class Rule(NamedTuple):
@@ -77,6 +94,7 @@ class Training(NamedTuple):
 
 
 def train(
+    X: Table,
     problems: Problems,
     start: Floats,
     rule: Rule,
@@ -86,7 +104,8 @@ def train(
 ) -> Training:
     """Train from the planes in `start`, whose last column holds the biases."""
     n_problems, width = start.shape
-    if len(problems.X) * start.size < _LEAST_THREADED_WORK:
+    X = X.in_place() if isinstance(X, Streamed) else X
+    if len(X) * row_length(X) * n_problems < _LEAST_THREADED_WORK:
         n_threads = 1
     together = min(-(-n_problems // n_threads), _MOST_PLANE_BYTES // (8 * width))
     parts: list[Training] = []
@@ -94,7 +113,7 @@ def train(
     def work(some: slice) -> Training:
         positives, side_weights = problems.positives[some], problems.side_weights[some]
         chosen = problems._replace(positives=positives, side_weights=side_weights)
-        return _train_together(chosen, start[some], rule, schedule, advance)
+        return _train_together(X, chosen, start[some], rule, schedule, advance)
 
     run_blocks(work, row_blocks(n_problems, together), n_threads, parts.append)
     result, last, sums, n_summed = map(np.concatenate, zip(*(p[:4] for p in parts), strict=True))
@@ -102,7 +121,7 @@ def train(
 
 
 def _train_together(
-    problems: Problems, start: Floats, rule: Rule, schedule: Schedule, advance: Advance
+    X: Table, problems: Problems, start: Floats, rule: Rule, schedule: Schedule, advance: Advance
 ) -> Training:
     n_problems, width = start.shape
     planes, memory = Planes.copy_of(start), Memory.empty(start, rule.average, rule.pocket)
@@ -110,11 +129,13 @@ def _train_together(
     # An average or a loss history is state that the weights do not capture.
     cycles = not rule.average and math.isnan(rule.tol)
     course = Course.start(np.flatnonzero(problems.sample_weights), start, schedule, cycles)
-    logbook, sketches = Logbook(course, advance), row_sketches(width - 1)
-    n_visits = max(_CALL_WORK // ((n_problems + 1) * (width + 64)), 1)
+    logbook = Logbook(course, advance)
+    sketches = row_sketches(0 if isinstance(X, Sparse) else width - 1)
+    most_visits = max(_CALL_WORK // ((n_problems + 1) * (row_length(X) + 65)), 1)
     while not logbook.is_finished():
         checkpoint()
-        finite = _run(problems, rule, course, planes, memory, plateau, sketches, n_visits)
+        supply, n_visits = _next_rows(X, course, most_visits)
+        finite = _run(supply, problems, rule, course, planes, memory, plateau, sketches, n_visits)
         if not (finite and np.isfinite(planes.weights).all() and np.isfinite(memory.sums).all()):
             raise ValueError("The perceptron's scores overflow float64. Rescale the data.")
     if rule.average and math.isnan(rule.tol):  # a converged plane would be held to the end
@@ -128,8 +149,25 @@ def _train_together(
     return Training(result, planes.weights, memory.sums, memory.n_summed, logbook.records())
 
 
+def _next_rows(X: Table, course: Course, n_visits: int) -> tuple[_Supply, int]:
+    """Return the rows for the next visits, and how many visits they serve."""
+    if not isinstance(X, Streamed):
+        return _Supply(
+            for_kernels(X), -1, len(X), len(X) * row_length(X) > _LEAST_PREFETCHED
+        ), n_visits
+    place, n_visits = int(course.clock[PLACE]), min(n_visits, STREAMED_VALUES // X.shape[1] + 1)
+    counted = place - len(course.order)
+    rows = X[
+        course.order[place : place + n_visits]
+        if counted < 0
+        else slice(counted, counted + n_visits)
+    ]
+    return _Supply(rows, place, len(rows), False), len(rows)
+
+
 @kernel
 def _run(
+    supply: _Supply,
     problems: Problems,
     rule: Rule,
     course: Course,
@@ -144,15 +182,22 @@ def _run(
     With a pocket, an epoch has a further place for each row, to count the challengers' errors.
     """
     clock, n_rows = course.clock, len(course.order)
-    n_places = n_rows + rule.pocket * len(problems.X)
+    n_places = n_rows + rule.pocket * len(problems.codes)
     while n_visits > 0 and may_go_on(course):
         first, running = clock[PLACE], course.running[: clock[N_RUNNING]]
         stop = min(first + n_visits, n_rows if first < n_rows else n_places)
         if first >= n_rows:
             _count_errors(
-                problems, running, planes, memory, sketches[0], first - n_rows, stop - n_rows
+                supply,
+                problems,
+                running,
+                planes,
+                memory,
+                sketches[0],
+                first - n_rows,
+                stop - n_rows,
             )
-        elif not _visit(problems, rule, course, planes, memory, plateau, sketches, stop):
+        elif not _visit(supply, problems, rule, course, planes, memory, plateau, sketches, stop):
             return False
         clock[PLACE], n_visits = stop, n_visits - (stop - first)
         for p in running:
@@ -169,6 +214,7 @@ def _run(
 
 @inlined
 def _visit(
+    supply: _Supply,
     problems: Problems,
     rule: Rule,
     course: Course,
@@ -178,52 +224,67 @@ def _visit(
     sketches: Array,
     stop: int,
 ) -> bool:
-    X, order, running = problems.X, course.order, course.running[: course.clock[N_RUNNING]]
-    first, last, depth = course.clock[PLACE], len(order) - 1, X.shape[1]
+    X, order, running = supply.X, course.order, course.running[: course.clock[N_RUNNING]]
+    first, depth = course.clock[PLACE], planes.weights.shape[1] - 1
     # Each problem fetches a share of a coming row: all of it at once would stall the queue.
-    per_line = 64 // X.itemsize
-    share = (depth // (per_line * len(running)) + 1) * per_line
-    copy_into(sketches[first & 1], X[order[first]])
+    start, end, per_line = row_span(X, _row_at(supply, order, first))
+    share = ((end - start) // (per_line * len(running)) + 1) * per_line
+    sketch_row(X, _row_at(supply, order, first), sketches[first & 1])
     for place in range(first, stop):
-        i, sketch = order[place], sketches[place & 1]
-        copy_into(sketches[~place & 1], X[order[min(place + 1, last)]])
-        fetched = order[min(place + 4, last)] * depth
-        row_end = fetched + depth * (X.size > _LEAST_PREFETCHED)
-        x, code, doubt = X[i], problems.codes[i], doubt_of(sketch)
+        i, row, sketch = order[place], _row_at(supply, order, place), sketches[place & 1]
+        sketch_row(X, _row_at(supply, order, place + 1), sketches[~place & 1])
+        fetched, row_end, _ = row_span(X, _row_at(supply, order, place + 4))
+        row_end *= supply.prefetches
+        code, doubt = problems.codes[i], doubt_of(sketch)
         for p in running:
             share_end = min(fetched + share, row_end)
             while fetched < share_end:
-                prefetch(X, fetched)
+                prefetch_value(X, fetched)
                 fetched += per_line
             positive = code == problems.positives[p]
             side_weight, sign = problems.side_weights[p, int(positive)], 2.0 * positive - 1.0
             if side_weight == 0:
                 continue
-            margin = sign * signed_score(planes, p, x, sketch, doubt)
+            margin = sign * signed_score(planes, p, X, row, sketch, doubt)
             if not 0 < margin < math.inf:
                 if not abs(margin) < math.inf:
                     return False
                 course.mistakes[p] += 1
                 if not math.isnan(rule.tol):
-                    plateau.losses[p] -= sign * deciding_score(planes.weights[p], x)
-                remember_plane(memory, p, planes.weights[p])
+                    plateau.losses[p] -= sign * deciding_score(X, row, planes.weights[p], depth)
                 step = sign * rule.eta0 * (side_weight * problems.sample_weights[i])
-                _update(planes, p, x, step, rule.fit_intercept)
+                _update(planes, memory, p, X, row, step, rule.fit_intercept)
             memory.n_held[p] += 1
     return True
 
 
+@inlined
+def _row_at(supply: _Supply, order: Indices, place: int) -> int:
+    """Return where the row of a visit is in `supply.X`; past the end, the last."""
+    if supply.first_place < 0:
+        return int(order[min(place, len(order) - 1)])
+    return min(place - supply.first_place, supply.n_rows - 1)
+
+
 @helper
-def _update(planes: Planes, p: int, x: Array, step: float, fit_intercept: bool) -> None:
-    weights = planes.weights[p]
-    for j in range(len(x)):
-        weights[j] += step * x[j]
-    weights[-1] += step * fit_intercept
-    sketch_plane(planes, p)
+def _update(
+    planes: Planes, memory: Memory, p: int, X: Any, row: int, step: float, fit_intercept: bool
+) -> None:
+    if is_sparse(X) and memory.average:
+        # The epoch's last plane will count for all its visits. Take back those before this step.
+        add_row(X, row, -step * memory.n_held[p], memory.sums[p])
+        memory.sums[p, -1] -= step * memory.n_held[p] * fit_intercept
+    else:
+        remember_plane(memory, p, planes.weights[p])
+    add_row(X, row, step, planes.weights[p])
+    planes.weights[p, -1] += step * fit_intercept
+    if not is_sparse(X):
+        sketch_plane(planes, p)
 
 
 @helper
 def _count_errors(
+    supply: _Supply,
     problems: Problems,
     running: Indices,
     planes: Planes,
@@ -233,13 +294,14 @@ def _count_errors(
     stop: int,
 ) -> None:
     for i in range(first, stop):
-        copy_into(sketch, problems.X[i])
+        row = i if supply.first_place < 0 else i - first
+        sketch_row(supply.X, row, sketch)
         doubt = doubt_of(sketch)
         for p in running:
             positive = problems.codes[i] == problems.positives[p]
             weight = problems.side_weights[p, int(positive)] * problems.sample_weights[i]
             for number, challenger in enumerate((memory.longest, planes)):
-                score = signed_score(challenger, p, problems.X[i], sketch, doubt)
+                score = signed_score(challenger, p, supply.X, row, sketch, doubt)
                 memory.errors[p, number] += weight * ((score > 0) != positive)
 
 

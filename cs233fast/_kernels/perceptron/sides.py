@@ -4,12 +4,14 @@ The filter's bound is derived in docs/exactness.md.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.jit import helper, inlined, kernel
+from cs233fast._core.entries import is_sparse
+from cs233fast._core.jit import helper, implements, inlined, kernel
+from cs233fast._core.sparse import Csr
 from cs233fast._core.target import WIDTH32
 from cs233fast._kernels.planes import deciding_score, estimated_dot, padded
 
@@ -56,6 +58,20 @@ def copy_into(target: Array, source: Array) -> None:
         target[j] = source[j]
 
 
+def sketch_row(X: Any, row: int, sketch: Array) -> None:
+    raise NotImplementedError
+
+
+@implements(sketch_row, np.ndarray)
+def _sketch_dense_row(X: Array, row: int, sketch: Array) -> None:
+    copy_into(sketch, X[row])
+
+
+@implements(sketch_row, Csr)
+def _sketch_sparse_row(X: Csr, row: int, sketch: Array) -> None:
+    """Finding its weights is most of the work, so a filter would save nothing."""
+
+
 @inlined
 def doubt_of(sketch: Array) -> float:
     """Return how far a row's estimated score may be off, per unit of a plane's length."""
@@ -63,12 +79,13 @@ def doubt_of(sketch: Array) -> float:
 
 
 @inlined
-def signed_score(planes: Planes, p: int, x: Array, sketch: Array, doubt: float) -> float:
+def signed_score(planes: Planes, p: int, X: Any, row: int, sketch: Array, doubt: float) -> float:
     """Return a number with the sign of the deciding score. It is finite unless that is not."""
-    estimate = np.float64(estimated_dot(planes.sketches[p], sketch, WIDTH32))
-    if doubt * planes.lengths[p] < abs(estimate) < math.inf:
-        return float(estimate)
-    return deciding_score(planes.weights[p], x)
+    if not is_sparse(X):
+        estimate = np.float64(estimated_dot(planes.sketches[p], sketch, WIDTH32))
+        if doubt * planes.lengths[p] < abs(estimate) < math.inf:
+            return float(estimate)
+    return deciding_score(X, row, planes.weights[p], planes.weights.shape[1] - 1)
 
 
 @inlined

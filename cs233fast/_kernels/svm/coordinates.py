@@ -1,16 +1,22 @@
 """Coordinate descent on the dual of a linear SVM whose bias is one more weight, with shrinking."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Floats, Indices
 from cs233fast._core.blocks import checkpoint
+from cs233fast._core.entries import (
+    add_row,
+    for_kernels,
+    prefetch_value,
+    quick_product,
+    row_length,
+    row_span,
+)
 from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.progress import silent
-from cs233fast._core.simd import prefetch
-from cs233fast._kernels.metrics import estimated_product
 from cs233fast._kernels.planes import plane_scores
 from cs233fast._kernels.shuffling import shuffle
 
@@ -22,7 +28,7 @@ _WORST, _LAST_WORST, _VISITS, _GOAL = range(4)  # and of `Sweeps.gauges`
 class Linear(NamedTuple):
     """Rows, each with a label of -1 or 1 and its own C. The bias's column is all `bias_scale`."""
 
-    X: Array
+    X: Any  # a table, or its form for kernels
     squared_norms: Floats
     bias_scale: float
     signs: Floats
@@ -54,11 +60,12 @@ def descend(problem: Linear, tol: float, most_visits: float) -> tuple[Floats, Fl
     clock, gauges = np.array([0, len(order), 0]), np.array([0, math.inf, 0, math.inf])
     state = np.zeros(depth + 1), np.zeros(len(problem.X)), order, np.zeros(1, np.int64)
     sweeps, violation = Sweeps(*state, clock, gauges), math.inf
+    compiled, length = problem._replace(X=for_kernels(problem.X)), row_length(problem.X)
     shuffle(order, sweeps.random)
     while violation > tol and gauges[_VISITS] < most_visits:
         checkpoint()
-        n_visits = min(most_visits - gauges[_VISITS], _CALL_WORK // (depth + 32))
-        found = _sweep(problem, sweeps, tol, math.ceil(max(n_visits, 1)))
+        n_visits = min(most_visits - gauges[_VISITS], _CALL_WORK // (length + 32))
+        found = _sweep(compiled, sweeps, tol, math.ceil(max(n_visits, 1)))
         violation = violation if found < 0 else found
     return sweeps.w, sweeps.multipliers, float(gauges[_VISITS]), violation
 
@@ -94,12 +101,13 @@ def _visit(problem: Linear, sweeps: Sweeps, first: int, stop: int) -> None:
     X, w, order, scale = problem.X, sweeps.w, sweeps.order, problem.bias_scale
     n_kept, worst, firm = sweeps.clock[_N_KEPT], sweeps.gauges[_WORST], sweeps.gauges[_LAST_WORST]
     for place in range(first, stop):
-        i, coming = order[place], order[min(place + 4, stop - 1)]
-        for j in range(0, min(X.shape[1], 512 // X.itemsize), 64 // X.itemsize):
-            prefetch(X, coming * X.shape[1] + j)
-        x, sign, before, limit = X[i], problem.signs[i], sweeps.multipliers[i], problem.limits[i]
+        start, end, per_line = row_span(X, order[min(place + 4, stop - 1)])
+        for coming in range(start, min(end, start + 8 * per_line), per_line):
+            prefetch_value(X, coming)
+        i = order[place]
+        sign, before, limit = problem.signs[i], sweeps.multipliers[i], problem.limits[i]
         ridge, limit = (0.5 / limit, math.inf) if problem.squared_loss else (0.0, limit)
-        slope = 1 - sign * (estimated_product(x, w) + scale * w[-1]) - ridge * before
+        slope = 1 - sign * (quick_product(X, i, w) + scale * w[-1]) - ridge * before
         held = (before == 0 and slope <= 0) or (before == limit and slope >= 0)
         if held and abs(slope) > firm:
             continue
@@ -110,7 +118,6 @@ def _visit(problem: Linear, sweeps: Sweeps, first: int, stop: int) -> None:
         after = min(max(before + slope / curvature, 0.0), limit)
         sweeps.multipliers[i], step = after, sign * (after - before)
         worst = max(worst, abs(slope)) if slope == slope else math.inf
-        for j in range(len(x)):
-            w[j] += step * x[j]
+        add_row(X, i, step, w)
         w[-1] += step * scale
     sweeps.clock[_N_KEPT], sweeps.gauges[_WORST] = n_kept, worst

@@ -4,12 +4,14 @@ Scaling columns changes only the penalty on each weight. Columns that are nearly
 more than the rows, are first rotated onto a basis of the rows, which changes nothing.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from cs233fast._core.arrays import Array, Floats, converted, require_memory, sample_median
 from cs233fast._core.blocks import checkpoint, row_blocks
+from cs233fast._core.sparse import Sparse
 from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis
 
 _LEAST_PIVOT = 1e-4  # the share of a column's length that the columns before it must leave
@@ -27,7 +29,7 @@ def centred(rows: Array) -> tuple[Floats, Floats]:
 class Design(NamedTuple):
     """Scores are `rows @ v`, and the squared length of the weights is that of `v * units`."""
 
-    rows: Floats
+    rows: Floats  # or a SciPy array, which then has a sparse basis too
     units: Floats  # 0 for a free bias, which is the last column
     basis: Floats | None
 
@@ -46,6 +48,18 @@ class Design(NamedTuple):
         rows = _scaled(features, scales, free_bias)
         return cls(rows, np.append(1 / scales, [0.0] * free_bias), basis)
 
+    @classmethod
+    def of_sparse(cls, X: Sparse, bias_scale: float) -> "Design":
+        """A rotation would fill the rows in, so the basis only leaves out the empty columns."""
+        used = np.append(X.used_columns(), X.shape[1])
+        require_memory(40 * len(used) ** 2, "The second-order solver's matrices", "Lower max_iter.")
+        basis = scipy.sparse.csc_array((np.ones(len(used)), used, np.arange(len(used) + 1)))
+        bias = scipy.sparse.csr_array(np.full((len(X), 1), bias_scale))
+        rows = scipy.sparse.csr_array(scipy.sparse.hstack([X.matrix[:, used[:-1]], bias]))
+        scales = _column_scales(abs(rows).max(axis=0).toarray().reshape(1, -1))
+        rows.data /= scales[rows.indices]
+        return cls(rows, 1 / scales, basis)
+
     def penalties(self, C: float) -> Floats:
         """Return each coordinate's factor in `|w|^2 / C`."""
         with np.errstate(over="ignore", under="ignore"):
@@ -61,12 +75,23 @@ class Design(NamedTuple):
         return np.asarray((w if self.basis is None else w @ self.basis) / self.units)
 
 
+def as_dense(rows: Any) -> Floats:
+    """Return some rows of a design as an array."""
+    return np.asarray(rows.toarray() if scipy.sparse.issparse(rows) else rows)
+
+
+def stacked(rows: Any, more: Floats) -> Any:
+    if not scipy.sparse.issparse(rows):
+        return np.concatenate([rows, more])
+    return scipy.sparse.csr_array(scipy.sparse.vstack([rows, scipy.sparse.csr_array(more)]))
+
+
 def normal_equations(rows: Floats, weights: Floats, penalties: Floats) -> Cholesky:
     """Factor `diag(penalties) + rows.T @ diag(weights) @ rows`."""
     matrix, roots, depth = np.diag(penalties), np.sqrt(weights)[:, np.newaxis], rows.shape[1]
-    for block in row_blocks(len(rows), max(_BLOCK_VALUES // depth, 2 * depth)):
+    for block in row_blocks(len(weights), max(_BLOCK_VALUES // depth, 2 * depth)):
         checkpoint()
-        scaled = rows[block] * roots[block]
+        scaled = as_dense(rows[block]) * roots[block]
         matrix += scaled.T @ scaled
     return Cholesky(matrix)
 

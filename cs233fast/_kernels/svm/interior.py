@@ -13,7 +13,7 @@ import scipy.linalg
 
 from cs233fast._core.arrays import Floats
 from cs233fast._core.jit import kernel, reordered
-from cs233fast._kernels.svm.design import normal_equations
+from cs233fast._kernels.svm.design import as_dense, normal_equations
 
 MOST_ITERATIONS = 300
 _GOAL = 1e-14  # the duality gap over the objective
@@ -62,10 +62,10 @@ def minimise(
         multipliers[some] = fit.multipliers
         return fit._replace(multipliers=multipliers)
     # Every row's weighted products start equal and are kept so. Light rows then converge last.
-    v, state = np.zeros(len(penalties)), np.full((4, len(rows)), 0.5)
+    v, state = np.zeros(len(penalties)), np.full((4, len(signs)), 0.5)
     state[_SURPLUS] = weights.max() / weights
     state[_DEFICIT] = state[_SURPLUS] + 1
-    direction, scratch = np.empty_like(state), np.empty((2, len(rows)))
+    direction, scratch = np.empty_like(state), np.empty((2, len(signs)))
     least_gap, n_iter, n_stalled = math.inf, 0, 0
     goal = min(max(tol / 30, 1e-12) ** 2, _GOAL)  # a margin may be off by the root of the gap
     unevenness = weights.mean() / weights.min()
@@ -86,7 +86,7 @@ def minimise(
             if predicted:
                 reached = _complementarity(weights, state, direction, min(length, 1.0))
                 target = (reached / gap) ** 3 * gap / (2 * len(weights))
-            _aim(problem, state, direction, margins, stiffness, target, scratch)
+            _aim(signs, weights, state, direction, margins, stiffness, target, scratch)
             step = equations.solve(scratch[1] @ rows - penalties * v)
             length = _follow(signs, state, direction, stiffness, scratch[0], rows @ step)
         length = min(0.99 * length, 1.0)
@@ -123,7 +123,7 @@ def _rebalance(problem: Hinge, v: Floats, shares: Floats) -> tuple[Floats, float
     if np.abs(before).max() <= _GOAL or not len(free):
         return shares, float(np.abs(before).max())
     room, adjusted = shares[free] * (1 - shares[free]), shares.copy()
-    effects = rows[free].T * (signs[free] * weights[free] * room / (weights @ shares))
+    effects = as_dense(rows[free]).T * (signs[free] * weights[free] * room / (weights @ shares))
     moves = scipy.linalg.lstsq(effects, before, cond=1e-12, lapack_driver="gelsy")[0]
     adjusted[free] += room * moves.clip(-1, 1)
     outcomes = [(some, float(np.abs(residual(some)).max())) for some in (shares, adjusted)]
@@ -150,7 +150,8 @@ def _gap_after(weights: Floats, state: Floats, direction: Floats, length: float)
 
 @kernel
 def _aim(
-    problem: Hinge,
+    signs: Floats,
+    weights: Floats,
     state: Floats,
     direction: Floats,
     margins: Floats,
@@ -165,14 +166,14 @@ def _aim(
     """
     for slack, partner in ((_SURPLUS, _SHARE), (_DEFICIT, _REST)):
         for i in range(len(margins)):
-            aimed = target / problem.weights[i] - direction[slack, i] * direction[partner, i]
+            aimed = target / weights[i] - direction[slack, i] * direction[partner, i]
             direction[slack, i] = aimed / state[partner, i] - state[slack, i]
     for i in range(len(margins)):
         residual = (1 - margins[i]) + (state[_SURPLUS, i] - state[_DEFICIT, i])
         scratch[0, i] = residual + (direction[_SURPLUS, i] - direction[_DEFICIT, i])
     for i in range(len(margins)):
         share = state[_SHARE, i] + stiffness[i] * scratch[0, i]
-        scratch[1, i] = problem.signs[i] * problem.weights[i] * share
+        scratch[1, i] = signs[i] * weights[i] * share
 
 
 @kernel

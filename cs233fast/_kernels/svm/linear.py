@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, allocate
+from cs233fast._core.arrays import Floats, Indices, Table, allocate
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.entries import row_length
 from cs233fast._core.progress import Advance
+from cs233fast._core.sparse import Sparse
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels import metrics
+from cs233fast._kernels.postings import own_sums
 from cs233fast._kernels.svm import interior, newton, reduction
 from cs233fast._kernels.svm.coordinates import Linear, descend
 from cs233fast._kernels.svm.design import Design
@@ -43,7 +46,7 @@ class Plane(NamedTuple):
 
 
 def train(
-    X: Array,
+    X: Table,
     codes: Indices,
     positives: Indices,
     row_limits: Floats,
@@ -53,8 +56,7 @@ def train(
     advance: Advance,
 ) -> list[Plane]:
     """In problem p, class `positives[p]` is +1, and `side_weights[p]` multiply the rows' C."""
-    squared_norms, planes, design = np.empty(len(X)), list[Plane](), _SharedDesign(X, objective)
-    metrics.squared_norms(X, squared_norms)
+    squared_norms, planes, design = _squared_norms(X), list[Plane](), _SharedDesign(X, objective)
 
     def work(p: int) -> Plane:
         positive = codes == positives[p]
@@ -69,21 +71,32 @@ def train(
         advance(1)
 
     with single_threaded_blas():
-        threads = n_threads if X.size >= _LEAST_THREADED_VALUES else 1
+        threads = n_threads if len(X) * row_length(X) >= _LEAST_THREADED_VALUES else 1
         run_blocks(work, range(len(positives)), threads, merge)
     return planes
+
+
+def _squared_norms(X: Table) -> Floats:
+    if isinstance(X, Sparse):
+        return own_sums(X, metrics.make_metric("sqeuclidean"))
+    norms = np.empty(len(X))
+    metrics.squared_norms(X[:], norms)
+    return norms
 
 
 class _SharedDesign:
     """Built by the first problem that needs it."""
 
-    def __init__(self, X: Array, objective: Objective) -> None:
+    def __init__(self, X: Table, objective: Objective) -> None:
         self._X, self._bias_scale, self._lock = X, objective.bias_scale, threading.Lock()
         self._design: Design | None = None
+        self.n_used_columns = len(X.used_columns()) if isinstance(X, Sparse) else X.shape[1]
 
     def get(self) -> Design:
         with self._lock:
             checkpoint()
+            if self._design is None and isinstance(self._X, Sparse):
+                self._design = Design.of_sparse(self._X, self._bias_scale)
             if self._design is None:
                 features = allocate((len(self._X), self._X.shape[1] + 1), "values of a copy of X")
                 for rows in row_blocks(len(features), _COPIED_ROWS):
@@ -95,7 +108,10 @@ class _SharedDesign:
 
 def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plane:
     (n_rows, depth), (squared_loss, _, tol, max_iter) = problem.X.shape, objective
-    rank, pass_work = min(depth + 1, n_rows), n_rows * (25 + depth / 2 + min(n_rows / 2000, 150))
+    pass_work = n_rows * (25 + row_length(problem.X) / 2 + min(n_rows / 2000, 150))
+    rank = min(depth + 1, n_rows)
+    if isinstance(problem.X, Sparse):
+        depth = rank = shared.n_used_columns + 1
     if squared_loss:
         work = newton.work_estimate(n_rows, rank)
     else:
@@ -104,7 +120,8 @@ def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plan
     work += n_rows * depth * rank / 5 if depth >= n_rows else 0  # to find a basis of the rows
     affordable = work <= max(_MOST_OVERRUN * max_iter * pass_work, _TRIFLING_WORK)
     n_passes = min(work / (3 * pass_work), max_iter / 2) if affordable else max_iter
-    w, multipliers, visits, violation = descend(problem, tol, n_passes * n_rows)
+    # liblinear's `tol` bounds the range of the slopes, which lie on both sides of 0.
+    w, multipliers, visits, violation = descend(problem, tol / 2, n_passes * n_rows)
     plane = Plane(w, math.ceil(visits / n_rows), violation)
     if violation > tol and affordable and plane.n_iter < max_iter:
         design, left = shared.get(), max_iter - plane.n_iter

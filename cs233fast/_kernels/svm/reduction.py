@@ -11,6 +11,7 @@ import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, sample_rows
 from cs233fast._kernels.svm import interior
+from cs233fast._kernels.svm.design import stacked
 from cs233fast._kernels.svm.interior import Fit, Hinge
 
 _SAMPLED = 4  # one row in this many makes the guess, if there is none
@@ -25,7 +26,7 @@ def work_estimate(n_rows: int, depth: int, guessed: bool) -> float:
 def minimise(problem: Hinge, tol: float, max_iter: int, guess: Floats | None = None) -> Fit:
     """Solve as `interior.minimise` does, from a `guess` at v if there is one."""
     rows, signs, weights, _ = problem
-    size, n_iter = _first_size(len(rows), rows.shape[1], guess is not None), 0
+    size, n_iter = _first_size(len(signs), rows.shape[1], guess is not None), 0
     if 3 * size > np.count_nonzero(weights):
         return interior.minimise(problem, tol, max_iter)
     if guess is None:
@@ -36,7 +37,7 @@ def minimise(problem: Hinge, tol: float, max_iter: int, guess: Floats | None = N
     surpluses = signs * (rows @ guess) - 1
     inside, distances = surpluses < 0, np.where(weights > 0, np.abs(surpluses), math.inf)
     kept = _least(distances, size)
-    while 2 * np.count_nonzero(kept) <= len(rows):
+    while 2 * np.count_nonzero(kept) <= len(signs):
         fit = _minimise_on(problem, kept, inside & ~kept, tol, max_iter)
         surpluses, n_iter = signs * (rows @ fit.v) - 1, n_iter + fit.n_iter
         errors = np.where(inside, surpluses, -surpluses) * (~kept & (weights > 0))
@@ -70,7 +71,7 @@ def _minimise_on(problem: Hinge, kept: Array, merged: Array, tol: float, max_ite
     members = weights * merged * (signs == sides[:, np.newaxis])
     totals = members.sum(axis=1)
     reduced = Hinge(
-        np.concatenate([rows[kept], members @ rows / totals[:, np.newaxis]]),
+        stacked(rows[kept], members @ rows / totals[:, np.newaxis]),
         np.concatenate([signs[kept], sides]),
         np.concatenate([weights[kept], totals]),
         penalties,

@@ -1,0 +1,1 @@
+"""Dask arrays. Nothing here is imported until one is passed."""

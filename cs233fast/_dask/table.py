@@ -1,0 +1,126 @@
+"""A Dask array as a sharded table: each run of rows is a shard, and stays where it is."""
+
+import copy
+import itertools
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from dask.base import get_scheduler
+
+from cs233fast._core.arrays import Array, Floats, Table, frozen, memory_limit
+from cs233fast._core.shards import PartFor, Sharded, Team, joined
+from cs233fast._core.tables import STREAMED_SPARE, Streamed, is_clean
+from cs233fast._dask.teams import ClusterTeam, Read, SchedulerTeam
+from cs233fast._validation.matrix import as_numbers, check_shape, warn_of_rounding, working_dtype
+from cs233fast._validation.tables import check_streamed
+
+_RESIDENT_SHARE = 8  # of this machine's memory, up to which a fit may hold on to blocks
+
+
+def in_row_blocks(X: Any) -> Any:
+    """Return X with whole rows in each chunk."""
+    if not hasattr(X, "numblocks"):
+        raise TypeError("X is a Dask collection, but not an array. Use X.to_dask_array().")
+    if X.ndim != 2:
+        check_shape(X.shape, "X")
+    if X.dtype.kind not in "biuf":
+        raise TypeError(f"X has dtype {X.dtype}, which is not real and numeric. Convert it.")
+    if math.isnan(X.shape[1]):
+        X = X.copy().compute_chunk_sizes()
+    return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
+
+
+class DaskTable(Sharded):
+    """Dask's own threads or workers share out the cores, so each task takes one by default."""
+
+    def __init__(self, X: Any, n_threads: int, compact: bool) -> None:
+        self._client = getattr(get_scheduler(collections=[X]), "__self__", None)
+        self._client = self._client if hasattr(self._client, "who_has") else None
+        self._n_threads = n_threads
+        self._change: Callable[[Array], Floats] | None = None
+        self._hold(in_row_blocks(X))
+        heights = self._array.chunks[0]
+        if any(map(math.isnan, heights)):
+            heights = self._team(
+                [as_block] * len(heights), lambda: [()] * len(self._delayed)
+            ).total(_height, merge=joined)
+        edges = [0, *itertools.accumulate(map(int, heights))]
+        self._spans = [slice(first, stop) for first, stop in itertools.pairwise(edges)]
+        super().__init__((edges[-1], self._array.shape[1]), working_dtype(X.dtype, compact))
+        check_shape(self.shape, "X")
+        self._check()
+
+    def team(self, part_for: PartFor) -> Team:
+        return self._team(self._reads(), partial(self._parts, part_for))
+
+    def lazy_team(self, part_for: PartFor) -> SchedulerTeam:
+        return SchedulerTeam(self._delayed, self._reads(), self._parts(part_for))
+
+    def changed(self, change: Callable[[Array], Floats]) -> "DaskTable":
+        table = copy.copy(self)
+        table._change, table.dtype = change, np.dtype(np.float64)
+        return table
+
+    def _hold(self, X: Any) -> None:
+        self._array = X if self._client is None else X.persist()
+        self._delayed = self._array.to_delayed(optimize_graph=self._client is None)[:, 0].tolist()
+
+    def _team(self, reads: list[Read], make_parts: Callable[[], list[Any]]) -> Team:
+        if self._client is None:
+            return SchedulerTeam(self._delayed, reads, make_parts())
+        by_key = {future.key: future for future in self._client.futures_of(self._array)}
+        blocks = [by_key[key] for (key,) in self._array.__dask_keys__()]
+        return ClusterTeam(self._client, blocks, reads, make_parts)
+
+    def _parts(self, part_for: PartFor) -> list[Any]:
+        return [part_for(s, self._n_threads) if s.stop > s.start else None for s in self._spans]
+
+    def _reads(self) -> list[Read]:
+        resident = self._client is not None or 8 * self.size * _RESIDENT_SHARE < memory_limit()
+        return [
+            partial(_read, self.dtype, self._change, resident, (span.stop - span.start) / len(self))
+            for span in self._spans
+        ]
+
+    def _check(self) -> None:
+        def describe(rows: slice, n_threads: int) -> tuple[Any, ...]:
+            return rows, self.shape[1], self._array.dtype, n_threads
+
+        team = self._team([as_block] * len(self._spans), partial(self._parts, describe))
+        n_rounding, n_strided = team.total(_check_block)
+        if n_rounding:
+            warn_of_rounding("X")
+        if n_strided and self._client is not None:  # a frame's columns, for one
+            self._hold(self._array.map_blocks(np.ascontiguousarray))
+
+
+def as_block(block: Any) -> Array:
+    return as_numbers(block, "A chunk of X")
+
+
+def _height(_: object, block: Array) -> Array:
+    return np.array([len(block)])
+
+
+def _check_block(part: tuple[slice, int, Any, int], block: Array) -> tuple[int, int]:
+    """Dask takes a chunk's shape and dtype on trust, and the kernels must not."""
+    rows, n_columns, dtype, n_threads = part
+    shape = rows.stop - rows.start, n_columns
+    if block.shape != shape or not np.can_cast(block.dtype, dtype):
+        raise ValueError(
+            f"The chunk of X from row {rows.start} has shape {block.shape} and dtype "
+            f"{block.dtype}, but X declares {shape} and {dtype}."
+        )
+    return int(check_streamed(block, "X", n_threads, rows.start)), int(not block.flags.c_contiguous)
+
+
+def _read(
+    dtype: Any, change: Callable[[Array], Floats] | None, resident: bool, share: float, block: Any
+) -> Table:
+    block = np.asarray(block)
+    if resident and change is None and is_clean(block, dtype):
+        return frozen(block)
+    return Streamed(block, dtype, STREAMED_SPARE * (1 if resident else share), change)

@@ -1,0 +1,180 @@
+"""Running each shard's part beside its block: on a cluster, or on any other Dask scheduler."""
+
+import functools
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from typing import Any
+
+from dask.delayed import delayed
+
+from cs233fast._core.shards import Merge, added
+
+Read = Callable[[Any], Any]  # makes a table of a block
+
+_FAN_IN = 16  # summaries that one place merges
+_WATCH_SECONDS = 1.0
+_MOST_ATTEMPTS = 4
+
+
+class Sealed:
+    """Dask takes containers apart and builds them again, but leaves this whole."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+class SchedulerTeam:
+    """Each pass computes the blocks again, as anything else on a Dask array would."""
+
+    def __init__(self, blocks: Sequence[Any], reads: Sequence[Read], parts: Sequence[Any]) -> None:
+        self._shards = [
+            (block, read, sealed(part))
+            for block, read, part in zip(blocks, reads, parts, strict=True)
+            if part is not None
+        ]
+
+    def total(self, work: Callable[..., Any], *arguments: Any, merge: Merge = added) -> Any:
+        return self.lazy_total(functools.partial(_bound, work, arguments), None, merge).compute()
+
+    def lazy_total(self, work: Callable[..., Any], argument: Any, merge: Merge) -> Any:
+        """Return the delayed total of `work(part, rows, argument)`. The argument may be delayed."""
+        summaries = [
+            later(_visit, block, part, functools.partial(_read_and, work, read), argument)
+            for block, read, part in self._shards
+        ]
+        merging = functools.partial(_merged, merge)
+        return later(merging, *_few(summaries, lambda some: later(merging, *some)))
+
+
+class ClusterTeam:
+    """Parts and their tasks are pinned to the workers that hold the blocks, so no block moves.
+
+    When a worker goes, Dask computes its blocks again elsewhere, and all the parts start afresh.
+    """
+
+    def __init__(
+        self,
+        client: Any,
+        blocks: Sequence[Any],
+        reads: Sequence[Read],
+        make_parts: Callable[[], Sequence[Any]],
+    ) -> None:
+        self._client, self._blocks, self._reads = client, blocks, reads
+        self._make_parts, self._lock = make_parts, threading.Lock()
+        self._placed: dict[int, tuple[str, Any]] = {}  # by block: its worker, and its part there
+
+    def total(self, work: Callable[..., Any], *arguments: Any, merge: Merge = added) -> Any:
+        with self._lock:
+            for _ in range(_MOST_ATTEMPTS):
+                placed, self._placed = self._placed or self._place(), {}
+                if summaries := self._attempt(placed, work, arguments, merge):
+                    self._placed = placed
+                    return _merged(merge, *summaries)
+        raise RuntimeError(f"Workers were lost {_MOST_ATTEMPTS} times in one pass over X.")
+
+    def _place(self) -> dict[int, tuple[str, Any]]:
+        """Return nothing if a worker is lost meanwhile."""
+        from distributed import wait
+
+        client, parts = self._client, self._make_parts()
+        wait(self._blocks)
+        for block in self._blocks:
+            if block.status == "error":
+                block.result()
+        holders, by_worker = client.who_has(self._blocks), dict[str, list[int]]()
+        for number, (block, part) in enumerate(zip(self._blocks, parts, strict=True)):
+            if not holders.get(block.key):
+                return {}
+            if part is not None:
+                by_worker.setdefault(min(holders[block.key]), []).append(number)
+        placed = {}
+        for worker, numbers in by_worker.items():
+            some = [Sealed(parts[number]) for number in numbers]
+            try:
+                futures = client.scatter(some, [worker], hash=False, timeout=_WATCH_SECONDS)
+            except (OSError, TimeoutError):
+                return {}
+            placed.update({n: (worker, f) for n, f in zip(numbers, futures, strict=True)})
+        return dict(sorted(placed.items()))
+
+    def _attempt(
+        self,
+        placed: dict[int, tuple[str, Any]],
+        work: Callable[..., Any],
+        arguments: Any,
+        merge: Merge,
+    ) -> list[Any]:
+        """Return nothing if a worker is lost."""
+        client, workers = self._client, {worker for worker, _ in placed.values()}
+        bound, merging = (
+            functools.partial(_bound, work, arguments),
+            functools.partial(_merged, merge),
+        )
+        try:
+            summaries = [
+                client.submit(
+                    _visit,
+                    self._blocks[number],
+                    part,
+                    functools.partial(_read_and, bound, self._reads[number]),
+                    key=_key(work),
+                    workers=[worker],
+                )
+                for number, (worker, part) in placed.items()
+            ]
+            summaries = _few(summaries, lambda some: client.submit(merging, *some, key=_key(merge)))
+            while not _finish_soon(summaries):
+                if workers - client.nthreads().keys():
+                    return []
+            return list(client.gather(summaries))
+        except CancelledError:
+            return []
+
+
+def later(function: Callable[..., Any], *arguments: Any) -> Any:
+    return delayed(function, pure=False)(*arguments, dask_key_name=_key(function))
+
+
+def sealed(content: Any) -> Any:
+    """Return a delayed `Sealed`, which many tasks can share."""
+    return delayed(Sealed(content), name=_key(type(content)), traverse=False)
+
+
+def _finish_soon(futures: list[Any]) -> bool:
+    from distributed import wait
+
+    try:
+        wait(futures, _WATCH_SECONDS)
+    except TimeoutError:
+        return False
+    return True
+
+
+def _few(summaries: list[Any], merge_group: Callable[[list[Any]], Any]) -> list[Any]:
+    while len(summaries) > _FAN_IN:
+        summaries = [
+            merge_group(summaries[i : i + _FAN_IN]) for i in range(0, len(summaries), _FAN_IN)
+        ]
+    return summaries
+
+
+def _key(function: Any) -> str:
+    return f"cs233fast.{getattr(function, '__name__', 'pass').strip('_')}-{uuid.uuid4().hex}"
+
+
+def _merged(merge: Merge, *summaries: Any) -> Any:
+    return functools.reduce(merge, summaries)
+
+
+def _bound(work: Callable[..., Any], arguments: Any, part: Any, rows: Any, _: None) -> Any:
+    return work(part, rows, *arguments)
+
+
+def _visit(block: Any, part: Sealed, work: Callable[..., Any], argument: Any = None) -> Any:
+    return work(part.content, block, argument)
+
+
+def _read_and(work: Callable[..., Any], read: Read, part: Any, block: Any, argument: Any) -> Any:
+    return work(part, read(block), argument)

@@ -1,0 +1,109 @@
+"""The labels and totals of one shard's rows. Each answer depends on the given centres alone."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices, Table
+from cs233fast._core.sparse import Sparse
+from cs233fast._core.tables import short_blocks, spare_bytes
+from cs233fast._kernels.kmeans.assignment import Assigner, sums_to_centres
+from cs233fast._kernels.kmeans.scores import Sketched
+from cs233fast._kernels.kmeans.sparse import SparseAssigner, decided_sums, rough_share
+from cs233fast._kernels.kmeans.sums import ClusterSums, SparseSums
+from cs233fast._kernels.kmeans.totals import Totals
+
+
+class Stray(NamedTuple):
+    """A row that is off its centre. These sort farthest first."""
+
+    nearness: float  # minus its squared distance
+    row: int
+    digest: bytes  # of its values
+
+
+class Members:
+    def __init__(
+        self, weights: Floats, first_row: int, sketched: Sketched | None, n_threads: int
+    ) -> None:
+        self._weights, self._first_row = weights, first_row
+        self._sketched, self._n_threads = sketched, n_threads
+        self._state: tuple[Assigner | SparseAssigner, ClusterSums] | None = None
+        self._labelled_for: Floats | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Members, (self._weights, self._first_row, None, self._n_threads)
+
+    def totals(self, X: Table, centres: Floats) -> Totals:
+        assigner, sums = self._assigned(X, centres)
+        sums.follow(X, assigner.labels)
+        return sums.totals
+
+    def totals_after(self, X: Table, centres: Floats, rows: Indices, labels: Indices) -> Totals:
+        """Overrule the labels of some rows, which may be in any shard."""
+        assigner, sums = self._assigned(X, centres)
+        places, self._labelled_for = rows - self._first_row, None
+        here = (places >= 0) & (places < len(X))
+        assigner.relabel(places[here], labels[here])
+        sums.follow(X, assigner.labels)
+        return sums.totals
+
+    def labels(self, X: Table, centres: Floats) -> Array:
+        return self._assigned(X, centres)[0].labels
+
+    def farthest(self, X: Table, centres: Floats, count: int) -> list[Stray]:
+        """Return up to `count` distinct rows that are off their centres."""
+        labels = self.labels(X, centres)
+        sums = sums_to_centres(X, centres, labels, self._n_threads) * (self._weights > 0)
+        strays = self._strays(X, sums, count)
+        if isinstance(X, Sparse) and strays:  # those sums are too rough to settle ties
+            rows = np.flatnonzero(sums >= -strays[-1].nearness * (1 - 4 * rough_share(X)))
+            sums[rows] = decided_sums(X, rows, centres, labels[rows])
+            strays = self._strays(X, sums, count)
+        return strays
+
+    def count_unlike(self, X: Table, row: Array) -> int:
+        """Count the rows of non-zero weight that differ from this one."""
+        unlike = ((X[b] != row).any(axis=1) & (self._weights[b] > 0) for b in short_blocks(X))
+        return sum(int(flags.sum()) for flags in unlike)
+
+    def _assigned(self, X: Table, centres: Floats) -> tuple[Assigner | SparseAssigner, ClusterSums]:
+        n_threads = self._n_threads
+        if self._state is None and isinstance(X, Sparse):
+            self._state = (
+                SparseAssigner(X, n_threads),
+                SparseSums(self._weights, centres, n_threads),
+            )
+        elif self._state is None:
+            sketched = self._sketched or Sketched(X, n_threads)
+            assigner = Assigner(sketched, centres, n_threads, spare_bytes(X))
+            self._state = assigner, ClusterSums(self._weights, centres, n_threads)
+        known = self._labelled_for
+        if known is None or not (np.array_equal(known[0], centres[0]) and (known == centres).all()):
+            self._state[0].assign(X, centres)
+            self._labelled_for = centres
+        return self._state
+
+    def _strays(self, X: Table, sums: Floats, count: int) -> list[Stray]:
+        def describe(row: int) -> Stray:
+            values = X[row : row + 1] + 0.0  # adding 0 turns -0 into 0
+            digest = hashlib.blake2b(values.tobytes(), digest_size=16).digest()
+            return Stray(-float(sums[row]), self._first_row + int(row), digest)
+
+        rows = np.flatnonzero(sums)
+        return _first_distinct(map(describe, rows[np.argsort(-sums[rows], kind="stable")]), count)
+
+
+def farthest_of_both(count: int, some: list[Stray], others: list[Stray]) -> list[Stray]:
+    return _first_distinct(sorted(some + others), count)
+
+
+def _first_distinct(strays: Iterable[Stray], count: int) -> list[Stray]:
+    taken: dict[bytes, Stray] = {}
+    for stray in strays:
+        taken.setdefault(stray.digest, stray)
+        if len(taken) == count:
+            break
+    return list(taken.values())

@@ -1,0 +1,116 @@
+"""Sparse rows against dense centres: products first, and the deciding formula for close calls."""
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices, Table
+from cs233fast._core.blocks import row_blocks, run_blocks
+from cs233fast._core.jit import kernel
+from cs233fast._core.sparse import BLOCK_PRODUCTS, Csr, Sparse, as_panel
+from cs233fast._kernels.kmeans.scores import SQUARED
+from cs233fast._kernels.metrics import RELATIVE_ERROR, Metric
+from cs233fast._kernels.postings import deciding_sum, own_sums
+
+_DECIDED_TERMS = 1 << 24
+
+
+class SparseAssigner:
+    """It keeps no bounds: in so many columns, they would spare few rows."""
+
+    def __init__(self, X: Sparse, n_threads: int) -> None:
+        self._norms, self._n_threads = own_sums(X, SQUARED), n_threads
+        self.labels = np.zeros(len(X), np.int32)
+        self.sums, self.doubts = np.empty((2, len(X)))  # to its centre, and how far that may be off
+
+    def relabel(self, rows: Indices, labels: Indices) -> None:
+        self.labels[rows] = labels
+
+    def assign(self, X: Table, centres: Floats) -> None:
+        assert isinstance(X, Sparse)
+        panel, sizes = as_panel(centres, self._n_threads), np.einsum("ij,ij->i", centres, centres)
+        rate, rivals = _doubt_rate(X), list[tuple[Indices, Indices]]()
+
+        def work(rows: slice) -> tuple[Indices, Indices]:
+            products = np.empty((rows.stop - rows.start, len(centres)))
+            X.multiply(rows, panel, products)
+            close = np.zeros(products.shape, np.bool_)
+            state = self.labels[rows], self.sums[rows], self.doubts[rows]
+            _choose(products, self._norms[rows], sizes, rate, *state, close)
+            places, labels = np.nonzero(close)
+            return places + rows.start, labels
+
+        blocks = X.blocks(BLOCK_PRODUCTS // (len(centres) // 4 + 1))
+        run_blocks(work, blocks, self._n_threads, rivals.append)
+        rows, labels = map(np.concatenate, zip(*rivals, strict=True))
+        if len(rows):
+            sums = decided_sums(X, rows, centres, labels, self._n_threads)
+            firsts = np.flatnonzero(np.diff(rows, prepend=-1))
+            least = np.repeat(np.minimum.reduceat(sums, firsts), np.diff(firsts, append=len(rows)))
+            lowest = np.minimum.reduceat(np.where(sums == least, labels, len(centres)), firsts)
+            self.labels[rows[firsts]], self.sums[rows], self.doubts[rows] = lowest, least, 0
+
+
+def _doubt_rate(X: Sparse) -> float:
+    """The deciding formula may round once for every column, since a centre may use them all."""
+    return (X.shape[1] + 8) * 2.0**-50
+
+
+def rough_share(X: Sparse) -> float:
+    """Return how far, relatively, `sums_to_nearest` may be from the deciding formula."""
+    return max(RELATIVE_ERROR, 64 * _doubt_rate(X))
+
+
+def sums_to_nearest(X: Sparse, centres: Floats, n_threads: int) -> Floats:
+    """Return each row's sum to its nearest centre. Those that have cancelled are decided."""
+    found = SparseAssigner(X, n_threads)
+    found.assign(X, centres)
+    rough = np.flatnonzero(~(found.doubts <= rough_share(X) * found.sums))
+    found.sums[rough] = decided_sums(X, rough, centres, found.labels[rough], n_threads)
+    return found.sums
+
+
+def decided_sums(
+    X: Sparse, rows: Indices, centres: Floats, labels: Array, n_threads: int = 1
+) -> Floats:
+    """Return the deciding sum from each of `rows` to the centre beside it in `labels`."""
+    used, places = np.unique(labels, return_inverse=True)
+    sparse, sums = Sparse(centres[used]), np.empty(len(rows))
+    run_blocks(
+        lambda some: _decide(SQUARED, X.csr, rows[some], sparse.csr, places[some], sums[some]),
+        row_blocks(len(rows), _DECIDED_TERMS // (X.mean_length + sparse.mean_length) // 16),
+        n_threads,
+    )
+    return sums
+
+
+@kernel
+def _choose(
+    products: Floats,
+    norms: Floats,
+    sizes: Floats,
+    rate: float,
+    labels: Array,
+    sums: Floats,
+    doubts: Floats,
+    close: Array,
+) -> None:
+    """Label the rows. For each that is in doubt, flag the centres that could be its nearest."""
+    for i in range(len(products)):
+        line, best = products[i], 0
+        for k in range(len(line)):
+            line[k] = (norms[i] + sizes[k]) - 2.0 * line[k]
+            best = k if line[k] < line[best] else best
+        labels[i], sums[i] = best, line[best]
+        doubts[i] = rate * (norms[i] + sizes[best] + 1e-280)
+        n_close = 0
+        for k in range(len(line)):
+            close[i, k] = not line[k] - rate * (norms[i] + sizes[k]) > sums[i] + doubts[i]
+            n_close += close[i, k]
+        close[i, best] = n_close > 1
+
+
+@kernel
+def _decide(
+    metric: Metric, X: Csr, rows: Indices, centres: Csr, labels: Indices, sums: Floats
+) -> None:
+    for place in range(len(rows)):
+        sums[place] = deciding_sum(metric, X, rows[place], centres, labels[place])

@@ -1,0 +1,105 @@
+"""The rows as the planes see them: with a 1 in front, shifted and scaled, a block at a time."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from cs233fast._core.arrays import Array, Floats, Table
+from cs233fast._core.jit import kernel
+from cs233fast._core.shards import added
+from cs233fast._core.sparse import BLOCK_PRODUCTS, Csr, Sparse, next_pair
+from cs233fast._core.tables import spare_bytes
+from cs233fast._kernels.moments import CACHED_VALUES, Rows
+
+_MOST_KEPT_BYTES = 128 << 20  # of blocks, over all the shards
+
+Summarise = Callable[[slice, Any], Any]
+
+
+class Frame(NamedTuple):
+    shift: Floats
+    scales: Floats
+    n_planes: int
+    n_threads: int
+    share: float  # of all the rows, that are in this shard
+
+    def rows(self, X: Table) -> Rows:
+        return Rows(X, self.shift[np.newaxis], self.scales)
+
+
+class DenseDesign:
+    def __init__(self, X: Table, frame: Frame) -> None:
+        least = max(CACHED_VALUES // (X.shape[1] + 1 + frame.n_planes), 64)
+        self._size = min(max(len(X) // 16, least), 8 * least)  # fewer blocks need the GIL less
+        keeps = 12 * X.size <= min(_MOST_KEPT_BYTES * frame.share, spare_bytes(X) / 2)
+        self._blocks: dict[tuple[int, type], Array] | None = {} if keeps else None
+        self._frame = frame
+
+    def total(self, X: Table, summarise: Summarise, dtype: type[np.floating] = np.float64) -> Any:
+        """Add up `summarise(places, block)` over the blocks."""
+        rows, kept, totals = self._frame.rows(X), self._blocks, list[Any]()
+
+        def work(places: slice) -> Any:
+            if kept is None:
+                return summarise(places, rows.block(places, dtype))
+            if (places.start, dtype) not in kept:
+                kept[places.start, dtype] = rows.block(places, dtype)
+            return summarise(places, kept[places.start, dtype])
+
+        def merge(part: Any) -> None:
+            totals.append(added(totals.pop(), part) if totals else part)
+
+        rows.sweep(work, merge, self._size, self._frame.n_threads)
+        return totals[0]
+
+
+class SparseDesign:
+    """One block of all the rows, whose products are threaded. Each side has its own copy of the
+    entries, so that no thread needs a dense total of its own."""
+
+    __array_ufunc__ = None  # so that `array @ self` comes here
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, X: Sparse, frame: Frame) -> None:
+        self._by_row, self._n_threads = _framed(X, frame), frame.n_threads
+        self._by_column = self._by_row.transposed()
+        self._squares = self._by_column.with_values(np.square(self._by_column.csr.values))
+
+    def total(self, X: Table, summarise: Summarise, dtype: type[np.floating] = np.float64) -> Any:
+        return summarise(slice(0, len(X)), self)
+
+    def __matmul__(self, columns: Floats) -> Floats:
+        product = self._by_row.times(np.atleast_2d(columns.T), self._n_threads)
+        return product.reshape(len(product), *columns.shape[1:])
+
+    def __rmatmul__(self, lines: Floats) -> Floats:
+        product = self._by_column.times(np.atleast_2d(lines), self._n_threads, by_plane=True)
+        return product.reshape(*lines.shape[:-1], -1)
+
+    def weighted_squares(self, lines: Floats) -> Floats:
+        return self._squares.times(lines, self._n_threads, by_plane=True)
+
+
+def _framed(X: Sparse, frame: Frame) -> Sparse:
+    """Only columns that are mostly filled have a shift, so few entries are added."""
+    shift = Sparse(frame.shift[np.newaxis]).csr
+    room = len(X.csr.values) + len(X) * (1 + len(shift.values))
+    starts, columns, values = np.zeros(len(X) + 1, np.int64), np.empty(room, "i4"), np.empty(room)
+    for rows in X.blocks(16 * BLOCK_PRODUCTS):
+        _frame(X.csr, rows.start, rows.stop, shift, frame.scales, Csr(starts, columns, values))
+    starts = starts.astype(np.int32 if room < 2**31 else np.int64)  # else SciPy widens the columns
+    return Sparse(scipy.sparse.csr_array((values, columns, starts), (len(X), X.shape[1] + 1)))
+
+
+@kernel
+def _frame(X: Csr, first: int, stop: int, shift: Csr, scales: Floats, framed: Csr) -> None:
+    for row in range(first, stop):
+        a, a_stop, b, place = X.starts[row], X.starts[row + 1], 0, framed.starts[row]
+        framed.columns[place], framed.values[place] = 0, 1.0
+        while a < a_stop or b < len(shift.values):
+            column, x, centre, a, b = next_pair(X, a, a_stop, shift, b, len(shift.values))
+            place += 1
+            framed.columns[place], framed.values[place] = column + 1, (x - centre) * scales[column]
+        framed.starts[row + 1] = place + 1

@@ -1,0 +1,80 @@
+"""Neighbours among sharded rows: each shard's own k nearest, merged by sum and then row."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, Indices, Table, require_memory
+from cs233fast._core.blocks import row_blocks
+from cs233fast._core.progress import Advance
+from cs233fast._core.shards import Sharded
+from cs233fast._kernels.metrics import Metric
+from cs233fast._kernels.neighbors.search import Searcher
+
+_SENT_VALUES = 1 << 20  # of queries, and of their answers, in one pass
+
+
+class Found(NamedTuple):
+    sums: Floats
+    distances: Floats
+    rows: Indices
+
+
+class ShardSearch:
+    """Searches a shard's rows, or those `chosen`. It numbers them from `first` on."""
+
+    def __init__(self, metric: Metric, first: int, chosen: Indices | None, n_threads: int) -> None:
+        self._settings = metric, first, chosen, n_threads
+        self._searcher: Searcher | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return ShardSearch, self._settings
+
+    def nearest(self, X: Table, queries: Array, k: int) -> Found:
+        metric, first, chosen, n_threads = self._settings
+        searcher = self._searcher or Searcher(X[slice(None) if chosen is None else chosen], metric)
+        self._searcher = searcher if isinstance(X, np.ndarray) else None  # it holds the rows
+        sums = np.empty((len(queries), min(k, len(searcher.X))))
+        distances, rows = searcher.nearest(queries, sums.shape[1], n_threads, sums=sums)
+        return Found(sums, distances, first + rows)
+
+
+def nearest_of_both(k: int, earlier: Found, later: Found) -> Found:
+    """Shards are merged in order, so a stable sort leaves ties to the lowest row."""
+    both = [np.hstack(pair) for pair in zip(earlier, later, strict=True)]
+    order = both[0].argsort(axis=1, kind="stable")[:, :k]
+    return Found(*(np.take_along_axis(each, order, axis=1) for each in both))
+
+
+def shard_search(
+    metric: Metric, subset: Indices | None, rows: slice, n_threads: int
+) -> ShardSearch | None:
+    """Return a shard's part. With a `subset`, rows are numbered by their place in it."""
+    if subset is None:
+        return ShardSearch(metric, rows.start, None, n_threads)
+    first, stop = subset.searchsorted([rows.start, rows.stop]).tolist()
+    return (
+        ShardSearch(metric, first, subset[first:stop] - rows.start, n_threads)
+        if stop > first
+        else None
+    )
+
+
+class ShardedSearcher:
+    def __init__(self, X: Sharded, metric: Metric, subset: Indices | None) -> None:
+        self.part_for = partial(shard_search, metric, subset)
+        self._team = X.team(self.part_for)
+
+    def nearest(
+        self, queries: Table, k: int, n_threads: int, advance: Advance
+    ) -> tuple[Floats, Indices]:
+        require_memory(16 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows")
+        distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+        for batch in row_blocks(len(queries), _SENT_VALUES // (queries.shape[1] + k)):
+            block, merge = queries[np.arange(batch.start, batch.stop)], partial(nearest_of_both, k)
+            _, distances[batch], rows[batch] = self._team.total(
+                ShardSearch.nearest, block, k, merge=merge
+            )
+            advance(len(block))
+        return distances, rows
