@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.progress import progress
 from cs233fast._estimator import Estimator, LinearModel
 from cs233fast._kernels.planes import plane_scores
-from cs233fast._rowwise import rowwise
+from cs233fast._rowwise import Classifier, rowwise
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import check_flag, check_n_jobs
 
@@ -27,7 +26,7 @@ def side_weights(by_class: Floats) -> Floats:
     return np.column_stack([np.ones(len(by_class)), by_class])
 
 
-class OneVsRestClassifier(ClassifierMixin, Estimator):
+class OneVsRestClassifier(Classifier, Estimator):
     classes_: Array
 
     def _scores(self, X: Any) -> Floats:

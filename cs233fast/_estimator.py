@@ -96,9 +96,10 @@ class Estimator(BaseEstimator):
         return self._with_known_columns(X, lambda: as_matrix(X, "X", n_threads, compact=compact))
 
     def _as_query_table(self, X: Any, n_threads: int, *, compact: bool = True) -> Table:
-        """The same, but sparse if X is and the estimator takes that."""
+        """The same, but a large memory map stays one, and so may a sparse matrix."""
+        sparse = self._takes_sparse
         return self._with_known_columns(
-            X, lambda: as_table(X, "X", n_threads, compact=compact, sparse=self._takes_sparse)
+            X, lambda: as_table(X, "X", n_threads, compact=compact, sparse=sparse, streams=True)
         )
 
     def _with_known_columns(self, X: Any, read: Callable[[], _Table]) -> _Table:
@@ -122,6 +123,10 @@ class Estimator(BaseEstimator):
         twin.__dict__ = {**vars(self), "verbose": False}
         twin._forget("labels_", "absorbed_indices_")  # as long as the training rows
         return twin
+
+    def _rehearsing(self) -> Self:
+        """Return a twin whose answer for a made-up row has the right shape and dtype."""
+        return self._stand_in()
 
     def _models_by_chunk(
         self, method: str, *arguments: Any, **keywords: Any

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from sklearn import get_config
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 
 from cs233fast._core.arrays import Array, allocate
 from cs233fast._core.blocks import row_blocks
@@ -41,18 +44,47 @@ def rowwise(method: _Method) -> _Method:
             from cs233fast._dask.lazy import answer_lazily
             from cs233fast._dask.table import in_row_blocks
 
+            _refuse_frames(self, method.__name__)
             X = in_row_blocks(X)
-        example = method(
-            self._stand_in(), np.zeros((1, X.shape[1]), X.dtype), *arguments[1:], **keywords
-        )
-        if lazy:
+            row = np.zeros((1, X.shape[1]), X.dtype)
+            example = method(self._rehearsing(), row, *arguments[1:], **keywords)
             model_for = self._models_by_chunk(method.__name__, *arguments[1:], **keywords)
             answers = answer_lazily(call, model_for, X, _arrays(example))
         else:
+            example = method(self._stand_in(), X[:1], *arguments[1:], **keywords)
             answers = _answer_in_batches(call, self, np.asarray(X), _arrays(example))
         return answers[0] if isinstance(example, np.ndarray) else type(example)(answers)
 
     return cast(_Method, at_any_size)
+
+
+class Classifier(ClassifierMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the rows, by weight, that are classified rightly."""
+        y, guesses, weights = map(_at_hand, (y, self.predict(X), sample_weight))
+        return float(accuracy_score(y, guesses, sample_weight=weights))
+
+
+class Regressor(RegressorMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the coefficient of determination, averaged over the targets."""
+        y, guesses, weights = map(_at_hand, (y, self.predict(X), sample_weight))
+        return float(r2_score(y, guesses, sample_weight=weights))
+
+
+def _at_hand(column: Any) -> Any:
+    """scikit-learn's metrics cannot take chunks of unknown size."""
+    return column.compute() if is_dask(column) else column
+
+
+def _refuse_frames(model: Estimator, method: str) -> None:
+    chosen = vars(model).get("_sklearn_output_config", {})
+    kind = chosen.get("transform", get_config()["transform_output"])
+    if method == "transform" and kind != "default":
+        raise TypeError(
+            f"A {kind} frame would gather the whole result of a Dask array. Use "
+            'set_output(transform="default"), or pass X.compute().'
+        )
 
 
 def _needs_batches(model: Estimator, X: Any) -> bool:

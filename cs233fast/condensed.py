@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.utils import (
     _safe_indexing,  # documented and public, despite the underscore
     check_random_state,
@@ -14,10 +13,11 @@ from sklearn.utils import (
 from cs233fast._core.arrays import Array, Table
 from cs233fast._core.progress import progress
 from cs233fast._core.sparse import Sparse
+from cs233fast._core.tables import Streamed
 from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.condensed import condense
 from cs233fast._kernels.metrics import make_metric
-from cs233fast._rowwise import rowwise
+from cs233fast._rowwise import Classifier, rowwise
 from cs233fast._validation.caller import warn
 from cs233fast._validation.matrix import as_indices
 from cs233fast._validation.parameters import check_flag, check_metric, check_n_jobs
@@ -29,7 +29,7 @@ from cs233fast.neighbors._saving import opened_rows, saved_rows
 __all__ = ["CondensedNearestNeighbour"]
 
 
-class CondensedNearestNeighbour(ClassifierMixin, Estimator):
+class CondensedNearestNeighbour(Classifier, Estimator):
     """Keep a subset of the rows, the prototypes, on which 1-NN gets every training row right.
 
     The first row is a prototype. The others are scanned in order, and each that its nearest
@@ -156,7 +156,7 @@ class CondensedNearestNeighbour(ClassifierMixin, Estimator):
 
 
 def _values(X: Table) -> Any:
-    return X.matrix if isinstance(X, Sparse) else X
+    return X.matrix if isinstance(X, Sparse) else X.source if isinstance(X, Streamed) else X
 
 
 def _one_neighbour(

@@ -69,7 +69,7 @@ def assert_fits_alike(variant, settings, rows=X, labels=y, unknown=False, given=
 
 @pytest.fixture(scope="module")
 def cluster():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as started:
         yield started
 
@@ -189,6 +189,35 @@ def test_every_answer_is_lazy(variant):
         assert name == "kneighbors" or lazy[name].dtype == expected[name].dtype
 
 
+@pytest.mark.parametrize("variant", ["LogisticRegression", "Ridge", "KNeighborsRegressor"])
+def test_scores_take_chunks_of_unknown_size(variant):
+    model, (rows, labels) = make(variant).fit(X, y), chunked(unknown=True)
+    assert model.score(rows, labels, labels + 1) == pytest.approx(model.score(X, y, y + 1))
+
+
+def test_sharded_neighbours_search_nothing_until_asked():
+    calls, rows = [], X[:, 2:] + 100
+    counted = chunked(rows)[0].map_blocks(lambda block: calls.append(1) or block, meta=X[:0])
+    model = make("KNeighborsClassifier", weights=lambda d: np.exp(-(d**2))).fit(counted, y)
+    calls.clear()
+    lazy = model.predict(chunked(rows)[0])
+    assert not calls
+    assert_array_equal(lazy.compute(), model.fit(rows, y).predict(rows))
+
+
+def test_queries_in_memory_go_to_the_shards(client):
+    rows = da.random.default_rng(0).normal(size=(40_000, 50), chunks=(10_000, -1)).persist()
+    NearestNeighbors().fit(rows).kneighbors(np.random.default_rng(1).normal(size=(800, 50)))
+    assert [len(each) for each in client.who_has(client.futures_of(rows)).values()] == [1] * 4
+
+
+def test_rows_that_left_with_their_client_are_reported(cluster):
+    with Client(cluster):
+        model = NearestNeighbors().fit(chunked()[0])
+    with pytest.raises(RuntimeError, match="no longer on the cluster"):
+        model.kneighbors(X)
+
+
 def test_a_cluster_predicts(client):
     model = make("SVC").fit(X[::10, 2:], y[::10])
     assert_array_equal(model.predict(chunked(X[:, 2:])[0]).compute(), model.predict(X[:, 2:]))
@@ -198,6 +227,10 @@ def test_a_cluster_predicts(client):
 def test_the_others_say_that_they_cannot_fit(name):
     with pytest.raises(TypeError, match=rf"Dask collection, and {name} needs .* X.compute\(\)"):
         make(name).fit(*chunked())
+
+
+def as_frames():
+    return PCA().fit(X).set_output(transform="pandas")
 
 
 def with_nan():
@@ -216,6 +249,8 @@ def with_nan():
         (lambda: make("Ridge").fit(chunked()[0], y[1:]), ValueError, "inconsistent numbers"),
         (lambda: KMeans().predict(chunked()[0]), NotFittedError, "not fitted"),
         (lambda: PCA().fit(X).transform(chunked()[0][:, 1:]), ValueError, "has 6 features"),
+        (lambda: PCA().fit(X).transform(with_nan()).compute(), ValueError, "row 100.*\n.*chunk 6"),
+        (lambda: as_frames().transform(chunked()[0]), TypeError, "pandas frame would gather"),
         (lambda: pairwise_distances(chunked()[0]), TypeError, "in one place"),
         (lambda: NearestNeighbors().fit(chunked()[0]).radius_neighbors(X), TypeError, "one place"),
         (lambda: pickle.dumps(NearestNeighbors().fit(chunked()[0])), TypeError, "cannot be saved"),

@@ -90,6 +90,15 @@ def test_every_answer_comes_in_batches(variant, tmp_path, everything_is_large):
         assert_allclose(found[name], values, 1e-9, 1e-12)
 
 
+def test_answers_of_other_shapes_are_streamed_too(tmp_path, everything_is_large):
+    X, y = pixels(600, 9)
+    file, search = mapped(X, tmp_path), make("NearestNeighbors", radius=30).fit(X[:90])
+    for graph in (search.kneighbors_graph, search.radius_neighbors_graph):
+        assert_array_equal(*(graph(rows, mode="distance").toarray() for rows in (file, X)))
+    boosted = make("AdaBoostClassifier", n_estimators=5).fit(X, y)
+    assert_array_equal(*(list(boosted.staged_predict(rows)) for rows in (file, X)))
+
+
 def test_partial_fits_and_scores(tmp_path, everything_is_large):
     X, y = pixels(600, 9)
     for variant in ("PCA-whiten", "Perceptron"):

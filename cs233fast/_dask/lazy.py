@@ -24,7 +24,8 @@ def answer_lazily(
     """
     empties = [example[:0] for example in examples]
     answer = partial(_answer, call, empties)
-    answers = [later(answer, model_for(block), block) for block in X.to_delayed()[:, 0]]
+    chunks = enumerate(X.to_delayed()[:, 0])
+    answers = [later(answer, model_for(block), block, number) for number, block in chunks]
     return [
         _joined([later(operator.getitem, each, place) for each in answers], X.chunks[0], empty)
         for place, empty in enumerate(empties)
@@ -39,5 +40,9 @@ def _joined(pieces: list[Any], heights: tuple[float, ...], empty: Array) -> Any:
     return da.concatenate(arrays)
 
 
-def _answer(call: Call, empties: list[Array], model: Sealed, block: Any) -> Any:
-    return call(model.content, as_block(block)) if np.shape(block)[0] else empties
+def _answer(call: Call, empties: list[Array], model: Sealed, block: Any, number: int) -> Any:
+    try:
+        return call(model.content, as_block(block)) if np.shape(block)[0] else empties
+    except ValueError as error:
+        error.add_note(f"Rows are counted from the start of chunk {number} of X.")
+        raise

@@ -8,12 +8,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from dask.base import get_scheduler
 
 from cs233fast._core.arrays import Array, Floats, Table, frozen, memory_limit
 from cs233fast._core.shards import PartFor, Sharded, Team, joined
 from cs233fast._core.tables import STREAMED_SPARE, Streamed, is_clean
-from cs233fast._dask.teams import ClusterTeam, Read, SchedulerTeam
+from cs233fast._dask.teams import ClusterTeam, Read, SchedulerTeam, still_held
 from cs233fast._validation.matrix import as_numbers, check_shape, warn_of_rounding, working_dtype
 from cs233fast._validation.tables import check_streamed
 
@@ -37,7 +38,7 @@ class DaskTable(Sharded):
     """Dask's own threads or workers share out the cores, so each task takes one by default."""
 
     def __init__(self, X: Any, n_threads: int, compact: bool) -> None:
-        self._client = getattr(get_scheduler(collections=[X]), "__self__", None)
+        self._client: Any = getattr(get_scheduler(collections=[X]), "__self__", None)
         self._client = self._client if hasattr(self._client, "who_has") else None
         self._n_threads = n_threads
         self._change: Callable[[Array], Floats] | None = None
@@ -71,9 +72,12 @@ class DaskTable(Sharded):
     def _team(self, reads: list[Read], make_parts: Callable[[], list[Any]]) -> Team:
         if self._client is None:
             return SchedulerTeam(self._delayed, reads, make_parts())
-        by_key = {future.key: future for future in self._client.futures_of(self._array)}
-        blocks = [by_key[key] for (key,) in self._array.__dask_keys__()]
-        return ClusterTeam(self._client, blocks, reads, make_parts)
+        return ClusterTeam(self._client, self._futures(), reads, make_parts)
+
+    def _futures(self) -> list[Any]:
+        with still_held(self._client):
+            by_key = {future.key: future for future in self._client.futures_of(self._array)}
+        return [by_key[key] for (key,) in self._array.__dask_keys__()]
 
     def _parts(self, part_for: PartFor) -> list[Any]:
         return [part_for(s, self._n_threads) if s.stop > s.start else None for s in self._spans]
@@ -90,14 +94,16 @@ class DaskTable(Sharded):
             return rows, self.shape[1], self._array.dtype, n_threads
 
         team = self._team([as_block] * len(self._spans), partial(self._parts, describe))
-        n_rounding, n_strided = team.total(_check_block)
+        n_rounding, n_untidy = team.total(_check_block)
         if n_rounding:
             warn_of_rounding("X")
-        if n_strided and self._client is not None:  # a frame's columns, for one
-            self._hold(self._array.map_blocks(np.ascontiguousarray))
+        if n_untidy and self._client is not None:  # a frame's columns, or what came off the wire
+            self._hold(self._array.map_blocks(np.require, requirements="CA"))
 
 
 def as_block(block: Any) -> Array:
+    if scipy.sparse.issparse(block):
+        raise TypeError("The chunks of X are sparse. Use X.map_blocks(lambda b: b.toarray()).")
     return as_numbers(block, "A chunk of X")
 
 
@@ -114,7 +120,8 @@ def _check_block(part: tuple[slice, int, Any, int], block: Array) -> tuple[int, 
             f"The chunk of X from row {rows.start} has shape {block.shape} and dtype "
             f"{block.dtype}, but X declares {shape} and {dtype}."
         )
-    return int(check_streamed(block, "X", n_threads, rows.start)), int(not block.flags.c_contiguous)
+    rounds = check_streamed(block, "X", n_threads, rows.start)
+    return int(rounds), int(not is_clean(block, block.dtype))
 
 
 def _read(

@@ -1,9 +1,10 @@
 """Running each shard's part beside its block: on a cluster, or on any other Dask scheduler."""
 
+import contextlib
 import functools
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -16,6 +17,7 @@ Read = Callable[[Any], Any]  # makes a table of a block
 _FAN_IN = 16  # summaries that one place merges
 _WATCH_SECONDS = 1.0
 _MOST_ATTEMPTS = 4
+_GONE = "The training rows are no longer on the cluster, and Dask cannot remake them. Fit again."
 
 
 class Sealed:
@@ -29,11 +31,8 @@ class SchedulerTeam:
     """Each pass computes the blocks again, as anything else on a Dask array would."""
 
     def __init__(self, blocks: Sequence[Any], reads: Sequence[Read], parts: Sequence[Any]) -> None:
-        self._shards = [
-            (block, read, sealed(part))
-            for block, read, part in zip(blocks, reads, parts, strict=True)
-            if part is not None
-        ]
+        shards = zip(blocks, reads, parts, strict=True)
+        self._shards = [(b, read, sealed(part)) for b, read, part in shards if part is not None]
 
     def total(self, work: Callable[..., Any], *arguments: Any, merge: Merge = added) -> Any:
         return self.lazy_total(functools.partial(_bound, work, arguments), None, merge).compute()
@@ -66,7 +65,7 @@ class ClusterTeam:
         self._placed: dict[int, tuple[str, Any]] = {}  # by block: its worker, and its part there
 
     def total(self, work: Callable[..., Any], *arguments: Any, merge: Merge = added) -> Any:
-        with self._lock:
+        with self._lock, still_held(self._client):
             for _ in range(_MOST_ATTEMPTS):
                 placed, self._placed = self._placed or self._place(), {}
                 if summaries := self._attempt(placed, work, arguments, merge):
@@ -76,19 +75,12 @@ class ClusterTeam:
 
     def _place(self) -> dict[int, tuple[str, Any]]:
         """Return nothing if a worker is lost meanwhile."""
-        from distributed import wait
-
-        client, parts = self._client, self._make_parts()
-        wait(self._blocks)
-        for block in self._blocks:
-            if block.status == "error":
-                block.result()
-        holders, by_worker = client.who_has(self._blocks), dict[str, list[int]]()
-        for number, (block, part) in enumerate(zip(self._blocks, parts, strict=True)):
-            if not holders.get(block.key):
+        client, parts, by_worker = self._client, self._make_parts(), dict[str, list[int]]()
+        for number, home in enumerate(_holders_of(client, self._blocks)):
+            if home is None:
                 return {}
-            if part is not None:
-                by_worker.setdefault(min(holders[block.key]), []).append(number)
+            if parts[number] is not None:
+                by_worker.setdefault(home, []).append(number)
         placed = {}
         for worker, numbers in by_worker.items():
             some = [Sealed(parts[number]) for number in numbers]
@@ -131,6 +123,29 @@ class ClusterTeam:
             return list(client.gather(summaries))
         except CancelledError:
             return []
+
+
+@contextlib.contextmanager
+def still_held(client: Any) -> Iterator[None]:
+    """Explain the failure of a model whose rows have left the cluster."""
+    if client.status != "running":
+        raise RuntimeError(_GONE)
+    try:
+        yield
+    except CancelledError as error:
+        raise RuntimeError(_GONE) from error
+
+
+def _holders_of(client: Any, blocks: Sequence[Any]) -> list[str | None]:
+    """Wait for the blocks, and return a worker that holds each; None if it has just been lost."""
+    from distributed import wait
+
+    wait(blocks)
+    for block in blocks:
+        if block.status == "error":
+            block.result()
+    holders = client.who_has(blocks)
+    return [min(holders.get(block.key) or [None]) for block in blocks]
 
 
 def later(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -16,6 +16,7 @@ from cs233fast._core.arrays import (
 from cs233fast._core.blocks import row_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
+from cs233fast._core.shards import Sharded
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
 from cs233fast._kernels.moments import CACHED_VALUES, Rows, about_the_mean, over_shards, products
 
@@ -36,10 +37,11 @@ class Classes(NamedTuple):
     def of(cls, X: Table, codes: Indices, n_threads: int) -> "Classes":
         counts = np.bincount(codes)
         members = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
-        samples = [some[:: len(some) // CENTRE_SAMPLE_ROWS + 1] for some in members]
+        size = 5 if isinstance(X, Sharded) else CENTRE_SAMPLE_ROWS  # these rows have to travel
+        samples = [some[:: len(some) // size + 1] for some in members]
         shifts: list[Floats] = []
         # Classes are fetched many at a time, since asking shards for rows takes a while.
-        for some in row_blocks(len(counts), _SAMPLED_VALUES // (CENTRE_SAMPLE_ROWS * X.shape[1])):
+        for some in row_blocks(len(counts), _SAMPLED_VALUES // (size * X.shape[1])):
             ends = np.cumsum([len(sample) for sample in samples[some]])
             shifts += map(sample_median, np.split(X[np.concatenate(samples[some])], ends[:-1]))
         rows = Rows(X, np.array(shifts), groups=codes)

@@ -5,6 +5,7 @@ a median of a few rows is close enough to correct for afterwards.
 """
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -58,8 +59,12 @@ class Rows(NamedTuple):
     def width(self) -> int:
         return int(1 + self.X.shape[1] + self.extra.shape[1])
 
-    def block(self, places: slice, dtype: DTypeLike = np.float64) -> Array:
-        block = np.empty((places.stop - places.start, self.width), dtype)
+    def block(
+        self, places: slice, dtype: DTypeLike = np.float64, room: Array | None = None
+    ) -> Array:
+        """The block is written at the start of `room`, if that is given."""
+        height = places.stop - places.start
+        block = np.empty((height, self.width), dtype) if room is None else room[:height]
         direct = isinstance(self.X, np.ndarray)
         for piece in row_blocks(
             len(block), (_FILLED_VALUES if direct else STREAMED_VALUES) // self.width
@@ -153,10 +158,12 @@ def products(
     require_memory(
         8 * width**2 * (n_threads + 2), f"The {width:,} x {width:,} moments", "Use fewer columns."
     )
-    total = np.zeros((width, width))
+    total, own = np.zeros((width, width)), threading.local()
 
     def work(places: slice) -> tuple[Array, int]:
-        block = rows.block(places, dtype)
+        if not hasattr(own, "room"):  # Dask's workers hand freed memory back, and fault it in again
+            own.room = np.empty((min(size, rows.n_rows), width), dtype)
+        block = rows.block(places, dtype, own.room)
         with np.errstate(all="ignore"):  # the caller checks the total
             return block.T @ block, len(block)
 

@@ -7,17 +7,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
 from cs233fast._core.arrays import Array, Floats, Indices, allocate, require_memory
 from cs233fast._core.progress import progress
+from cs233fast._core.tables import Streamed
 from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.adaboost.boosting import boost, stump_votes
 from cs233fast._kernels.adaboost.stumps import StumpFinder
-from cs233fast._rowwise import rowwise
+from cs233fast._rowwise import Classifier, rowwise
 from cs233fast._validation.matrix import as_indices, as_matrix, as_parameters
 from cs233fast._validation.parameters import (
     check_integer,
@@ -31,7 +32,7 @@ from cs233fast.adaboost._stump import Stump
 Learn = Callable[[Floats], tuple[Any, Array]]
 
 
-class AdaBoostClassifier(ClassifierMixin, Estimator):
+class AdaBoostClassifier(Classifier, Estimator):
     """Discrete AdaBoost, for any number of classes, on stumps that are optimal over all midpoints.
 
     A round with weighted error e gets the vote ``log((1 - e) / e) + log(n_classes - 1)``. Boosting
@@ -268,12 +269,13 @@ class AdaBoostClassifier(ClassifierMixin, Estimator):
 
     def _staged_shares(self, X: ArrayLike) -> Iterator[Floats]:
         self._check_fitted()
-        rows, votes = self._as_queries(X, check_n_jobs(self.n_jobs), compact=False), self._votes()
+        table = self._as_query_table(X, check_n_jobs(self.n_jobs), compact=False)
+        rows, votes = table.source if isinstance(table, Streamed) else table, self._votes()
         if self._stumps is None:
             choices = (each.classes_.searchsorted(each.predict(rows)) for each in self._learners)
         else:
             choices = (
-                np.where(rows[:, j] > at, b, a)
+                np.where(rows[:, j].astype(np.float64) > at, b, a)
                 for j, at, (a, b) in zip(*self._stump_columns(), strict=True)
             )
         totals, places = allocate((len(rows), len(self.classes_)), "votes"), np.arange(len(rows))

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from cs233fast._core.arrays import Floats, Indices, Table
 from cs233fast._core.progress import progress
 from cs233fast._estimator import LinearModel
 from cs233fast._kernels.least_squares import Problem, Solution, solve
 from cs233fast._kernels.planes import plane_scores
-from cs233fast._rowwise import rowwise
+from cs233fast._rowwise import Regressor, rowwise
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import check_alphas, check_flag, check_n_jobs
 from cs233fast._validation.targets import as_sample_weight, as_targets, scaled_weights
@@ -51,7 +51,7 @@ class LeastSquares(LinearModel):
         return found._replace(root=found.root * 2 ** (exponent / 2))
 
 
-class LinearRegressor(MultiOutputMixin, RegressorMixin, LeastSquares):
+class LinearRegressor(MultiOutputMixin, Regressor, LeastSquares):
     intercept_: Floats | float
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, alpha: Any) -> Solution:

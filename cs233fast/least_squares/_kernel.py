@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import LinAlgWarning
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from cs233fast._core.arrays import Array, Floats, require_memory
 from cs233fast._core.progress import progress, silent
@@ -18,7 +18,7 @@ from cs233fast._kernels.gram.sources import check_symmetric
 from cs233fast._kernels.kernel_ridge import solve_kernel
 from cs233fast._kernels.least_squares import Problem, solve
 from cs233fast._kernels.planes import plane_scores
-from cs233fast._rowwise import rowwise
+from cs233fast._rowwise import Regressor, rowwise
 from cs233fast._validation.caller import warn
 from cs233fast._validation.kernels import on_blocks
 from cs233fast._validation.matrix import as_parameters
@@ -26,7 +26,7 @@ from cs233fast._validation.parameters import ParameterTypeError, check_alphas
 from cs233fast._validation.targets import as_sample_weight, as_targets
 
 
-class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
+class KernelRidge(MultiOutputMixin, Regressor, KernelEstimator):
     """Ridge regression in a kernel's feature space, with no intercept.
 
     Unless the kernel is linear, it holds the whole Gram matrix, and takes cubic time in the rows.

@@ -1,7 +1,7 @@
 """What the neighbour estimators share: the training rows, and the k-nearest query."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, Self, overload
 
 import numpy as np
 import scipy.sparse
@@ -49,6 +49,7 @@ class NeighborsBase(Estimator):
     _format = 2  # format 1 holds no sparse rows, and needs nothing done
     _takes_sparse = _fits_shards = True
     _found: Found | None = None  # in a stand-in whose one search has been made for it
+    _searches = True
 
     @overload
     def kneighbors(
@@ -172,6 +173,8 @@ class NeighborsBase(Estimator):
                 + ("" if among is None else " rows of non-zero weight")
                 + (", and a row is not its own neighbour." if X is None else ".")
             )
+        elif not self._searches:
+            distances, rows = np.zeros((len(queries), k)), np.zeros((len(queries), k), np.int64)
         else:
             searcher = self._searcher(among)
             with progress(len(queries), "neighbours", "row", self.verbose) as advance:
@@ -183,6 +186,11 @@ class NeighborsBase(Estimator):
         others = rows != np.arange(len(rows))[:, None]
         others[others.all(axis=1), -1] = False  # earlier copies of the row crowded it out
         return distances[others].reshape(-1, k), rows[others].reshape(-1, k)
+
+    def _rehearsing(self) -> Self:
+        twin = self._stand_in()
+        twin.__dict__.update(_searches=False, weights="uniform")  # a callable may refuse the probe
+        return twin
 
     def _models_by_chunk(
         self, method: str, n_neighbors: int | None = None, *_: Any, **__: Any

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, MultiOutputMixin
+from sklearn.base import MultiOutputMixin
 
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._estimator import fitting
 from cs233fast._kernels.neighbors import vote
-from cs233fast._rowwise import rowwise
+from cs233fast._rowwise import Classifier, rowwise
 from cs233fast._validation.parameters import check_option
 from cs233fast._validation.targets import as_labels, as_sample_weight, row_weights
 from cs233fast.neighbors._base import NeighborsBase, Training
@@ -24,7 +24,7 @@ class Electorate(NamedTuple):
     row_weights: Floats | None
 
 
-class KNeighborsClassifier(MultiOutputMixin, ClassifierMixin, NeighborsBase):
+class KNeighborsClassifier(MultiOutputMixin, Classifier, NeighborsBase):
     """Predict the class that wins a vote of the k nearest training rows.
 
     Parameters

@@ -4,17 +4,17 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from cs233fast._core.arrays import Floats, require_memory
 from cs233fast._estimator import fitting
-from cs233fast._rowwise import rowwise
+from cs233fast._rowwise import Regressor, rowwise
 from cs233fast._validation.targets import as_targets
 from cs233fast.neighbors._base import NeighborsBase
 from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights
 
 
-class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, NeighborsBase):
+class KNeighborsRegressor(MultiOutputMixin, Regressor, NeighborsBase):
     """Predict the mean target of the k nearest training rows.
 
     Parameters

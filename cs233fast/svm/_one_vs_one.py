@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from cs233fast._core.arrays import Array, Floats, Indices, allocate
@@ -14,7 +13,7 @@ from cs233fast._kernel_estimator import KernelEstimator
 from cs233fast._kernels.planes import plane_scores
 from cs233fast._kernels.svm.pairs import Machines, pair_scores, tally
 from cs233fast._kernels.svm.probability import couple
-from cs233fast._rowwise import rowwise
+from cs233fast._rowwise import Classifier, rowwise
 from cs233fast._validation.matrix import as_indices, as_parameters
 from cs233fast._validation.parameters import check_flag, check_n_jobs, check_option, is_one_of
 
@@ -31,7 +30,7 @@ def _has_probabilities(model: "OneVsOneClassifier") -> bool:
 _with_probabilities: Callable[[_Method], _Method] = available_if(_has_probabilities)
 
 
-class OneVsOneClassifier(ClassifierMixin, KernelEstimator):
+class OneVsOneClassifier(Classifier, KernelEstimator):
     """As in scikit-learn, a pair's score is positive for its first class, unless it is the only
     pair: then `dual_coef_`, `coef_`, `intercept_` and the score are positive for the second."""
 

@@ -94,7 +94,8 @@ class Searcher:
     ) -> None:
         """`at_a_time` cuts the blocks further, by what has been found so far."""
         self._check_columns(queries)
-        for batch in row_blocks(len(queries), _BATCH_VALUES // queries.shape[1]):
+        most = _BATCH_VALUES if isinstance(queries, np.ndarray) else _BATCH_VALUES // 4
+        for batch in row_blocks(len(queries), most // queries.shape[1]):
             numbers, rows = np.arange(batch.start, batch.stop), queries[batch]
             name: MethodName | None = None
             while len(numbers):

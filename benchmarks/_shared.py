@@ -1,0 +1,30 @@
+"""What all the benchmarks share: their size, their generated data, and their tables."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+# The tests set this, to run every benchmark once in little time.
+SMALL = bool(os.environ.get("CS233FAST_SMALL_BENCHMARKS"))
+
+
+def sized(n_rows: int) -> int:
+    return min(n_rows, 400) if SMALL else n_rows
+
+
+def normal_classes(n_rows: int, n_columns: int, n_classes: int, seed: int = 0) -> tuple[Any, Any]:
+    """Return normal classes whose means are about four deviations apart, and their labels."""
+    rng = np.random.default_rng(seed)
+    means = rng.standard_normal((n_classes, n_columns)) * np.sqrt(8 / n_columns)
+    y = rng.integers(0, n_classes, n_rows)
+    return means[y] + rng.standard_normal((n_rows, n_columns)), y
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print Markdown, each row as soon as it is known."""
+    for cells in (headings, ["---"] * len(headings)):
+        print(f"| {' | '.join(cells)} |")
+    for cells in rows:
+        print(f"| {' | '.join(cells)} |", flush=True)

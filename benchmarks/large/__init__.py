@@ -1,0 +1,1 @@
+"""Measurements on large data. Run `python -m benchmarks.large --help`."""
