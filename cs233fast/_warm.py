@@ -110,6 +110,7 @@ def _sparse_rows() -> None:
         fast.LogisticRegression(),
     ):
         model.fit(rows, y).predict(rows)
+    fast.LogisticRegression().fit(rows, y > 0)
 
 
 # The longest first, so that the processes finish together.

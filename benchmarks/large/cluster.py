@@ -20,14 +20,14 @@ def report() -> None:
     import dask.array as da
     from distributed import Client, wait
 
-    X = np.random.default_rng(0).standard_normal((N_ROWS, N_COLUMNS), np.float32)
+    shape, chunks = (N_ROWS, N_COLUMNS), (N_ROWS // 2, -1)
+    lazy = da.random.default_rng(0).standard_normal(shape, chunks=chunks, dtype=np.float32)
+    X = lazy.compute(scheduler="sync")
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=2, **settings) as client:
-        halves = [
-            da.from_delayed(client.scatter(half, [worker], direct=True), half.shape, half.dtype)
-            for half, worker in zip(np.split(X, 2), client.nthreads(), strict=True)
-        ]
-        wait(spread := da.concatenate(halves).persist())
+        wait(spread := lazy.persist())
+        if not all(client.has_what().values()):
+            raise SystemExit("Dask put both halves on one worker. Run this again.")
         headings = ["Fit", "Two threads", "Two processes", "Ratio", "Bytes sent"]
         print_table(headings, _measurements(X, spread))
 

@@ -109,6 +109,19 @@ class Sparse(Indirect):
         run_blocks(work, self.blocks(BLOCK_PRODUCTS // (len(planes) // 4 + 1)), n_threads)
         return products
 
+    def weighted_sum(self, weights: Floats, n_threads: int, squared: bool = False) -> Floats:
+        """Return `weights @ X`, or the same of X's squares. Each block has a dense total."""
+        total, weights = np.zeros(self.shape[1]), frozen(np.ascontiguousarray(weights))
+
+        def work(rows: slice) -> Floats:
+            part = np.zeros(len(total))
+            _scatter(self.csr, rows.start, weights[rows], squared, part)
+            return part
+
+        blocks = self.blocks(max(BLOCK_PRODUCTS, 8 * len(total)))
+        run_blocks(work, blocks, n_threads, lambda part: np.add(total, part, out=total))
+        return total
+
     def multiply(self, rows: slice, panel: Floats, products: Floats) -> None:
         """Write some rows' products with planes that have been through `as_panel`."""
         _multiply(self.csr, rows.start, panel, np.empty(panel.shape[1]), products)
@@ -150,6 +163,16 @@ def _tally(columns: Array, values: Floats, tallies: Floats) -> None:
     for entry in range(len(values)):
         tally, value = tallies[columns[entry]], values[entry]
         tally[0], tally[1], tally[2] = min(tally[0], value), max(tally[1], value), tally[2] + 1
+
+
+@kernel
+def _scatter(X: Csr, first: int, weights: Floats, squared: bool, total: Floats) -> None:
+    for i in range(len(weights)):
+        start, stop = X.starts[first + i], X.starts[first + i + 1]
+        columns, values, weight = X.columns[start:stop], X.values[start:stop], weights[i]
+        for entry in range(len(values)):
+            term = weight * values[entry]
+            total[columns[entry]] += term * values[entry] if squared else term
 
 
 @kernel

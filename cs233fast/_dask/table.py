@@ -93,12 +93,16 @@ class DaskTable(Sharded):
         def describe(rows: slice, n_threads: int) -> tuple[Any, ...]:
             return rows, self.shape[1], self._array.dtype, n_threads
 
-        team = self._team([as_block] * len(self._spans), partial(self._parts, describe))
-        n_rounding, n_untidy = team.total(_check_block)
+        def check(tidy_only: bool) -> Any:
+            team = self._team([as_block] * len(self._spans), partial(self._parts, describe))
+            return team.total(_check_block, tidy_only)
+
+        n_rounding, n_untidy = check(tidy_only=self._client is not None)
+        if n_untidy:  # a frame's columns, or what came off the wire: copy it once, not every pass
+            self._hold(self._array.map_blocks(np.require, requirements="CA"))
+            n_rounding, _ = check(tidy_only=False)
         if n_rounding:
             warn_of_rounding("X")
-        if n_untidy and self._client is not None:  # a frame's columns, or what came off the wire
-            self._hold(self._array.map_blocks(np.require, requirements="CA"))
 
 
 def as_block(block: Any) -> Array:
@@ -111,8 +115,13 @@ def _height(_: object, block: Array) -> Array:
     return np.array([len(block)])
 
 
-def _check_block(part: tuple[slice, int, Any, int], block: Array) -> tuple[int, int]:
-    """Dask takes a chunk's shape and dtype on trust, and the kernels must not."""
+def _check_block(
+    part: tuple[slice, int, Any, int], block: Array, tidy_only: bool
+) -> tuple[int, int]:
+    """Dask takes a chunk's shape and dtype on trust, and the kernels must not.
+
+    Return whether float64 rounds the block, and whether it was passed over as untidy.
+    """
     rows, n_columns, dtype, n_threads = part
     shape = rows.stop - rows.start, n_columns
     if block.shape != shape or not np.can_cast(block.dtype, dtype):
@@ -120,8 +129,9 @@ def _check_block(part: tuple[slice, int, Any, int], block: Array) -> tuple[int, 
             f"The chunk of X from row {rows.start} has shape {block.shape} and dtype "
             f"{block.dtype}, but X declares {shape} and {dtype}."
         )
-    rounds = check_streamed(block, "X", n_threads, rows.start)
-    return int(rounds), int(not is_clean(block, block.dtype))
+    if tidy_only and not is_clean(block, block.dtype):
+        return 0, 1
+    return int(check_streamed(block, "X", n_threads, rows.start)), 0
 
 
 def _read(

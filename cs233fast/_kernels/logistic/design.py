@@ -56,16 +56,20 @@ class DenseDesign:
 
 
 class SparseDesign:
-    """One block of all the rows, whose products are threaded. Each side has its own copy of the
-    entries, so that no thread needs a dense total of its own."""
+    """One block of all the rows, whose products are threaded.
+
+    With several planes, a dense total for each thread would not fit its cache. Sums over the rows
+    then read a copy of the entries that goes by column.
+    """
 
     __array_ufunc__ = None  # so that `array @ self` comes here
     dtype = np.dtype(np.float64)
 
     def __init__(self, X: Sparse, frame: Frame) -> None:
         self._by_row, self._n_threads = _framed(X, frame), frame.n_threads
-        self._by_column = self._by_row.transposed()
-        self._squares = self._by_column.with_values(np.square(self._by_column.csr.values))
+        if frame.n_planes > 1:
+            self._by_column = self._by_row.transposed()
+            self._squares = self._by_column.with_values(np.square(self._by_column.csr.values))
 
     def total(self, X: Table, summarise: Summarise, dtype: type[np.floating] = np.float64) -> Any:
         return summarise(slice(0, len(X)), self)
@@ -75,11 +79,13 @@ class SparseDesign:
         return product.reshape(len(product), *columns.shape[1:])
 
     def __rmatmul__(self, lines: Floats) -> Floats:
-        product = self._by_column.times(np.atleast_2d(lines), self._n_threads, by_plane=True)
-        return product.reshape(*lines.shape[:-1], -1)
+        return self.weighted_sums(np.atleast_2d(lines)).reshape(*lines.shape[:-1], -1)
 
-    def weighted_squares(self, lines: Floats) -> Floats:
-        return self._squares.times(lines, self._n_threads, by_plane=True)
+    def weighted_sums(self, lines: Floats, squared: bool = False) -> Floats:
+        if len(lines) == 1:
+            return self._by_row.weighted_sum(lines[0], self._n_threads, squared)[np.newaxis]
+        entries = self._squares if squared else self._by_column
+        return entries.times(lines, self._n_threads, by_plane=True)
 
 
 def _framed(X: Sparse, frame: Frame) -> Sparse:

@@ -92,7 +92,7 @@ class Losses:
             curvatures = self._local(place, rows, block).curvatures
             n_taken = int(np.count_nonzero(curvatures >= self._draws[rows, np.newaxis] * floors))
             if isinstance(block, SparseDesign):
-                return block.weighted_squares(curvatures.T), n_taken
+                return block.weighted_sums(curvatures.T, squared=True), n_taken
             return curvatures.T @ np.square(block), n_taken
 
         squares, n_taken = self._total(X, work)

@@ -120,8 +120,10 @@ def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plan
     work += n_rows * depth * rank / 5 if depth >= n_rows else 0  # to find a basis of the rows
     affordable = work <= max(_MOST_OVERRUN * max_iter * pass_work, _TRIFLING_WORK)
     n_passes = min(work / (3 * pass_work), max_iter / 2) if affordable else max_iter
-    # liblinear's `tol` bounds the range of the slopes, which lie on both sides of 0.
-    w, multipliers, visits, violation = descend(problem, tol / 2, n_passes * n_rows)
+    # liblinear's `tol` bounds the range of the slopes, which lie on both sides of 0. The plain
+    # hinge feels their errors to first order, and the last passes are cheap, so it goes further.
+    goal = tol / (2 if squared_loss else 4)
+    w, multipliers, visits, violation = descend(problem, goal, n_passes * n_rows)
     plane = Plane(w, math.ceil(visits / n_rows), violation)
     if violation > tol and affordable and plane.n_iter < max_iter:
         design, left = shared.get(), max_iter - plane.n_iter
