@@ -1,7 +1,8 @@
-"""What all the benchmarks share: their size, their generated data, and their tables."""
+"""What all the benchmarks share: their size, their generated data, their clock and their tables."""
 
 import os
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,12 @@ def normal_classes(n_rows: int, n_columns: int, n_classes: int, seed: int = 0) -
     means = rng.standard_normal((n_classes, n_columns)) * np.sqrt(8 / n_columns)
     y = rng.integers(0, n_classes, n_rows)
     return means[y] + rng.standard_normal((n_rows, n_columns)), y
+
+
+def seconds(call: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -9,8 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 import cs233fast as fast
-from benchmarks._shared import SMALL, print_table, sized
-from benchmarks.large.measure import seconds
+from benchmarks._shared import SMALL, print_table, seconds, sized
 
 N_ROWS, N_COLUMNS, N_CENTRES, N_ITERATIONS = sized(1_000_000), 256, 100, 20
 _TURNS = 1 if SMALL else 3

@@ -1,14 +1,9 @@
 """The time of a call, and the memory that it allocates."""
 
-import time
 import tracemalloc
 from collections.abc import Callable
 
-
-def seconds(call: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started
+from benchmarks._shared import seconds
 
 
 def seconds_and_peak(call: Callable[[], object]) -> tuple[float, int]:

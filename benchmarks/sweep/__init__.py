@@ -1,0 +1,1 @@
+"""Ours against scikit-learn, over a grid of shapes and conditions."""

@@ -1,0 +1,107 @@
+"""The grid of the sweep, and the timing of one cell."""
+
+import functools
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks._shared import SMALL, normal_classes, seconds
+from benchmarks.sweep.tasks import TASKS, Problem, Task, our_call, their_call
+
+ROWS = (100,) if SMALL else (100, 1000, 10_000, 100_000, 1_000_000)
+COLUMNS = (2,) if SMALL else (2, 20, 200, 2000)
+_MOST_VALUES = 2e7
+_MOST_SECONDS = 2.0  # a series ends where its next cell is likely to take longer
+_REPEATED_SECONDS, _MOST_REPEATS = 0.1, 7
+_PAUSE_SECONDS = 0.05  # lets the other library's spinning threads fall asleep
+
+
+class Condition(NamedTuple):
+    dtype: str
+    spread: str
+    n_threads: int
+    avx2: bool = False
+
+    def __str__(self) -> str:
+        threads = "1 thread" if self.n_threads == 1 else f"{self.n_threads} threads"
+        return f"{self.dtype}, {self.spread}, {threads}" + ", AVX2" * self.avx2
+
+
+CONDITIONS = (
+    Condition("float64", "clustered", 2),
+    Condition("float32", "uniform", 2),
+    Condition("float32", "clustered", 1),
+    Condition("float64", "uniform", 2, avx2=True),
+)
+
+
+class Cell(NamedTuple):
+    condition: str
+    task: str
+    n_rows: int
+    n_columns: int
+    ours: float
+    theirs: float
+
+    @property
+    def is_cliff(self) -> bool:
+        return self.ours > self.theirs + max(0.1 * self.theirs, 1e-3)
+
+
+def sweep(condition: Condition, names: list[str]) -> Iterator[Cell]:
+    warnings.simplefilter("ignore")  # some iterations are capped on purpose
+    for n_columns in COLUMNS:
+        running = sorted(names, key=lambda name: TASKS[name].n_classes)
+        for n_rows in (n for n in ROWS if n * n_columns <= _MOST_VALUES):
+            for name in running.copy():
+                cell = _measure(condition, name, n_rows, n_columns)
+                if max(cell.ours, cell.theirs) * 10 ** TASKS[name].power > _MOST_SECONDS:
+                    running.remove(name)
+                yield cell
+
+
+def _measure(condition: Condition, name: str, n_rows: int, n_columns: int) -> Cell:
+    """Take the fastest run of each. Noise is far more often slow, so a loss gets more turns."""
+    task = TASKS[name]
+    problem = make_problem(condition, n_rows, n_columns, task.n_classes)
+    cell = Cell(str(condition), name, n_rows, n_columns, math.inf, math.inf)
+    for _ in range(3):
+        ours, theirs = _fastest(our_call(task, problem)), _time_theirs(condition, task, problem)
+        cell = cell._replace(ours=min(cell.ours, ours), theirs=min(cell.theirs, theirs))
+        if not cell.is_cliff:
+            break
+    return cell
+
+
+def _time_theirs(condition: Condition, task: Task, problem: Problem) -> float:
+    alone = _fastest(their_call(task, problem))
+    if not task.takes_jobs or condition.n_threads == 1 or alone < 0.01:
+        return alone
+    return min(alone, _fastest(their_call(task, problem, n_jobs=condition.n_threads)))
+
+
+def _fastest(call: Callable[[], object]) -> float:
+    time.sleep(_PAUSE_SECONDS)
+    times = [seconds(call)]
+    while sum(times) < _REPEATED_SECONDS and len(times) < _MOST_REPEATS:
+        times.append(seconds(call))
+    return min(times)
+
+
+@functools.lru_cache(1)
+def make_problem(condition: Condition, n_rows: int, n_columns: int, n_classes: int) -> Problem:
+    """There is a query for every ten rows, from 20 to 1,000. Planes label the uniform rows."""
+    n_all = n_rows + min(max(n_rows // 10, 20), 1000)
+    if condition.spread == "clustered":
+        X, y = normal_classes(n_all, n_columns, n_classes)
+    else:
+        rng = np.random.default_rng(0)
+        X, planes = rng.random((n_all, n_columns)), rng.standard_normal((n_columns, n_classes))
+        scores = (X - 0.5) @ (planes / np.linalg.norm(planes, axis=0))
+        y = (scores + 0.1 * rng.standard_normal(scores.shape)).argmax(axis=1)
+    X = X.astype(condition.dtype)
+    return Problem(X[:n_rows], y[:n_rows], X[n_rows:])

@@ -1,0 +1,84 @@
+"""What the sweep times: the same call in both libraries, with a small and a large k."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class Problem(NamedTuple):
+    X: Any
+    y: Any
+    queries: Any
+
+
+class Task(NamedTuple):
+    module: str  # in scikit-learn
+    run: Callable[..., object]  # of a module and a problem; it may also take n_jobs
+    n_classes: int = 2
+    power: float = 1  # of the row count, in the time
+    takes_jobs: bool = False  # whether scikit-learn can gain from n_jobs
+
+
+def _fit_and_use(name: str, module: Any, problem: Problem, **settings: Any) -> object:
+    model = getattr(module, name)(**settings).fit(problem.X, problem.y)
+    return (getattr(model, "predict", None) or model.transform)(problem.queries)
+
+
+def _distances(metric: str, module: Any, problem: Problem, **settings: Any) -> object:
+    return module.pairwise_distances(problem.queries[:100], problem.X, metric, **settings)
+
+
+def _components(share: float, module: Any, problem: Problem) -> object:
+    wanted = max(round(share * min(problem.X.shape)), 2)
+    return _fit_and_use("PCA", module, problem, n_components=wanted)
+
+
+def _model(module: str, name: str, **settings: Any) -> Task:
+    return Task(module, partial(_fit_and_use, name, **settings))
+
+
+def _classifiers(label: str, task: Task) -> dict[str, Task]:
+    return {f"{label}, {k} classes": task._replace(n_classes=k) for k in (2, 20)}
+
+
+TASKS: dict[str, Task] = {
+    **{
+        f"k-NN, k = {k}": _model("neighbors", "KNeighborsClassifier", n_neighbors=k)._replace(
+            n_classes=5, takes_jobs=True
+        )
+        for k in (3, 80)
+    },
+    **{
+        f"distances, {metric}": Task("metrics", partial(_distances, metric), takes_jobs=True)
+        for metric in ("euclidean", "manhattan")
+    },
+    **{
+        f"k-means, k = {k}": _model(
+            "cluster", "KMeans", n_clusters=k, max_iter=10, tol=0, random_state=0
+        )._replace(n_classes=k)
+        for k in (3, 50)
+    },
+    **_classifiers(
+        "Perceptron",
+        _model("linear_model", "Perceptron", max_iter=5, tol=None)._replace(takes_jobs=True),
+    ),
+    **_classifiers("SVC", _model("svm", "SVC")._replace(power=1.8)),
+    **_classifiers("LinearSVC", _model("svm", "LinearSVC")._replace(power=1.2)),
+    **_classifiers("logistic", _model("linear_model", "LogisticRegression")),
+    **_classifiers("AdaBoost", _model("ensemble", "AdaBoostClassifier", n_estimators=5)),
+    **_classifiers("LDA", _model("discriminant_analysis", "LinearDiscriminantAnalysis")),
+    **_classifiers("RidgeClassifier", _model("linear_model", "RidgeClassifier")),
+    "PCA, 2 components": Task("decomposition", partial(_components, 0), 5),
+    "PCA, half of them": Task("decomposition", partial(_components, 0.5), 5),
+    "LinearRegression": _model("linear_model", "LinearRegression"),
+    "KernelRidge": _model("kernel_ridge", "KernelRidge", kernel="rbf")._replace(power=2.3),
+}
+
+
+def our_call(task: Task, problem: Problem) -> Callable[[], object]:
+    return partial(task.run, import_module("cs233fast"), problem)
+
+
+def their_call(task: Task, problem: Problem, **settings: Any) -> Callable[[], object]:
+    return partial(task.run, import_module(f"sklearn.{task.module}"), problem, **settings)
