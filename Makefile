@@ -2,7 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench race
+BASE ?= main
+RANGE ?= HEAD~10..HEAD
+
+.PHONY: demo test lint bench race sweep regress history
 
 demo: .venv/.base
 	$(BIN)/python examples/tour.py
@@ -25,6 +28,24 @@ bench: .venv/.dev
 
 race: .venv/.bench
 	$(BIN)/python -m benchmarks.race $(ARGS)
+
+sweep: .venv/.bench
+	$(BIN)/python -m benchmarks.sweep $(ARGS)
+
+# make turns every failure into status 2, except a 1 from a "+" line under --question.
+ifeq ($(MAKECMDGOALS),regress)
+MAKEFLAGS += --question
+endif
+regress:
+	+@MAKEFLAGS= $(MAKE) --silent PYTHON=$(PYTHON) .venv/.dev
+	+MAKEFLAGS= $(BIN)/python -m benchmarks.regress $(BASE) $(ARGS)
+
+# Old commits fail the benchmarks of what they lack, for which asv exits with 2.
+history: .venv/.dev
+	$(BIN)/asv machine --yes
+	$(BIN)/asv run --skip-existing-successful $(ARGS) $(RANGE) || test $$? = 2
+	$(BIN)/asv publish
+	@echo "Look at the site with: $(BIN)/asv preview"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -2,6 +2,7 @@
 
 import os
 import time
+import tracemalloc
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -27,6 +28,15 @@ def seconds(call: Callable[[], object]) -> float:
     started = time.perf_counter()
     call()
     return time.perf_counter() - started
+
+
+def seconds_and_peak(call: Callable[[], object]) -> tuple[float, int]:
+    """The peak, in bytes, counts every array: kernels allocate nothing. Mapped pages are apart."""
+    tracemalloc.start()
+    try:
+        return seconds(call), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -1,9 +1,13 @@
-"""What the suites of the supervised models share: their data, and what is measured."""
+"""What the suites of the estimators share: their data, and what is measured."""
 
+import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
-import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from benchmarks._shared import normal_classes, seconds_and_peak, sized
 
 Shape = tuple[int, int, int]  # rows, columns, classes
 
@@ -17,14 +21,15 @@ class _Suite:
     timeout = 300
 
     def setup(self, problem: str) -> None:
-        """Make normal classes whose means are about four deviations apart."""
+        """The first calls load or compile the kernels."""
+        warnings.simplefilter("ignore", ConvergenceWarning)  # some iterations are capped
         self.model, (n_rows, n_columns, n_classes) = self.problems[problem]
-        rng = np.random.default_rng(0)
-        self.y = rng.integers(0, n_classes, n_rows)
-        means = rng.standard_normal((n_classes, n_columns)) * np.sqrt(8 / n_columns)
-        self.X = means[self.y] + rng.standard_normal((n_rows, n_columns))
+        self.X, self.y = self.data(sized(n_rows), sized(n_columns), n_classes)
         self.time_fit(problem)
         self.time_use(problem)
+
+    def data(self, *shape: int) -> tuple[Any, Any]:
+        return normal_classes(*shape)
 
     def time_fit(self, problem: str) -> None:
         self.model.fit(self.X, self.y)
@@ -32,8 +37,10 @@ class _Suite:
     def time_use(self, problem: str) -> None:
         getattr(self.model, self.method)(self.X)
 
-    def peakmem_fit(self, problem: str) -> None:
-        self.time_fit(problem)
+    def track_peak_megabytes(self, problem: str) -> float:
+        """asv's own measure would be swamped by the compiler's memory."""
+        steps = self.time_fit, self.time_use
+        return max(seconds_and_peak(partial(step, problem))[1] for step in steps) / 1e6
 
     def track_loss(self, problem: str) -> float:
         """Return one less the model's own score on its training rows."""

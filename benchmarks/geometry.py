@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks._shared import sized
 from cs233fast import geometry
 
 
@@ -11,7 +12,7 @@ class Separation:
     timeout = 300
 
     def setup(self, separable: bool) -> None:
-        self.X = np.random.default_rng(0).standard_normal((20_000, 20))
+        self.X = np.random.default_rng(0).standard_normal((sized(20_000), 20))
         self.y = self.X.sum(axis=1) > 0 if separable else self.X.prod(axis=1) > 0
         geometry.separate(self.X, self.y)
 

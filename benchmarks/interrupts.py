@@ -11,7 +11,10 @@ from typing import Any
 import numpy as np
 
 import cs233fast as fast
+from benchmarks._shared import SMALL, sized
 from cs233fast import geometry
+
+_MOMENTS = (0.05,) if SMALL else (0.1, 0.4, 1, 2)  # seconds into a job
 
 # Each takes rows and labels.
 JOBS: dict[str, Callable[[Any, Any], object]] = {
@@ -70,8 +73,8 @@ class Interrupts:
 
     def setup(self, job: str) -> None:
         warnings.simplefilter("ignore")
-        self.data = noise(100_000, 100)
-        interrupt(lambda: JOBS[job](*self.data), 2)  # loads its kernels
+        self.data = noise(sized(100_000), 100)
+        interrupt(lambda: JOBS[job](*self.data), _MOMENTS[-1])  # loads its kernels
 
     def track_longest_wait(self, job: str) -> float:
-        return max(interrupt(lambda: JOBS[job](*self.data), after) for after in (0.1, 0.4, 1, 2))
+        return max(interrupt(lambda: JOBS[job](*self.data), after) for after in _MOMENTS)

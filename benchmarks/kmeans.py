@@ -1,31 +1,17 @@
 """Time, peak memory and inertia of k-means."""
 
-import numpy as np
-
+from benchmarks._suite import _Suite
 from cs233fast import KMeans
 
-PROBLEMS = {"narrow": (300_000, 3, 64), "wide": (20_000, 400, 128)}  # rows, columns, clusters
+PROBLEMS = {
+    "small": (KMeans(8, random_state=0), (2000, 10, 8)),
+    "narrow": (KMeans(64, tol=1e-3, random_state=0), (300_000, 3, 20)),
+    "wide": (KMeans(128, tol=1e-3, random_state=0), (20_000, 400, 50)),
+}
 
 
-class Clustering:
-    params = tuple(PROBLEMS)
-    param_names = ("shape",)
-    timeout = 300
+class Clustering(_Suite):
+    problems, params = PROBLEMS, tuple(PROBLEMS)
 
-    def setup(self, shape: str) -> None:
-        n_rows, n_columns, k = PROBLEMS[shape]
-        rng = np.random.default_rng(0)
-        self.X = rng.standard_normal((n_rows, 12)) @ rng.standard_normal((12, n_columns))
-        self.model = KMeans(k, tol=1e-3, random_state=0).fit(self.X)
-
-    def time_fit(self, shape: str) -> None:
-        self.model.fit(self.X)
-
-    def time_predict(self, shape: str) -> None:
-        self.model.predict(self.X)
-
-    def peakmem_fit(self, shape: str) -> None:
-        self.model.fit(self.X)
-
-    def track_inertia(self, shape: str) -> float:
-        return self.model.inertia_
+    def track_loss(self, problem: str) -> float:
+        return float(self.model.inertia_ / self.X.size)

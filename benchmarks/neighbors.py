@@ -1,10 +1,17 @@
-"""Time and peak memory of the neighbour estimators. Peak memory includes Python and LLVM."""
+"""Time, peak memory and quality of the neighbour estimators, and each search method's time."""
 
 from typing import Any
 
 import numpy as np
 
-from cs233fast import KNeighborsClassifier, KNeighborsClassifierCV, NearestNeighbors
+from benchmarks._shared import sized
+from benchmarks._suite import _Suite
+from cs233fast import (
+    KNeighborsClassifier,
+    KNeighborsClassifierCV,
+    KNeighborsRegressor,
+    NearestNeighbors,
+)
 
 # Rows, columns, independent columns and metric: one problem for each search method.
 PROBLEMS = {
@@ -29,6 +36,7 @@ class Search:
 
     def setup(self, method: str) -> None:
         n_rows, n_columns, rank, self.metric = PROBLEMS[method]
+        n_rows = sized(n_rows)
         self.X, self.queries = np.split(_rows(n_rows + n_rows // 10, n_columns, rank), [n_rows])
         self.radius = float(np.median(self._fit().kneighbors(self.queries)[0][:, -1]))
 
@@ -41,26 +49,38 @@ class Search:
     def time_fit_and_radius_neighbors(self, method: str) -> None:
         self._fit().radius_neighbors(self.queries, self.radius)
 
-    def peakmem_fit_and_kneighbors(self, method: str) -> None:
-        self._fit().kneighbors(self.queries)
+
+PREDICTORS = {
+    "classifier": (KNeighborsClassifier(), (16_000, 16, 8)),
+    "regressor": (KNeighborsRegressor(), (16_000, 16, 8)),
+    "choosing k": (KNeighborsClassifierCV(), (16_000, 16, 8)),
+    "leaving one out": (KNeighborsClassifierCV(cv="loo"), (16_000, 16, 8)),
+}
+SEARCHERS = {"large k": (NearestNeighbors(n_neighbors=100), (8000, 200, 8))}
 
 
-class Classification:
+class Prediction(_Suite):
+    problems, params = PREDICTORS, tuple(PREDICTORS)
+
+
+class Neighbours(_Suite):
+    problems, params = SEARCHERS, tuple(SEARCHERS)
+    method = "kneighbors"
+
+    def track_loss(self, problem: str) -> float:
+        """Return the mean distance to a neighbour, which any wrong one would raise."""
+        return float(self.model.kneighbors()[0].mean())
+
+
+class SingleQueries:
     timeout = 300
 
     def setup(self) -> None:
-        self.X = _rows(16_000, 16, 16)
+        self.X = _rows(sized(16_000), 16, 16)
         self.y = self.X[:, :8].argmax(axis=1)
         self.model = KNeighborsClassifier().fit(self.X, self.y)
         self.time_predict_row_by_row()
-        self.time_choose_k()
 
     def time_predict_row_by_row(self) -> None:
         for row in self.X[:300]:
             self.model.predict(row[None])
-
-    def time_choose_k(self) -> None:
-        KNeighborsClassifierCV().fit(self.X, self.y)
-
-    def time_choose_k_leaving_one_out(self) -> None:
-        KNeighborsClassifierCV(cv="loo").fit(self.X, self.y)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks._shared import seconds_and_peak, sized
 from cs233fast import pairwise_distances, pairwise_kernels, polynomial_features
 
 
@@ -11,14 +12,14 @@ class Distances:
     timeout = 300
 
     def setup(self, metric: str, n_columns: int) -> None:
-        self.X, self.Y = np.random.default_rng(0).standard_normal((2, 3000, n_columns))
+        self.X, self.Y = np.random.default_rng(0).standard_normal((2, sized(3000), n_columns))
         pairwise_distances(self.X[:10], self.Y[:10], metric)
 
     def time_between_two_sets(self, metric: str, n_columns: int) -> None:
         pairwise_distances(self.X, self.Y, metric)
 
-    def peakmem_between_two_sets(self, metric: str, n_columns: int) -> None:
-        pairwise_distances(self.X, self.Y, metric)
+    def track_peak_megabytes(self, metric: str, n_columns: int) -> float:
+        return seconds_and_peak(lambda: pairwise_distances(self.X, self.Y, metric))[1] / 1e6
 
 
 class Kernels:
@@ -27,7 +28,7 @@ class Kernels:
     timeout = 300
 
     def setup(self, metric: str, n_columns: int) -> None:
-        self.X, self.Y = np.random.default_rng(0).standard_normal((2, 3000, n_columns))
+        self.X, self.Y = np.random.default_rng(0).standard_normal((2, sized(3000), n_columns))
         pairwise_kernels(self.X[:10], self.Y[:10], metric)
 
     def time_between_two_sets(self, metric: str, n_columns: int) -> None:
@@ -40,7 +41,7 @@ class FeatureMaps:
     timeout = 300
 
     def setup(self, ordered: bool) -> None:
-        self.X = np.random.default_rng(0).standard_normal((3000, 16))
+        self.X = np.random.default_rng(0).standard_normal((sized(3000), 16))
         polynomial_features(self.X[:10], 3, ordered)
 
     def time_cubic(self, ordered: bool) -> None:

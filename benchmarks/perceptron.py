@@ -1,7 +1,5 @@
 """Time, peak memory and training error of the perceptrons."""
 
-import warnings
-
 from benchmarks._suite import _Suite
 from cs233fast import KernelPerceptron, Perceptron
 
@@ -16,7 +14,3 @@ PROBLEMS = {
 
 class Perceptrons(_Suite):
     problems, params = PROBLEMS, tuple(PROBLEMS)
-
-    def setup(self, problem: str) -> None:
-        warnings.filterwarnings("ignore", "The perceptron did not converge")
-        super().setup(problem)

@@ -2,7 +2,8 @@
 
 import subprocess
 import sys
-import time
+
+from benchmarks._shared import SMALL, seconds
 
 # Each estimator, and its module in scikit-learn if it has one there.
 ESTIMATORS = {
@@ -42,7 +43,8 @@ import os, tempfile
 cache = tempfile.TemporaryDirectory()
 os.environ["NUMBA_CACHE_DIR"] = cache.name
 """
-_TURNS = 7
+_TURNS = 1 if SMALL else 7
+_TIMED = ["KernelRidge"] if SMALL else list(ESTIMATORS)
 
 
 def _script(name: str, module: str = "cs233fast") -> str:
@@ -50,9 +52,8 @@ def _script(name: str, module: str = "cs233fast") -> str:
 
 
 def _seconds(*arguments: str) -> float:
-    started = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - started
+    command = [sys.executable, *arguments]
+    return seconds(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
 
 
 def timeraw_import() -> str:
@@ -60,7 +61,7 @@ def timeraw_import() -> str:
 
 
 class WarmStart:
-    params, param_names = list(ESTIMATORS), ("estimator",)
+    params, param_names = _TIMED, ("estimator",)
     timeout, repeat, rounds = 300, 3, 1
 
     def setup(self, name: str) -> None:
@@ -71,7 +72,7 @@ class WarmStart:
 
 
 class WarmStartBesideScikitLearn:
-    params, param_names = list(filter(ESTIMATORS.get, ESTIMATORS)), ("estimator",)
+    params, param_names = list(filter(ESTIMATORS.get, _TIMED)), ("estimator",)
     timeout, unit = 300, "ratio"
 
     def track_ratio(self, name: str) -> float:
@@ -83,7 +84,7 @@ class WarmStartBesideScikitLearn:
 
 
 class ColdStart:
-    params, param_names = list(ESTIMATORS), ("estimator",)
+    params, param_names = _TIMED, ("estimator",)
     timeout, repeat, rounds = 300, 1, 1
 
     def timeraw_first_use(self, name: str) -> tuple[str, str]:
@@ -94,4 +95,4 @@ class Warming:
     timeout, repeat, rounds = 900, 1, 1
 
     def timeraw_everything(self) -> tuple[str, str]:
-        return "from cs233fast.__main__ import main; main(['warm'])", _EMPTY_CACHE
+        return "from cs233fast.__main__ import main; main(['warm'])", "" if SMALL else _EMPTY_CACHE

@@ -6,9 +6,11 @@ from cs233fast import SVC, LinearSVC
 PROBLEMS = {
     "many pairs": (SVC(C=10), (8000, 16, 20)),
     "one pair": (SVC(cache_size=20), (20_000, 30, 2)),
+    "small pairs": (SVC(), (1000, 16, 20)),
     "huge C": (SVC(C=1e6), (2000, 2, 2)),
     "linear kernel": (SVC(kernel="linear"), (200_000, 20, 2)),
     "squared hinge": (LinearSVC(), (50_000, 100, 5)),
+    "narrow": (LinearSVC(), (50_000, 10, 5)),
     "hinge": (LinearSVC(loss="hinge"), (50_000, 100, 5)),
 }
 

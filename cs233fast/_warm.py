@@ -66,15 +66,16 @@ def _distances_and_kernel_machines() -> None:
         fast.KernelPerceptron(max_iter=2).fit(X, y).predict(queries)
         fast.KernelRidge(kernel="poly").fit(X, y).predict(queries)
         for kernel in ("rbf", "poly", "linear"):
-            fast.SVC(kernel=kernel, C=100).fit(X, y).predict(queries)
+            for labels in (y, y > 0):
+                fast.SVC(kernel=kernel, C=100).fit(X, labels).predict(queries)
         fast.SVC(kernel="precomputed").fit(X @ X.T, y).predict(queries @ X.T)
         fast.SVC(kernel="linear", C=math.inf).fit(X, X[:, 0] > 0)
 
 
 def _k_means() -> None:
-    for n_columns in (3, 140):  # with rows in the lanes, and with centres
-        for X, _, queries in _problems(300, n_columns):
-            model = fast.KMeans(3, random_state=0).fit(X)
+    for shape in ((300, 3), (25_000, 3), (1000, 140)):  # plain; rows in the lanes; centres in them
+        for X, _, queries in _problems(*shape):
+            model = fast.KMeans(20, max_iter=3, random_state=0).fit(X)
             model.score(queries)
             model.transform(queries)
 
@@ -89,6 +90,7 @@ def _linear_models_and_boosting() -> None:
         for model in (
             fast.Perceptron(max_iter=2),
             fast.LinearSVC(loss="hinge", C=100),
+            fast.LinearSVC(),
             fast.LogisticRegression(),
             fast.AdaBoostClassifier(n_estimators=2),
             fast.LinearDiscriminantAnalysis(),

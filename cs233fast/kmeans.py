@@ -16,9 +16,8 @@ from cs233fast._core.shards import Sharded, zero_rows
 from cs233fast._core.sparse import Sparse
 from cs233fast._core.tables import Streamed
 from cs233fast._estimator import Estimator, fitting
-from cs233fast._kernels.kmeans.assignment import nearest_centres, sums_to_centres
+from cs233fast._kernels.kmeans.assignment import Prepared, nearest_centres, prepare, sums_to_centres
 from cs233fast._kernels.kmeans.lloyd import Clustering, Settings, lloyd
-from cs233fast._kernels.kmeans.scores import Sketched
 from cs233fast._kernels.kmeans.seeding import choose_seeds, seeding_sample
 from cs233fast._kernels.kmeans.sphere import directions
 from cs233fast._kernels.metrics import make_metric
@@ -208,14 +207,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self, rows: Table, weights: Floats, settings: Settings, n_starts: int
     ) -> Clustering:
         random = check_random_state(self.random_state)
-        sketched = (
-            None if isinstance(rows, Sparse | Sharded) else Sketched(rows, settings.n_threads)
-        )
+        dense = not isinstance(rows, Sparse | Sharded)
+        prepared = self._prepare(rows, settings.n_threads) if dense else None
 
         def run() -> Clustering:
-            centres = self._start(rows, sketched, weights, settings, random)
+            centres = self._start(rows, prepared, weights, settings, random)
             with progress(None, "k-means", "iteration", self.verbose) as advance:
-                return lloyd(rows, sketched, weights, centres, settings, advance)
+                return lloyd(rows, prepared, weights, centres, settings, advance)
 
         best = run()
         for _ in range(n_starts - 1):
@@ -225,10 +223,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 best = other
         return best
 
+    def _prepare(self, rows: Table, n_threads: int) -> Prepared:
+        return prepare(rows, int(self.n_clusters), n_threads)
+
     def _start(
         self,
         X: Table,
-        sketched: Sketched | None,
+        prepared: Prepared | None,
         weights: Floats,
         settings: Settings,
         random: np.random.RandomState,
@@ -246,7 +247,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             else:
                 with progress(k, "seeding", "centre", self.verbose) as advance:
                     seeds = choose_seeds(
-                        X, sketched, weights, k, random, settings.n_threads, advance
+                        X, prepared, weights, k, random, settings.n_threads, advance
                     )
             return np.array(X[seeds], np.float64)
         given: Any = (

@@ -181,3 +181,24 @@ def test_a_first_fit_that_is_interrupted_leaves_no_model(variant):
         interrupted_at(total, lambda: model.fit(X, y))
     with pytest.raises(NotFittedError):
         answers(model, X)
+
+
+def test_ctrl_c_as_the_compiler_lock_is_won_does_not_keep_it():
+    script = """
+        import signal, numpy as np
+        from numba.core.compiler_lock import global_compiler_lock as lock
+        from cs233fast._kernels.shuffling import shuffle
+
+        def interrupted_acquire():
+            del lock.acquire
+            lock.acquire()
+            signal.raise_signal(signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        lock.acquire = interrupted_acquire
+        try:
+            shuffle(np.arange(3), np.zeros(1, np.int64))
+        except KeyboardInterrupt:
+            print(lock.is_locked())
+    """
+    assert run_python(script) == "False"

@@ -70,7 +70,9 @@ def assert_fits_alike(variant, settings, rows=X, labels=y, unknown=False, given=
 @pytest.fixture(scope="module")
 def cluster():
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as started:
+    # Otherwise the cluster may retire a killed worker's name while its successor is starting.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patient, LocalCluster(n_workers=2, threads_per_worker=1, **settings) as started:
         yield started
 
 

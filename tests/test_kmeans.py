@@ -14,7 +14,7 @@ import cs233ref
 import inputs
 from cs233fast import KMeans, pairwise_distances
 from cs233fast._core.target import LANES32
-from cs233fast._kernels.kmeans import assignment, scores
+from cs233fast._kernels.kmeans import assignment, plain, scores
 from cs233fast.check._subjects.kmeans import LABEL_TIE
 from support import assert_agrees, brute_force
 
@@ -27,24 +27,33 @@ LAYOUTS = {
 }
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _sketch_at_any_size():
+    with mock.patch.object(plain, "MOST_TERMS", 0):
+        yield
+
+
 def laid_out(layout):
+    if layout == "plain":
+        return mock.patch.object(plain, "MOST_TERMS", 1 << 30)
     return mock.patch.multiple(assignment, **LAYOUTS[layout]) if layout else nullcontext()
 
 
 def iterates(X, start, n_iterations, sample_weight=None, **settings):
     """Fit, and return the model with the centres and labels of every assignment."""
-    steps, assign = [], assignment.Assigner.assign
+    kind = plain.PlainAssigner if plain.MOST_TERMS else assignment.Assigner
+    steps, assign = [], kind.assign
 
     def record(assigner, rows, centres):
         assign(assigner, rows, centres)
         steps.append((centres.copy(), assigner.labels.copy()))
 
     model = KMeans(len(start), init=start, max_iter=n_iterations, tol=0, **settings)
-    with mock.patch.object(assignment.Assigner, "assign", record):
+    with mock.patch.object(kind, "assign", record):
         return model.fit(X, sample_weight=sample_weight), steps
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", [*LAYOUTS, "plain"])
 @given(
     inputs.rows_and_queries(rows=st.integers(1, 120), columns=inputs.around(2, 12, 20)),
     inputs.around(2, 5, LANES32, 2 * LANES32),
@@ -59,6 +68,7 @@ def test_every_step_is_the_references_step(layout, problem, k, levels, n_jobs, r
     weights = levels and np.r_[1, rng.choice(levels, len(X) - 1)]
     with laid_out(layout):
         _, steps = iterates(X, pool[rng.integers(0, len(pool), k)], 5, weights, n_jobs=n_jobs)
+    assert steps
     for step in steps:
         assert_agrees("kmeans", step, X, step[0], 0, within=0)
     # The labels were held exactly above. Here the reference takes them from its own centres.
@@ -79,7 +89,9 @@ def test_whole_runs_equal_the_reference_where_nothing_ties(kind, metric):
     assert_allclose(model.inertia_, -model.score(X, sample_weight=weights), rtol=1e-9)
 
 
-@pytest.mark.parametrize(("layout", "n_columns"), [(None, 3), (None, 20), ("many groups", 14)])
+@pytest.mark.parametrize(
+    ("layout", "n_columns"), [(None, 3), (None, 20), ("many groups", 14), ("plain", 3)]
+)
 @pytest.mark.parametrize("kind", inputs.KINDS)
 def test_bounds_change_no_label_over_many_iterations(kind, layout, n_columns):
     X = kind(np.random.default_rng(1), 3000, n_columns)
@@ -108,12 +120,15 @@ def test_the_bounds_keep_to_their_budget(monkeypatch):
 
 
 @pytest.mark.parametrize("init", ["k-means++", "random"])
-@pytest.mark.parametrize("shape", [(900, 4), (60_000, 14)])
-def test_the_same_seed_gives_scikit_learns_fit(init, shape):
+@pytest.mark.parametrize(
+    ("layout", "shape"), [("plain", (900, 4)), (None, (900, 4)), (None, (60_000, 14))]
+)
+def test_the_same_seed_gives_scikit_learns_fit(init, layout, shape):
     rng = np.random.default_rng(4)
     X = rng.normal(size=shape) + 3 * rng.normal(size=(12, shape[1]))[rng.integers(0, 12, shape[0])]
     settings = {"init": init, "n_init": 2, "random_state": 0, "max_iter": 20}
-    ours, theirs = (cls(9, **settings).fit(X) for cls in (KMeans, sklearn.cluster.KMeans))
+    with laid_out(layout):
+        ours, theirs = (cls(9, **settings).fit(X) for cls in (KMeans, sklearn.cluster.KMeans))
     assert_array_equal(ours.labels_, theirs.labels_, strict=True)
     assert ours.n_iter_ == theirs.n_iter_
     assert_allclose(ours.inertia_, theirs.inertia_)

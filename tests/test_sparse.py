@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import inputs
 from cs233fast import NearestNeighbors, pairwise_distances, pairwise_kernels
+from cs233fast._kernels.svm import narrow
 from estimators import NAMES, answers, classes, make, quietly
 from support import assert_agrees, assert_verified
 
@@ -229,7 +230,8 @@ def test_nothing_is_made_dense_and_threads_change_no_bit(name):
 
 
 @pytest.mark.parametrize("name", sorted(SPARSE))
-def test_a_matrix_with_no_entries_is_ordinary_input(name):
+def test_a_matrix_with_no_entries_is_ordinary_input(name, monkeypatch):
+    monkeypatch.setattr(narrow, "MOST_COLUMNS", 0)  # every score ties, so both need one method
     X, y = np.zeros((12, 3)), np.arange(12) % 2
     sparse, dense = both(name, X, y)
     for method, expected in answers(dense, X).items():

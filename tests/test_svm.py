@@ -17,7 +17,7 @@ from sklearn.model_selection import cross_val_score
 import cs233ref
 import inputs
 from cs233fast import SVC, NotSeparableError, pairwise_kernels
-from cs233fast._kernels.svm import descent
+from cs233fast._kernels.svm import descent, pairs, small_pairs
 from cs233fast.check._definitions.svm import BOUNDS, KKT
 from cs233fast.check._subjects.svm import ANOTHER_OPTIMUM
 from support import assert_agrees, assert_hulls_meet, assert_verified
@@ -284,3 +284,27 @@ def test_stopping_short_warns_with_the_gap(settings):
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("settings", "n_solved"), [({}, 45), ({"kernel": "poly", "C": 3}, 45), ({"C": math.inf}, 0)]
+)
+def test_small_pairs_have_the_optimum_of_the_general_method(settings, n_solved, monkeypatch):
+    (X, y), weights, counts = (each[:400] for each in DIGITS), np.resize([1, 0, 2.5], 400), []
+
+    def counted(*arguments):
+        counts.append(len(solved := small_pairs.solve_small_pairs(*arguments)))
+        return solved
+
+    monkeypatch.setattr(pairs, "solve_small_pairs", counted)
+    together = SVC(tol=1e-9, decision_function_shape="ovo", **settings).fit(X, y, weights)
+    monkeypatch.setattr(small_pairs, "MOST_PAIR_ROWS", 0)
+    apart = SVC(tol=1e-9, decision_function_shape="ovo", **settings).fit(X, y, weights)
+    assert counts == [n_solved, 0]
+    assert_allclose(together.decision_function(X), apart.decision_function(X), atol=1e-7)
+    assert_allclose(together.margin_, apart.margin_, rtol=1e-7)
+
+
+def test_small_pairs_that_stop_short_warn():
+    with pytest.warns(ConvergenceWarning):
+        SVC(max_iter=2).fit(*IRIS)

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import inputs
 from cs233fast import LinearSVC
-from cs233fast._kernels.svm import coordinates, linear
+from cs233fast._kernels.svm import coordinates, linear, narrow
 from support import assert_agrees, signs_by_problem
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -23,7 +23,7 @@ def objective(model, X, y):
 
 
 @both_losses
-@pytest.mark.parametrize("method", ["coordinates", "second order"])
+@pytest.mark.parametrize("method", ["coordinates", "second order", "narrow"])
 @given(
     inputs.labelled_rows(
         [inputs.normal, inputs.ties, inputs.zero_rows], st.integers(4, 12), st.integers(1, 14)
@@ -39,6 +39,7 @@ def test_each_method_finds_the_references_optimum(loss, method, problem, C, scal
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(linear, "descend", lambda p, tol, _: coordinates.descend(p, tol, visits))
+        patch.setattr(narrow, "MOST_COLUMNS", 24 * (method == "narrow"))
         model.fit(X, y, weights)
     for p, signs in enumerate(signs_by_problem(model, y)):
         plane = model.coef_[p], model.intercept_[p]
@@ -116,3 +117,17 @@ def test_stopping_short_warns(loss, max_iter):
 def test_refusals_name_the_parameter(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         LinearSVC(**settings).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("offset", "C", "gives_up"), [(0, 1, False), (1.7e9, 1, True), (0, 1e20, True)]
+)
+def test_the_narrow_method_is_right_or_gives_up(offset, C, gives_up, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(700, 9))
+    y, X = (X.sum(axis=1) > 0).astype(int), X + offset
+    columns = narrow.columns_if_narrow(X, 1.0)
+    found = narrow.minimise_narrow(columns, 2.0 * y - 1, np.full(700, float(C)), 99)
+    assert (found is None) == gives_up
+    ours = objective(LinearSVC(C=C).fit(X, y), X, y)
+    monkeypatch.setattr(narrow, "MOST_COLUMNS", 0)
+    assert ours == pytest.approx(objective(LinearSVC(C=C, tol=1e-6).fit(X, y), X, y), rel=1e-5)

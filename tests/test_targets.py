@@ -21,6 +21,7 @@ SUITES = [
     "test_condensed.py",
     "test_kmeans.py",
     "test_kernels.py",
+    "test_moments.py",
     "test_perceptron.py::test_weights_equal_the_reference",
     "test_svm.py::test_the_optimum_is_the_references",
     "test_logistic.py::test_float32_curvature_finds_the_same_optimum",

@@ -3,8 +3,7 @@
 from typing import Any
 
 import cs233fast as fast
-from benchmarks._shared import normal_classes, print_table, seconds, sized
-from benchmarks.large.measure import seconds_and_peak
+from benchmarks._shared import normal_classes, print_table, seconds, seconds_and_peak, sized
 
 # A model, its smaller row count, and the powers of that count in its time and its memory.
 CASES: list[tuple[Any, int, int, int]] = [

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 import cs233fast as fast
-from benchmarks._shared import print_table, sized
-from benchmarks.large.measure import seconds_and_peak
+from benchmarks._shared import print_table, seconds_and_peak, sized
 
 N_ROWS, N_COLUMNS = sized(6_000_000), 512
 MODELS: list[Any] = [
@@ -47,7 +46,7 @@ def _write(path: Path) -> tuple[Any, Any]:
 
 def _measurements(X: Any, y: Any) -> Iterator[list[str]]:
     for model in MODELS:
-        model.fit(X[::300], y[::300])  # loads the kernels
+        model.fit(X[:: N_ROWS // sized(20_000)], y[:: N_ROWS // sized(20_000)])  # loads the kernels
         yield _measure(model, X, y)
 
 

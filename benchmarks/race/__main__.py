@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from benchmarks._shared import print_table
 from benchmarks.race import (
     adaboost,
     condensed,
@@ -16,8 +17,10 @@ from benchmarks.race import (
     perceptron,
     svm,
 )
+from benchmarks.race.ceilings import Ceilings
 from benchmarks.race.row import OURS, Row
 from benchmarks.race.runner import Result, run_row
+from benchmarks.race.work import TEXTBOOK
 
 FAMILIES = (
     neighbors,
@@ -33,7 +36,7 @@ FAMILIES = (
     least_squares,
 )
 ROWS: list[Row] = [row for family in FAMILIES for row in family.ROWS]
-HEADINGS = ["Row", "Ours", "Fastest peer", "Ratio", "Required", "Goal", "Verdict"]
+HEADINGS = ["Row", "Ours", "Fastest peer", "Ratio", "Required", "Goal", "Ceiling", "Verdict"]
 
 
 def main() -> None:
@@ -44,18 +47,20 @@ def main() -> None:
     rows = [row for row in ROWS if any(word in row.name for word in options.words or [""])]
     if not rows or options.rounds < 1:
         parser.error(f"give a round or more, and rows among {[row.name for row in ROWS]}")
-    table = []
-    for row in rows:
-        results = run_row(row, options.rounds)
-        for name, result in results.items():
-            outcome = f"{result.seconds:9.4f} s   error {result.error:.7g}" if result else "absent"
-            print(f"{row.name:26}{name:30}{outcome}", file=sys.stderr)
-        table.append(_cells(row, {name: result for name, result in results.items() if result}))
-    for cells in [HEADINGS, ["---"] * len(HEADINGS), *table]:
-        print(f"| {' | '.join(cells)} |")
+    ceilings = Ceilings.measure()
+    print(f"The ceilings, in a second: {ceilings}.\n")
+    print_table(HEADINGS, (_cells(row, _run(row, options.rounds), ceilings) for row in rows))
 
 
-def _cells(row: Row, results: dict[str, Result]) -> list[str]:
+def _run(row: Row, n_rounds: int) -> dict[str, Result]:
+    results = run_row(row, n_rounds)
+    for name, result in results.items():
+        outcome = f"{result.seconds:9.4f} s   error {result.error:.7g}" if result else "absent"
+        print(f"{row.name:26}{name:30}{outcome}", file=sys.stderr)
+    return {name: result for name, result in results.items() if result}
+
+
+def _cells(row: Row, results: dict[str, Result], ceilings: Ceilings) -> list[str]:
     ours = results.pop(OURS)
     peers = sorted(results.items(), key=lambda item: item[1].seconds)
     name, fastest = peers[0]
@@ -69,7 +74,8 @@ def _cells(row: Row, results: dict[str, Result]) -> list[str]:
         rival, result = as_accurate[0]
         verdict += f"; {result.seconds / ours.seconds:.3g} against {rival}, the fastest as accurate"
     times = f"{ours.seconds:.3g} s", f"{name}, {fastest.seconds:.3g} s"
-    return [row.name, *times, f"{ratio:.3g}", f"{row.required:g}", f"{row.goal:g}", verdict]
+    ratios = f"{ratio:.3g}", f"{row.required:g}", f"{row.goal:g}"
+    return [row.name, *times, *ratios, ceilings.share(TEXTBOOK[row.name], ours.seconds), verdict]
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks._shared import print_table
 from benchmarks.sweep.cells import CONDITIONS, Cell, Condition, sweep
+from benchmarks.sweep.picture import draw
 from benchmarks.sweep.tasks import TASKS
 
 _AVX2 = {
@@ -49,8 +50,6 @@ def _run(condition: Condition, *arguments: str) -> None:
 
 
 def _report(path: Path, picture: Path) -> None:
-    from benchmarks.sweep.picture import draw
-
     timed = [Cell(*json.loads(line)) for line in path.read_text().splitlines()]
     cells = sorted({cell[:4]: cell for cell in timed}.values(), key=lambda cell: cell.task)
     lines = [

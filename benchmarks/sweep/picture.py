@@ -3,10 +3,6 @@
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.colors import LogNorm
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 
 from benchmarks.sweep.cells import COLUMNS, CONDITIONS, ROWS, Cell
 from benchmarks.sweep.tasks import TASKS
@@ -15,7 +11,9 @@ _PANELS_ACROSS = 2
 _STRIDE = len(COLUMNS) + 1  # a blank column parts the conditions
 
 
-def draw(cells: list[Cell]) -> Figure:
+def draw(cells: list[Cell]) -> Any:
+    from matplotlib.figure import Figure  # asv imports every module, and has no matplotlib
+
     figure = Figure((14, 1.5 * len(TASKS) / _PANELS_ACROSS + 1), layout="constrained")
     panels = figure.subplots(len(TASKS) // _PANELS_ACROSS, _PANELS_ACROSS, sharex=True, sharey=True)
     for name, ax in zip(TASKS, panels.flat, strict=True):
@@ -36,13 +34,18 @@ def draw(cells: list[Cell]) -> Figure:
 
 
 def _draw_task(ax: Any, cells: list[Cell]) -> None:
+    from matplotlib import colormaps
+    from matplotlib.colors import LogNorm
+    from matplotlib.patches import Rectangle
+
     conditions, shade = list(map(str, CONDITIONS)), LogNorm(1 / 60, 60, clip=True)
     for cell in cells:
         x = _STRIDE * conditions.index(cell.condition) + COLUMNS.index(cell.n_columns)
         y, ratio = ROWS.index(cell.n_rows), cell.theirs / cell.ours
-        frame = {"edgecolor": "black", "linewidth": 1.5, "zorder": 2} if cell.is_cliff else {}
-        colour = colormaps["RdBu"](shade(ratio))
-        ax.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colour, **frame))
+        square = Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colormaps["RdBu"](shade(ratio)))
+        if cell.is_cliff:
+            square.set(edgecolor="black", linewidth=1.5, zorder=2)
+        ax.add_patch(square)
         ink = "white" if not 0.1 < ratio < 10 else "black"
         text = f"{ratio:.{int(ratio < 9.95)}f}"
         ax.text(x, y, text, color=ink, fontsize=8, ha="center", va="center")

@@ -59,8 +59,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 def allocate(shape: tuple[int, ...], what: str, dtype: DTypeLike = np.float64) -> Array:
     """Return zeros for a result whose size the caller's input decides, if it fits in memory."""
-    sizes = " x ".join(f"{length:,}" for length in shape)
-    require_memory(math.prod(shape) * np.dtype(dtype).itemsize, f"{sizes} {what}")
+    if (n_bytes := math.prod(shape) * np.dtype(dtype).itemsize) > memory_limit():
+        require_memory(n_bytes, " x ".join(f"{length:,}" for length in shape) + f" {what}")
     return np.zeros(shape, dtype)
 
 
@@ -74,9 +74,10 @@ def converted(array: Array, dtype: DTypeLike, rows: Indices | None = None) -> Ar
     return copy
 
 
+@functools.lru_cache(16)
 def sample_rows(n_rows: int, size: int) -> Indices:
     """Return up to `size` distinct row numbers in a scattered order, the same on every call."""
-    return np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False)
+    return frozen(np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False))
 
 
 def sample_median(X: Table) -> Floats:

@@ -1,4 +1,4 @@
-"""exp and tanh on float64 blocks, to a few ulps. LLVM would call libm once for every lane."""
+"""exp, log1p and tanh on float64 blocks, to a few ulps. LLVM would call libm for every lane."""
 
 import math
 
@@ -25,6 +25,7 @@ _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 # Adding this rounds to a whole number, and leaves it in the lowest bits as a biased exponent.
 _ROUNDER = 1.5 * 2.0**52 + 1023
 _TAYLOR = tuple(1 / math.factorial(order) for order in range(13, 1, -1))
+_ATANH = tuple(2 / order for order in range(33, 0, -2))
 
 
 @inlined
@@ -32,6 +33,17 @@ def exp_of_negative(x: Block) -> Block:
     """Return exp(x) for x <= 0. Results below 4e-308 become 0."""
     power, rest = _split_exp(x)
     return where_above(x, splat(_LEAST_EXPONENT), multiply_add(power, rest, power), splat(0.0))
+
+
+@inlined
+def log1p_of_fraction(x: Block) -> Block:
+    """Return log(1 + x) for x from 0 to 1, as twice the inverse tanh of x / (2 + x)."""
+    s = divide(x, add(x, splat(2.0)))
+    floored = maximum(s, splat(1e-100))  # subnormal squares are slow
+    square, series = multiply(floored, floored), stretch(splat(_ATANH[0]), x)
+    for coefficient in _ATANH[1:]:
+        series = multiply_add(series, square, splat(coefficient))
+    return multiply(series, s)
 
 
 @inlined

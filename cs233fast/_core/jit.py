@@ -35,7 +35,8 @@ def kernel(function: _Function) -> _Function:
 
 def _undisturbed(compile_for: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def compile_whole(signature: Any) -> Any:
-        with global_compiler_lock, interrupts_held(), collection_paused():
+        # Ctrl-C is held first: raised just as the lock is won, it would leave that locked for ever.
+        with interrupts_held(), global_compiler_lock, collection_paused():
             return compile_for(signature)
 
     return compile_whole

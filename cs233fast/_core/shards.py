@@ -18,6 +18,8 @@ from cs233fast._core.tables import Indirect, short_blocks
 _Summary = TypeVar("_Summary")
 _Part = TypeVar("_Part")
 
+_FOLDED_VALUES = 256
+
 # Given a shard's rows and threads, returns its part; or None, to leave that shard out.
 PartFor = Callable[[slice, int], Any]
 Merge = Callable[[Any, Any], Any]
@@ -101,7 +103,11 @@ def _column_ranges(n_threads: int, X: Table) -> tuple[Array, Array]:
     ranges = [(np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf))]
 
     def work(rows: slice) -> tuple[Array, Array]:
-        block = X[rows]
+        block, fold = X[rows], _FOLDED_VALUES // X.shape[1]
+        if 1 < fold < len(block) // 4:  # NumPy is slow to reduce short rows, so several make one
+            long = block[: len(block) // fold * fold].reshape(-1, fold * X.shape[1])
+            ends = (each.reshape(fold, -1) for each in (long.min(axis=0), long.max(axis=0)))
+            block = np.concatenate([*ends, block[-fold:]])
         return block.min(axis=0), block.max(axis=0)
 
     run_blocks(

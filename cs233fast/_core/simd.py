@@ -223,6 +223,60 @@ def store(_: Any, array: Any, offset: Any, stride: Any, block: Any) -> Any:
     return types.none(array, types.int64, types.int64, block), generate
 
 
+def _masked(context: Any, builder: Any, array: Any, values: Any, stored: Any = None) -> Any:
+    """Emit a masked load, or a store of `stored`. `values` are an array, offset and count."""
+    lanes, count = VECTOR_BITS // 64, values[2]
+    vector, counts = (
+        ir.VectorType(context.get_data_type(array.dtype), lanes),
+        ir.VectorType(_INT32, lanes),
+    )
+    count = builder.select(builder.icmp_signed("<", count, _INT64(lanes)), count, _INT64(lanes))
+    if context.enable_boundscheck:
+        _address(
+            context,
+            builder,
+            array,
+            values[0],
+            builder.add(values[1], builder.sub(count, _INT64(1))),
+        )
+    address = builder.bitcast(_address(context, builder, array, *values[:2]), vector.as_pointer())
+    limit = builder.insert_element(counts(None), builder.trunc(count, _INT32), _INT32(0))
+    limits = builder.shuffle_vector(limit, limit, counts(None))
+    place = [address, _INT32(1), builder.icmp_signed("<", counts(list(range(lanes))), limits)]
+    if stored is None:
+        name, result, arguments = "load", vector, [*place, vector(None)]
+    else:
+        name, result, arguments = "store", ir.VoidType(), [builder.fptrunc(stored, vector), *place]
+    symbol = f"llvm.masked.{name}.v{lanes}{vector.element.intrinsic_name}.p0"
+    function_type = ir.FunctionType(result, [each.type for each in arguments])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, function_type, symbol), arguments
+    )
+
+
+@_intrinsic
+def load_some(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Load a float64 vector from `offset` on. Lanes from `count` on are 0, and are not read."""
+    block = BlockType(types.float64, 1, 1)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        loaded = _masked(context, builder, array, values)
+        return cgutils.pack_array(builder, [builder.fpext(loaded, block.vector)])
+
+    return block(array, types.int64, types.int64), generate
+
+
+@_intrinsic
+def store_some(_: Any, array: Any, offset: Any, count: Any, block: Any) -> Any:
+    """Store the first `count` lanes of a float64 vector, rounded to the array's dtype."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _masked(context, builder, array, values, block.cell(builder, values[3], 0, 0))
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, types.int64, block), generate
+
+
 @_intrinsic
 def add(_: Any, a: Any, b: Any) -> Any:
     return _elementwise(ir.IRBuilder.fadd, a, b)

@@ -25,9 +25,8 @@ from cs233fast._core.arrays import (
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.tables import Indirect
-from cs233fast._core.target import LANES32
+from cs233fast._core.target import LANES64
 
-_LANES64 = LANES32 // 2
 BLOCK_PRODUCTS = 1 << 20
 _TRANSPOSED_VALUES = 1 << 15  # at a time, so that both sides stay in the cache
 
@@ -137,7 +136,7 @@ def as_panel(planes: Floats, n_threads: int) -> Floats:
     n_planes, depth = planes.shape
     if n_planes == 1:
         return np.array(planes.T, np.float64, order="C")
-    panel = aligned_empty((depth, -(-n_planes // _LANES64) * _LANES64), np.float64)
+    panel = aligned_empty((depth, -(-n_planes // LANES64) * LANES64), np.float64)
 
     def fill(columns: slice) -> None:
         panel[columns, :n_planes], panel[columns, n_planes:] = planes[:, columns].T, 0
@@ -177,7 +176,7 @@ def _scatter(X: Csr, first: int, weights: Floats, squared: bool, total: Floats) 
 
 @kernel
 def _multiply(X: Csr, first: int, panel: Floats, line: Floats, products: Floats) -> None:
-    n_vectors = panel.shape[1] // _LANES64
+    n_vectors = panel.shape[1] // LANES64
     for i in range(len(products)):
         start, stop = X.starts[first + i], X.starts[first + i + 1]
         columns, values = X.columns[start:stop], X.values[start:stop]
@@ -191,6 +190,6 @@ def _multiply(X: Csr, first: int, panel: Floats, line: Floats, products: Floats)
             for entry in range(len(values)):
                 weights = simd.line(panel, np.int64(columns[entry]) * n_vectors + number, totals)
                 totals = simd.add(totals, simd.multiply(simd.splat(values[entry]), weights))
-            simd.store(line, number * _LANES64, 0, totals)
+            simd.store(line, number * LANES64, 0, totals)
         for k in range(products.shape[1]):
             products[i, k] = line[k]

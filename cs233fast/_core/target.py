@@ -31,6 +31,6 @@ VECTOR_BITS, TALL, VECTORS_PER_LINE, PAIR_PRODUCT = describe(_triple, _features)
 # enough independent sums to hide the latency of an addition.
 SHORT = 4
 
-LANES32 = VECTOR_BITS // 32
+LANES32, LANES64 = VECTOR_BITS // 32, VECTOR_BITS // 64
 WIDTH32 = VECTORS_PER_LINE * LANES32  # numbers in a float32 line
-WIDTH64 = VECTORS_PER_LINE * VECTOR_BITS // 64
+WIDTH64 = VECTORS_PER_LINE * LANES64

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from cs233fast._core.arrays import (
     CENTRE_SAMPLE_ROWS,
@@ -17,11 +18,13 @@ from cs233fast._core.blocks import row_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.shards import Sharded
+from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
 from cs233fast._kernels.moments import CACHED_VALUES, Rows, about_the_mean, over_shards, products
 
 # Along a direction where no class varies, this share of the means' spread stands for the deviation.
 _PERFECT = 1e-6
+_CLEARLY_BROAD = 1e-3  # of the largest deviation: squaring leaves such a direction ten digits
 _SAMPLED_VALUES = 1 << 21
 _LEAST_TOL = 3e-7  # a scatter matrix resolves no thinner direction
 
@@ -36,7 +39,10 @@ class Classes(NamedTuple):
     @classmethod
     def of(cls, X: Table, codes: Indices, n_threads: int) -> "Classes":
         counts = np.bincount(codes)
-        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
+        members = np.split(
+            np.argsort(codes.astype(np.min_scalar_type(len(counts))), kind="stable"),
+            np.cumsum(counts)[:-1],
+        )
         size = 5 if isinstance(X, Sharded) else CENTRE_SAMPLE_ROWS  # these rows have to travel
         samples = [some[:: len(some) // size + 1] for some in members]
         shifts: list[Floats] = []
@@ -61,7 +67,8 @@ class Classes(NamedTuple):
         moments = products(rows, n_threads, advance=advance)
         about_the_mean(moments)  # refuses an overflow
         drift = self.offsets * np.sqrt(totals)[:, np.newaxis]
-        return np.asarray(moments[1:, 1:] - drift.T @ drift)
+        with single_threaded_blas():
+            return np.asarray(moments[1:, 1:] - drift.T @ drift)
 
     def residuals(self) -> Floats:
         """Return each row about its class's mean: for wide data, less than their scatter."""
@@ -141,12 +148,17 @@ def discriminant_axes(
     varying = np.flatnonzero(within > _PERFECT**2 * between)
     perfect = np.setdiff1d(np.flatnonzero(between), varying)
     units = within[varying]
-    if is_root:
-        _, deviations, directions = np.linalg.svd(spread[:, varying] / units, full_matrices=False)
-    else:
-        values, vectors = np.linalg.eigh(spread[np.ix_(varying, varying)] / np.outer(units, units))
-        deviations, directions = np.sqrt(values.clip(0)), vectors.T
-    mixed = _whitener(deviations, directions, means[:, varying] / units, n_free, tol) / units
+    standard = (
+        spread[:, varying] / units
+        if is_root
+        else spread[varying][:, varying] / units / units[:, np.newaxis]
+    )
+    with single_threaded_blas():  # NumPy's and SciPy's threads would spin against each other
+        mixed = None if is_root else _whitener_if_broad(standard, tol)
+    if mixed is None:
+        deviations, directions = (_axes_of_root if is_root else _axes_of)(standard)
+        mixed = _whitener(deviations, directions, means[:, varying] / units, n_free, tol)
+    mixed /= units
     gaps, axes = _spread_of(means[:, perfect] / between[perfect], 1e-10)
     whitener = np.zeros((len(mixed) + len(gaps), len(within)))
     whitener[: len(mixed), varying] = mixed
@@ -158,6 +170,37 @@ def discriminant_axes(
     axes, n_found = np.zeros((n_axes, len(within))), min(n_axes, len(sizes))
     axes[:n_found] = turns[:n_found] @ whitener
     return with_fixed_signs(axes).T, np.pad(np.square(sizes[:n_found]), (0, n_axes - n_found))
+
+
+def _whitener_if_broad(correlation: Floats, tol: float) -> Floats | None:
+    """If no direction is thin, a Cholesky factor whitens as well as eigenvectors, and sooner."""
+    if not len(correlation):
+        return None
+    factor, failed = scipy.linalg.lapack.dpotrf(correlation.T, lower=True)
+    inverse = (
+        None if failed else scipy.linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    )
+    least = max(tol, _LEAST_TOL * len(correlation) ** 0.5)
+    return (
+        inverse
+        if inverse is not None and np.einsum("ij,ij", inverse, inverse) * least**2 < 1
+        else None
+    )
+
+
+def _axes_of(covariance: Floats) -> tuple[Floats, Floats]:
+    values, vectors = np.linalg.eigh(covariance)
+    return np.sqrt(values.clip(0)), vectors.T
+
+
+def _axes_of_root(rows: Floats) -> tuple[Floats, Floats]:
+    """The rows' own products give the axes, if each direction is either broad or empty."""
+    lengths, mixes = _axes_of(rows @ rows.T)
+    broad = lengths > _CLEARLY_BROAD * lengths[-1]
+    spans = mixes @ rows
+    if broad.any() and np.linalg.norm(spans[~broad]) <= 1e-11 * lengths[-1]:
+        return lengths[broad], spans[broad] / lengths[broad, np.newaxis]
+    return np.linalg.svd(rows, full_matrices=False)[1:]
 
 
 def _whitener(

@@ -9,6 +9,7 @@ from cs233fast._core.arrays import Floats
 from cs233fast._core.blocks import checkpoint
 
 _LEAST_JITTER = 2.0**-50
+_LEAST_STACKED_PIVOT = 1e-5
 _EQUAL_LOADINGS = 1e-9
 
 
@@ -54,6 +55,22 @@ class Cholesky:
             return np.asarray(scipy.linalg.blas.strmv(inverse, half) * (size * scales))
 
         return solve
+
+
+def stacked_solver(matrices: Floats) -> Callable[[Floats], Floats] | None:
+    """Factor many small matrices in one call. Return None if any needs the care of `Cholesky`."""
+    diagonals = np.einsum("kii->ki", matrices)
+    if not (np.isfinite(matrices).all() and diagonals.min() > 1e-300):
+        return None
+    scales = 1 / np.sqrt(diagonals)[:, np.newaxis]
+    try:
+        lower = np.linalg.cholesky(matrices * scales * scales.transpose(0, 2, 1))
+    except np.linalg.LinAlgError:
+        return None
+    if np.einsum("kii->ki", lower).min() < _LEAST_STACKED_PIVOT:
+        return None
+    halves = np.linalg.inv(lower) * scales
+    return lambda rights: np.einsum("kij,ki->kj", halves, np.einsum("kij,kj->ki", halves, rights))
 
 
 def qr_triangle(rows: Floats) -> Floats:

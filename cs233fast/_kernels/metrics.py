@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cs233fast._core import tile
-from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.jit import helper, inlined, kernel, reordered
 from cs233fast._core.simd import store
 
@@ -77,6 +77,17 @@ def deciding_sum(metric: Metric, query: Floats, row: Array) -> float:
     for j in range(len(query)):
         total = add_term(metric, total, query[j] - row[j])
     return total
+
+
+@inlined
+def deciding_squares(query: Floats, X: Array, rows: Indices) -> tuple[float, float, float, float]:
+    """Return four rows' sums of squares. One alone would wait for each of its additions."""
+    p, q, r, s = X[rows[0]], X[rows[1]], X[rows[2]], X[rows[3]]
+    a = b = c = d = 0.0
+    for j in range(len(query)):
+        e, f, g, h = query[j] - p[j], query[j] - q[j], query[j] - r[j], query[j] - s[j]
+        a, b, c, d = a + e * e, b + f * f, c + g * g, d + h * h
+    return a, b, c, d
 
 
 @reordered

@@ -13,13 +13,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table, allocate, require_memory
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import kernel
+from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.shards import Merge, Sharded, added
+from cs233fast._core.simd import load_some, multiply, prefetch, splat, store_some, subtract
 from cs233fast._core.tables import STREAMED_VALUES, Streamed, threads_within_budget
+from cs233fast._core.target import LANES64
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.linalg import qr_triangle
+from cs233fast._kernels.outer import RUN, OuterProducts, mirror_upper
 
 _Summary = TypeVar("_Summary")
 _Pass = TypeVar("_Pass", bound=Callable[..., Any])
@@ -30,8 +33,9 @@ LEAST_SQUARES = {
     np.float64: 1e-280,
 }  # a smaller mean square may have underflowed
 UNEVEN = 1e6  # a ratio of weights
+_AHEAD = 512  # values of X
 _FILLED_VALUES = 1 << 23  # in one kernel call
-_MOST_BLOCK_WORK = 1 << 32  # products in a call to BLAS
+_PARTS, _MOST_PIECES = 32, 16  # for the threads to share out; of cached rows in one part
 _NO_ROWS, _NO_WEIGHTS, _NO_TARGETS = np.empty(0, np.int64), np.empty(0), np.empty((0, 0))
 
 
@@ -132,18 +136,30 @@ def is_wide(X: Table, n_rows: int) -> bool:
 def _fill(rows: Rows, first: int, block: Array) -> None:
     X, shifts, scales, chosen, groups, roots, extra = rows
     depth = X.shape[1]
+    n_whole = depth - depth % LANES64
     for place in range(len(block)):
         i = chosen[first + place] if len(chosen) else first + place
         x, shift, out = X[i], shifts[groups[i] if len(shifts) > 1 else 0], block[place, 1:]
         block[place, 0] = root = roots[i] if len(roots) else 1.0
-        if len(scales):
-            for j in range(depth):
-                out[j] = (x[j] - shift[j]) * scales[j] * root
-        else:
-            for j in range(depth):
-                out[j] = (x[j] - shift[j]) * root
+        coming = min(i + _AHEAD // depth + 1, len(X) - 1) * depth
+        for j in range(0, n_whole, LANES64):
+            prefetch(X, coming + j)
+            _fill_vector(x, shift, scales, root, out, j, LANES64)
+        if n_whole < depth:
+            _fill_vector(x, shift, scales, root, out, n_whole, depth - n_whole)
         for j in range(extra.shape[1]):
             out[depth + j] = extra[groups[i] if len(groups) else i, j] * root
+
+
+@inlined
+def _fill_vector(
+    x: Array, shift: Floats, scales: Floats, root: float, out: Array, first: int, count: int
+) -> None:
+    """On a short row, the compiler's own vector loop spends its time on starting and ending."""
+    moved = subtract(load_some(x, first, count), load_some(shift, first, count))
+    if len(scales):
+        moved = multiply(moved, load_some(scales, first, count))
+    store_some(out, first, count, multiply(moved, splat(root)))
 
 
 @over_shards()
@@ -158,23 +174,35 @@ def products(
     require_memory(
         8 * width**2 * (n_threads + 2), f"The {width:,} x {width:,} moments", "Use fewer columns."
     )
-    total, own = np.zeros((width, width)), threading.local()
+    height = min(max(CACHED_VALUES // width // RUN, 1) * RUN, rows.n_rows)
+    totals, own = list[Floats](), threading.local()
 
-    def work(places: slice) -> tuple[Array, int]:
+    def work(places: slice) -> tuple[Floats, int]:
         if not hasattr(own, "room"):  # Dask's workers hand freed memory back, and fault it in again
-            own.room = np.empty((min(size, rows.n_rows), width), dtype)
-        block = rows.block(places, dtype, own.room)
-        with np.errstate(all="ignore"):  # the caller checks the total
-            return block.T @ block, len(block)
+            own.room, own.tiles = (
+                np.empty((height, width), dtype),
+                OuterProducts(width, height, dtype),
+            )
+        part = np.zeros((width, width))
+        for first in range(places.start, places.stop, height):
+            checkpoint()
+            piece = slice(first, min(first + height, places.stop))
+            own.tiles.add(rows.block(piece, dtype, own.room), part)
+        return part, places.stop - places.start
 
-    def merge(summary: tuple[Array, int]) -> None:
-        with np.errstate(all="ignore"):
-            np.add(total, summary[0], out=total)
+    def merge(summary: tuple[Floats, int]) -> None:
+        with np.errstate(all="ignore"):  # the caller checks the total
+            totals.append(
+                np.add(totals.pop(), summary[0], out=summary[0]) if totals else summary[0]
+            )
         advance(summary[1])
 
-    size = max(CACHED_VALUES // width, min(4 * width, _MOST_BLOCK_WORK // width**2), 256)
-    rows.sweep(work, merge, size, n_threads)
-    return total
+    # A part costs as much to clear and to merge as a few dozen rows do.
+    n_pieces = min(max(rows.n_rows // (_PARTS * height), 4), _MOST_PIECES)
+    n_threads = threads_within_budget(rows.X, n_threads, 24 * height * width)
+    run_blocks(work, row_blocks(rows.n_rows, n_pieces * height), n_threads, merge)
+    mirror_upper(totals[0])
+    return totals[0]
 
 
 def about_the_mean(moments: Floats) -> tuple[Floats, Floats]:
@@ -182,7 +210,10 @@ def about_the_mean(moments: Floats) -> tuple[Floats, Floats]:
     if not np.isfinite(moments).all():
         raise ValueError("The sums of squares overflow float64. Rescale the data.")
     offset = moments[0, 1:] / moments[0, 0]
-    return offset, moments[1:, 1:] - np.outer(offset, offset) * moments[0, 0]
+    scatter = np.outer(offset, offset)
+    scatter *= -moments[0, 0]
+    scatter += moments[1:, 1:]
+    return offset, scatter
 
 
 def stacked_triangle(earlier: Floats, later: Floats) -> Floats:

@@ -131,18 +131,42 @@ def fill_matrix(
         ]
         run_blocks(fill_patch, blocks, n_threads)
 
+    if not symmetric and len(X) <= min(2 * height, len(others)):
+        _fill_few_rows(X, others, centre, matrix, fill, work_per_term, n_threads)
+        return matrix
     strip_rows = max(_STRIP_BYTES // (8 * len(centre) * BLOCK_ROWS), 1) * BLOCK_ROWS
     for columns in row_blocks(len(others), strip_rows):
         fill_columns(columns)
     return matrix
 
 
+def _fill_few_rows(
+    X: Array,
+    Y: Array,
+    centre: Floats,
+    matrix: Array,
+    fill: Callable[[Patch], None],
+    work_per_term: int,
+    n_threads: int,
+) -> None:
+    """Each thread packs short strips for itself, and uses them while they are in its cache."""
+    queries, panel_values = Queries.about(centre, X), WIDTH64 * (len(centre) + 8)
+
+    def work(columns: slice) -> None:
+        strip = Strip.about(centre, Y[columns], 1)
+        fill(Patch(queries, strip, 0, len(strip.rows), matrix, 0, columns.start))
+
+    most = min(_CHUNK_BYTES // 4, _BLOCK_WORK // (len(X) * work_per_term))
+    run_blocks(work, row_blocks(len(Y), max(most // panel_values, 1) * WIDTH64), n_threads)
+
+
 @kernel
 def centre_rows(rows: Array, centre: Floats, centred: Floats, norms: Floats) -> None:
     for i in range(len(rows)):
+        row, moved = rows[i], centred[i]
         for j in range(len(centre)):
-            centred[i, j] = rows[i, j] - centre[j]
-        norms[i] = metrics.estimated_squares(centred[i])
+            moved[j] = row[j] - centre[j]
+        norms[i] = metrics.estimated_squares(moved)
 
 
 @kernel

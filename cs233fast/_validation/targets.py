@@ -184,6 +184,10 @@ def _encode(labels: Array) -> tuple[Array, Indices]:
                 f"Unknown label type: y is continuous ({labels[row]:g} in row {row}), and a "
                 "classifier needs discrete classes."
             )
+    if labels.dtype.kind in "bif" and labels.min() >= 0 and float(labels.max()) < len(labels):
+        whole = labels.astype(np.int64)  # counting is far faster than sorting
+        present = np.bincount(whole) > 0
+        return np.flatnonzero(present).astype(labels.dtype), (present.cumsum() - 1)[whole]
     return np.unique(labels, return_inverse=True)
 
 

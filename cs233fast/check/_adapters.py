@@ -6,6 +6,7 @@ import numpy as np
 
 from cs233fast import geometry
 from cs233fast._core.progress import silent
+from cs233fast._kernels.kmeans.scores import Sketched
 from cs233fast._kernels.metrics import COSINE, make_metric
 from cs233fast._kernels.neighbors.filtered import FilteredTiles
 from cs233fast._kernels.neighbors.method import Method
@@ -80,8 +81,17 @@ def condense(X: Array, y: Array, **options: Any) -> Any:
     return CondensedNearestNeighbour(**options).fit(X, y).sample_indices_
 
 
-def kmeans(X: Array, centres: Array, max_iter: int) -> Any:
-    model = KMeans(len(centres), init=centres, max_iter=max_iter, tol=0).fit(X)
+class _SketchingKMeans(KMeans):
+    """It treats a few rows as it would many."""
+
+    def _prepare(self, rows: Any, n_threads: int) -> Sketched:
+        return Sketched(rows, n_threads)
+
+
+def kmeans(X: Array, centres: Array, max_iter: int, *, sketches: bool = False) -> Any:
+    model = (_SketchingKMeans if sketches else KMeans)(
+        len(centres), init=centres, max_iter=max_iter, tol=0
+    ).fit(X)
     return model.cluster_centers_, model.labels_
 
 

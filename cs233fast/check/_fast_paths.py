@@ -146,11 +146,15 @@ def _neighbours() -> Iterator[Path | LargeFit]:
     yield Path("knn_regress", "", ours.knn_regress)
     yield Path("condense", "", ours.condense, rows=(1, 100), columns=(1, 17))
     yield LargeFit("condense", "filtered", cs233fast.CondensedNearestNeighbour(), (3000, 24))
-    for variant, columns in (("short rows", (1, 20)), ("long rows", (130, 140))):
+    for variant, columns in (
+        ("plain", (1, 20)),
+        ("short rows", (1, 20)),
+        ("long rows", (130, 140)),
+    ):
         yield Path(
             "kmeans",
             variant,
-            ours.kmeans,
+            partial(ours.kmeans, sketches=variant != "plain"),
             rows=(1, 70),
             columns=columns,
             allowed=(CENTRE_TIE, LABEL_TIE),
@@ -179,9 +183,10 @@ def _margins() -> Iterator[Path | LargeFit]:
     yield Path("svm", "", ours.svm, _TAME, allowed=(ANOTHER_OPTIMUM,))
     for kernel in ("rbf", "linear"):
         yield LargeFit("svm", kernel, cs233fast.SVC(kernel=kernel), (3000, 20))
+    yield LargeFit("svm", "small pairs", cs233fast.SVC(), (600, 20), 8)
     for loss in ("squared_hinge", "hinge"):
         yield Path("linear_svm", loss, ours.linear_svm, _TAME, options={"loss": loss}, n_cases=10)
-        yield LargeFit("linear_svm", loss, cs233fast.LinearSVC(loss=loss), (3000, 20))
+        yield LargeFit("linear_svm", loss, cs233fast.LinearSVC(loss=loss), (3000, 30))
     yield Path("signed_distance", "", geometry.signed_distance, _MOVED)
     yield Path("margin", "", geometry.margin, _MOVED)
     yield Path("separable", "", ours.separable, _MOVED)

@@ -9,11 +9,12 @@ from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance
 from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import STREAMED_VALUES, short_blocks
+from cs233fast._core.tables import STREAMED_VALUES, short_blocks, spare_bytes
 from cs233fast._core.target import LANES32
 from cs233fast._kernels.kmeans.bounds import WIDER, Bounds
 from cs233fast._kernels.kmeans.by_lanes import assign_by_lanes
 from cs233fast._kernels.kmeans.by_rows import assign_by_rows
+from cs233fast._kernels.kmeans.plain import Panels, PlainAssigner
 from cs233fast._kernels.kmeans.scores import SQUARED, Sketched
 from cs233fast._kernels.kmeans.sparse import SparseAssigner, sums_to_nearest
 from cs233fast._kernels.metrics import Metric, deciding_sum
@@ -27,6 +28,8 @@ _LONGEST_SHIFT = 1e38  # beyond every lower bound, yet finite, so that no bound 
 _CALL_WORDS = 1 << 26
 _BATCH_VALUES = 1 << 25
 _FEWEST_ROWS_TO_SKETCH = 256
+
+Prepared = Panels | Sketched
 
 
 class Assigner:
@@ -96,6 +99,19 @@ class Assigner:
         return table
 
 
+def prepare(X: Table, n_centres: int, n_threads: int) -> Prepared:
+    """Return the form of dense rows that every start and iteration will use."""
+    return Panels.if_small(X, n_centres) or Sketched(X, n_threads)
+
+
+def assigner_for(
+    X: Table, prepared: Prepared, centres: Floats, n_threads: int
+) -> Assigner | PlainAssigner:
+    if isinstance(prepared, Panels):
+        return PlainAssigner(prepared, len(X))
+    return Assigner(prepared, centres, n_threads, spare_bytes(X))
+
+
 def _group_nearby(centres: Floats, labels: Indices, size: int) -> Indices:
     """Order labels so that each run of `size` lies close together, by halving along long axes."""
     n_groups = -(-len(labels) // size)
@@ -123,8 +139,9 @@ def nearest_centres(X: Table, centres: Floats, n_threads: int, advance: Advance)
         )
     labels = np.empty(len(X), np.int32)
     for batch in row_blocks(len(X), _BATCH_VALUES // X.shape[1]):
-        assigner = Assigner(Sketched(X[batch], n_threads), centres, n_threads)
-        assigner.assign(X[batch], centres)
+        rows = X[batch]
+        assigner = assigner_for(rows, prepare(rows, len(centres), n_threads), centres, n_threads)
+        assigner.assign(rows, centres)
         labels[batch] = assigner.labels
         advance(batch.stop - batch.start)
     return labels

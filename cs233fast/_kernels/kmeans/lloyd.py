@@ -8,8 +8,8 @@ import numpy as np
 from cs233fast._core.arrays import Array, Floats, Table
 from cs233fast._core.progress import Advance
 from cs233fast._core.shards import Team, joined, team_for
+from cs233fast._kernels.kmeans.assignment import Prepared
 from cs233fast._kernels.kmeans.members import Members, farthest_of_both
-from cs233fast._kernels.kmeans.scores import Sketched
 from cs233fast._kernels.kmeans.sphere import onto_sphere
 from cs233fast._kernels.kmeans.totals import Totals
 from cs233fast._kernels.metrics import SMALLEST_SUM
@@ -32,15 +32,15 @@ class Clustering(NamedTuple):
 
 def lloyd(
     X: Table,
-    sketched: Sketched | None,
+    prepared: Prepared | None,
     weights: Floats,
     centres: Floats,
     settings: Settings,
     advance: Advance,
 ) -> Clustering:
-    """`sketched` is that of X, if there is one already."""
+    """`prepared` is that of X, if there is one already."""
     team = team_for(
-        X, settings.n_threads, lambda rows, n: Members(weights[rows], rows.start, sketched, n)
+        X, settings.n_threads, lambda rows, n: Members(weights[rows], rows.start, prepared, n)
     )
     totals = team.total(Members.totals, centres, merge=Totals.merged)
     variance = _mean_variance(totals, centres)
@@ -54,9 +54,8 @@ def lloyd(
         moved = totals.means(centres)
         if settings.spherical:
             moved = onto_sphere(moved, centres)
-        with np.errstate(over="ignore"):
-            moves = moved - centres
-            shift = float(np.einsum("ij,ij", moves, moves))
+        moves = moved - centres
+        shift = float(np.einsum("ij,ij", moves, moves))
         converged = shift <= settings.tol * variance
         centres = moved
         totals = team.total(Members.totals, centres, merge=Totals.merged)

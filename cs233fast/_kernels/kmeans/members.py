@@ -8,12 +8,20 @@ import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import short_blocks, spare_bytes
-from cs233fast._kernels.kmeans.assignment import Assigner, sums_to_centres
-from cs233fast._kernels.kmeans.scores import Sketched
+from cs233fast._core.tables import short_blocks
+from cs233fast._kernels.kmeans.assignment import (
+    Assigner,
+    Prepared,
+    assigner_for,
+    prepare,
+    sums_to_centres,
+)
+from cs233fast._kernels.kmeans.plain import PlainAssigner
 from cs233fast._kernels.kmeans.sparse import SparseAssigner, decided_sums, rough_share
 from cs233fast._kernels.kmeans.sums import ClusterSums, SparseSums
 from cs233fast._kernels.kmeans.totals import Totals
+
+_AnyAssigner = Assigner | PlainAssigner | SparseAssigner
 
 
 class Stray(NamedTuple):
@@ -26,11 +34,11 @@ class Stray(NamedTuple):
 
 class Members:
     def __init__(
-        self, weights: Floats, first_row: int, sketched: Sketched | None, n_threads: int
+        self, weights: Floats, first_row: int, prepared: Prepared | None, n_threads: int
     ) -> None:
         self._weights, self._first_row = weights, first_row
-        self._sketched, self._n_threads = sketched, n_threads
-        self._state: tuple[Assigner | SparseAssigner, ClusterSums] | None = None
+        self._prepared, self._n_threads = prepared, n_threads
+        self._state: tuple[_AnyAssigner, ClusterSums] | None = None
         self._labelled_for: Floats | None = None
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
@@ -69,7 +77,7 @@ class Members:
         unlike = ((X[b] != row).any(axis=1) & (self._weights[b] > 0) for b in short_blocks(X))
         return sum(int(flags.sum()) for flags in unlike)
 
-    def _assigned(self, X: Table, centres: Floats) -> tuple[Assigner | SparseAssigner, ClusterSums]:
+    def _assigned(self, X: Table, centres: Floats) -> tuple[_AnyAssigner, ClusterSums]:
         n_threads = self._n_threads
         if self._state is None and isinstance(X, Sparse):
             self._state = (
@@ -77,11 +85,13 @@ class Members:
                 SparseSums(self._weights, centres, n_threads),
             )
         elif self._state is None:
-            sketched = self._sketched or Sketched(X, n_threads)
-            assigner = Assigner(sketched, centres, n_threads, spare_bytes(X))
+            prepared = self._prepared or prepare(X, len(centres), n_threads)
+            assigner = assigner_for(X, prepared, centres, n_threads)
             self._state = assigner, ClusterSums(self._weights, centres, n_threads)
         known = self._labelled_for
-        if known is None or not (np.array_equal(known[0], centres[0]) and (known == centres).all()):
+        if known is None or not (
+            known[0].tobytes() == centres[0].tobytes() and (known == centres).all()
+        ):
             self._state[0].assign(X, centres)
             self._labelled_for = centres
         return self._state

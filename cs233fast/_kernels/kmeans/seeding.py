@@ -1,17 +1,20 @@
 """Greedy k-means++: draw a few rows by squared distance, and keep the one that helps most."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table, aligned_empty
 from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import kernel
+from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.progress import Advance
 from cs233fast._core.sparse import Sparse
 from cs233fast._core.tables import threads_within_budget
 from cs233fast._core.target import LANES32
+from cs233fast._kernels.kmeans.assignment import Prepared
+from cs233fast._kernels.kmeans.plain import Panels
 from cs233fast._kernels.kmeans.scores import (
     HEIGHT,
     SQUARED,
@@ -76,30 +79,46 @@ class _DenseTrials:
         return np.array(potentials)
 
 
-class _SparseTrials:
-    def __init__(self, X: Sparse, state: _State, n_threads: int) -> None:
-        self._X, self._state, self._n_threads = X, state, n_threads
-        self._postings, self.blocks = Postings.of(X, SQUARED), [slice(0, len(X))]
+class _PlainTrials:
+    """Measures every row against every candidate."""
+
+    def __init__(self, measure: Callable[[Indices], Floats], state: _State) -> None:
+        self._measure, self._state, self.blocks = measure, state, [slice(0, len(state.sums))]
+        self._tried: Floats | None = None
 
     def gains(self, candidates: Indices) -> Floats:
         weights, sums, _ = self._state
-        return np.asarray(
-            np.einsum("ij,j", np.maximum(sums - self._measure(candidates), 0), weights)
-        )
+        self._tried = self._measure(candidates)
+        return np.asarray(np.einsum("ij,j", np.maximum(sums - self._tried, 0), weights))
 
     def adopt(self, seed: int, trial: int) -> Floats:
         weights, sums, _ = self._state
-        np.minimum(sums, self._measure(np.array([seed]))[0], out=sums)
+        tried = self._measure(np.array([seed])) if self._tried is None else self._tried
+        np.minimum(sums, tried[trial], out=sums)
         return np.array([np.einsum("i,i", weights, sums)])
 
-    def _measure(self, rows: Indices) -> Floats:
-        queries = Sparse(self._X.matrix[rows])
-        return sparse_pairwise(queries, self._X, self._postings, np.float64, self._n_threads)
+
+def _trials_for(
+    X: Table, prepared: Prepared | None, state: _State, n_threads: int
+) -> _DenseTrials | _PlainTrials:
+    if isinstance(X, Sparse):
+        postings = Postings.of(X, SQUARED)
+        return _PlainTrials(
+            lambda rows: sparse_pairwise(
+                Sparse(X.matrix[rows]), X, postings, np.float64, n_threads
+            ),
+            state,
+        )
+    if isinstance(prepared, Panels):
+        return _PlainTrials(
+            lambda rows: prepared.sums_to(X[rows].astype(np.float64))[:, : len(X)], state
+        )
+    return _DenseTrials(X, prepared or Sketched(X, n_threads), state, n_threads)
 
 
 def choose_seeds(
     X: Table,
-    sketched: Sketched | None,
+    prepared: Prepared | None,
     weights: Floats,
     n_seeds: int,
     random: np.random.RandomState,
@@ -109,18 +128,13 @@ def choose_seeds(
     """Return the rows to start from. Random numbers are drawn as scikit-learn draws them."""
     n_rows, n_trials = len(X), 2 + int(math.log(n_seeds))
     state = _State(weights, np.full(n_rows, np.inf), np.ones(n_rows, np.uint32))
-    trials = (
-        _SparseTrials(X, state, n_threads)
-        if isinstance(X, Sparse)
-        else _DenseTrials(X, sketched or Sketched(X, n_threads), state, n_threads)
-    )
+    trials, candidates = _trials_for(X, prepared, state, n_threads), np.empty(n_trials, np.int64)
     seeds = [int(random.choice(n_rows, p=weights / weights.sum()))]
     potentials = trials.adopt(seeds[0], 0)
     advance(1)
     # At 0 every row is a seed's copy. An overflow is refused by the iterations that follow.
     while len(seeds) < n_seeds and 0 < sum(potentials.tolist()) < math.inf:
-        shares = random.uniform(size=n_trials)
-        candidates = np.array([_draw(state, trials.blocks, potentials, share) for share in shares])
+        _draw(state, trials.blocks[0].stop, potentials, random.uniform(size=n_trials), candidates)
         trial = int(trials.gains(candidates).argmax())
         seeds.append(int(candidates[trial]))
         potentials = trials.adopt(seeds[-1], trial)
@@ -140,18 +154,35 @@ def seeding_sample(
     return np.sort(generator.choice(counted, min(size, len(counted)), replace=False))
 
 
-def _draw(state: _State, blocks: list[slice], potentials: Floats, share: float) -> int:
-    """Return the row at which the running total of weight times sum passes `share` of the whole."""
-    number, rest = _locate(potentials, share * potentials.sum())
-    block = blocks[number]
-    return int(block.start + _locate(state.weights[block] * state.sums[block], rest)[0])
+@kernel
+def _draw(state: _State, height: int, potentials: Floats, shares: Floats, drawn: Indices) -> None:
+    """Find the rows at which the running total of weight times sum passes each share of the whole.
+
+    `potentials` are the totals of blocks of `height` rows.
+    """
+    whole = 0.0
+    for potential in potentials:
+        whole += potential
+    for trial in range(len(shares)):
+        number, rest = _locate(potentials, potentials[:0], shares[trial] * whole)
+        first = number * height
+        drawn[trial] = (
+            first + _locate(state.sums[first : first + height], state.weights[first:], rest)[0]
+        )
 
 
-def _locate(amounts: Floats, target: float) -> tuple[int, float]:
-    totals = np.cumsum(amounts)
-    last_positive = np.searchsorted(totals, totals[-1])
-    place = int(min(np.searchsorted(totals, target, "right"), last_positive))
-    return place, max(target - (totals[place] - amounts[place]), 0.0)
+@inlined
+def _locate(amounts: Floats, weights: Floats, target: float) -> tuple[int, float]:
+    """Return the place, and what is left of the target there. Rounding may overshoot the end."""
+    total, found, before = 0.0, 0, 0.0
+    for place in range(len(amounts)):
+        amount = amounts[place] * weights[place] if len(weights) else amounts[place]
+        if amount > 0:
+            found, before = place, total
+        total += amount
+        if total > target:
+            break
+    return found, target - before
 
 
 @kernel

@@ -37,14 +37,9 @@ class ClusterSums:
     def follow(self, X: Table, labels: Array) -> None:
         """Bring the totals up to date with `labels`."""
         self._move(X, labels)
-        anchors, offsets, scalars = totals = self.totals
-        with np.errstate(all="ignore"):
-            pulls = np.einsum("ij,ij->i", offsets, offsets / totals.weights[:, None])
-            scatters = np.where(totals.occupied, scalars[:, SQUARES] - pulls, 0)
-            sound = scalars[:, SQUARES_TRAFFIC] <= _MOST_TRAFFIC * scatters
-            sound &= scalars[:, WEIGHT_TRAFFIC] <= _MOST_TRAFFIC * totals.weights
-        sound &= np.isfinite(scalars).all(axis=1)
-        if sound.all():
+        anchors, offsets, scalars = self.totals
+        sound = np.empty(len(anchors), np.bool_)
+        if _mark_sound(self.totals, sound):
             return
         rows = np.flatnonzero(~sound[labels] & (self._weights > 0))
         rows = rows[np.argsort(-self._weights[rows], kind="stable")]
@@ -60,7 +55,7 @@ class ClusterSums:
             rows = self._moved(labels, block)
             if not len(rows):
                 return None
-            change = Totals(anchors, np.zeros_like(offsets), np.zeros_like(scalars))
+            change = Totals(anchors, np.zeros(offsets.shape), np.zeros(scalars.shape))
             if isinstance(X, np.ndarray):
                 _move(X, weights, rows, before, labels, change)
             else:
@@ -81,7 +76,7 @@ class ClusterSums:
         run_blocks(work, row_blocks(len(labels), size), self._n_threads, merge)
 
     def _moved(self, labels: Array, block: slice) -> Indices:
-        return np.asarray(np.flatnonzero(labels[block] != self._labels[block]) + block.start)
+        return np.asarray((labels[block] != self._labels[block]).nonzero()[0] + block.start)
 
 
 class SparseSums(ClusterSums):
@@ -96,6 +91,29 @@ class SparseSums(ClusterSums):
             rows, state = self._moved(labels, block), (self._anchor_rows, self.totals)
             _move_sparse(X.csr, self._weights, rows, self._labels, labels, *state)
             self._labels[block] = labels[block]
+
+
+@kernel
+def _mark_sound(totals: Totals, sound: Array) -> bool:
+    """Mark the clusters whose traffic is in proportion. Return whether all are."""
+    n_sound = 0
+    for k in range(len(sound)):
+        own, scatter = totals.scalars[k], 0.0
+        if own[COUNT] > 0:
+            scatter = own[SQUARES] - _pull(totals.offsets[k], 1 / own[WEIGHT])
+        steady = own[WEIGHT_TRAFFIC] <= _MOST_TRAFFIC * own[WEIGHT]
+        sound[k] = steady and np.inf > own[SQUARES_TRAFFIC] <= _MOST_TRAFFIC * scatter
+        n_sound += sound[k]
+    return n_sound == len(sound)
+
+
+@inlined
+def _pull(offsets: Floats, per_weight: float) -> float:
+    """Not regrouped, since the squares alone could overflow."""
+    total = 0.0
+    for offset in offsets:
+        total += offset * (offset * per_weight)
+    return total
 
 
 @kernel

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.arrays import Array, Floats, frozen
+from cs233fast._core.jit import kernel, reordered
 
 COUNT, WEIGHT, SQUARES, WEIGHT_TRAFFIC, SQUARES_TRAFFIC = range(5)
 
@@ -25,19 +26,15 @@ class Totals(NamedTuple):
 
     def means(self, fallback: Floats) -> Floats:
         """Return the means, with rows of `fallback` for the empty clusters."""
-        with np.errstate(all="ignore"):
-            means: Floats = self.offsets / self.weights[:, None]
-            means += self.anchors
-        means[~self.occupied] = fallback[~self.occupied]
+        means = fallback.copy()
+        _write_means(self, means)
         return means
 
     def inertias(self, centres: Floats) -> Floats:
         """Return each cluster's weighted sum of squared distances to its row of `centres`."""
-        with np.errstate(all="ignore"):
-            gaps = centres - self.anchors
-            change = self.weights * np.einsum("ij,ij->i", gaps, gaps)
-            change -= 2 * np.einsum("ij,ij->i", gaps, self.offsets)
-            return np.where(self.occupied, np.maximum(self.scalars[:, SQUARES] + change, 0), 0)
+        inertias = np.zeros(len(centres))
+        _write_inertias(self, frozen(np.ascontiguousarray(centres)), inertias)
+        return inertias
 
     def merged(self, other: "Totals") -> "Totals":
         """Add the totals of other rows. Each cluster keeps the anchor of its heavier part."""
@@ -48,3 +45,31 @@ class Totals(NamedTuple):
                 offsets += part.weights[:, None] * (part.anchors - anchors)
             scalars[:, SQUARES] = self.inertias(anchors) + other.inertias(anchors)
         return Totals(anchors, offsets, scalars)
+
+
+@kernel
+def _write_means(totals: Totals, means: Floats) -> None:
+    for k in range(len(means)):
+        mean, anchor, offset = means[k], totals.anchors[k], totals.offsets[k]
+        for j in range(len(mean) if totals.scalars[k, COUNT] > 0 else 0):
+            mean[j] = offset[j] / totals.scalars[k, WEIGHT] + anchor[j]
+
+
+@kernel
+def _write_inertias(totals: Totals, centres: Floats, inertias: Floats) -> None:
+    for k in range(len(centres)):
+        if totals.scalars[k, COUNT] > 0:
+            squares, products = _about(centres[k], totals.anchors[k], totals.offsets[k])
+            inertia = totals.scalars[k, SQUARES] + (
+                totals.scalars[k, WEIGHT] * squares - 2 * products
+            )
+            inertias[k] = 0.0 if inertia < 0 else inertia
+
+
+@reordered
+def _about(centre: Floats, anchor: Floats, offset: Floats) -> tuple[float, float]:
+    squares = products = 0.0
+    for j in range(len(centre)):
+        gap = centre[j] - anchor[j]
+        squares, products = squares + gap * gap, products + gap * offset[j]
+    return squares, products

@@ -22,7 +22,8 @@ def softmax_bends(direction: Array, least: float) -> Callable[[Array, Floats, Fl
     Terms below `least` are dropped before they can be subnormal.
     """
     (n_planes, width), lanes = direction.shape, VECTOR_BITS // 8 // direction.itemsize
-    whole = np.pad(direction, [(0, -n_planes % lanes), (0, 0)])
+    whole = np.zeros((-(-n_planes // lanes) * lanes, width), direction.dtype)
+    whole[:n_planes] = direction
     panels = np.ascontiguousarray(whole.reshape(-1, lanes, width).transpose(0, 2, 1))
     size = max(_CHUNK_BYTES // (whole.itemsize * (width + len(whole)) * TALL), 4) * TALL
     places = np.arange(max(size, width))

@@ -11,17 +11,16 @@ import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table, frozen
 from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import kernel
 from cs233fast._core.sparse import Sparse
 from cs233fast._core.tables import STREAMED_VALUES, spare_bytes, threads_within_budget
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.logistic.bends import bend_rows, softmax_bends
 from cs233fast._kernels.logistic.design import DenseDesign, Frame, SparseDesign, Summarise
-from cs233fast._kernels.metrics import place_of_largest
+from cs233fast._kernels.logistic.links import softmax, two_sided
 from cs233fast._kernels.moments import products
 
-_SMALLEST_EXPONENT = -700.0  # keeps probabilities clear of subnormal numbers, which are slow
 _KEPT_PLACES = 3
+_LEAST_THREADED_WORK = 1 << 21  # for one block: less is spent waiting for the GIL
 _BATCH_CURVATURES = 1 << 21
 
 
@@ -114,11 +113,13 @@ class Losses:
                 roots = np.empty(len(X))  # the pages of other batches are never touched
                 roots[batch] = np.sqrt(np.maximum(curvatures[:, k], floors[k]))
                 if len(chosen):
-                    rows = view._replace(chosen=batch.start + chosen, roots=roots)
+                    listed = chosen[:0] if len(chosen) == len(X) else batch.start + chosen
+                    rows = view._replace(chosen=listed, roots=roots)
                     blocks[k] += products(rows, -(-n_threads // n_planes), dtype)
 
             in_parallel = threads_within_budget(X, n_threads, 64 * width**2 + 16 * len(X))
-            run_blocks(add_plane, range(n_planes), in_parallel)
+            small = len(X) * width * (width + 64) < _LEAST_THREADED_WORK
+            run_blocks(add_plane, range(n_planes), 1 if small else in_parallel)
 
         with single_threaded_blas():
             height = len(X) if place.number in self._kept else _BATCH_CURVATURES // n_planes
@@ -172,39 +173,6 @@ class Losses:
         """Also return the slopes of the rows' losses by score, and those losses."""
         scores = np.asarray(block @ place.planes.T.astype(block.dtype, copy=False), np.float64)
         local, losses = into or _Local(*np.empty((2, *scores.shape))), np.empty(len(scores))
-        _differentiate(scores, self._codes[rows], self._weights[rows], *local, losses)
+        differentiate = two_sided if scores.shape[1] == 1 else softmax
+        differentiate(scores, self._codes[rows], self._weights[rows], *local, losses)
         return local, scores, losses
-
-
-@kernel
-def _differentiate(
-    scores: Floats,
-    codes: Indices,
-    weights: Floats,
-    chances: Floats,
-    curvatures: Floats,
-    losses: Floats,
-) -> None:
-    """Write the chances, curvatures and losses, and replace the scores by the losses' slopes."""
-    for i in range(len(scores)):
-        line, own, weight = scores[i], codes[i], weights[i]
-        if len(line) == 1:
-            sign = 2.0 * own - 1.0
-            margin = sign * line[0]
-            odds = math.exp(max(-abs(margin), _SMALLEST_EXPONENT))
-            chances[i, 0] = rarer = odds / (1 + odds)
-            curvatures[i, 0] = weight * rarer * (1 - rarer)
-            losses[i] = weight * (math.log1p(odds) + max(-margin, 0.0))
-            line[0] = -sign * weight * (rarer if margin > 0 else 1 - rarer)
-            continue
-        top, others = place_of_largest(line), 0.0
-        for k in range(len(line)):
-            chances[i, k] = math.exp(max(line[k] - line[top], _SMALLEST_EXPONENT))
-            others += chances[i, k] * (k != top)
-        losses[i], share = weight * (math.log1p(others) + (line[top] - line[own])), 1 / (1 + others)
-        for k in range(len(line)):
-            chances[i, k] *= share
-            line[k] = weight * chances[i, k]
-            curvatures[i, k] = line[k] * (1 - chances[i, k])
-        curvatures[i, top] = line[top] * (others * share)  # 1 - chance would have lost its digits
-        line[own] = -weight * (others * share if own == top else 1 - chances[i, own])

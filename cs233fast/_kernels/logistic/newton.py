@@ -43,11 +43,11 @@ def minimise(
     unpenalised, small = not objective.penalties.any(), max(tol**2, _NOISE)
     # Below a share of this, every row is on its own side, and longer weights do better for ever.
     lightest = objective.weights[objective.weights > 0].min() * unpenalised
-    gap, budget, in_tail = 1.0, _FEWEST_PRODUCTS, False
+    gap, budget, in_tail, confirming, n_settled = 1.0, _FEWEST_PRODUCTS, False, False, 0
     with single_threaded_blas():
         point = objective.at(_balanced(start))
         while len(values) < max_iter and point.value >= min(tol, 0.5) * lightest:
-            preconditioner.prepare(point, confirming=gap**2 <= small)
+            preconditioner.prepare(point, confirming)
             step, solved = _newton_step(objective, preconditioner, point, gap, budget)
             decrement = -float(np.vdot(point.gradient, step))
             gap = math.sqrt(max(decrement, 0) / point.value)
@@ -58,11 +58,29 @@ def minimise(
             sliding = flat and _is_sliding(objective, before, point)
             in_tail = flat and (in_tail or sliding)
             settled = flat and (gap**2 <= _NOISE or (solved and not sliding))
-            if settled and preconditioner.can_confirm:
+            left = _most_left(objective, point) if settled else math.inf
+            if settled and (preconditioner.can_confirm or left <= small):
                 return Outcome(point.planes, values, 0.0, in_tail and unpenalised)
+            n_settled += settled
+            # Another step or two may bring that bound within reach, for less than blocks cost.
+            confirming = flat and not (left <= 1e4 * small and n_settled <= 2)
             budget = budget if solved else min(2 * budget, _MOST_PRODUCTS)
     unbounded = unpenalised and (in_tail or point.value < lightest / 2)
     return Outcome(point.planes, values or [point.value], gap, unbounded)
+
+
+def _most_left(objective: Objective, point: Point) -> float:
+    """Bound the share of the objective that blocks could yet promise, by the penalty alone.
+
+    No scaled value exceeds 1, so solving for a bias changes no other slope by more than its own.
+    """
+    slopes, learned = np.abs(point.gradient), objective.learned[1:] > 0
+    bends = point.mean_curvatures * len(objective.weights)
+    with np.errstate(all="ignore"):
+        left = (
+            np.square(slopes[:, 1:] + slopes[:, :1])[:, learned] / objective.penalties[1:][learned]
+        )
+        return float((left.sum() + (np.square(slopes[:, 0]) / bends).sum()) / point.value)
 
 
 def _is_sliding(objective: Objective, before: Point, after: Point) -> bool:
@@ -72,7 +90,7 @@ def _is_sliding(objective: Objective, before: Point, after: Point) -> bool:
 
 def _balanced(planes: Floats) -> Floats:
     """A shift common to all the planes changes no probability, and the optimum has none."""
-    return planes - planes.mean(axis=0) if len(planes) > 1 else planes
+    return planes - planes.sum(axis=0) / len(planes) if len(planes) > 1 else planes
 
 
 def _newton_step(

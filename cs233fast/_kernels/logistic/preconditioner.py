@@ -14,12 +14,15 @@ from cs233fast._core.blocks import run_blocks
 from cs233fast._core.sparse import Sparse
 from cs233fast._core.tables import spare_bytes, threads_within_budget
 from cs233fast._core.threads import single_threaded_blas
-from cs233fast._kernels.linalg import Cholesky
+from cs233fast._kernels.linalg import Cholesky, stacked_solver
 from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.objective import Objective, Point
 
 _MOST_BLOCK_BYTES = 512 << 20
 _CHEAP, _MOST_PRICE_TO_CONFIRM = 12, 300  # in Hessian products
+_HEAD_START = 3  # products that a step is likely to save by new blocks
+_TRIFLING_WORK = 1e6  # blocks that cost less are made for every step
+_MOST_STACKED_WIDTH = 48
 _LEAST_DAMPING = 1e-13  # keeps rounding errors from driving the weights where no score changes
 _FAINTEST = 1e-30  # of the first curvature: the same, where every row has faded
 _FIRM = 1e-5  # of the diagonal
@@ -31,13 +34,16 @@ class Preconditioner:
         self._objective, self._diagonal = objective, np.empty(0)
         self.damping = self._first_diagonal = self._inverses = np.empty(0)
         self.dtype: type[np.floating] = np.float64
-        self._blocks: list[Callable[[Floats], Floats]] = []
+        self._solve_blocks: Callable[[Floats], Floats] | None = None
         self._n_uses, self.price = 0, 1.0
+        n_planes = objective.shape[0]
+        row_work = objective.row_length * (0.4 + n_planes / 8) + 2 * n_planes
+        self._product_work = len(objective.X) * row_work + 6e4  # about nanoseconds
 
     @property
     def can_confirm(self) -> bool:
         """The diagonal is blind to nearly dependent columns, along which much may be left."""
-        return bool(self._blocks) or self.price > _MOST_PRICE_TO_CONFIRM
+        return self._solve_blocks is not None or self.price > _MOST_PRICE_TO_CONFIRM
 
     def prepare(self, point: Point, confirming: bool) -> None:
         """Get ready for a Newton step. `price` is then that of new blocks, in Hessian products.
@@ -49,7 +55,8 @@ class Preconditioner:
         floors *= self._estimate_price(len(objective.X) * n_planes) > _CHEAP
         squares, n_taken = objective.team.total(Losses.survey, point.place, floors)
         self.price, diagonal = self._estimate_price(n_taken), squares + objective.penalties
-        due = self._n_uses + _CHEAP >= self.price or (confirming and not self.can_confirm)
+        due = self._n_uses + _HEAD_START >= self.price or (confirming and not self.can_confirm)
+        due |= self.price * self._product_work < _TRIFLING_WORK
         if not len(self._first_diagonal):
             self._first_diagonal = squares.max(axis=0) / point.value
         self.damping = (
@@ -63,27 +70,32 @@ class Preconditioner:
         self.dtype = np.float32 if single else np.float64
         if not due:
             return
-        self._blocks, self._n_uses = [], 0
+        self._solve_blocks, self._n_uses = None, 0
         blocks = objective.team.total(Losses.hessian_blocks, point.place, floors, self.dtype)
+        unlearned, diagonals = objective.learned == 0, np.einsum("kii->ki", blocks)
+        blocks[:, unlearned], blocks[:, :, unlearned] = 0, 0
+        seen = diagonals + objective.penalties + self.damping
+        # The sample may have missed the few rows that use a column.
+        diagonals[:] = np.where(2 * seen < self._diagonal, self._diagonal, seen)
+        stacks = n_planes > 1 and len(unlearned) <= _MOST_STACKED_WIDTH
+        self._solve_blocks = (stacks and stacked_solver(blocks)) or self._factor_each(blocks)
 
+    def _factor_each(self, blocks: Floats) -> Callable[[Floats], Floats]:
         def factor(k: int) -> Callable[[Floats], Floats]:
-            block = blocks[k] * objective.learned * objective.learned[:, np.newaxis]
-            seen = block.diagonal() + objective.penalties + self.damping
-            # The sample may have missed the few rows that use a column.
-            np.fill_diagonal(block, np.where(2 * seen < self._diagonal[k], self._diagonal[k], seen))
-            factored = Cholesky(block)
+            factored = Cholesky(blocks[k])
             return factored.solve if self.dtype is np.float64 else factored.rough_solver()
 
+        objective, solvers = self._objective, list[Callable[[Floats], Floats]]()
         n_threads = threads_within_budget(objective.X, objective.n_threads, 8 * blocks[0].nbytes)
         with single_threaded_blas():
-            run_blocks(factor, range(n_planes), n_threads, self._blocks.append)
+            run_blocks(factor, range(len(blocks)), n_threads, solvers.append)
+        return lambda rights: np.array([f(r) for f, r in zip(solvers, rights, strict=True)])
 
     def apply(self, residual: Floats) -> Floats:
         self._n_uses += 1
-        if not self._blocks:
+        if self._solve_blocks is None:
             return self.apply_diagonal(residual)
-        result = np.array([solve(r) for solve, r in zip(self._blocks, residual, strict=True)])
-        return np.asarray(result * self._objective.learned)
+        return np.asarray(self._solve_blocks(residual) * self._objective.learned)
 
     def apply_diagonal(self, residual: Floats) -> Floats:
         return residual * self._inverses
@@ -93,7 +105,4 @@ class Preconditioner:
         if 8 * n_planes * width**2 > min(_MOST_BLOCK_BYTES, spare_bytes(X)):
             return math.inf
         factoring = n_planes * (width**3 / 60 + 20 * width**2 + 2e5)
-        one_product = (
-            len(X) * (self._objective.row_length * (0.4 + n_planes / 8) + 2 * n_planes) + 6e4
-        )
-        return float((n_taken * (width * (width / 40 + 1) + 20) + factoring) / one_product)
+        return float((n_taken * (width * (width / 40 + 1) + 20) + factoring) / self._product_work)

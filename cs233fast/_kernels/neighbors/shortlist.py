@@ -11,7 +11,14 @@ import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.jit import helper, inlined
-from cs233fast._kernels.metrics import Metric, deciding_sum, estimated_sum, tolerance
+from cs233fast._kernels.metrics import (
+    SQUARES,
+    Metric,
+    deciding_squares,
+    deciding_sum,
+    estimated_sum,
+    tolerance,
+)
 from cs233fast._kernels.neighbors.best import Best, offer
 
 
@@ -62,9 +69,15 @@ def propose(shortlist: Shortlist, query: int, row: int, low: float, high: float)
 @helper
 def settle(shortlist: Shortlist, query: int) -> None:
     """Decide the rows that are still in contention."""
-    for row in shortlist.rows[query, : _drop_beaten(shortlist, query)]:
-        total = deciding_sum(shortlist.metric, shortlist.queries[query], shortlist.X[row])
-        shortlist.n_rejected[query] += not offer(shortlist.best, query, total, row)
+    rows, sums = shortlist.rows[query, : _drop_beaten(shortlist, query)], shortlist.lows[query]
+    n_grouped = len(rows) // 4 * 4 * (shortlist.metric.kind == SQUARES)
+    for i in range(0, n_grouped, 4):
+        four = deciding_squares(shortlist.queries[query], shortlist.X, rows[i:])
+        sums[i], sums[i + 1], sums[i + 2], sums[i + 3] = four
+    for i in range(len(rows)):
+        if i >= n_grouped:
+            sums[i] = deciding_sum(shortlist.metric, shortlist.queries[query], shortlist.X[rows[i]])
+        shortlist.n_rejected[query] += not offer(shortlist.best, query, sums[i], rows[i])
     shortlist.ceilings[query] = min(shortlist.ceilings[query], shortlist.best.sums[query, 0])
     shortlist.counts[query] = 0
 

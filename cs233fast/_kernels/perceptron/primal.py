@@ -17,6 +17,7 @@ from cs233fast._core.entries import (
 )
 from cs233fast._core.jit import helper, inlined, kernel
 from cs233fast._core.progress import Advance
+from cs233fast._core.simd import prefetch
 from cs233fast._core.sparse import Sparse
 from cs233fast._core.tables import STREAMED_VALUES, Streamed
 from cs233fast._kernels.perceptron.epochs import (
@@ -44,6 +45,7 @@ from cs233fast._kernels.planes import deciding_score
 
 _CALL_WORK = 1 << 26  # products per kernel call
 _LEAST_THREADED_WORK = 1 << 18  # products per epoch
+_FAR_AHEAD = 24  # visits
 _LEAST_PREFETCHED = 1 << 17  # values of X: fewer stay in the L2 cache
 _MOST_PLANE_BYTES = 512 << 10  # taken through a pass together, so that they stay in the L2 cache
 
@@ -235,6 +237,13 @@ def _visit(
         sketch_row(X, _row_at(supply, order, place + 1), sketches[~place & 1])
         fetched, row_end, _ = row_span(X, _row_at(supply, order, place + 4))
         row_end *= supply.prefetches
+        if supply.prefetches:  # a short row's visit is over long before its successor could arrive
+            distant = order[min(place + _FAR_AHEAD, len(order) - 1)]
+            prefetch(problems.codes, distant)
+            prefetch(problems.sample_weights, distant)
+            start, end, _ = row_span(X, distant)
+            if start < end:
+                prefetch_value(X, start)
         code, doubt = problems.codes[i], doubt_of(sketch)
         for p in running:
             share_end = min(fetched + share, row_end)

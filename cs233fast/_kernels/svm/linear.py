@@ -1,7 +1,7 @@
 """Linear SVMs with liblinear's objective, one class against the rest.
 
 Coordinate descent is fastest on wide or well-scaled data. When it has taken a share of the time
-that a second-order method needs, that method takes over.
+that a second-order method needs, that method takes over. A few columns go to `narrow` first.
 """
 
 import math
@@ -23,6 +23,7 @@ from cs233fast._kernels.svm.coordinates import Linear, descend
 from cs233fast._kernels.svm.design import Design
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Hinge
 from cs233fast._kernels.svm.margins import soft_margin
+from cs233fast._kernels.svm.narrow import columns_if_narrow, minimise_narrow
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
 _TRIFLING_WORK = 1e9  # or this many nanoseconds
@@ -57,10 +58,15 @@ def train(
 ) -> list[Plane]:
     """In problem p, class `positives[p]` is +1, and `side_weights[p]` multiply the rows' C."""
     squared_norms, planes, design = _squared_norms(X), list[Plane](), _SharedDesign(X, objective)
+    columns = columns_if_narrow(X, objective.bias_scale) if objective.squared_loss else None
 
     def work(p: int) -> Plane:
         positive = codes == positives[p]
         limits, signs = row_limits * side_weights[p].take(positive), 2.0 * positive - 1
+        if columns is not None and (
+            found := minimise_narrow(columns, signs, limits, objective.max_iter)
+        ):
+            return Plane(*found, violation=0.0)
         problem = Linear(
             X, squared_norms, objective.bias_scale, signs, limits, objective.squared_loss
         )

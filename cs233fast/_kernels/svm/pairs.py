@@ -21,6 +21,7 @@ from cs233fast._kernels.svm.binary import Solution, solve
 from cs233fast._kernels.svm.descent import Settings, working_set_size
 from cs233fast._kernels.svm.probability import fit_sigmoid, held_out_scores
 from cs233fast._kernels.svm.separation import Inseparable
+from cs233fast._kernels.svm.small_pairs import solve_small_pairs
 
 _PAIR_BYTES = 500  # of a solution's own objects
 _LEAST_THREADED_ROWS = 400  # in a pair: smaller ones spend their time holding the GIL
@@ -59,14 +60,17 @@ def train(
     n_sharing = max(min(settings.n_threads, len(pairs), settings.cache_bytes // least_bytes), 1)
     if largest * gram.depth() < _LEAST_THREADED_ROWS * 48:
         n_sharing = 1
-    settings = settings._replace(n_sharing=n_sharing, n_threads=settings.n_threads // n_sharing)
     dual_coef = np.zeros((len(members) - 1, len(codes)))
+    solved = solve_small_pairs(gram, members, limits, settings, dual_coef)
+    settings = settings._replace(n_sharing=n_sharing, n_threads=settings.n_threads // n_sharing)
     solutions, sigmoids = list[Solution](), list[tuple[float, float]]()
 
-    def work(pair: tuple[int, int]) -> tuple[Solution, list[tuple[float, float]]]:
-        first, second = members[pair[0]], members[pair[1]]
-        rows, signs = np.concatenate([first, second]), np.ones(len(first) + len(second))
-        signs[len(first) :] = -1
+    def signed_rows(pair: tuple[int, int]) -> tuple[Indices, Floats]:
+        sides = [members[code] for code in pair]
+        return np.concatenate(sides), np.repeat([1.0, -1.0], list(map(len, sides)))
+
+    def solve_pair(pair: tuple[int, int]) -> Solution:
+        (rows, signs), first, second = signed_rows(pair), members[pair[0]], members[pair[1]]
         try:
             solution = solve(gram.among(rows), signs, limits[rows], settings)
         except Inseparable as proof:
@@ -75,9 +79,13 @@ def train(
             raise InseparablePair(pair, weights) from None
         dual_coef[pair[1] - 1, first] = solution.signed[: len(first)]
         dual_coef[pair[0], second] = solution.signed[len(first) :]
-        solution = solution._replace(signed=np.empty(0))
+        return solution._replace(signed=np.empty(0))
+
+    def work(pair: tuple[int, int]) -> tuple[Solution, list[tuple[float, float]]]:
+        solution = solved.get(pair) or solve_pair(pair)
         if calibration_seed is None:
             return solution, []
+        rows, signs = signed_rows(pair)
         # No fold of separable rows needs a larger C than this, and a finite one cannot fail.
         finite = np.where(limits[rows] < math.inf, limits[rows], 2 * solution.margin**-2)
         scores = held_out_scores(gram.among(rows), signs, finite, settings, calibration_seed)
@@ -89,7 +97,8 @@ def train(
         advance(1)
 
     with single_threaded_blas():
-        run_blocks(work, pairs, n_sharing, merge)
+        idle = len(solved) == len(pairs) and calibration_seed is None
+        run_blocks(work, pairs, 1 if idle else n_sharing, merge)
     by_class = np.concatenate(members)
     support = by_class[np.count_nonzero(dual_coef, axis=0)[by_class] > 0]
     return Machines(support, dual_coef[:, support], solutions, np.reshape(sigmoids, (-1, 2)))

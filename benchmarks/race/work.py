@@ -1,0 +1,82 @@
+"""What the textbook method must do for each row: the yardstick for its share of a ceiling.
+
+An optimiser's work is not fixed in advance. A kernel SVM is charged its Gram matrix and its
+predictions, a dense linear model one Hessian for each class, and a sparse one 20 passes for each.
+"""
+
+from benchmarks.race.ceilings import Work
+
+_FASHION, _LETTER = (60_000, 784), (16_000, 16)
+_SOME_FASHION = 10_000, 784
+_TEXT_ENTRIES = 6.5e6
+
+
+def _pairs(shape: tuple[int, int], n_others: float, dtype: str, result_bytes: int = 0) -> Work:
+    n_pairs, values = shape[0] * n_others, shape[0] * shape[1]
+    return Work(n_pairs * shape[1], dtype, 4 * values + result_bytes * n_pairs)
+
+
+def _passes(shape: tuple[int, int], count: int, n_planes: int, dtype: str, itemsize: int) -> Work:
+    values = count * shape[0] * shape[1]
+    return Work(values * n_planes, dtype, values * itemsize)
+
+
+def _moments(shape: tuple[int, int], count: int, dtype: str) -> Work:
+    return _pairs(shape, count * shape[1] / 2, dtype)
+
+
+def _text_passes(count: int) -> Work:
+    return Work(count * _TEXT_ENTRIES, "float64", 12 * count * _TEXT_ENTRIES)
+
+
+_TEXT_MATRIX = Work(0, "float64", 8 * 50_000 * 1000)
+
+TEXTBOOK = {
+    "knn-fashion": _pairs(_FASHION, 10_000, "float32"),
+    "knn-gauss32": _pairs((100_000, 32), 10_000, "float32"),
+    "knn-gauss128": _pairs((100_000, 128), 5000, "float32"),
+    "knn-letter": _pairs(_LETTER, 4000, "float32"),
+    "knn-3d": _pairs((10**6, 3), 100_000, "float32"),
+    "knn-choose-k": _pairs(_LETTER, 12_800, "float32"),
+    "knn-one-row": _passes(_LETTER, 300, 1, "float64", 8),
+    "knn-text": _TEXT_MATRIX,
+    "knn-text-cosine": _TEXT_MATRIX,
+    "pairwise-euclidean": _pairs((4000, 784), 4000, "float64", 4),
+    # A subtraction, a magnitude and an addition, on twice as many units as can multiply.
+    "pairwise-manhattan": _pairs((2000, 784), 1.5 * 2000, "float64", 4),
+    "pairwise-text-euclidean": _TEXT_MATRIX,
+    "pairwise-text-cosine": _TEXT_MATRIX,
+    "pairwise-rbf": _pairs(_LETTER, 4000, "float64", 8),
+    "condense-letter": _pairs((2000, 16), 1000, "float64"),
+    "condense-fashion": _pairs(_FASHION, 30_000, "float32"),
+    "kmeans-fashion10": _passes(_FASHION, 30, 10, "float32", 4),
+    "kmeans-fashion256": _passes(_FASHION, 30, 256, "float32", 4),
+    "kmeans-gauss32": _passes((200_000, 32), 30, 100, "float32", 4),
+    "kmeans-3d": _passes((10**6, 3), 30, 64, "float32", 4),
+    "kmeans-default": _passes(_FASHION, 256, 7, "float32", 4),  # the seeding alone
+    "kmeans-text": _text_passes(30),
+    "perceptron-fashion": _passes(_FASHION, 10, 10, "float64", 4),
+    "perceptron-sonar": _passes((208, 60), 275_227, 1, "float64", 0),
+    "perceptron-text": _text_passes(10 * 20),
+    "perceptron-kernel": _passes((2000, 969), 100, 1, "float64", 8),  # on the explicit map
+    "svc-letter": _pairs(_LETTER, 8000 + 4000, "float64"),
+    "svc-fashion": _pairs(_SOME_FASHION, 5000 + 2000, "float64"),
+    **{f"linear-svc-letter{loss}": _moments(_LETTER, 26, "float64") for loss in ("", "-hinge")},
+    **{
+        f"linear-svc-fashion{loss}": _moments(_SOME_FASHION, 10, "float64")
+        for loss in ("", "-hinge")
+    },
+    **{f"linear-svc-text{loss}": _text_passes(20 * 20) for loss in ("", "-hinge")},
+    "logistic-fashion": _moments(_SOME_FASHION, 10, "float64"),
+    "logistic-letter": _moments(_LETTER, 26, "float64"),
+    "logistic-text": _text_passes(20 * 20),
+    "logistic-text-halves": _text_passes(20),
+    "adaboost-letter": _passes(_LETTER, 200, 1, "float64", 12),  # a row number and a weight
+    "adaboost-fashion": _passes(_SOME_FASHION, 20, 1, "float64", 12),
+    "pca-fashion": _moments(_FASHION, 1, "float32"),
+    "lda-fashion": _moments(_FASHION, 1, "float64"),
+    "least-squares-fashion": _moments(_FASHION, 1, "float64"),
+    "ridge-fashion": _moments(_FASHION, 1, "float64"),
+    "ridge-fashion32": _moments(_FASHION, 1, "float32"),
+    "kernel-ridge": Work(4000**3 / 6 + 1.5 * 4000**2 * 16, "float64", 8 * 4000**2),
+}

@@ -1,0 +1,86 @@
+"""Small problems: the deciding formula on every pair, with rows in the lanes.
+
+Sketches and bounds would cost more to keep than they save.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core import simd
+from cs233fast._core.arrays import Array, Floats, Indices, Table, aligned_empty
+from cs233fast._core.jit import helper, kernel
+from cs233fast._core.target import SHORT, WIDTH64
+from cs233fast._core.tile import squared_differences
+
+MOST_TERMS = 1 << 21  # in one pass
+
+
+class Panels(NamedTuple):
+    """All the rows, transposed in runs. Spare lanes hold zeros."""
+
+    values: Floats
+    sums: Floats  # from one panel to SHORT centres
+
+    @classmethod
+    def if_small(cls, X: Table, n_centres: int) -> "Panels | None":
+        n_rows, depth = X.shape
+        if not isinstance(X, np.ndarray) or n_rows * (depth + 1) * (n_centres + SHORT) > MOST_TERMS:
+            return None
+        values = aligned_empty((-(-n_rows // WIDTH64), depth, WIDTH64), np.float64)
+        by_row, n_whole = values.transpose(0, 2, 1), n_rows // WIDTH64
+        by_row[-1] = 0
+        by_row[:n_whole] = X[: n_whole * WIDTH64].reshape(n_whole, WIDTH64, depth)
+        by_row[-1, : n_rows % WIDTH64] = X[n_whole * WIDTH64 :]
+        return cls(values, np.empty((SHORT, WIDTH64)))
+
+    def sums_to(self, centres: Floats) -> Floats:
+        """Return a line for each centre, padded to whole panels."""
+        sums = np.empty((len(centres) + SHORT, len(self.values) * WIDTH64))
+        _measure(self.values, centres, np.arange(len(centres)), sums)
+        return sums[: len(centres)]
+
+
+class PlainAssigner:
+    def __init__(self, panels: Panels, n_rows: int) -> None:
+        self._panels, self.labels = panels, np.zeros(n_rows, np.int32)
+
+    def relabel(self, rows: Indices, labels: Indices) -> None:
+        self.labels[rows] = labels
+
+    def assign(self, X: Table, centres: Floats) -> None:
+        _label(self._panels, centres, np.arange(len(centres)), self.labels)
+
+
+@helper
+def _sum_tile(
+    centres: Floats, places: Indices, top: int, panel: Floats, sums: Floats, start: int
+) -> None:
+    offsets = simd.offsets_of(places, top, len(places), centres.shape[1], SHORT)
+    simd.store(sums, start, sums.shape[1], squared_differences(centres, offsets, panel))
+
+
+@kernel
+def _measure(panels: Floats, centres: Floats, places: Indices, sums: Floats) -> None:
+    for number in range(len(panels)):
+        for top in range(0, len(centres), SHORT):
+            _sum_tile(centres, places, top, panels[number], sums[top:], number * WIDTH64)
+
+
+@kernel
+def _label(panels: Panels, centres: Floats, places: Indices, labels: Array) -> None:
+    values, sums = panels
+    for number in range(len(values)):
+        winners = simd.stretch(simd.splat(0.0), simd.line(sums, 0, sums))
+        least = simd.stretch(simd.splat(np.inf), winners)
+        for top in range(0, len(centres), SHORT):
+            _sum_tile(
+                centres, places, top, values[number], sums, 0 * top
+            )  # a literal would compile again
+            for label in range(top, min(top + SHORT, len(centres))):
+                line = simd.line(sums, label - top, sums)
+                winners = simd.where_above(least, line, simd.splat(np.float64(label)), winners)
+                least = simd.minimum(line, least)
+        simd.store(sums, 0, 0, winners)
+        for lane in range(min(WIDTH64, len(labels) - number * WIDTH64)):
+            labels[number * WIDTH64 + lane] = sums[0, lane]

@@ -1,0 +1,71 @@
+"""From scores to chances. Each kernel writes the rows' chances, curvatures and losses, and
+replaces their scores by the losses' slopes."""
+
+import math
+
+from cs233fast._core import simd
+from cs233fast._core.arrays import Floats, Indices
+from cs233fast._core.elementary import exp_of_negative, log1p_of_fraction
+from cs233fast._core.jit import inlined, kernel
+from cs233fast._core.target import LANES64
+from cs233fast._kernels.metrics import place_of_largest
+
+_SMALLEST_EXPONENT = -700.0  # keeps probabilities clear of subnormal numbers, which are slow
+
+
+@kernel
+def two_sided(
+    scores: Floats,
+    codes: Indices,
+    weights: Floats,
+    chances: Floats,
+    curvatures: Floats,
+    losses: Floats,
+) -> None:
+    """The chance is that of the rarer outcome."""
+    for i in range(0, len(scores), LANES64):
+        count = len(scores) - i
+        odds = _exp(
+            simd.multiply(simd.magnitude(simd.load_some(scores, i, count)), simd.splat(-1.0))
+        )
+        simd.store_some(chances, i, count, simd.divide(odds, simd.add(odds, simd.splat(1.0))))
+        simd.store_some(losses, i, count, log1p_of_fraction(odds))
+    for i in range(len(scores)):
+        sign, rarer, weight = 2.0 * codes[i] - 1.0, chances[i, 0], weights[i]
+        margin = sign * scores[i, 0]
+        curvatures[i, 0] = weight * rarer * (1 - rarer)
+        losses[i] = weight * (losses[i] + (0.0 if margin > 0 else -margin))
+        scores[i, 0] = -sign * weight * (rarer if margin > 0 else 1 - rarer)
+
+
+@kernel
+def softmax(
+    scores: Floats,
+    codes: Indices,
+    weights: Floats,
+    chances: Floats,
+    curvatures: Floats,
+    losses: Floats,
+) -> None:
+    for i in range(len(scores)):
+        line, own, weight = scores[i], codes[i], weights[i]
+        top, others = place_of_largest(line), 0.0
+        for k in range(0, len(line), LANES64):
+            gaps = simd.subtract(simd.load_some(line, k, len(line) - k), simd.splat(line[top]))
+            simd.store_some(chances[i], k, len(line) - k, _exp(gaps))
+        for k in range(len(line)):
+            others += chances[i, k] * (k != top)
+        losses[i], share = weight * (math.log1p(others) + (line[top] - line[own])), 1 / (1 + others)
+        for k in range(len(line)):
+            chances[i, k] *= share
+            line[k] = weight * chances[i, k]
+            curvatures[i, k] = line[k] * (1 - chances[i, k])
+        curvatures[i, top] = line[top] * (others * share)  # 1 - chance would have lost its digits
+        line[own] = -weight * (others * share if own == top else 1 - chances[i, own])
+
+
+@inlined
+def _exp(x: simd.Block) -> simd.Block:
+    """Spare lanes may be positive. A NaN must reach the loss, which rejects the step."""
+    clamped = simd.minimum(simd.maximum(x, simd.splat(_SMALLEST_EXPONENT)), simd.splat(0.0))
+    return simd.where_above(simd.splat(math.inf), x, exp_of_negative(clamped), x)
