@@ -131,3 +131,9 @@ def test_the_narrow_method_is_right_or_gives_up(offset, C, gives_up, monkeypatch
     ours = objective(LinearSVC(C=C).fit(X, y), X, y)
     monkeypatch.setattr(narrow, "MOST_COLUMNS", 0)
     assert ours == pytest.approx(objective(LinearSVC(C=C, tol=1e-6).fit(X, y), X, y), rel=1e-5)
+
+
+@pytest.mark.parametrize(("unit", "C"), [(1e-8, 1), (1, 1e-20)])
+def test_weights_too_small_to_lower_the_objective_are_still_found(unit, C):
+    X = np.array([[-2.0], [-1], [1], [2]]) * unit
+    assert_allclose(LinearSVC(C=C).fit(X, [0, 0, 1, 1]).coef_, [[12 * C * unit]], rtol=1e-9)

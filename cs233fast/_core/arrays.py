@@ -74,10 +74,17 @@ def converted(array: Array, dtype: DTypeLike, rows: Indices | None = None) -> Ar
     return copy
 
 
-@functools.lru_cache(16)
 def sample_rows(n_rows: int, size: int) -> Indices:
     """Return up to `size` distinct row numbers in a scattered order, the same on every call."""
+    draw = _kept_draw if size <= CENTRE_SAMPLE_ROWS else _draw
+    return draw(n_rows, size)
+
+
+def _draw(n_rows: int, size: int) -> Indices:
     return frozen(np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False))
+
+
+_kept_draw = functools.lru_cache(16)(_draw)  # making a generator is much of a small fit's time
 
 
 def sample_median(X: Table) -> Floats:

@@ -48,6 +48,12 @@ class StumpFinder:
             codes, edges, np.empty(len(rows), np.int64), np.empty(n_classes, np.int64), gini
         )
         self._parts = rank_columns(X, rows, n_threads)
+        self._group_of = {
+            part.first + int(lane): part
+            for part in self._parts
+            if isinstance(part, Binned)
+            for lane in np.flatnonzero(part.n_levels > 0)
+        }
         self._blocks = row_blocks(len(self._parts), _BLOCK_WORK // (LANES * len(rows)))
 
     def best(self, weights: Floats) -> tuple[Split, Array]:
@@ -73,7 +79,11 @@ class StumpFinder:
             middle = low / 2 + high / 2  # between neighbouring floats, this may round up
             threshold = middle if low <= middle < high else low
         wrong, sides = np.empty(len(weights), np.bool_), np.zeros((2, len(tally.totals)), np.int64)
-        left, right = _label_sides(tally, self._X, self._rows, feature, threshold, sides, wrong)
+        if group := self._group_of.get(feature):
+            _mark_bins(group, feature - group.first, threshold, np.empty(BINS, np.bool_), wrong)
+        else:
+            _mark_rows(self._X, self._rows, feature, threshold, wrong)
+        left, right = _label_sides(tally, threshold, sides, wrong)
         return Split(feature, threshold, left, right), wrong
 
 
@@ -164,25 +174,35 @@ def _gini_purity(totals: Indices, left: Indices) -> float:
 
 
 @kernel
-def _label_sides(
-    tally: Tally,
-    X: Array,
-    rows: Indices,
-    feature: int,
-    threshold: float,
-    sides: Indices,
-    wrong: Array,
-) -> tuple[int, int]:
-    """Return the heaviest class on each side, the first of equals, and mark the other rows."""
+def _mark_rows(X: Array, rows: Indices, feature: int, threshold: float, above: Array) -> None:
+    for i in range(len(rows)):
+        above[i] = X[np.uint64(rows[i]), feature] > threshold
+
+
+@kernel
+def _mark_bins(group: Binned, lane: int, threshold: float, by_bin: Array, above: Array) -> None:
+    """The bins are still in the cache, while X would cost a line for each row."""
+    for rank in range(group.n_levels[lane]):
+        by_bin[group.bin_of[lane, rank]] = group.levels[lane, rank] > threshold
+    for i in range(len(above)):
+        above[i] = by_bin[group.bins[i, np.uint64(lane)]]
+
+
+@kernel
+def _label_sides(tally: Tally, threshold: float, sides: Indices, wrong: Array) -> tuple[int, int]:
+    """Return the heaviest class on each side, the first of equals.
+
+    `wrong` marks the rows above the threshold at first, and at the end those of other classes.
+    """
     for code in range(len(tally.totals)):
-        total = 0
-        for i in range(tally.edges[code], tally.edges[code + 1]):
-            wrong[i] = above = X[np.uint64(rows[i]), feature] > threshold
-            total += tally.weights[i] * above
+        some = slice(tally.edges[code], tally.edges[code + 1])
+        weights, above, total = tally.weights[some], wrong[some], 0
+        for i in range(len(weights)):
+            total += weights[i] * above[i]
         sides[0, code], sides[1, code] = tally.totals[code] - total, total
     left = _heaviest(sides[0])
     right = _heaviest(sides[1]) if threshold < math.inf else left
-    for i in range(len(rows)):
+    for i in range(len(wrong)):
         wrong[i] = tally.codes[i] != (right if wrong[i] else left)
     return left, right
 

@@ -15,9 +15,9 @@ from cs233fast._core.target import SHORT, VECTORS_PER_LINE, WIDTH32
 from cs233fast._core.tile import pack_panel, sketch_scores
 from cs233fast._kernels.kmeans.bounds import (
     NARROWER,
+    WIDER,
     Bounds,
     challenge,
-    loosen_upper,
     lower_bound,
     reach_of,
 )
@@ -86,12 +86,13 @@ def _assign(rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch) -> 
 @inlined
 def _loosen(bounds: Bounds, active: Indices, first: int, stop: int) -> int:
     """Allow for the centres' moves, and list the rows whose label is now in doubt."""
-    n_active = np.uint64(0)
+    n_active, lowers, shifts = np.uint64(0), bounds.lowers.flat, bounds.group_shifts.flat
     for row in range(np.uint64(first), np.uint64(stop)):  # unsigned indices need no wrapping
-        shift = bounds.group_shifts[np.uint32(bounds.labels[row]), 0]
-        lower = bounds.lowers[row, 0] = (bounds.lowers[row, 0] - shift) * NARROWER
-        active[n_active] = row
-        n_active += np.uint64(lower <= loosen_upper(bounds, row))
+        label = np.uint32(bounds.labels[row])
+        lower = (lowers[row] - shifts[label]) * NARROWER
+        upper = (bounds.uppers[row] + bounds.shifts[label]) * WIDER
+        lowers[row], bounds.uppers[row], active[n_active] = lower, upper, row
+        n_active += np.uint64(lower <= upper)
     return int(np.int64(n_active))
 
 

@@ -109,9 +109,10 @@ class Losses:
             curvatures = self._curvatures(X, place, batch)
 
             def add_plane(k: int) -> None:
-                chosen = np.flatnonzero(curvatures[:, k] >= self._draws[batch] * floors[k])
                 roots = np.empty(len(X))  # the pages of other batches are never touched
-                roots[batch] = np.sqrt(np.maximum(curvatures[:, k], floors[k]))
+                own = np.ascontiguousarray(curvatures[:, k])
+                chosen = np.flatnonzero(own >= self._draws[batch] * floors[k])
+                np.sqrt(np.maximum(own, floors[k]), out=roots[batch])
                 if len(chosen):
                     listed = chosen[:0] if len(chosen) == len(X) else batch.start + chosen
                     rows = view._replace(chosen=listed, roots=roots)

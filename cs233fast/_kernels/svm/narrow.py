@@ -77,6 +77,8 @@ def _iterate(problem: _Problem, state: _State, n_steps: int) -> tuple[int, int]:
         if not (promised < math.inf and problem.least_objective < objective < math.inf):
             return _FAILED, taken
         if promised <= _GOAL * objective:
+            for j in range(len(w)):  # in tiny units, this one step is all of the answer
+                w[j] += step[j]
             return _DONE, taken
         for first in range(0, len(state.gains), _RUN):
             _margins(problem, step, first, state.gains[first : first + _RUN])
