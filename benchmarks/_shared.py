@@ -13,7 +13,7 @@ SMALL = bool(os.environ.get("CS233FAST_SMALL_BENCHMARKS"))
 
 
 def sized(n_rows: int) -> int:
-    return min(n_rows, 400) if SMALL else n_rows
+    return min(n_rows, 200) if SMALL else n_rows
 
 
 def normal_classes(n_rows: int, n_columns: int, n_classes: int, seed: int = 0) -> tuple[Any, Any]:

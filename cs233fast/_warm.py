@@ -96,6 +96,7 @@ def _linear_models_and_boosting() -> None:
             fast.LinearDiscriminantAnalysis(),
         ):
             model.fit(X, y).predict(queries)
+        fast.AdaBoostClassifier(n_estimators=1).fit(X.round(), y)  # every column in bins
 
 
 def _sparse_rows() -> None:

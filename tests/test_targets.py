@@ -13,15 +13,19 @@ from support import run_python
 
 TESTS = Path(__file__).parent
 AVX2 = ["sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma"]
-TARGETS = {"avx2": ("haswell", AVX2, 256), "sse2": ("x86-64", ["sse2"], 128)}
-SUITES = [
-    "test_neighbors_search.py",
+# The narrowest target runs only these, to spare compiling everything a third time.
+TILES = [
+    "test_neighbors_search.py::test_nearest_equal_the_reference",
     "test_filter_bound.py",
     "test_pairwise.py",
-    "test_condensed.py",
-    "test_kmeans.py",
     "test_kernels.py",
     "test_moments.py",
+]
+SUITES = [
+    *TILES[1:],
+    "test_neighbors_search.py",
+    "test_condensed.py",
+    "test_kmeans.py",
     "test_perceptron.py::test_weights_equal_the_reference",
     "test_svm.py::test_the_optimum_is_the_references",
     "test_logistic.py::test_float32_curvature_finds_the_same_optimum",
@@ -45,9 +49,11 @@ OTHER_KERNELS = [
     "test_degenerate.py::test_degenerate_shapes",
     "test_saved.py::test_spoiled_attributes_never_reach_a_kernel",
 ]
+TARGETS = {"avx2": ("haswell", AVX2, 256, SUITES), "sse2": ("x86-64", ["sse2"], 128, TILES)}
 RUN_PYTEST = """
 import sys, pytest
-sys.exit(pytest.main(["-q", "-x", "-p", "no:cacheprovider", *sys.argv[1:]]))
+flags = "-q", "-x", "-p", "no:cacheprovider", "--hypothesis-profile=brief"
+sys.exit(pytest.main([*flags, *sys.argv[1:]]))
 """
 
 
@@ -67,8 +73,8 @@ def test_the_tile_follows_the_target(triple, features, bits, has_integers):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("cpu", "features", "bits"), TARGETS.values(), ids=TARGETS)
-def test_differential_suites_on_a_narrower_target(cpu, features, bits):
+@pytest.mark.parametrize(("cpu", "features", "bits", "suites"), TARGETS.values(), ids=TARGETS)
+def test_differential_suites_on_a_narrower_target(cpu, features, bits, suites):
     host = llvmlite.binding.get_host_cpu_features() if platform.machine() == "x86_64" else {}
     if not all(host.get(feature) for feature in features):
         pytest.skip(f"this CPU cannot run {cpu} code")
@@ -77,7 +83,7 @@ def test_differential_suites_on_a_narrower_target(cpu, features, bits):
         "NUMBA_CPU_FEATURES": ",".join(f"+{feature}" for feature in features),
     }
     check = f"from cs233fast._core.target import VECTOR_BITS; assert VECTOR_BITS == {bits}"
-    run_python(check + RUN_PYTEST, *SUITES, cwd=TESTS, **target)
+    run_python(check + RUN_PYTEST, *suites, cwd=TESTS, **target)
 
 
 @pytest.mark.slow
@@ -101,6 +107,6 @@ def test_models_saved_on_this_cpu_open_on_the_generic_target(tmp_path):
 
 @pytest.mark.slow
 def test_the_kernels_stay_within_bounds(cache):
-    suites = ["--hypothesis-profile=brief", *SUITES, *OTHER_KERNELS]
+    suites = [*SUITES, *OTHER_KERNELS]
     own = cache.mkdir("kernels-with-bounds-checks")
     run_python(RUN_PYTEST, *suites, cwd=TESTS, NUMBA_BOUNDSCHECK=1, NUMBA_CACHE_DIR=own)

@@ -145,6 +145,8 @@ def _judge_centres(X: Array, found: Array, centres: Any, labels: Any) -> Finding
     """A centre is right to the rounding of its own size, or of how far its rows are spread."""
     expected, spreads = np.array(centres), np.zeros(len(centres))
     np.maximum.at(spreads, labels, np.abs(X - expected[labels]).max(axis=1))
+    deserted = np.setdiff1d(np.arange(len(centres)), labels)  # its rows have since moved on
+    spreads[deserted] = cdist(expected[deserted], X, "chebyshev").min(axis=1)
     scale = spreads[:, None] + 1e-6 * np.abs(expected)
     finding = close(_CENTRES, found, expected, scale, spread(X))
     if finding.verdict == "wrong":
