@@ -11,7 +11,8 @@ from collections.abc import Callable
 UNCHANGED, REGRESSION, BROKEN = range(3)
 # The others are single runs of whole processes, or depend on the moment of a signal.
 _STEADY = r"^(?!interrupts\.|startup\.(Cold|Warming|WarmStartBeside))"
-_FACTOR = 1.2
+# On a noisy machine asv's test of significance lets even 1.5 times pass, so repeating replaces it.
+_FLAGS = "--factor=1.2", "--no-stats", "--attribute=rounds=4", "--interleave-rounds", "-e"
 _CONFIRMATIONS = 2
 _VERDICT = re.compile(r"PERFORMANCE (DE|IN)CREASED|NOT SIGNIFICANTLY CHANGED")
 _WORSE = re.compile(r"^\| *\+ *\|.*\| *(\S[^|]*?) *\|$", re.MULTILINE)
@@ -47,8 +48,7 @@ def main() -> int:
         parser.error(f"{options.base} and {options.head} must be two different commits")
 
     def compare(patterns: list[str]) -> tuple[int, str]:
-        flags = f"--factor={_FACTOR}", "--interleave-rounds", "--show-stderr"
-        return _asv("continuous", *flags, *(f"--bench={each}" for each in patterns), *commits)
+        return _asv("continuous", *_FLAGS, *(f"--bench={each}" for each in patterns), *commits)
 
     _asv("machine", "--yes")
     return judge(compare, options.bench or [_STEADY])
