@@ -62,11 +62,11 @@ def _dense_product(X: Array, row: int, weights: Floats) -> float:
 
 @implements(quick_product, np.ndarray)
 def _quick_dense_product(X: Array, row: int, weights: Floats) -> float:
-    return _regrouped_product(X[row], weights)
+    return regrouped_product(X[row], weights)
 
 
 @reordered
-def _regrouped_product(x: Array, weights: Floats) -> float:
+def regrouped_product(x: Array, weights: Floats) -> float:
     total = 0.0
     for j in range(len(x)):
         total += x[j] * weights[j]

@@ -11,6 +11,7 @@ import numpy as np
 
 from cs233fast._core.arrays import Floats, Table
 from cs233fast._core.blocks import checkpoint
+from cs233fast._core.entries import regrouped_product
 from cs233fast._core.jit import helper, inlined, kernel, reordered
 
 MOST_COLUMNS = 24
@@ -178,12 +179,4 @@ def _along(limits: Floats, deficits: Floats, gains: Floats, length: float) -> tu
 @helper
 def _dot(a: Floats, b: Floats) -> float:
     """Multiply `a` with as much of `b`. One copy of the vector loop serves every caller."""
-    return _vector_dot(a, b)
-
-
-@reordered
-def _vector_dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+    return regrouped_product(a, b)
