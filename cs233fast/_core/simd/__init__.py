@@ -1,0 +1,77 @@
+"""A thin vector layer: small matrices that live in registers.
+
+A block is a grid of native vectors. A *line* is one row of them, read from consecutive memory; a
+*column* holds one number per row, repeated across the lanes. Operations broadcast lines against
+columns as NumPy does, so a tile is written once for every vector width.
+
+Explicit vector types are needed because LLVM's auto-vectoriser stops at 256 bits. This is the only
+package that emits LLVM.
+"""
+
+from cs233fast._core.simd.arithmetic import (
+    add,
+    divide,
+    from_integers,
+    low_bits_as_exponent,
+    magnitude,
+    maximum,
+    minimum,
+    multiply,
+    multiply_add,
+    pair_multiply_add,
+    stretch,
+    subtract,
+    where_above,
+)
+from cs233fast._core.simd.block import Block
+from cs233fast._core.simd.lanes import (
+    any_reaches,
+    lanes_at_most,
+    largest_lane,
+    lowest_lane,
+    sum_of_lanes,
+)
+from cs233fast._core.simd.memory import (
+    column,
+    line,
+    load_some,
+    offsets_of,
+    prefetch,
+    splat,
+    store,
+    store_some,
+    vector,
+    zeros,
+)
+
+__all__ = [
+    "Block",
+    "add",
+    "any_reaches",
+    "column",
+    "divide",
+    "from_integers",
+    "lanes_at_most",
+    "largest_lane",
+    "line",
+    "load_some",
+    "low_bits_as_exponent",
+    "lowest_lane",
+    "magnitude",
+    "maximum",
+    "minimum",
+    "multiply",
+    "multiply_add",
+    "offsets_of",
+    "pair_multiply_add",
+    "prefetch",
+    "splat",
+    "store",
+    "store_some",
+    "stretch",
+    "subtract",
+    "sum_of_lanes",
+    "vector",
+    "where_above",
+    "zeros",
+]

@@ -1,0 +1,137 @@
+"""Operations on each number of a block."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from cs233fast._core.simd.block import (
+    INT32,
+    INT64,
+    BlockType,
+    broadcast,
+    each_cell,
+    larger,
+    operation,
+)
+from cs233fast._core.target import PAIR_PRODUCT
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def call(builder: Any, *vectors: Any) -> Any:
+        vector = vectors[0].type
+        symbol = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+        function_type = ir.FunctionType(vector, [vector] * len(vectors))
+        function = cgutils.get_or_insert_function(builder.module, function_type, symbol)
+        return builder.call(function, vectors)
+
+    return call
+
+
+def _elementwise(emit: Callable[..., Any], *blocks: BlockType) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, each_cell(emit, builder, blocks, values))
+
+    return broadcast(*blocks)(*blocks), generate
+
+
+@operation
+def add(_: Any, a: Any, b: Any) -> Any:
+    return _elementwise(ir.IRBuilder.fadd, a, b)
+
+
+@operation
+def subtract(_: Any, a: Any, b: Any) -> Any:
+    return _elementwise(ir.IRBuilder.fsub, a, b)
+
+
+@operation
+def multiply(_: Any, a: Any, b: Any) -> Any:
+    return _elementwise(ir.IRBuilder.fmul, a, b)
+
+
+@operation
+def divide(_: Any, a: Any, b: Any) -> Any:
+    return _elementwise(ir.IRBuilder.fdiv, a, b)
+
+
+@operation
+def low_bits_as_exponent(_: Any, a: Any) -> Any:
+    """Return the float64 powers of two whose exponent fields are the lowest bits of a's lanes."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        words = ir.VectorType(INT64, a.lanes)
+        shifted = builder.shl(builder.bitcast(x, words), words([52] * a.lanes))
+        return builder.bitcast(shifted, a.vector)
+
+    return _elementwise(emit, a)
+
+
+@operation
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c, fused where the CPU can."""
+    return _elementwise(_llvm("fmuladd"), a, b, c)
+
+
+@operation
+def pair_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Read each lane of a and b as two int16, and add both products to the int32 in c.
+
+    The lanes keep their float32 type and only carry the bits. Needs the target's PAIR_PRODUCT.
+    """
+
+    def emit(builder: Any, x: Any, y: Any, total: Any) -> Any:
+        if PAIR_PRODUCT is None:  # never reached at run time, but it must compile
+            return total
+        words, halves = ir.VectorType(INT32, a.lanes), ir.VectorType(ir.IntType(16), 2 * a.lanes)
+        function = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(words, [halves] * 2), f"llvm.x86.{PAIR_PRODUCT}"
+        )
+        sums = builder.call(function, [builder.bitcast(x, halves), builder.bitcast(y, halves)])
+        # With VNNI, LLVM fuses the two instructions.
+        return builder.bitcast(builder.add(builder.bitcast(total, words), sums), a.vector)
+
+    return _elementwise(emit, a, b, c)
+
+
+@operation
+def from_integers(_: Any, a: Any) -> Any:
+    """Convert the int32 sums of `pair_multiply_add` to float32."""
+
+    def emit(builder: Any, bits: Any) -> Any:
+        return builder.sitofp(builder.bitcast(bits, ir.VectorType(INT32, a.lanes)), a.vector)
+
+    return _elementwise(emit, a)
+
+
+@operation
+def stretch(_: Any, a: Any, like: Any) -> Any:
+    """Broadcast a block to the shape of another."""
+    return _elementwise(lambda builder, x, y: x, a, like)
+
+
+@operation
+def where_above(_: Any, a: Any, b: Any, chosen: Any, otherwise: Any) -> Any:
+    def emit(builder: Any, x: Any, y: Any, first: Any, second: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", x, y), first, second)
+
+    return _elementwise(emit, a, b, chosen, otherwise)
+
+
+@operation
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", x, y), x, y)
+
+    return _elementwise(emit, a, b)
+
+
+@operation
+def magnitude(_: Any, a: Any) -> Any:
+    return _elementwise(_llvm("fabs"), a)
+
+
+@operation
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    return _elementwise(larger, a, b)

@@ -1,0 +1,66 @@
+"""The type of a block, and what all its operations share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, register_model
+
+from cs233fast._core.target import VECTOR_BITS
+
+Block = Any  # a value of BlockType; it exists only inside compiled code
+
+INT32, INT64 = ir.IntType(32), ir.IntType(64)
+
+
+class BlockType(types.Type):
+    def __init__(self, dtype: Any, rows: int, vectors: int) -> None:
+        self.dtype, self.rows, self.vectors = dtype, rows, vectors
+        self.lanes = VECTOR_BITS // dtype.bitwidth
+        self.width = vectors * self.lanes
+        scalar = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
+        self.vector = ir.VectorType(scalar, self.lanes)
+        super().__init__(f"Block({dtype}, {rows}, {vectors})")
+
+    def cells(self) -> list[tuple[int, int]]:
+        return [(row, vector) for row in range(self.rows) for vector in range(self.vectors)]
+
+    def cell(self, builder: Any, block: Any, row: int, vector: int) -> Any:
+        """Return one vector of a block. The remainders broadcast an axis of length one."""
+        return builder.extract_value(block, row % self.rows * self.vectors + vector % self.vectors)
+
+    def spread(self, builder: Any, number: Any) -> Any:
+        """Return a vector with `number` in every lane."""
+        vector = builder.insert_element(self.vector(ir.Undefined), number, INT32(0))
+        return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, self.lanes)(None))
+
+
+class _BlockModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, block: BlockType) -> None:
+        super().__init__(manager, block, ir.ArrayType(block.vector, block.rows * block.vectors))
+
+
+register_model(BlockType)(_BlockModel)
+
+
+def operation(definition: Callable[..., Any]) -> Callable[..., Any]:
+    compiled: Callable[..., Any] = intrinsic(prefer_literal=True)(definition)
+    return compiled
+
+
+def larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def broadcast(*blocks: BlockType) -> BlockType:
+    rows, vectors = max(b.rows for b in blocks), max(b.vectors for b in blocks)
+    return BlockType(blocks[0].dtype, rows, vectors)
+
+
+def each_cell(emit: Callable[..., Any], builder: Any, blocks: Any, values: Any) -> list[Any]:
+    operands = list(zip(blocks, values, strict=True))
+    return [
+        emit(builder, *(block.cell(builder, value, *cell) for block, value in operands))
+        for cell in broadcast(*blocks).cells()
+    ]

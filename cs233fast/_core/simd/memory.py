@@ -1,0 +1,215 @@
+"""Making, loading and storing blocks. Offsets are flat, into C-ordered arrays.
+
+They are bounds-checked only under NUMBA_BOUNDSCHECK=1.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from cs233fast._core.simd.block import (
+    INT32,
+    INT64,
+    BlockType,
+    operation,
+)
+from cs233fast._core.target import VECTOR_BITS, VECTORS_PER_LINE
+
+
+def _address(
+    context: Any, builder: Any, array_type: Any, array: Any, offset: Any, length: int = 1
+) -> Any:
+    """Return a pointer to `length` elements of an array, from a flat offset on."""
+    fields = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        for index in (offset, builder.add(offset, INT64(length - 1))):
+            cgutils.do_boundscheck(context, builder, index, fields.nitems)
+    return builder.gep(fields.data, [offset], inbounds=True)
+
+
+def _vector_address(builder: Any, first: Any, offset: int, lanes: int, scalar: Any) -> Any:
+    address = builder.gep(first, [INT64(offset)], inbounds=True)
+    return builder.bitcast(address, ir.VectorType(scalar, lanes).as_pointer())
+
+
+@operation
+def offsets_of(_: Any, rows: Any, first: Any, stop: Any, stride: Any, height: Any) -> Any:
+    """Return `height` of `rows` from `first` on, times `stride`, repeating the last before `stop`.
+
+    `height` must be a constant: it sets the number of rows in the blocks that follow.
+    """
+    if not isinstance(height, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, start, end, step, _ = values
+        last = builder.sub(end, INT64(1))
+        offsets = []
+        for row in range(height.literal_value):
+            place = builder.add(start, INT64(row))
+            place = builder.select(builder.icmp_signed("<", place, last), place, last)
+            number = builder.load(_address(context, builder, rows, array, place))
+            offsets.append(builder.mul(number, step))
+        return cgutils.pack_array(builder, offsets)
+
+    result = types.UniTuple(types.int64, height.literal_value)
+    return result(rows, types.int64, types.int64, types.int64, height), generate
+
+
+@operation
+def zeros(_: Any, like: Any, offsets: Any, vectors: Any) -> Any:
+    """Return a zero block with the dtype of `like`: a row per offset, of a constant `vectors`."""
+    if not isinstance(vectors, types.IntegerLiteral):
+        return None
+    block = BlockType(like.dtype, len(offsets), vectors.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.get_constant_null(block)
+
+    return block(like, offsets, vectors), generate
+
+
+def _load(block: BlockType, array: Any) -> Callable[..., Any]:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        offset = builder.mul(values[1], INT64(block.width))
+        first = _address(context, builder, array, values[0], offset, block.width)
+        stored = context.get_data_type(array.dtype)
+        vectors = []
+        for vector in range(block.vectors):
+            address = _vector_address(builder, first, vector * block.lanes, block.lanes, stored)
+            vectors.append(builder.fpext(builder.load(address, align=1), block.vector))
+        return cgutils.pack_array(builder, vectors)
+
+    return generate
+
+
+@operation
+def line(_: Any, array: Any, number: Any, like: Any) -> Any:
+    """Load line `number` of an array of lines, with the dtype and width of the block `like`.
+
+    If `like` is an array, the line has its dtype and the full width.
+    """
+    block = BlockType(like.dtype, 1, getattr(like, "vectors", VECTORS_PER_LINE))
+    return block(array, types.int64, like), _load(block, array)
+
+
+@operation
+def vector(_: Any, array: Any, number: Any) -> Any:
+    """Load vector `number` of an array of vectors."""
+    block = BlockType(array.dtype, 1, 1)
+    return block(array, types.int64), _load(block, array)
+
+
+@operation
+def column(_: Any, array: Any, offsets: Any, shift: Any) -> Any:
+    """Load the numbers at each of `offsets` plus `shift`, one to a row."""
+    block = BlockType(array.dtype, len(offsets), 1)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = []
+        for offset in cgutils.unpack_tuple(builder, values[1]):
+            address = _address(context, builder, array, values[0], builder.add(offset, values[2]))
+            vectors.append(block.spread(builder, builder.load(address)))
+        return cgutils.pack_array(builder, vectors)
+
+    return block(array, offsets, types.int64), generate
+
+
+@operation
+def splat(_: Any, number: Any) -> Any:
+    """Return a block that broadcasts one number against any other."""
+    block = BlockType(number, 1, 1)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, [block.spread(builder, values[0])])
+
+    return block(number), generate
+
+
+@operation
+def store(_: Any, array: Any, offset: Any, stride: Any, block: Any) -> Any:
+    """Store a block's lines `stride` apart, from `offset` on."""
+    if array.dtype != block.dtype:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        for row, vector in block.cells():
+            start = builder.add(values[1], builder.mul(values[2], INT64(row)))
+            first = _address(context, builder, array, values[0], start, block.width)
+            lanes, scalar = block.lanes, block.vector.element
+            address = _vector_address(builder, first, vector * lanes, lanes, scalar)
+            builder.store(block.cell(builder, values[3], row, vector), address, align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, types.int64, block), generate
+
+
+def _masked(context: Any, builder: Any, array: Any, values: Any, stored: Any = None) -> Any:
+    """Emit a masked load, or a store of `stored`. `values` are an array, offset and count."""
+    lanes, count = VECTOR_BITS // 64, values[2]
+    vector, counts = (
+        ir.VectorType(context.get_data_type(array.dtype), lanes),
+        ir.VectorType(INT32, lanes),
+    )
+    count = builder.select(builder.icmp_signed("<", count, INT64(lanes)), count, INT64(lanes))
+    if context.enable_boundscheck:
+        _address(
+            context,
+            builder,
+            array,
+            values[0],
+            builder.add(values[1], builder.sub(count, INT64(1))),
+        )
+    address = builder.bitcast(_address(context, builder, array, *values[:2]), vector.as_pointer())
+    limit = builder.insert_element(counts(None), builder.trunc(count, INT32), INT32(0))
+    limits = builder.shuffle_vector(limit, limit, counts(None))
+    place = [address, INT32(1), builder.icmp_signed("<", counts(list(range(lanes))), limits)]
+    if stored is None:
+        name, result, arguments = "load", vector, [*place, vector(None)]
+    else:
+        name, result, arguments = "store", ir.VoidType(), [builder.fptrunc(stored, vector), *place]
+    symbol = f"llvm.masked.{name}.v{lanes}{vector.element.intrinsic_name}.p0"
+    function_type = ir.FunctionType(result, [each.type for each in arguments])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, function_type, symbol), arguments
+    )
+
+
+@operation
+def load_some(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Load a float64 vector from `offset` on. Lanes from `count` on are 0, and are not read."""
+    block = BlockType(types.float64, 1, 1)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        loaded = _masked(context, builder, array, values)
+        return cgutils.pack_array(builder, [builder.fpext(loaded, block.vector)])
+
+    return block(array, types.int64, types.int64), generate
+
+
+@operation
+def store_some(_: Any, array: Any, offset: Any, count: Any, block: Any) -> Any:
+    """Store the first `count` lanes of a float64 vector, rounded to the array's dtype."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _masked(context, builder, array, values, block.cell(builder, values[3], 0, 0))
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, types.int64, block), generate
+
+
+@operation
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start fetching the cache line at `offset`, so that a later read need not wait for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        builder.call(function, [address, INT32(0), INT32(3), INT32(1)])  # read, keep, data
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), generate
