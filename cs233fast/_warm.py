@@ -84,6 +84,7 @@ def _linear_models_and_boosting() -> None:
     for X, y, queries in _problems(3000, 400):  # wide enough for products in float32
         fast.LogisticRegression(C=0.01, max_iter=2).fit(X, y)
         fast.Ridge().fit(X, y).predict(queries)
+        fast.Ridge(1e-3).fit(X, y)  # refined in float64 too
         fast.PCA(2).fit(X).transform(queries)
     for X, y, queries in _problems(400, 4):
         X[:, 1] = X[:, 1].round()
@@ -96,6 +97,7 @@ def _linear_models_and_boosting() -> None:
             fast.LinearDiscriminantAnalysis(),
         ):
             model.fit(X, y).predict(queries)
+        fast.LogisticRegression().fit(X, y > 0)
         fast.AdaBoostClassifier(n_estimators=1).fit(X.round(), y)  # every column in bins
 
 

@@ -187,6 +187,31 @@ def test_the_bits_do_not_depend_on_threads_or_on_keeping_blocks(monkeypatch):
     assert_array_equal(LogisticRegression(n_jobs=7).fit(X, y).coef_, expected)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("shape", [(5, 1), (258, 7), (131, 8), (67, 17), (41, 700), (9001, 130)])
+def test_the_sums_of_two_classes_at_awkward_sizes(shape, dtype):
+    rng = np.random.default_rng(0)
+    X, y = (1000 + rng.normal(size=shape)).astype(dtype), np.arange(shape[0]) % 2
+    weights, (plane, direction) = rng.random(shape[0]), rng.normal(0, 0.2, (2, 1, shape[1] + 1))
+    sums = objective.Objective(X, y, weights, 1, math.inf, True, 2)
+    point = sums.at(plane)
+
+    rows = np.column_stack([np.ones(len(X)), (X - sums.shift) * sums.scales])
+    scores = rows @ plane[0]
+    chances = 1 / (1 + np.exp(-scores))
+    assert_allclose(point.value, weights @ (np.logaddexp(0, scores) - y * scores), 1e-12)
+    assert_allclose(point.gradient[0], (weights * (chances - y)) @ rows, atol=1e-10)
+    bent = (weights * chances * (1 - chances) * (rows @ direction[0])) @ rows
+    assert_allclose(sums.hessian_times(point, direction, np.float64)[0], bent, atol=1e-10)
+
+
+def test_two_classes_in_many_blocks_have_the_same_bits_on_any_threads():
+    X, y = noisy_classes(12_000, 130, 2)
+    one, many = (LogisticRegression(n_jobs=n).fit(X, y) for n in (1, 7))
+    assert_array_equal(one.coef_, many.coef_)
+    assert_stationary(many, X, y)
+
+
 def test_float32_curvature_finds_the_same_optimum(monkeypatch):
     (X, y), used, hessian_times = (
         noisy_classes(1500, 300, 4),

@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core.arrays import Array, Table, frozen, memory_limit
+from cs233fast._core.arrays import (
+    Array,
+    Floats,
+    Table,
+    converted,
+    frozen,
+    memory_limit,
+    require_memory,
+)
 from cs233fast._core.blocks import row_blocks
 
 STREAMED_VALUES = 1 << 18  # in a block that is converted for one use
@@ -70,3 +78,13 @@ def threads_within_budget(X: Table, n_threads: int, bytes_each: int) -> int:
 
 def short_blocks(X: Table) -> list[slice]:
     return row_blocks(len(X), STREAMED_VALUES // X.shape[1])
+
+
+def unit_rows(X: Array) -> Floats:
+    """Return a copy with the rows at unit length. Zero rows stay so."""
+    require_memory(8 * X.size, "A float64 copy of X")
+    units = converted(X, np.float64)
+    for rows in short_blocks(X):
+        lengths = np.sqrt(np.square(units[rows]).sum(axis=1, keepdims=True))
+        units[rows] /= np.where(lengths > 0, lengths, 1)
+    return units

@@ -30,10 +30,10 @@ from cs233fast._kernels.moments import (
     Rows,
     about_the_mean,
     is_wide,
-    over_shards,
     products,
     triangle,
 )
+from cs233fast._kernels.residuals import residual_products
 
 _MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}
 _LEAST_TARGETS = 256  # in a group
@@ -148,7 +148,7 @@ def _solve_normal(
     error, goal = condition * float(np.finfo(dtype).eps), 16 * EPSILON * condition**0.5
     goal = max(goal, _SINGLE_GOAL * (dtype is np.float32))
     while error > goal and n_passes <= _MOST_REFINEMENTS:
-        slopes = _slopes(rows, n_threads, coef, _intercepts(coef, offset))
+        slopes = residual_products(rows, n_threads, coef, _intercepts(coef, offset))
         step = correction(slopes[1:] - np.outer(offset[:depth], slopes[0]) - coef.T * alphas)
         coef = coef + step
         if problem.fit_intercept:  # the sums behind the means were rounded too
@@ -169,22 +169,6 @@ def _kept_every_column(rows: Rows, moments: Floats, least: float) -> bool:
     if not np.isfinite(moments).all() or ((squares > 0) & (squares < least * moments[0, 0])).any():
         return False
     return not moments[:, 1:][:, squares == 0].any()
-
-
-@over_shards()
-def _slopes(rows: Rows, n_threads: int, coef: Floats, intercept: Floats) -> Floats:
-    """Return the products of the residuals with a column of ones, and with each feature."""
-    planes = np.column_stack([intercept, coef])
-    total = np.zeros(planes.shape)
-
-    def work(places: slice) -> Floats:
-        block = rows.block(places)
-        features, targets = block[:, : planes.shape[1]], block[:, planes.shape[1] :]
-        return np.asarray((targets.T - planes @ features.T) @ features)
-
-    size = max(CACHED_VALUES // rows.width, 64)
-    rows.sweep(work, lambda part: np.add(total, part, out=total), size, n_threads)
-    return total.T
 
 
 def _solve_wide(problem: Problem, rows: Rows) -> Solution:

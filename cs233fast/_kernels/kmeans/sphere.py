@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Table, converted, frozen, require_memory
+from cs233fast._core.arrays import Floats, Table, frozen
 from cs233fast._core.shards import Sharded
 from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import Streamed, short_blocks
+from cs233fast._core.tables import Streamed, unit_rows
 from cs233fast._kernels.metrics import SMALLEST_SUM
 
 
@@ -19,15 +19,6 @@ def directions(X: Table) -> Table:
     starts, _, values = X.csr
     lengths = np.sqrt(X.row_sums(np.square(values)))
     return X.with_values(values / np.repeat(np.where(lengths > 0, lengths, 1), np.diff(starts)))
-
-
-def unit_rows(X: Array) -> Floats:
-    require_memory(8 * X.size, "A float64 copy of X")
-    units = converted(X, np.float64)
-    for rows in short_blocks(X):
-        lengths = np.sqrt(np.square(units[rows]).sum(axis=1, keepdims=True))
-        units[rows] /= np.where(lengths > 0, lengths, 1)
-    return units
 
 
 def onto_sphere(means: Floats, fallback: Floats) -> Floats:

@@ -29,6 +29,16 @@ class Frame(NamedTuple):
     def rows(self, X: Table) -> Rows:
         return Rows(X, self.shift[np.newaxis], self.scales)
 
+    def total(self, X: Table, work: Callable[[slice], Any], size: int) -> Any:
+        """Add up the summaries of blocks of `size` rows."""
+        totals: list[Any] = []
+
+        def merge(part: Any) -> None:
+            totals.append(added(totals.pop(), part) if totals else part)
+
+        self.rows(X).sweep(work, merge, size, self.n_threads)
+        return totals[0]
+
 
 class DenseDesign:
     def __init__(self, X: Table, frame: Frame) -> None:
@@ -42,7 +52,7 @@ class DenseDesign:
 
     def total(self, X: Table, summarise: Summarise, dtype: type[np.floating] = np.float64) -> Any:
         """Add up `summarise(places, block)` over the blocks."""
-        rows, kept, totals = self._frame.rows(X), self._blocks, list[Any]()
+        rows, kept = self._frame.rows(X), self._blocks
 
         def work(places: slice) -> Any:
             if kept is None:
@@ -51,11 +61,7 @@ class DenseDesign:
                 kept[places.start, dtype] = rows.block(places, dtype)
             return summarise(places, kept[places.start, dtype])
 
-        def merge(part: Any) -> None:
-            totals.append(added(totals.pop(), part) if totals else part)
-
-        rows.sweep(work, merge, self._size, self._frame.n_threads)
-        return totals[0]
+        return self._frame.total(X, work, self._size)
 
 
 class SparseDesign:

@@ -4,7 +4,7 @@ Each row's chances are kept for the last few places, if there is room. Otherwise
 them out again.
 """
 
-import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,46 +29,47 @@ class Place(NamedTuple):
     planes: Floats
 
 
-class _Local(NamedTuple):
+class Local(NamedTuple):
     """By row and plane."""
 
     chances: Floats  # with one plane, that of the rarer outcome
     curvatures: Floats  # each row's weight in each plane's own block of the Hessian
 
+    @classmethod
+    def empty(cls, n_rows: int, n_planes: int) -> "Local":
+        return cls(*np.empty((2, n_rows, n_planes)))
+
+    def among(self, rows: slice) -> "Local":
+        return Local(self.chances[rows], self.curvatures[rows])
+
 
 class Losses:
     def __init__(self, codes: Indices, weights: Floats, first_row: int, frame: Frame) -> None:
         self._codes, self._weights, self._first_row, self._frame = codes, weights, first_row, frame
-        self._draws = np.empty(0)
         self._design: DenseDesign | SparseDesign | None = None
-        self._kept: dict[int, _Local] = {}
+        self._kept: dict[int, Local] = {}
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Losses, (self._codes, self._weights, self._first_row, self._frame)
+        return type(self), (self._codes, self._weights, self._first_row, self._frame)
 
     def at(self, X: Table, place: Place) -> tuple[float, Floats, Floats]:
         """Return the loss, its gradient, and each plane's total curvature."""
-        shape, losses = (len(X), len(place.planes)), np.empty(len(X))
-        room = 16 * _KEPT_PLACES * math.prod(shape) <= spare_bytes(X) / 2
-        self._kept = dict(list(self._kept.items())[1 - _KEPT_PLACES :])
-        kept = _Local(*np.empty((2, *shape))) if room else None
+        kept, losses = self._make_room(X, place), np.empty(len(X))
 
         def work(rows: slice, block: Any) -> tuple[Floats, Floats]:
-            into = kept and _Local(kept.chances[rows], kept.curvatures[rows])
+            into = kept.among(rows) if kept else None
             local, slopes, losses[rows] = self._differentiate(place, rows, block, into)
             return slopes.T @ block, np.einsum("ij->j", local.curvatures)
 
         gradient, curvatures = self._total(X, work)
-        if kept:
-            self._kept[place.number] = kept
+        self._keep(place, kept)
         return float(losses.sum()), gradient, curvatures
 
     def hessian_times(self, X: Table, place: Place, direction: Array) -> Floats:
         """The products are taken in the dtype of `direction`."""
         dtype = direction.dtype.type
         least = float(np.finfo(dtype).tiny) ** 0.7
-        in_tiles = len(direction) > 1 and not isinstance(X, Sparse)
-        bends = softmax_bends(direction, least) if in_tiles else None
+        bends = None if isinstance(X, Sparse) else softmax_bends(direction, least)
 
         def work(rows: slice, block: Any) -> Floats:
             chances, curvatures = self._local(place, rows, block)
@@ -79,8 +80,7 @@ class Losses:
                 bend_rows(changes, frozen(chances), self._weights[rows], least)
                 return np.asarray(changes.T @ block)
             changes = curvatures[:, 0] * (block @ direction[0])
-            changes = np.where(np.abs(changes) > least, changes, 0).astype(block.dtype)
-            return np.array(changes @ block, np.float64, ndmin=2)
+            return np.array(np.where(np.abs(changes) > least, changes, 0) @ block, ndmin=2)
 
         return np.asarray(self._total(X, work, dtype))
 
@@ -89,7 +89,7 @@ class Losses:
 
         def work(rows: slice, block: Any) -> tuple[Floats, int]:
             curvatures = self._local(place, rows, block).curvatures
-            n_taken = int(np.count_nonzero(curvatures >= self._draws[rows, np.newaxis] * floors))
+            n_taken = self._count_taken(rows, curvatures, floors)
             if isinstance(block, SparseDesign):
                 return block.weighted_sums(curvatures.T, squared=True), n_taken
             return curvatures.T @ np.square(block), n_taken
@@ -101,7 +101,6 @@ class Losses:
         self, X: Table, place: Place, floors: Floats, dtype: type[np.floating]
     ) -> Floats:
         """Return each plane's own block. Rows below its floor are sampled in proportion."""
-        self._prepare(X)
         (n_planes, width), n_threads = place.planes.shape, self._frame.n_threads
         view, blocks = self._frame.rows(X), np.zeros((n_planes, width, width))
 
@@ -111,12 +110,14 @@ class Losses:
             def add_plane(k: int) -> None:
                 roots = np.empty(len(X))  # the pages of other batches are never touched
                 own = np.ascontiguousarray(curvatures[:, k])
-                chosen = np.flatnonzero(own >= self._draws[batch] * floors[k])
                 np.sqrt(np.maximum(own, floors[k]), out=roots[batch])
-                if len(chosen):
-                    listed = chosen[:0] if len(chosen) == len(X) else batch.start + chosen
-                    rows = view._replace(chosen=listed, roots=roots)
-                    blocks[k] += products(rows, -(-n_threads // n_planes), dtype)
+                rows = view._replace(roots=roots)
+                if floors[k] or len(own) < len(X):
+                    chosen = np.flatnonzero(own >= self._draws[batch] * floors[k])
+                    if not len(chosen):
+                        return
+                    rows = rows._replace(chosen=batch.start + chosen)
+                blocks[k] += products(rows, -(-n_threads // n_planes), dtype)
 
             in_parallel = threads_within_budget(X, n_threads, 64 * width**2 + 16 * len(X))
             small = len(X) * width * (width + 64) < _LEAST_THREADED_WORK
@@ -138,42 +139,60 @@ class Losses:
 
         return int(self._total(X, work))
 
-    def _prepare(self, X: Table) -> DenseDesign | SparseDesign:
+    @cached_property
+    def _draws(self) -> Floats:
+        return np.random.default_rng(self._first_row).random(len(self._codes))
+
+    def _count_taken(self, rows: slice, curvatures: Floats, floors: Floats) -> int:
+        return int(np.count_nonzero(curvatures >= self._draws[rows, np.newaxis] * floors))
+
+    def _make_room(self, X: Table, place: Place) -> Local | None:
+        self._kept = dict(list(self._kept.items())[1 - _KEPT_PLACES :])
+        room = 16 * _KEPT_PLACES * len(X) * len(place.planes) <= spare_bytes(X) / 2
+        return Local.empty(len(X), len(place.planes)) if room else None
+
+    def _keep(self, place: Place, local: Local | None) -> None:
+        if local:
+            self._kept[place.number] = local
+
+    def _total(self, X: Table, work: Summarise, dtype: type[np.floating] = np.float64) -> Any:
         if self._design is None:
-            self._draws = np.random.default_rng(self._first_row).random(len(X))
             frame = self._frame
             self._design = (
                 SparseDesign(X, frame) if isinstance(X, Sparse) else DenseDesign(X, frame)
             )
-        return self._design
+        return self._design.total(X, work, dtype)
 
-    def _total(self, X: Table, work: Summarise, dtype: type[np.floating] = np.float64) -> Any:
-        return self._prepare(X).total(X, work, dtype)
+    def _block(self, X: Table, rows: slice) -> Array:
+        return self._frame.rows(X).block(rows)
 
-    def _local(self, place: Place, rows: slice, block: Any) -> _Local:
+    def _local(self, place: Place, rows: slice, block: Any) -> Local:
         if kept := self._kept.get(place.number):
-            return _Local(kept.chances[rows], kept.curvatures[rows])
+            return kept.among(rows)
+        return self._work_out(place, rows, block)
+
+    def _work_out(self, place: Place, rows: slice, block: Any) -> Local:
         return self._differentiate(place, rows, block)[0]
 
     def _curvatures(self, X: Table, place: Place, batch: slice) -> Floats:
         if kept := self._kept.get(place.number):
             return kept.curvatures[batch]
-        view, parts = self._frame.rows(X), list[Floats]()
+        parts: list[Floats] = []
 
         def work(piece: slice) -> Floats:
             rows = slice(batch.start + piece.start, batch.start + piece.stop)
-            return self._local(place, rows, view.block(rows)).curvatures
+            return self._work_out(place, rows, self._block(X, rows)).curvatures
 
-        pieces = row_blocks(batch.stop - batch.start, STREAMED_VALUES // view.width)
+        pieces = row_blocks(batch.stop - batch.start, STREAMED_VALUES // (X.shape[1] + 1))
         run_blocks(work, pieces, self._frame.n_threads, parts.append)
         return np.concatenate(parts)
 
     def _differentiate(
-        self, place: Place, rows: slice, block: Any, into: _Local | None = None
-    ) -> tuple[_Local, Floats, Floats]:
+        self, place: Place, rows: slice, block: Any, into: Local | None = None
+    ) -> tuple[Local, Floats, Floats]:
         """Also return the slopes of the rows' losses by score, and those losses."""
         scores = np.asarray(block @ place.planes.T.astype(block.dtype, copy=False), np.float64)
-        local, losses = into or _Local(*np.empty((2, *scores.shape))), np.empty(len(scores))
+        local, losses = into or Local.empty(*scores.shape), np.empty(len(scores))
         differentiate = two_sided if scores.shape[1] == 1 else softmax
         differentiate(scores, self._codes[rows], self._weights[rows], *local, losses)
         return local, scores, losses

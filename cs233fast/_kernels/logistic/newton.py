@@ -48,7 +48,7 @@ def minimise(
         point = objective.at(_balanced(start))
         while len(values) < max_iter and point.value >= min(tol, 0.5) * lightest:
             preconditioner.prepare(point, confirming)
-            step, solved = _newton_step(objective, preconditioner, point, gap, budget)
+            step, solved = _newton_step(preconditioner, point, gap, budget)
             decrement = -float(np.vdot(point.gradient, step))
             gap = math.sqrt(max(decrement, 0) / point.value)
             before, point = point, _search(objective, point, step, decrement)
@@ -94,15 +94,11 @@ def _balanced(planes: Floats) -> Floats:
 
 
 def _newton_step(
-    objective: Objective, preconditioner: Preconditioner, point: Point, last_gap: float, budget: int
+    preconditioner: Preconditioner, point: Point, last_gap: float, budget: int
 ) -> tuple[Floats, bool]:
     """Return the step, and whether it was solved for as closely as it needs to be."""
     budget = int(min(max(preconditioner.price, budget), _MOST_PRODUCTS))
-
-    def bend(direction: Floats) -> Floats:
-        product = objective.hessian_times(point, direction, preconditioner.dtype)
-        return product + preconditioner.damping * direction
-
+    bend = partial(preconditioner.bend, point)
     solve = partial(_conjugate_gradients, bend, point.gradient, last_gap, budget)
     step, solved = solve(preconditioner.apply)
     # A true Newton step promises at least this much. Less means that rounding spoiled it.

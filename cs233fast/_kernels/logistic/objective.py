@@ -12,6 +12,7 @@ from cs233fast._core.arrays import Floats, Indices, Table, sample_median
 from cs233fast._core.entries import row_length
 from cs233fast._core.shards import column_ranges, team_for
 from cs233fast._core.sparse import Sparse
+from cs233fast._kernels.logistic.binary import BinaryLosses
 from cs233fast._kernels.logistic.design import Frame
 from cs233fast._kernels.logistic.losses import Losses, Place
 
@@ -52,25 +53,26 @@ class Objective:
         self.penalties = np.append(0, np.square(self.scales / C**0.5))
         self.learned = np.append(float(fit_intercept), reach > 0)
         self._numbers = itertools.count()
+        self.kind = BinaryLosses if n_planes == 1 and not isinstance(X, Sparse) else Losses
 
         def losses_of(rows: slice, n_threads: int) -> Losses:
             frame = Frame(
                 self.shift, self.scales, n_planes, n_threads, (rows.stop - rows.start) / len(X)
             )
-            return Losses(codes[rows], weights[rows], rows.start, frame)
+            return self.kind(codes[rows], weights[rows], rows.start, frame)
 
         self.team = team_for(X, n_threads, losses_of)
 
     def at(self, planes: Floats) -> Point:
         place, pulls = Place(next(self._numbers), planes), self.penalties * planes
-        loss, slopes, curvatures = self.team.total(Losses.at, place)
+        loss, slopes, curvatures = self.team.total(self.kind.at, place)
         value, gradient = loss + np.vdot(planes, pulls) / 2, (slopes + pulls) * self.learned
         return Point(place, float(value), gradient, curvatures / len(self.weights))
 
     def hessian_times(self, point: Point, direction: Floats, dtype: type[np.floating]) -> Floats:
         size = max(direction.max(), -direction.min(), 1e-300)
         unit = (direction / size).astype(dtype, copy=False)
-        product = size * self.team.total(Losses.hessian_times, point.place, unit)
+        product = size * self.team.total(self.kind.hessian_times, point.place, unit)
         product += self.penalties * direction
         product *= self.learned
         return np.asarray(product)

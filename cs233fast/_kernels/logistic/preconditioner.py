@@ -15,6 +15,7 @@ from cs233fast._core.sparse import Sparse
 from cs233fast._core.tables import spare_bytes, threads_within_budget
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.linalg import Cholesky, stacked_solver
+from cs233fast._kernels.logistic.binary import BinaryLosses
 from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.objective import Objective, Point
 
@@ -32,12 +33,14 @@ _SAMPLED_BELOW = 0.2  # of the mean curvature: lighter rows are taken with a cha
 class Preconditioner:
     def __init__(self, objective: Objective) -> None:
         self._objective, self._diagonal = objective, np.empty(0)
-        self.damping = self._first_diagonal = self._inverses = np.empty(0)
-        self.dtype: type[np.floating] = np.float64
+        self._damping = self._first_diagonal = self._inverses = np.empty(0)
+        self._dtype: type[np.floating] = np.float64
         self._solve_blocks: Callable[[Floats], Floats] | None = None
+        self._whole: Floats | None = None  # the losses' Hessian, if the one block is exactly that
         self._n_uses, self.price = 0, 1.0
         n_planes = objective.shape[0]
-        row_work = objective.row_length * (0.4 + n_planes / 8) + 2 * n_planes
+        value_work = 0.3 if objective.kind is BinaryLosses else 0.4 + n_planes / 8
+        row_work = objective.row_length * value_work + 2 * n_planes
         self._product_work = len(objective.X) * row_work + 6e4  # about nanoseconds
 
     @property
@@ -46,35 +49,35 @@ class Preconditioner:
         return self._solve_blocks is not None or self.price > _MOST_PRICE_TO_CONFIRM
 
     def prepare(self, point: Point, confirming: bool) -> None:
-        """Get ready for a Newton step. `price` is then that of new blocks, in Hessian products.
-
-        `damping` is to be added to the Hessian's diagonal.
-        """
+        """Get ready for a Newton step. `price` is then that of new blocks, in Hessian products."""
         objective, n_planes = self._objective, self._objective.shape[0]
         floors = _SAMPLED_BELOW * point.mean_curvatures
         floors *= self._estimate_price(len(objective.X) * n_planes) > _CHEAP
-        squares, n_taken = objective.team.total(Losses.survey, point.place, floors)
+        squares, n_taken = objective.team.total(objective.kind.survey, point.place, floors)
         self.price, diagonal = self._estimate_price(n_taken), squares + objective.penalties
         due = self._n_uses + _HEAD_START >= self.price or (confirming and not self.can_confirm)
         due |= self.price * self._product_work < _TRIFLING_WORK
         if not len(self._first_diagonal):
             self._first_diagonal = squares.max(axis=0) / point.value
-        self.damping = (
+        self._damping = (
             _LEAST_DAMPING * diagonal.max(axis=0) + _FAINTEST * point.value * self._first_diagonal
         )
-        self._diagonal = diagonal + self.damping
+        self._diagonal = diagonal + self._damping
         self._inverses = objective.learned / np.where(self._diagonal > 1e-300, self._diagonal, 1)
         # The penalty bounds the conditioning. Where it is firm, float32 curvature is close enough.
         firm = (objective.penalties >= _FIRM * diagonal.clip(1e-6))[:, 1:].all()
         single = firm and self.price > _CHEAP and not isinstance(objective.X, Sparse)
-        self.dtype = np.float32 if single else np.float64
+        self._dtype = np.float32 if single else np.float64
+        self._whole = None
         if not due:
             return
         self._solve_blocks, self._n_uses = None, 0
-        blocks = objective.team.total(Losses.hessian_blocks, point.place, floors, self.dtype)
+        blocks = objective.team.total(Losses.hessian_blocks, point.place, floors, self._dtype)
         unlearned, diagonals = objective.learned == 0, np.einsum("kii->ki", blocks)
         blocks[:, unlearned], blocks[:, :, unlearned] = 0, 0
-        seen = diagonals + objective.penalties + self.damping
+        if n_planes == 1 and not floors[0] and not single:
+            self._whole = blocks[0].copy()
+        seen = diagonals + objective.penalties + self._damping
         # The sample may have missed the few rows that use a column.
         diagonals[:] = np.where(2 * seen < self._diagonal, self._diagonal, seen)
         stacks = n_planes > 1 and len(unlearned) <= _MOST_STACKED_WIDTH
@@ -83,13 +86,23 @@ class Preconditioner:
     def _factor_each(self, blocks: Floats) -> Callable[[Floats], Floats]:
         def factor(k: int) -> Callable[[Floats], Floats]:
             factored = Cholesky(blocks[k])
-            return factored.solve if self.dtype is np.float64 else factored.rough_solver()
+            return factored.solve if self._dtype is np.float64 else factored.rough_solver()
 
         objective, solvers = self._objective, list[Callable[[Floats], Floats]]()
         n_threads = threads_within_budget(objective.X, objective.n_threads, 8 * blocks[0].nbytes)
         with single_threaded_blas():
             run_blocks(factor, range(len(blocks)), n_threads, solvers.append)
         return lambda rights: np.array([f(r) for f, r in zip(solvers, rights, strict=True)])
+
+    def bend(self, point: Point, direction: Floats) -> Floats:
+        """Multiply by the damped Hessian, with no pass over the rows if that is at hand."""
+        objective = self._objective
+        if self._whole is None:
+            return (
+                objective.hessian_times(point, direction, self._dtype) + self._damping * direction
+            )
+        product = direction @ self._whole + (objective.penalties + self._damping) * direction
+        return np.asarray(product)
 
     def apply(self, residual: Floats) -> Floats:
         self._n_uses += 1

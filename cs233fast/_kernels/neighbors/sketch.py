@@ -24,6 +24,7 @@ from cs233fast._core.arrays import (
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import helper, kernel
 from cs233fast._core.simd import add, offsets_of, store, zeros
+from cs233fast._core.tables import unit_rows
 from cs233fast._core.target import PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
 from cs233fast._core.tile import fused_products
 from cs233fast._kernels.metrics import estimated_squares
@@ -52,9 +53,7 @@ class Frame(NamedTuple):
     @classmethod
     def around(cls, X: Array, to_unit: bool) -> "Frame":
         sample = X[sample_rows(len(X), CENTRE_SAMPLE_ROWS)].astype(np.float64)
-        if to_unit:
-            lengths = np.linalg.norm(sample, axis=1, keepdims=True)
-            sample /= np.where(lengths > 0, lengths, 1)
+        sample = unit_rows(sample) if to_unit else sample
         centre = sample_median(sample)
         extents = np.abs(sample - centre).max(axis=1)
         extents = np.sort(extents[extents > 0])
