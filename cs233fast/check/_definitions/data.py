@@ -182,10 +182,14 @@ def plane_scores(X: Array, coef: Array, biases: Array) -> tuple[Array, Array]:
     return scores, sizes
 
 
+def by_class(scores: Array) -> Array:
+    """A single column scores the second of two classes, against 0 for the first."""
+    return np.pad(scores, [(0, 0), (int(scores.shape[1] == 1), 0)])
+
+
 def predicts_the_best(model: Any, data: Data, rows: Array, scores: Array, slack: Any) -> Finding:
     """Hold `predict` to the scores of some rows: one for each class, or for the second of two."""
-    if scores.shape[1] == 1 and len(model.classes_) == 2:
-        scores = np.pad(scores, [(0, 0), (1, 0)])
+    scores = by_class(scores) if len(model.classes_) > 1 else scores
     answer = data.ask(model, "predict", data.points[rows])
     chosen = places(answer, "predict's result", np.asarray(model.classes_), len(rows))
     beaten = scores.max(axis=1) - scores[np.arange(len(rows)), chosen] > slack

@@ -7,6 +7,7 @@ import scipy.linalg
 
 from cs233fast.check._definitions.data import (
     Data,
+    by_class,
     is_scikit_learns,
     plane_scores,
     precision,
@@ -60,7 +61,8 @@ class Whitened:
 
     def __init__(self, means: Array, covariance: Array, priors: Array, tol: float = 0) -> None:
         """A direction is dropped if its deviation, in standard units, is below `tol`."""
-        means = means - priors @ means
+        self._origin = priors @ means
+        means = means - self._origin
         units = np.sqrt(covariance.diagonal())
         units = np.where(units > 0, units, np.abs(means).max(axis=0))
         units[units == 0] = 1
@@ -70,11 +72,16 @@ class Whitened:
         if (np.abs(standard @ directions[:, flat]) > noise).any():
             raise Undecided("the means differ where the classes have no spread: LDA is not defined")
         roots, directions = np.sqrt(variances[~flat]), directions[:, ~flat]
-        self.whitener = directions / roots / units[:, None]
+        self._whitener = directions / roots / units[:, None]
         self._for_axes = directions * roots * units[:, None]
-        self.means = means @ self.whitener
-        self._between = np.sqrt(priors)[:, None] * self.means
+        self._means = means @ self._whitener
+        self._between = np.sqrt(priors)[:, None] * self._means
         self.values = squared_spectrum(self._between) if len(roots) else np.zeros(1)
+
+    def evidence(self, rows: Array) -> Array:
+        """Return each class's log density, less what all share, for centred rows."""
+        points = (rows - self._origin) @ self._whitener
+        return np.asarray(points @ self._means.T - np.square(self._means).sum(axis=1) / 2)
 
     def judge_axes(self, axes: Array, tight: float, loose: float) -> Findings:
         """Axes beyond the rank of S_B are free, and so are their scales."""
@@ -117,10 +124,9 @@ def verify_lda(model: Any, data: Data) -> Findings:
 
     coef, biases = read_planes(model, data, 1 if n_classes == 2 else n_classes)
     rows = X[data.sample()]
-    points = (rows - data.centre - priors @ classes.means) @ space.whitener
-    evidence = points @ space.means.T - np.square(space.means).sum(axis=1) / 2
+    evidence = space.evidence(rows - data.centre)
     scores, sizes = plane_scores(rows, coef, biases)
-    scores = np.pad(scores, [(0, 0), (int(n_classes == 2), 0)])
+    scores = by_class(scores)
     likely = priors > 0
     actual, evidence = scores[:, likely] - np.log(priors[likely]), evidence[:, likely]
     rounding = 16 * EPSILON * sizes[:, likely[-len(coef) :]].max(initial=0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cs233fast.check._definitions.data import (
     Data,
+    by_class,
     is_scikit_learns,
     middle,
     plane_scores,
@@ -34,7 +35,7 @@ def cross_entropy(rows: Array, penalties: Array, codes: Array, weights: Array) -
 
     def loss(scores: Array) -> Loss:
         binary = scores.shape[1] == 1
-        logs = _log_softmax(np.pad(scores, [(0, 0), (int(binary), 0)]))
+        logs = _log_softmax(by_class(scores))
         own, chances = codes[:, None] == np.arange(logs.shape[1]), np.exp(logs)
         value, w = -float(weights @ logs[own]), weights[:, None]
         slopes = w * np.where(own, np.expm1(logs), chances)
@@ -63,7 +64,7 @@ def with_free_bias(X: Array, C: float, coef: Array, biases: Array) -> tuple[Arra
 def judge_probabilities(model: Any, data: Data, coef: Array, biases: Array) -> Finding:
     rows = data.sample()
     scores, sizes = plane_scores(data.X[rows], coef, biases)
-    expected = np.exp(_log_softmax(np.pad(scores, [(0, 0), (int(len(coef) == 1), 0)])))
+    expected = np.exp(_log_softmax(by_class(scores)))
     answer = data.ask(model, "predict_proba", data.points[rows])
     errors = np.abs(numbers(answer, "predict_proba", *expected.shape) - expected)
     rounding = 16 * precision(model.coef_) * (1 + sizes[sizes < 1e299].max(initial=0))

@@ -142,7 +142,10 @@ def judge_means(
 
 
 def verify_search(model: Any, data: Data) -> Findings:
-    queries, ranking = _search(model, data)
+    yield from _judge_search(model, data, *_search(model, data))
+
+
+def _judge_search(model: Any, data: Data, queries: Array, ranking: Ranking) -> Findings:
     answer = parts(data.ask(model, "kneighbors", queries), "distances", "indices")
     shape = len(queries), ranking.k
     rows = indices(answer[1], "kneighbors' indices", data.n_rows, *shape)
@@ -162,8 +165,8 @@ def verify_classifier(model: Any, data: Data) -> Findings:
     weights = data.weights
     if not several:
         weights = weights * data.class_weights(model, weighted=True)[data.codes(model.classes_)]
-    yield from verify_search(model, data)
-    queries, ranking, says = _election(model, data, weights)
+    yield from _judge_search(model, data, *(search := _search(model, data)))
+    queries, ranking, says = _election(model, data, search, weights)
     predicted, shares = (data.ask(model, name, queries) for name in ("predict", "predict_proba"))
     for output, classes in enumerate(outputs):
         codes, answer = data.codes(classes, output), np.reshape(predicted, (len(queries), -1))
@@ -183,8 +186,8 @@ def verify_classifier(model: Any, data: Data) -> Findings:
 
 def verify_regressor(model: Any, data: Data) -> Findings:
     targets = data.y.astype(np.float64)
-    yield from verify_search(model, data)
-    queries, ranking, says = _election(model, data, np.ones(data.n_rows))
+    yield from _judge_search(model, data, *(search := _search(model, data)))
+    queries, ranking, says = _election(model, data, search, np.ones(data.n_rows))
     expected = _means(ranking, says, targets)
     actual = numbers(data.ask(model, "predict", queries), "predict's result", *expected.shape)
     claim = "the prediction is the mean of the nearest rows"
@@ -212,10 +215,14 @@ def _search(model: Any, data: Data, *, between_only: bool = False) -> tuple[Arra
     return queries, Ranking.of(X, queries.astype(np.float64), k, metric, data.single)
 
 
-def _election(model: Any, data: Data, weights: Array) -> tuple[Array, Ranking, Array]:
+def _election(
+    model: Any, data: Data, search: tuple[Array, Ranking], weights: Array
+) -> tuple[Array, Ranking, Array]:
     """Return queries, their ranking of the rows that have weight, and each row's say."""
     rule = model.weights
-    queries, ranking = _search(model, data, between_only=rule not in (None, "uniform"))
+    queries, ranking = (
+        search if rule in (None, "uniform") else _search(model, data, between_only=True)
+    )
     distances = ranking.distances
     says = np.ones(distances.shape)
     if rule == "distance":

@@ -67,9 +67,7 @@ def _judge_posteriors(trial: Trial, X: Array, y: Array, queries: Array) -> Findi
     actual, classes = numbers(trial.actual, "the result", *expected.shape), _classes(X, y)
     finding = close(claim, actual, expected, 1)
     if finding.verdict == "wrong":
-        priors, space = classes.counts / len(X), _whitened(classes)
-        points = (queries - middle(X) - priors @ classes.means) @ space.whitener
-        evidence = points @ space.means.T - np.square(space.means).sum(axis=1) / 2
+        priors, evidence = classes.counts / len(X), _whitened(classes).evidence(queries - middle(X))
         for name, lost in (("n - K", len(priors)), ("n-1", 1)):
             other = softmax(evidence * (1 - lost / len(X)) + np.log(priors), axis=1)
             if close(claim, actual, other, 1).verdict != "wrong":

@@ -24,14 +24,15 @@ def _judge_plane(trial: Trial, X: Array, y: Array) -> Findings:
         claim, np.append(w * spreads, b), np.append(best * spreads, best_b), scale, None
     )
     slopes = close(claim, w * spreads, best * spreads, size)
-    if "wrong" not in (finding.verdict, slopes.verdict):
+    is_another = "wrong" in (finding.verdict, slopes.verdict)
+    if not is_another:
         yield finding
         if finding.verdict == "agrees":
             return
     claim = "the fitted values are those of exact arithmetic"
     errors = (X - X[0]) @ (w - best) + (X[0] @ (w - best) + b - best_b)
     yield (fitted := close(claim, errors, np.zeros(len(X)), np.abs(y).max()))
-    if fitted.verdict != "wrong" and "wrong" in (finding.verdict, slopes.verdict):
+    if fitted.verdict != "wrong" and is_another:
         yield freedom(claim, "another of the solutions that fit equally well")
 
 
