@@ -49,6 +49,15 @@ def frozen(array: Array) -> Array:
     return view
 
 
+def as_panels(rows: Array, width: int) -> Array:
+    """Transpose each run of `width` rows into an aligned panel. Spare lanes are 0."""
+    padded = np.zeros((-(-len(rows) // width), width, rows.shape[1]), rows.dtype)
+    padded.reshape(-1, rows.shape[1])[: len(rows)] = rows
+    panels = aligned_empty((len(padded), rows.shape[1], width), rows.dtype)
+    panels[...] = padded.transpose(0, 2, 1)
+    return panels
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Return an array that starts on a cache line: a load that straddles two costs double."""
     size = math.prod(shape) * np.dtype(dtype).itemsize

@@ -12,7 +12,8 @@ from cs233fast._core.arrays import Array, Floats, Indices, Table, require_memory
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.perceptron.epochs import Schedule
-from cs233fast._kernels.perceptron.primal import Problems, Rule, Training, train
+from cs233fast._kernels.perceptron.primal import Training, train
+from cs233fast._kernels.perceptron.visits import Problems, Rule
 from cs233fast._validation.matrix import LARGEST_VALUE, as_parameters
 from cs233fast._validation.parameters import (
     check_flag,

@@ -14,7 +14,7 @@ from cs233fast._core.arrays import (
     Floats,
     Indices,
     Table,
-    aligned_empty,
+    as_panels,
     frozen,
     sample_rows,
 )
@@ -77,9 +77,7 @@ class Sketched:
         _, words, _, margins = self._sketcher(_head(values[labels]), 1, keep_points=False)
         padded = np.zeros((n_slots, words.shape[1]), np.float32)
         padded[: len(words)], padded[len(words) :, -1] = words, -np.inf
-        panels = aligned_empty((n_slots // LANES32, words.shape[1], LANES32), np.float32)
-        panels[...] = padded.reshape(len(panels), LANES32, -1).transpose(0, 2, 1)
-        return Centres(values, labels, words, margins, panels)
+        return Centres(values, labels, words, margins, as_panels(padded, LANES32))
 
 
 def _head(X: Array) -> Array:

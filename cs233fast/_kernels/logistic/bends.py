@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Array, Floats, Indices, as_panels
 from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.simd import column, line, multiply_add, offsets_of, store, zeros
 from cs233fast._core.target import TALL, VECTOR_BITS
@@ -22,15 +22,14 @@ def softmax_bends(direction: Array, least: float) -> Callable[[Array, Floats, Fl
     Terms below `least` are dropped before they can be subnormal.
     """
     (n_planes, width), lanes = direction.shape, VECTOR_BITS // 8 // direction.itemsize
-    whole = np.zeros((-(-n_planes // lanes) * lanes, width), direction.dtype)
-    whole[:n_planes] = direction
-    panels = np.ascontiguousarray(whole.reshape(-1, lanes, width).transpose(0, 2, 1))
-    size = max(_CHUNK_BYTES // (whole.itemsize * (width + len(whole)) * TALL), 4) * TALL
+    panels = as_panels(direction, lanes)
+    n_slots = len(panels) * lanes
+    size = max(_CHUNK_BYTES // (panels.itemsize * (width + n_slots) * TALL), 4) * TALL
     places = np.arange(max(size, width))
 
     def share(block: Array, chances: Floats, weights: Floats) -> Floats:
-        changes, totals = np.empty((size, len(whole)), block.dtype), np.zeros((width, len(whole)))
-        sums = np.empty((width + TALL, len(whole)), block.dtype)
+        changes, totals = np.empty((size, n_slots), block.dtype), np.zeros((width, n_slots))
+        sums = np.empty((width + TALL, n_slots), block.dtype)
         _add_chunks(block, panels, chances, weights, least, places, changes, sums, totals)
         return totals[:, :n_planes].T
 

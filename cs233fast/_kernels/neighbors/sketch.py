@@ -16,7 +16,7 @@ from cs233fast._core.arrays import (
     Array,
     Floats,
     Indices,
-    aligned_empty,
+    as_panels,
     frozen,
     sample_median,
     sample_rows,
@@ -84,7 +84,7 @@ class Sketcher:
             self.slack = 2 * rounding_bound(n_columns + 8)
         else:
             self.n_axes, self.depth = len(basis), len(basis) + 1
-            self._panels, self._drift = _pack_basis(basis), _drift(basis)
+            self._panels, self._drift = as_panels(basis.astype(np.float32), WIDTH32), _drift(basis)
             self.slack = 3 * self._drift + 4 * rounding_bound(len(basis) + 8)
         self.quantises = PAIR_PRODUCT is not None and self.depth >= _LEAST_DEPTH_FOR_INTEGERS
         if self.quantises:
@@ -125,14 +125,6 @@ def _drift(basis: Array) -> float:
     exact = basis.astype(np.float64)
     skew = float(np.linalg.norm(exact @ exact.T - np.eye(n_axes)))
     return skew + math.sqrt(n_axes) * rounding_bound(_RUN + n_columns // _RUN + 8) * (1 + skew)
-
-
-def _pack_basis(basis: Array) -> Array:
-    n_axes, n_columns = basis.shape
-    padded = np.pad(basis, ((0, -n_axes % WIDTH32), (0, 0))).reshape(-1, WIDTH32, n_columns)
-    panels = aligned_empty((len(padded), n_columns, WIDTH32), np.float32)
-    panels[...] = padded.transpose(0, 2, 1)
-    return panels
 
 
 @kernel
