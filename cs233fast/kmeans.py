@@ -74,7 +74,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         Equal to ``predict(X)``.
     inertia_ : float
         The weighted sum of squared distances, or of cosine distances, to the nearest centres.
-    inertia_history_ : ndarray of shape (n_iter_,)
+    inertia_history_ : ndarray of shape (n_iterations,)
         The inertia after each iteration of the start that was kept.
     n_iter_ : int
     n_features_in_ : int
@@ -165,7 +165,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         if self._spherical:
             check_cosine_range(rows, "X")
         metric = make_metric("cosine" if self._spherical else "euclidean")
-        return pairwise(rows, frozen(self._centres()), metric, rows.dtype, n_threads)
+        with progress(len(rows), "measuring", "row", self.verbose) as advance:
+            return pairwise(rows, frozen(self._centres()), metric, rows.dtype, n_threads, advance)
 
     def score(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None

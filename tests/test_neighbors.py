@@ -170,15 +170,6 @@ def test_no_matrix_of_queries_by_rows_is_held(metric):
     assert peak < len(X) ** 2 / 20  # bytes
 
 
-@pytest.mark.parametrize("verbose", [False, True])
-def test_a_progress_bar_appears_only_on_request(ordinary, verbose, capsys):
-    X, Y, queries = ordinary
-    KNeighborsClassifier(verbose=verbose).fit(X, Y[:, 0]).predict(queries)
-    out, err = capsys.readouterr()
-    assert not out
-    assert "90/90" in err if verbose else not err
-
-
 @pytest.mark.parametrize("n_jobs", [2, 7, -1])
 def test_the_same_bits_for_any_n_jobs(n_jobs):
     X = inputs.near_ties(np.random.default_rng(0), 5000, 20)

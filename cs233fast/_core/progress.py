@@ -1,9 +1,12 @@
 """The progress bar behind `verbose`."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator
 
 Advance = Callable[[int], object]
+
+_REDRAW_SECONDS = 1.0
 
 
 def silent(_: int) -> None:
@@ -18,5 +21,15 @@ def progress(total: int | None, label: str, unit: str, verbose: bool | int) -> I
         return
     from tqdm.auto import tqdm  # slow to import, and rarely wanted
 
+    def keep_time() -> None:  # a long step, such as a factorisation, must not look like a hang
+        while not finished.wait(_REDRAW_SECONDS):
+            bar.refresh()
+
+    finished, clock = threading.Event(), threading.Thread(target=keep_time, daemon=True)
     with tqdm(total=total, desc=label, unit=unit) as bar:
-        yield bar.update
+        clock.start()
+        try:
+            yield bar.update
+        finally:
+            finished.set()
+            clock.join()

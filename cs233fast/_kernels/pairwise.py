@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table, sample_median
 from cs233fast._core.jit import helper, inlined, kernel
+from cs233fast._core.progress import Advance, silent
 from cs233fast._core.simd import offsets_of
 from cs233fast._core.sparse import Sparse
 from cs233fast._core.target import SHORT, TALL, WIDTH64
@@ -31,16 +32,25 @@ _FEWEST_COLUMNS_FOR_PRODUCTS = 8  # below this, differences are as fast
 _NO_FAULT = (-1, -1)
 
 
-def pairwise(X: Table, Y: Table | None, metric: Metric, dtype: DTypeLike, n_threads: int) -> Array:
+def pairwise(
+    X: Table,
+    Y: Table | None,
+    metric: Metric,
+    dtype: DTypeLike,
+    n_threads: int,
+    advance: Advance = silent,
+) -> Array:
     """Return the distances from the rows of X to those of Y, or among themselves."""
     if not isinstance(X, Sparse) and not isinstance(Y, Sparse):
-        return _dense_pairwise(X[:], None if Y is None else Y[:], metric, dtype, n_threads)
+        return _dense_pairwise(X[:], None if Y is None else Y[:], metric, dtype, n_threads, advance)
     left, right = (T if isinstance(T, Sparse) else Sparse(T) for T in (X, X if Y is None else Y))
-    return sparse_pairwise(left, right, Postings.of(right, metric), dtype, n_threads)
+    matrix = sparse_pairwise(left, right, Postings.of(right, metric), dtype, n_threads)
+    advance(len(X))
+    return matrix
 
 
 def _dense_pairwise(
-    X: Array, Y: Array | None, metric: Metric, dtype: DTypeLike, n_threads: int
+    X: Array, Y: Array | None, metric: Metric, dtype: DTypeLike, n_threads: int, advance: Advance
 ) -> Array:
     expand = metric.kind == SQUARES and X.shape[1] >= _FEWEST_COLUMNS_FOR_PRODUCTS
     centre = sample_median(X if Y is None else Y) if expand else np.zeros(X.shape[1])
@@ -53,6 +63,8 @@ def _dense_pairwise(
         if (i, j) != _NO_FAULT:
             pair = f"row {top + i} of X and row {origin + j} of Y"
             raise metrics.range_error(metric, queries.rows[i], strip.rows[j], pair, dtype)
+        if origin + stop == lines.shape[1]:
+            advance(len(lines))
 
     return fill_matrix(X, Y, centre, dtype, fill, metrics.work_per_term(metric), n_threads)
 

@@ -97,10 +97,12 @@ class KernelRidge(MultiOutputMixin, Regressor, KernelEstimator):
         columns = targets.reshape(n_rows, -1)
         alphas = check_alphas(self.alpha, columns.shape[1])
         coef = None
-        if training.route == "formula" and self.kernel == "linear" and alphas.all():
-            solution, coef = _solve_linear(training, columns, weights, alphas)
-        else:
-            solution = _solve_dual(training, columns, weights, alphas)
+        with progress(1, "kernel ridge", "system", self.verbose) as advance:
+            if training.route == "formula" and self.kernel == "linear" and alphas.all():
+                solution, coef = _solve_linear(training, columns, weights, alphas)
+            else:
+                solution = _solve_dual(training, columns, weights, alphas)
+            advance(1)
 
         self._remember_support(X, training, training.gram.rows)
         self.dual_coef_, self._coef = solution.reshape(targets.shape), coef

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.progress import progress
+from cs233fast._core.progress import progress, silent
 from cs233fast._estimator import fitting
 from cs233fast._kernel_estimator import Training
 from cs233fast._kernels.gram.formula import LINEAR
@@ -165,10 +165,13 @@ class SVC(OneVsOneClassifier):
         if self._wants_probabilities():
             seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         settings, gram = settings._replace(n_threads=training.n_threads), training.gram
+        n_pairs = len(classes) * (len(classes) - 1) // 2
         try:
-            with progress(
-                len(classes) * (len(classes) - 1) // 2, "SVM", "pair", self.verbose
-            ) as advance:
+            if n_pairs == 1:  # a bar of one pair would never move
+                with progress(None, "SVM", "step", self.verbose) as advance:
+                    settings = settings._replace(count_steps=advance)
+                    return train(gram, codes, limits, settings, seed, silent)
+            with progress(n_pairs, "SVM", "pair", self.verbose) as advance:
                 return train(gram, codes, limits, settings, seed, advance)
         except InseparablePair as proof:
             linear = training.formula is not None and training.formula.kind == LINEAR

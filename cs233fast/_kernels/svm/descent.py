@@ -11,6 +11,7 @@ import numpy as np
 
 from cs233fast._core.arrays import Floats, Indices
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.progress import Advance, silent
 from cs233fast._kernels.gram.cache import RowCache
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.gram.sources import Gram
@@ -27,6 +28,7 @@ class Settings(NamedTuple):
     cache_bytes: int
     n_sharing: int = 1  # problems that divide the cache among them
     n_threads: int = 1
+    count_steps: Advance = silent
 
 
 def working_set_size(n_rows: int, cache_bytes: int) -> int:
@@ -98,7 +100,7 @@ class Descent:
 
     def _descend(self, dual: Dual, gram: Gram, rules: rounds.Rules) -> Indices | None:
         """Run rounds on these rows. If most of them should be set aside, return the others."""
-        _, _, cache_bytes, n_sharing, n_threads = self._settings
+        _, _, cache_bytes, n_sharing, n_threads, count_steps = self._settings
         n_rows, size = len(gram.rows), working_set_size(len(gram.rows), cache_bytes)
         cache = RowCache(gram, max(cache_bytes // (8 * n_rows * n_sharing), size), n_threads)
         space, filler = (
@@ -116,12 +118,14 @@ class Descent:
         while outcome not in (rounds.STOPPED, rounds.WANTS_SHRINKING):
             checkpoint()
             outcome = rounds.run_rounds(dual, space, cache.slots, filler, rules, ledger)
+            count_steps(int(ledger["n_steps"]) - self.n_steps)
+            self.n_steps = int(ledger["n_steps"])
             if outcome == rounds.WANTS_ROWS:
                 cache.compute(ledger["n_missing"])
             elif outcome == rounds.WANTS_UPDATE:
                 run_blocks(update, row_blocks(n_rows, rounds.UPDATE_BLOCK), n_threads)
         self.gap, self.noise = float(ledger["gap"]), float(ledger["noise"])
-        self.n_steps, self.work = int(ledger["n_steps"]), float(ledger["work"])
+        self.work = float(ledger["work"])
         self.unbounded_pair = [row for row in ledger["unbounded"].tolist() if row >= 0]
         return space.active[: ledger["n_active"]] if outcome == rounds.WANTS_SHRINKING else None
 

@@ -1,0 +1,65 @@
+import re
+import threading
+
+import pytest
+import tqdm.auto
+
+from cs233fast import SVC
+from cs233fast._core import progress
+from estimators import METHODS, NAMES, VARIANTS, answers, classes, make, quietly
+
+# These only store their rows, so their work is in the queries.
+LAZY = {"NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor"}
+
+
+def counts(text):
+    """Return the last count of each bar."""
+    frames = (line.rsplit("\r", 1)[-1] for line in text.split("\n") if line.strip())
+    return [int(re.search(r"(\d+)(/\d+ |[a-z]+ )\[", frame)[1]) for frame in frames]
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_nothing_is_printed_by_default(variant, capfd):
+    X, y = classes()
+    with quietly():
+        answers(make(variant).fit(X, y), X)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("name", NAMES)
+def test_every_fit_and_every_answer_has_a_bar_that_moves(name, n_classes, capsys):
+    X, y = classes(n_classes=n_classes)
+    with quietly():
+        model = make(name, verbose=True).fit(X, y)
+    out, err = capsys.readouterr()
+    assert not out
+    assert name in LAZY or min(counts(err)) > 0
+    for method in (method for method in METHODS if hasattr(model, method)):
+        getattr(model, method)(X[:37])
+        assert counts(capsys.readouterr().err) == [37], method
+
+
+def test_a_lone_pair_of_classes_counts_its_steps(capsys):
+    model = SVC(verbose=True).fit(*classes(400, n_classes=2))
+    assert counts(capsys.readouterr().err) == model.n_iter_.tolist()
+
+
+def test_the_clock_runs_during_a_long_step_and_stops_on_an_error(monkeypatch):
+    redrawn, clocks = threading.Event(), []
+
+    def refresh(*_, **__):
+        if threading.current_thread() is not threading.main_thread():
+            clocks.append(threading.current_thread())
+            redrawn.set()
+
+    def fail_after_a_long_step():
+        with progress.progress(1, "solving", "system", True):
+            assert redrawn.wait(60)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(progress, "_REDRAW_SECONDS", 0.01)
+    monkeypatch.setattr(tqdm.auto.tqdm, "refresh", refresh)
+    with pytest.raises(KeyboardInterrupt):
+        fail_after_a_long_step()
+    assert not clocks[0].is_alive()
