@@ -5,11 +5,10 @@ BIN := .venv/bin
 BASE ?= main
 RANGE ?= HEAD~10..HEAD
 
-.PHONY: demo test lint bench race sweep regress history
+.PHONY: demo test lint docs wheel installs bench race sweep regress history
 
 demo: .venv/.base
 	$(BIN)/python examples/tour.py
-	$(BIN)/python examples/strings.py
 
 test: .venv/.dev
 	$(BIN)/cs233fast warm
@@ -21,6 +20,20 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/asv check --python=same
+
+docs: .venv/.docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs/api build/api
+	@echo "Open build/api/index.html"
+
+# The wheel is built from the sdist, so this fails if either lacks a file.
+wheel: .venv/.dev
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+	PYTHON=$(PYTHON) .ci/try-install $(CURDIR)/dist/*.whl
+
+installs: wheel
+	PYTHON=$(PYTHON) .ci/try-install $(CURDIR)/dist/*.tar.gz
+	PYTHON=$(PYTHON) .ci/try-install git+file://$(CURDIR)
 
 bench: .venv/.dev
 	$(BIN)/asv machine --yes

@@ -83,7 +83,7 @@ _importing = threading.RLock()
 
 
 def __getattr__(name: str) -> object:
-    if name in (*_MODULE_OF.values(), "check", "geometry"):
+    if name in (*_MODULE_OF.values(), "check", "geometry", "plot"):
         return _load(name)
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -49,9 +49,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components_, n_features)
+    components_ : ndarray of shape (n_components, n_features)
         Orthonormal rows, each with its largest entry positive.
-    explained_variance_ : ndarray of shape (n_components_,)
+    explained_variance_ : ndarray of shape (n_components,)
         With ``n_samples - 1`` for the divisor.
     explained_variance_ratio_, singular_values_, mean_, noise_variance_
     n_components_, n_samples_, n_features_in_

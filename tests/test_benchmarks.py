@@ -44,12 +44,16 @@ def test_the_other_reports_run(tmp_path):
         from benchmarks.large import growth, mapped
         from benchmarks.race.__main__ import ROWS
         from benchmarks.race.ceilings import Ceilings
+        from benchmarks.race.picture import draw, read_table
         from benchmarks.race.work import TEXTBOOK
         from benchmarks.sweep import cells, picture, tasks
 
         growth.report(), mapped.report()
         ceilings = Ceilings.measure()
         assert all("% of" in ceilings.share(TEXTBOOK[row.name], 1) for row in ROWS)
+        published = read_table(pathlib.Path("docs/performance.md").read_text())
+        assert [result.name for result in published] == [row.name for row in ROWS]
+        draw(published).savefig(sys.argv[1] + ".race.png")
         picture.draw(list(cells.sweep(cells.CONDITIONS[0], list(tasks.TASKS)))).savefig(sys.argv[1])
     """
     assert run_small(script, tmp_path / "sweep.png").count("| `Ridge") == 4

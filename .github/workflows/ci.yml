@@ -20,6 +20,8 @@ jobs:
       - run: make test
       - run: make lint
       - run: make demo
+      - run: make docs
+      - run: make wheel
 
   regress:
     if: github.event_name == 'pull_request'

@@ -1,0 +1,93 @@
+"""A table of any width as points in a plane, and the way from that plane back to rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.blocks import row_blocks
+from cs233fast._validation.matrix import as_matrix
+from cs233fast._validation.parameters import check_integer, check_option
+from cs233fast.lda import LinearDiscriminantAnalysis
+from cs233fast.least_squares import LinearRegression
+from cs233fast.pca import PCA
+from cs233fast.plot._style import literal
+
+_PADDING = 0.06  # of the points' extent
+_BATCH_VALUES = 1 << 23
+
+
+class Plane:
+    """One or two columns are shown as they are, unless `always_project`."""
+
+    def __init__(self, X: Any, y: Any, projection: str, *, always_project: bool = False) -> None:
+        check_option("projection", projection, ("pca", "lda"))
+        self.rows, self._given = as_matrix(X, "X"), X
+        n_columns = self.rows.shape[1]
+        self.is_projected = n_columns > 2 or (always_project and n_columns == 2)
+        if self.is_projected:
+            self._centre = self.rows.mean(axis=0, dtype=np.float64)
+            self._axes, self.names = _axes(self.rows - self._centre, y, projection)
+        else:
+            self._centre, self._axes = np.zeros(n_columns), np.eye(n_columns, 2)
+            names = getattr(X, "columns", [f"Column {j}" for j in range(n_columns)])
+            self.names = [*map(literal, names), ""][:2]
+        self.points = self.place(self.rows)
+
+    def place(self, rows: Array) -> Floats:
+        return np.asarray((rows - self._centre) @ self._axes)
+
+    def texts(self, title: str) -> dict[str, str]:
+        return {"title": title, "xlabel": self.names[0], "ylabel": self.names[1]}
+
+    def grid(self, resolution: int, *others: Floats) -> tuple[Floats, Floats]:
+        """Return ticks along each axis, that span the points and any others."""
+        resolution, points = (
+            check_integer("resolution", resolution, 2),
+            np.vstack([self.points, *others]),
+        )
+        low, high = points.min(axis=0), points.max(axis=0)
+        spare = np.where(high > low, _PADDING * (high - low), np.maximum(_PADDING * abs(low), 1))
+        across, up = np.linspace(low - spare, high + spare, resolution).T
+        return across, up
+
+    def ask(self, model: Any, question: Callable[[Any], Any], grid: tuple[Floats, Floats]) -> Array:
+        """Return the answers for the row that each point of the grid stands for.
+
+        That is the row which the point predicts best, so an LDA plane holds the classes' means.
+        """
+        back = self._axes.T
+        if self.is_projected:
+            back = LinearRegression().fit(self.points, self.rows - self._centre).coef_.T
+        points = np.stack(np.meshgrid(*grid), axis=-1).reshape(-1, 2)
+        batches = row_blocks(len(points), _BATCH_VALUES // back.shape[1])
+        answers = np.concatenate(
+            [question(self._as_input(model, self._centre + points[b] @ back)) for b in batches]
+        )
+        return answers.reshape(len(grid[1]), len(grid[0]), *answers.shape[1:])
+
+    def _as_input(self, model: Any, rows: Floats) -> Any:
+        if getattr(self._given, "dtype", None) == np.float32:  # some models take nothing else then
+            return rows.astype(np.float32)
+        if hasattr(self._given, "columns") and hasattr(model, "feature_names_in_"):
+            return type(self._given)(dict(zip(self._given.columns, rows.T, strict=True)))
+        return rows
+
+
+def _axes(centred: Floats, y: Any, projection: str) -> tuple[Floats, list[str]]:
+    if projection == "pca":
+        return _principal(centred, 2), ["Principal component 1", "Principal component 2"]
+    axes = LinearDiscriminantAnalysis().fit(centred, y).scalings_[:, :2]
+    if axes.shape[1] == 2:
+        return axes, ["Discriminant 1", "Discriminant 2"]
+    # Two classes have one discriminant. The other axis shows the most of what that leaves.
+    along = centred @ axes
+    explained = LinearRegression().fit(along, centred).coef_.T
+    rest = _principal(centred - along @ explained, 1)
+    names = ["Discriminant", "Principal component of the rest"]
+    return np.hstack([axes, rest - axes @ (explained @ rest)]), names
+
+
+def _principal(rows: Floats, count: int) -> Floats:
+    return np.asarray(PCA(count).fit(rows).components_.T)
