@@ -21,7 +21,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/asv check --python=same
 
-docs: .venv/.docs
+docs: .venv/.dev
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs/api build/api
 	@echo "Open build/api/index.html"
 
@@ -68,5 +68,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
-	touch $@
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
+	touch $@ .venv/.base

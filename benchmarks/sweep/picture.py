@@ -47,7 +47,7 @@ def _draw_task(ax: Any, cells: list[Cell]) -> None:
             square.set(edgecolor="black", linewidth=1.5, zorder=2)
         ax.add_patch(square)
         ink = "white" if not 0.1 < ratio < 10 else "black"
-        text = f"{ratio:.{int(ratio < 9.95)}f}"
+        text = f"{ratio:.{int(ratio < 9.95) + int(ratio < 0.095)}f}"
         ax.text(x, y, text, color=ink, fontsize=8, ha="center", va="center")
     places = [_STRIDE * i + j for i in range(len(CONDITIONS)) for j in range(len(COLUMNS))]
     ax.set_xticks(places, [f"{d:,}" for d in COLUMNS] * len(CONDITIONS), fontsize=8)
