@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_LINE = re.compile(r"^\| ([\w-]+) \| [\d.]+ s \| ([\w-]+)[^|]* \| ([\d.e+]+) \|", re.MULTILINE)
+_LINE = re.compile(r"^\| ([\w-]+) \| [\d.]+ s \| ([a-z][\w-]+)[^|]* \| ([\d.e+]+) \|", re.MULTILINE)
 _WIN, _LOSS = "#0072B2", "#D55E00"
 
 
