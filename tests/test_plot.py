@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn.cluster
 import sklearn.svm
 import sklearn.tree
 from matplotlib import pyplot
@@ -13,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import Normalizer, StandardScaler
 
 import cs233fast as fast
 from cs233fast import plot
@@ -137,6 +138,21 @@ def test_awkward_labels_and_a_class_that_is_not_shown(ax):
     plot.decision_regions(model, X[y != "plain"], y[y != "plain"], ax=ax, resolution=20)
     ax.figure.draw_without_rendering()
     assert legend(ax)[:3] == [r"\$\no\$", " _hidden", "plain"]
+
+
+def test_crammer_and_singers_margin_is_against_the_best_other_class(ax):
+    X, y = animals()
+    model = sklearn.svm.LinearSVC(multi_class="crammer_singer", max_iter=10**5).fit(X, y)
+    plot.decision_regions(model, X, y, ax=ax, resolution=20)
+    own, scores = y[:, None] == WORDS, model.decision_function(X)
+    within = scores[own] - np.where(own, -np.inf, scores).max(axis=1) < 1.001
+    assert_array_equal(points(ax, "support vector"), X[within])
+
+
+def test_cells_for_a_float32_frame_and_a_step_with_no_inverse(ax):
+    table = pd.DataFrame(animals(3)[0].astype("f4"), columns=list("abc"))
+    model = make_pipeline(Normalizer(), sklearn.cluster.KMeans(3, random_state=0)).fit(table)
+    assert len(points(plot.kmeans_cells(model, table, ax=ax, resolution=20), "centre")) == 3
 
 
 def test_prototypes(ax):

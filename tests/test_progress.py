@@ -63,3 +63,18 @@ def test_the_clock_runs_during_a_long_step_and_stops_on_an_error(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         fail_after_a_long_step()
     assert not clocks[0].is_alive()
+
+
+def test_ctrl_c_during_a_redraw_leaves_other_threads_free_to_draw(monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    with progress.progress(1, "solving", "system", True) as advance:
+        with monkeypatch.context() as patch:
+            patch.setattr(tqdm.auto.tqdm, "display", interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                advance.__self__.refresh()
+        other = threading.Thread(target=advance.__self__.refresh, daemon=True)
+        other.start()
+        other.join(60)
+        assert not other.is_alive()

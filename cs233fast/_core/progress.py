@@ -21,12 +21,18 @@ def progress(total: int | None, label: str, unit: str, verbose: bool | int) -> I
         return
     from tqdm.auto import tqdm  # slow to import, and rarely wanted
 
+    class Bar(tqdm):
+        def refresh(self, *_: object, **__: object) -> None:
+            with self.get_lock():  # tqdm's own would keep it after Ctrl-C or a failed write
+                super().refresh(nolock=True)
+
     def keep_time() -> None:  # a long step, such as a factorisation, must not look like a hang
-        while not finished.wait(_REDRAW_SECONDS):
-            bar.refresh()
+        with contextlib.suppress(OSError):
+            while not finished.wait(_REDRAW_SECONDS):
+                bar.refresh()
 
     finished, clock = threading.Event(), threading.Thread(target=keep_time, daemon=True)
-    with tqdm(total=total, desc=label, unit=unit) as bar:
+    with Bar(total=total, desc=label, unit=unit) as bar:
         clock.start()
         try:
             yield bar.update

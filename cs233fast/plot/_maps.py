@@ -145,9 +145,10 @@ def kmeans_cells(
         np.asarray(model.predict(X)),
         np.array([f"cluster {k}" for k in range(len(centres))]),
     )
-    for step in reversed(unwrap(model)[1]):
-        centres = np.asarray(step.inverse_transform(centres))
-    places = plane.place(centres)
+    if unwrap(model)[1]:  # the centres are in other columns, so their rows' means stand for them
+        places = np.array([plane.points[labels == k].mean(axis=0) for k in np.unique(labels)])
+    else:
+        places = plane.place(centres)
     ax, grid = ax or new_axes(), plane.grid(resolution, places)
     _shade(ax, grid, plane.ask(model, model.predict, grid))
     _scatter(ax, plane.points, names[labels], names)

@@ -44,8 +44,11 @@ def leads(model: Any, X: Any) -> Floats:
     scores: Floats = svm.decision_function(X)
     if n_classes == 2:
         return np.column_stack([-scores, scores])
-    if not by_pairs:
+    if _against_the_rest(svm):
         return scores
+    if not by_pairs:  # Crammer and Singer's scores count against the best of the others
+        second, best = np.sort(scores, axis=1)[:, -2:, np.newaxis].transpose(1, 0, 2)
+        return np.asarray(scores - np.where(scores == best, second, best))
     least = np.full((n_classes, len(scores)), np.inf)
     for (first, second), pair in zip(
         itertools.combinations(range(n_classes), 2), scores.T, strict=True
@@ -63,10 +66,13 @@ def support_vectors(model: Any, X: Any, rows: Array, y: Array) -> Array:
     stored = getattr(final, "support_vectors_", None)
     if not steps and isinstance(stored, np.ndarray) and stored.shape[1:] == rows.shape[1:]:
         return stored
-    if getattr(final, "shape_fit_", (0,))[0] == len(rows):
-        return np.asarray(rows[final.support_])
-    if not is_svm(final) or stored is not None:
+    if not is_svm(final):
         return rows[:0]
-    # LinearSVC keeps none. They are the rows that any plane has on or within its margin.
-    signs = np.where(y[:, np.newaxis] == final.classes_, 1, -1)
-    return np.asarray(rows[(signs * leads(model, X) <= 1 + 10 * final.tol).any(axis=1)])
+    # Otherwise they are the rows on or within a margin.
+    own, scores = y[:, np.newaxis] == final.classes_, leads(model, X)
+    margins = np.where(own, scores, -scores if _against_the_rest(final) else np.inf)
+    return np.asarray(rows[(margins <= 1 + 10 * final.tol).any(axis=1)])
+
+
+def _against_the_rest(svm: Any) -> bool:
+    return getattr(svm, "multi_class", None) == "ovr"

@@ -68,8 +68,7 @@ class Plane:
         return answers.reshape(len(grid[1]), len(grid[0]), *answers.shape[1:])
 
     def _as_input(self, model: Any, rows: Floats) -> Any:
-        if getattr(self._given, "dtype", None) == np.float32:  # some models take nothing else then
-            return rows.astype(np.float32)
+        rows = rows.astype(self.rows.dtype)  # some models take only the dtype of their fit
         if hasattr(self._given, "columns") and hasattr(model, "feature_names_in_"):
             return type(self._given)(dict(zip(self._given.columns, rows.T, strict=True)))
         return rows
