@@ -1,6 +1,8 @@
 # Each target sets up what it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+# pip compiles no bytecode here, so each module must keep its own from its first import.
+unexport PYTHONDONTWRITEBYTECODE
 
 BASE ?= main
 RANGE ?= HEAD~10..HEAD

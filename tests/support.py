@@ -8,6 +8,9 @@ import sys
 import textwrap
 
 import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_allclose
 
 import cs233ref
 from cs233fast._kernels.shuffling import shuffle
@@ -38,6 +41,20 @@ def assert_verified(model, X, y=None, sample_weight=None, limits=None):
     assert [describe(each) for each in found.values() if each.verdict != "agrees"] == []
     for claim, limit in (limits or {}).items():
         assert found[claim].deviation <= limit, describe(found[claim])
+
+
+def assert_alike(actual, expected, rtol=1e-7):
+    """Close, and of the same shape and dtype."""
+    __tracebackhide__ = True
+    assert np.shape(actual) == np.shape(expected)
+    assert np.asarray(actual).dtype == np.asarray(expected).dtype
+    assert_allclose(actual, expected, rtol)
+
+
+def skip_on_older_scikit_learn(difference):
+    """We follow its release 1.9. docs/differences.md lists what older ones do otherwise."""
+    if tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9):
+        pytest.skip(f"an older scikit-learn may {difference}")
 
 
 def brute_force(X, queries, k):

@@ -31,7 +31,8 @@ def expected_failures(estimator):
         SVC: 'gamma="scale" counts a row once, and the solver stops at tol, not at 1e-7',
         LinearSVC: "the solver stops at tol, not at 1e-7",
     }.get(type(estimator))
-    checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+    kinds = ("dense", "sparse") if estimator._takes_sparse else ("dense",)
+    checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in kinds)
     return dict.fromkeys(checks, reason) if reason else {}
 
 

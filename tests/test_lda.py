@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits, load_iris, load_wine
 import inputs
 from cs233fast import LinearDiscriminantAnalysis as LDA
 from cs233fast.check._adapters import lda
-from support import assert_agrees
+from support import assert_agrees, skip_on_older_scikit_learn
 
 IRIS, WINE, DIGITS = (load(return_X_y=True) for load in (load_iris, load_wine, load_digits))
 Theirs = sklearn.discriminant_analysis.LinearDiscriminantAnalysis
@@ -32,6 +32,7 @@ def test_axes_scatter_and_posteriors_match_the_reference(problem, equal_priors):
     ("X", "y"), [WINE, DIGITS, (WINE[0], WINE[1] > 0)], ids=["wine", "digits", "binary"]
 )
 def test_it_matches_scikit_learn(X, y):
+    skip_on_older_scikit_learn("divide the scatter by n - K")
     ours, theirs = LDA(store_covariance=True).fit(X, y), Theirs(store_covariance=True).fit(X, y)
     for name in (
         "coef_",
@@ -52,6 +53,8 @@ def test_it_matches_scikit_learn(X, y):
     ("solver", "shrinkage"), [("svd", None), ("lsqr", None), ("eigen", 0.2), ("lsqr", "auto")]
 )
 def test_priors_and_shrinkage_are_scikit_learns(solver, shrinkage, priors):
+    if solver == "svd":
+        skip_on_older_scikit_learn("divide the scatter by n - K")
     ours, theirs = (
         kind(solver, shrinkage, priors, store_covariance=True).fit(*WINE) for kind in (LDA, Theirs)
     )

@@ -16,7 +16,7 @@ import inputs
 from cs233fast import KernelRidge, LinearRegression, Ridge, RidgeClassifier, pairwise_kernels
 from cs233fast._kernels import least_squares
 from cs233fast.check._findings import ROUNDING
-from support import assert_agrees
+from support import assert_agrees, assert_alike
 
 DIABETES = load_diabetes(return_X_y=True, scaled=False)
 
@@ -110,8 +110,8 @@ def test_it_matches_scikit_learn(n_rows, n_targets, name, settings):
         getattr(library, name)(**settings).fit(X, y, weights)
         for library in (cs233fast, sklearn.linear_model)
     )
-    assert_allclose(ours.coef_, theirs.coef_, rtol=1e-6, strict=True)
-    assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-7, strict=True)
+    assert_alike(ours.coef_, theirs.coef_, rtol=1e-6)
+    assert_alike(ours.predict(X), theirs.predict(X), rtol=1e-7)
     if name == "LinearRegression":
         assert ours.rank_ == theirs.rank_
         assert_allclose(ours.singular_, theirs.singular_, rtol=1e-8, atol=1e-9)
@@ -180,7 +180,7 @@ def test_the_classifier_matches_scikit_learn(n_classes, class_weight):
         kind(class_weight=class_weight).fit(X, y, weights)
         for kind in (RidgeClassifier, sklearn.linear_model.RidgeClassifier)
     )
-    assert_allclose(ours.coef_, theirs.coef_, rtol=1e-6, strict=True)
+    assert_alike(ours.coef_, theirs.coef_, rtol=1e-6)
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-8)
     assert_array_equal(ours.predict(X), theirs.predict(X))
 

@@ -13,7 +13,7 @@ import inputs
 from cs233fast import LogisticRegression
 from cs233fast._kernels.logistic import design, objective, preconditioner
 from cs233fast.check._definitions.descent import NEWTON
-from support import assert_agrees, assert_verified
+from support import assert_agrees, assert_verified, skip_on_older_scikit_learn
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 IRIS, WINE, CANCER = (load(return_X_y=True) for load in (load_iris, load_wine, load_breast_cancer))
@@ -63,6 +63,8 @@ def test_the_optimum_is_the_references(problem, C, weighted, intercept):
 )
 @pytest.mark.filterwarnings("ignore:Setting penalty")
 def test_defaults_reach_scikit_learns_optimum(n_classes, settings):
+    if settings.get("class_weight") == "balanced":
+        skip_on_older_scikit_learn("balance counts, not sample weights")
     (X, y), weights = noisy_classes(400, 5, n_classes), np.resize([1, 0, 2.5], 400)
     ours = LogisticRegression(**settings).fit(X, y, weights)
     theirs = sklearn.linear_model.LogisticRegression(solver="newton-cg", tol=1e-12, **settings)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cs233ref
 import inputs
 from cs233fast import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from support import assert_agrees
+from support import assert_agrees, assert_alike
 
 metrics = st.sampled_from(inputs.METRICS)
 weightings = st.sampled_from(["uniform", "distance"])
@@ -77,9 +77,9 @@ def test_predictions_match_scikit_learn(ordinary, ours, outputs, weights):
     theirs = getattr(sklearn.neighbors, ours.__name__)
     a, b = (cls(4, weights=weights).fit(X, Y[:, outputs]) for cls in (ours, theirs))
     for asked in (queries, None):
-        assert_allclose(a.predict(asked), b.predict(asked), strict=True)
+        assert_alike(a.predict(asked), b.predict(asked))
         if hasattr(b, "predict_proba"):
-            assert_allclose(a.predict_proba(asked), b.predict_proba(asked), strict=True)
+            assert_alike(a.predict_proba(asked), b.predict_proba(asked))
 
 
 @pytest.mark.parametrize("mode", ["connectivity", "distance"])

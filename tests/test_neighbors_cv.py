@@ -7,6 +7,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut
 
 from cs233fast import KNeighborsClassifier, KNeighborsClassifierCV
 from cs233fast._kernels.neighbors.search import Searcher
+from support import skip_on_older_scikit_learn
 
 GRID = [4, 1, 2, 7]
 
@@ -60,7 +61,12 @@ def test_settings(data, cv, settings):
 @pytest.mark.parametrize("cv", [3, KFold(4, shuffle=True, random_state=0)])
 @pytest.mark.parametrize(
     "scoring",
-    ["balanced_accuracy", "neg_log_loss", "roc_auc_ovr", make_scorer(f1_score, average="macro")],
+    [
+        "balanced_accuracy",
+        "neg_log_loss",
+        "roc_auc_ovr",
+        make_scorer(f1_score, average="macro", pos_label=None),
+    ],
 )
 def test_scorers(data, cv, scoring):
     assert_equals_grid_search(*data, cv, scoring)
@@ -98,6 +104,7 @@ def test_a_class_of_one_row(data, cv, class_weight):
 @pytest.mark.parametrize("cv", [3, "loo"])
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_sample_weights(data, cv, class_weight):
+    skip_on_older_scikit_learn("score a search without the sample weights")
     options = {"sample_weight": np.random.default_rng(1).uniform(0.5, 2, 45)}
     assert_equals_grid_search(*data, cv, fit_options=options, class_weight=class_weight)
 

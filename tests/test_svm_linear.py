@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 import inputs
 from cs233fast import LinearSVC
 from cs233fast._kernels.svm import coordinates, linear, narrow
-from support import assert_agrees, signs_by_problem
+from support import assert_agrees, signs_by_problem, skip_on_older_scikit_learn
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 both_losses = pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
@@ -51,6 +51,8 @@ def test_each_method_finds_the_references_optimum(loss, method, problem, C, scal
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3, 1: 0.5}], ids=str)
 def test_the_objective_is_scikit_learns(loss, n_classes, class_weight):
+    if class_weight == "balanced":
+        skip_on_older_scikit_learn("balance counts, not sample weights")
     X, y = load_iris(return_X_y=True)
     X, y, weights = X - 3, y % n_classes, np.resize([1, 2, 0.5, 4], 150)
     settings = {"loss": loss, "class_weight": class_weight, "intercept_scaling": 2, "C": 0.3}
