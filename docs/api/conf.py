@@ -20,5 +20,6 @@ autodoc_default_options = {
         + [f"set_{method}_request" for method in ("fit", "partial_fit", "score", "transform")]
     )
 }
-napoleon_use_ivar = True
+napoleon_use_param = False  # these two keep names as written: with their underscores, in groups
+napoleon_custom_sections = [("Attributes", "params_style")]
 suppress_warnings = ["ref.ref", "ref.term"]  # inherited docstrings point into scikit-learn's site
