@@ -137,14 +137,9 @@ def kmeans_cells(
     >>> plot.kmeans_cells(KMeans(2, random_state=0).fit(X), X).get_legend_handles_labels()[1]
     ['cluster 0', 'cluster 1', 'centre']
     """
-    centres, plane = (
-        fitted_with(model, "cluster_centers_", "KMeans").cluster_centers_,
-        Plane(X, None, "pca"),
-    )
-    labels, names = (
-        np.asarray(model.predict(X)),
-        np.array([f"cluster {k}" for k in range(len(centres))]),
-    )
+    centres = fitted_with(model, "cluster_centers_", "KMeans").cluster_centers_
+    plane, labels = Plane(X, None, "pca"), np.asarray(model.predict(X))
+    names = np.array([f"cluster {k}" for k in range(len(centres))])
     if unwrap(model)[1]:  # the centres are in other columns, so their rows' means stand for them
         places = np.array([plane.points[labels == k].mean(axis=0) for k in np.unique(labels)])
     else:

@@ -1,6 +1,7 @@
 """A table of any width as points in a plane, and the way from that plane back to rows."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,29 +44,29 @@ class Plane:
 
     def grid(self, resolution: int, *others: Floats) -> tuple[Floats, Floats]:
         """Return ticks along each axis, that span the points and any others."""
-        resolution, points = (
-            check_integer("resolution", resolution, 2),
-            np.vstack([self.points, *others]),
-        )
+        resolution = check_integer("resolution", resolution, 2)
+        points = np.vstack([self.points, *others])
         low, high = points.min(axis=0), points.max(axis=0)
         spare = np.where(high > low, _PADDING * (high - low), np.maximum(_PADDING * abs(low), 1))
         across, up = np.linspace(low - spare, high + spare, resolution).T
         return across, up
 
     def ask(self, model: Any, question: Callable[[Any], Any], grid: tuple[Floats, Floats]) -> Array:
-        """Return the answers for the row that each point of the grid stands for.
-
-        That is the row which the point predicts best, so an LDA plane holds the classes' means.
-        """
-        back = self._axes.T
-        if self.is_projected:
-            back = LinearRegression().fit(self.points, self.rows - self._centre).coef_.T
+        """Return the answers for the row that each point of the grid stands for."""
+        back = self._back
         points = np.stack(np.meshgrid(*grid), axis=-1).reshape(-1, 2)
         batches = row_blocks(len(points), _BATCH_VALUES // back.shape[1])
         answers = np.concatenate(
             [question(self._as_input(model, self._centre + points[b] @ back)) for b in batches]
         )
         return answers.reshape(len(grid[1]), len(grid[0]), *answers.shape[1:])
+
+    @cached_property
+    def _back(self) -> Floats:
+        """A point stands for the row that it predicts best, so an LDA plane holds the means."""
+        if not self.is_projected:
+            return self._axes.T
+        return np.asarray(LinearRegression().fit(self.points, self.rows - self._centre).coef_.T)
 
     def _as_input(self, model: Any, rows: Floats) -> Any:
         rows = rows.astype(self.rows.dtype)  # some models take only the dtype of their fit
