@@ -52,10 +52,8 @@ def noise(n_rows: int, n_columns: int) -> tuple[Any, Any]:
 def interrupt(job: Callable[[], object], after: float) -> float:
     """Repeat a job until a SIGINT ends it. Return the seconds that it took to notice."""
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer, due = (
-        threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT)),
-        time.monotonic() + after,
-    )
+    timer = threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT))
+    due = time.monotonic() + after
     try:
         timer.start()
         while True:

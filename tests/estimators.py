@@ -4,6 +4,7 @@ import warnings
 from contextlib import contextmanager
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import cs233fast
@@ -29,6 +30,8 @@ VARIANTS = {
 }  # fmt: skip
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "kneighbors")
 
+every_variant = pytest.mark.parametrize("variant", VARIANTS)
+
 
 def make(variant, **changes):
     name, settings = VARIANTS[variant]
@@ -52,6 +55,11 @@ def quietly():
         warnings.simplefilter("ignore", UserWarning)
         warnings.simplefilter("error", RuntimeWarning)
         yield
+
+
+def fitted(variant, X, y, **changes):
+    with quietly():
+        return make(variant, **changes).fit(X, y)
 
 
 def answers(model, X):

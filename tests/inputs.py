@@ -21,6 +21,7 @@ row_counts = around(2, WIDTH64, WIDTH32, 2 * WIDTH32, 192, 384) | st.integers(1,
 query_counts = around(1, SHORT, TALL, 2 * TALL)
 column_counts = around(2, 8, 12, 16, 32, 65)
 few_rows = st.integers(4, 40)
+generators = st.integers(0, 2**32).map(np.random.default_rng)
 
 
 def dtypes_for(kind):

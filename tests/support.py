@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 import textwrap
+import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +21,11 @@ from cs233fast.check._definitions.data import Data
 from cs233fast.check._report import describe
 from cs233fast.check._subjects import SUBJECTS
 from cs233fast.check._verify import examine
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or a terminal")
 
 
 def assert_agrees(name, result, *arguments, within=math.inf, allowed=(), **options):
@@ -67,8 +74,14 @@ def brute_force(X, queries, k):
     return np.sqrt(np.take_along_axis(sums, rows, axis=1)), rows
 
 
-def methods_built(searcher):
-    return [name for name, index in searcher.planner._indexes.items() if index is not None]
+def peak_of(call):
+    """Return the most bytes that were allocated at once during the call."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def run_python(code, *arguments, cwd=None, **environment):

@@ -35,10 +35,8 @@ def classes(n_classes, n_rows=600, n_columns=20):
 def test_stumps_and_votes_equal_the_references(criterion, search, problem, weighted, rate):
     X, y = problem
     weights = np.resize([0.3, 0, 1, 2.5] if weighted else [1.0], len(y))
-    model, bin_values = (
-        AdaBoostClassifier(n_estimators=5, criterion=criterion, learning_rate=rate),
-        ranking._bin,
-    )
+    model = AdaBoostClassifier(n_estimators=5, criterion=criterion, learning_rate=rate)
+    bin_values = ranking._bin
     with pytest.MonkeyPatch.context() as patch:
         if search == "order":
             patch.setattr(
@@ -106,9 +104,8 @@ def test_large_steps_follow_scikit_learn_too():
     X, y = load_breast_cancer(return_X_y=True)
     ours = AdaBoostClassifier(learning_rate=2.5, criterion="gini", algorithm="SAMME").fit(X, y)
     theirs = sklearn.ensemble.AdaBoostClassifier(learning_rate=2.5, random_state=0).fit(X, y)
-    assert_allclose(
-        ours.estimator_errors_[:6], theirs.estimator_errors_[:6], rtol=1e-6
-    )  # then, ties
+    # Later rounds have ties.
+    assert_allclose(ours.estimator_errors_[:6], theirs.estimator_errors_[:6], rtol=1e-6)
     assert ours.score(X, y) > 0.85
     assert (len(ours), ours[0]) == (50, ours.estimators_[0])
 

@@ -1,13 +1,9 @@
 """Every benchmark runs once at a small size, so that none rots. Nothing is timed here."""
 
-from pathlib import Path
-
 import pytest
 
 from estimators import NAMES
-from support import run_python
-
-ROOT = Path(__file__).parent.parent
+from support import ROOT, run_python
 
 
 def run_small(script, *arguments):

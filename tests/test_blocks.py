@@ -1,6 +1,5 @@
 """Row blocks and the thread pool."""
 
-import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from cs233fast._core import threads
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from support import run_python
-
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+from support import posix_only, run_python
 
 
 def test_row_blocks_cover_every_row_once():

@@ -1,6 +1,5 @@
 """The compile cache, on a copy of the engine with two toy kernels in different files."""
 
-import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import cs233fast
-from support import run_python
+from support import posix_only, run_python
 
 CALLEE = """
 from cs233fast._core.jit import helper
@@ -99,7 +98,7 @@ def test_processes_that_compile_other_signatures_at_once_leave_the_right_code(pa
     assert call(package, script).splitlines()[0] == "2 2.5 2.25 (2+1j) Counter()"
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+@posix_only
 def test_only_a_terminal_is_told_of_compiling_and_only_once(package):
     script = """
 import io, os, sys
@@ -141,7 +140,7 @@ except KeyboardInterrupt:
     assert call(package) == "2 cached"
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+@posix_only
 def test_a_child_forked_during_a_compilation_can_compile(package):
     script = """
 compiling = threading.Event()

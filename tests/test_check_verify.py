@@ -18,6 +18,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import cs233fast as fast
 from cs233fast.check import verify
+from estimators import NAMES
 from support import run_python
 
 pytestmark = pytest.mark.filterwarnings(
@@ -26,9 +27,8 @@ pytestmark = pytest.mark.filterwarnings(
 THEIRS = dict(all_estimators())
 IRIS, WINE = load_iris(return_X_y=True), load_wine(return_X_y=True)
 SCALED = scale(WINE[0]), WINE[1]
-ESTIMATORS = [name for name in fast.__all__ if hasattr(getattr(fast, name), "fit")]
 VARIANTS = [
-    *((name, {}) for name in ESTIMATORS),
+    *((name, {}) for name in NAMES),
     ("KNeighborsClassifier", {"weights": "distance", "metric": "cosine"}),
     ("KNeighborsRegressor", {"weights": lambda d: 1 / (1 + d), "p": 3}),
     ("KMeans", {"n_clusters": 3, "tol": 0}),
@@ -167,7 +167,7 @@ SPOILERS = {
 
 
 @pytest.mark.parametrize(
-    ("name", "number"), [(name, n) for name in ESTIMATORS for n in range(len(SPOILERS[name]))]
+    ("name", "number"), [(name, n) for name in NAMES for n in range(len(SPOILERS[name]))]
 )
 def test_a_spoiled_model_is_wrong(name, number):
     model = getattr(fast, name)()
@@ -307,7 +307,7 @@ def test_it_reads_public_attributes_only_and_runs_no_kernel():
                 raise AttributeError(name)
             return getattr(self.model, name)
 
-    for name in set(ESTIMATORS) - {"KNeighborsClassifierCV"}:
+    for name in set(NAMES) - {"KNeighborsClassifierCV"}:
         assert verify(type(name, (Public,), {})(getattr(fast, name)().fit(*SCALED)), *SCALED), name
     script = """
         import sys, sklearn.decomposition

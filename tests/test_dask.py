@@ -14,7 +14,17 @@ from sklearn.exceptions import NotFittedError
 
 from cs233fast import PCA, KMeans, NearestNeighbors, pairwise_distances
 from cs233fast._dask import table, teams
-from estimators import METHODS, NAMES, VARIANTS, answers, classes, make, quietly
+from estimators import (
+    METHODS,
+    NAMES,
+    VARIANTS,
+    answers,
+    classes,
+    every_variant,
+    fitted,
+    make,
+    quietly,
+)
 
 X, y = classes(900, 7)
 X[:, 1] += 1.7e9
@@ -170,14 +180,11 @@ def test_the_rows_stay_where_they_are(variant, client):
     assert 0 < sum(client.run(bytes_sent).values()) - before < rows.nbytes / 10
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@every_variant
 def test_every_answer_is_lazy(variant):
-    calls, labels = (
-        [],
-        y if "Regress" in variant or "Ridge" in variant else np.array(["a", "bb", "c"])[y],
-    )
-    with quietly():
-        model = make(variant).fit(X[::10, 2:], labels[::10])
+    calls = []
+    labels = y if "Regress" in variant or "Ridge" in variant else np.array(["a", "bb", "c"])[y]
+    model = fitted(variant, X[::10, 2:], labels[::10])
     queries = chunked(X[:, 2:], unknown=True)[0]
     queries = queries.map_blocks(lambda block: calls.append(1) or block, meta=X[:0])
     lazy = {name: getattr(model, name)(queries) for name in METHODS if hasattr(model, name)}

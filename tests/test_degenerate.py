@@ -23,10 +23,12 @@ from estimators import (
     answers,
     assert_same_answers,
     classes,
+    every_variant,
     make,
-    quietly,
 )
 from support import assert_agrees
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 X, y = classes(24)
 COLUMNS = list("abcd")
@@ -93,17 +95,9 @@ REFUSED_WEIGHTS = {
 NEGATIVE = -7.5
 BAD_VALUES = ["nonsense", NEGATIVE, np.nan, object(), np.ones((2, 3, 2))]
 
-every_variant = pytest.mark.parametrize("variant", VARIANTS)
-
 
 def cases(table):
     return pytest.mark.parametrize("case", table.values(), ids=table)
-
-
-@pytest.fixture(autouse=True)
-def _quietly():
-    with quietly():
-        yield
 
 
 def assert_right_or_refused(attempt, cause):
@@ -203,7 +197,7 @@ def test_a_bad_parameter_is_refused_by_name(variant, name):
     for value in BAD_VALUES:
         if name == "coef0" and value is NEGATIVE:
             continue
-        with pytest.raises((ValueError, TypeError), match=name):
+        with pytest.raises((ValueError, TypeError), match=rf"\b{name}\b"):
             make(variant, **{name: value}).fit(X, y)
 
 

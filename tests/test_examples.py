@@ -1,12 +1,13 @@
 import re
 import runpy
 import sys
-from pathlib import Path
 
 import pytest
 from matplotlib.image import imread
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+from support import ROOT
+
+EXAMPLES = ROOT / "examples"
 PRINTS = {
     "changed_imports": r"n_components': 30.*accuracy: 0\.9[789]",
     "choose_k_and_condense": r"rows: test accuracy 0\.9[89].* 1\d\d prototypes.*wrong: 0\n",

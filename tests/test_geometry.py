@@ -12,10 +12,8 @@ import inputs
 from cs233fast import SVC, NotSeparableError, Perceptron, geometry
 from support import assert_agrees, assert_hulls_meet
 
-seeds = st.integers(0, 2**32).map(np.random.default_rng)
 
-
-@given(seeds, st.integers(1, 30), st.sampled_from([1, 1e-300, 1e300]))
+@given(inputs.generators, st.integers(1, 30), st.sampled_from([1, 1e-300, 1e300]))
 def test_distances_and_projections_match_the_reference(rng, n_columns, scale):
     X, (w,), y = inputs.normal(rng, 6, n_columns), inputs.normal(rng, 1, n_columns), [1, -1] * 3
     distances = geometry.signed_distance(X, w * scale, 0.3 * scale)
@@ -70,7 +68,13 @@ def test_one_class_is_separable(label):
     assert geometry.margin(X, [label] * 2, result.w, result.b) >= 1
 
 
-@given(seeds, st.integers(2, 40), st.integers(1, 5), st.sampled_from([0.2, 1, 5]), st.booleans())
+@given(
+    inputs.generators,
+    st.integers(2, 40),
+    st.integers(1, 5),
+    st.sampled_from([0.2, 1, 5]),
+    st.booleans(),
+)
 def test_the_perceptron_stays_within_the_mistake_bound(rng, n_rows, n_columns, scale, shuffle):
     X, y = inputs.separable(rng, n_rows, n_columns, gap=0.2)
     X = scale * X + rng.normal(size=n_columns)
@@ -92,7 +96,12 @@ def test_inseparable_rows_have_no_bound_and_the_proof_can_be_pickled():
     assert_allclose(pickle.loads(pickle.dumps(caught.value)).weights, [0.75, 1, 0.25])
 
 
-@given(seeds, st.integers(1, 5), st.integers(1, 3), st.sampled_from([inputs.ties, inputs.normal]))
+@given(
+    inputs.generators,
+    st.integers(1, 5),
+    st.integers(1, 3),
+    st.sampled_from([inputs.ties, inputs.normal]),
+)
 def test_shattering_matches_the_reference(rng, n_points, n_columns, kind):
     points = kind(rng, n_points, n_columns)
     assert_agrees("shatters", geometry.shatters(points), points)

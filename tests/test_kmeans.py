@@ -59,7 +59,7 @@ def iterates(X, start, n_iterations, sample_weight=None, **settings):
     inputs.around(2, 5, LANES32, 2 * LANES32),
     st.sampled_from([None, [0, 1, 2], [0.1, 1, 1e6]]),
     st.sampled_from([1, 3]),
-    st.integers(0, 2**32).map(np.random.default_rng),
+    inputs.generators,
 )
 def test_every_step_is_the_references_step(layout, problem, k, levels, n_jobs, rng):
     """Each step starts from our own centres, so a tie that rounding breaks cannot excuse one."""
@@ -109,7 +109,9 @@ def test_bounds_change_no_label_over_many_iterations(kind, layout, n_columns):
 def test_rows_too_wide_for_the_filter(monkeypatch):
     monkeypatch.setattr(scores, "MOST_COLUMNS", 4)
     X = inputs.normal(np.random.default_rng(2), 500, 9)
-    for centres, labels in iterates(X, X[:7], 5)[1]:
+    _, steps = iterates(X, X[:7], 5)
+    assert steps
+    for centres, labels in steps:
         assert_array_equal(labels, brute_force(centres, X, 1)[1][:, 0])
 
 

@@ -190,13 +190,10 @@ def test_the_classifier_matches_scikit_learn(n_classes, class_weight):
 def test_kernel_ridge_matches_the_reference_and_scikit_learn(name):
     rng = np.random.default_rng(0)
     X, Y, weights = inputs.normal(rng, 30, 3), inputs.normal(rng, 30, 2), np.resize([1, 0, 2.5], 30)
-    weights = (
-        np.sign(weights) if name == "sigmoid" else weights
-    )  # scikit-learn's fallback drops them
-    found, kernel = (
-        KernelRidge(0.3, kernel=name).fit(X, Y[:, 0]),
-        partial(cs233ref.kernel, metric=name),
-    )
+    if name == "sigmoid":  # scikit-learn's fallback drops the weights
+        weights = np.sign(weights)
+    found = KernelRidge(0.3, kernel=name).fit(X, Y[:, 0])
+    kernel = partial(cs233ref.kernel, metric=name)
     assert_agrees("kernel_ridge", found.dual_coef_, X, Y[:, 0], kernel, 0.3, within=1e-12)
     ours = KernelRidge([0.3, 2], kernel=name).fit(X, Y, weights).predict(-X)
     for target, alpha in enumerate([0.3, 2]):
@@ -207,10 +204,8 @@ def test_kernel_ridge_matches_the_reference_and_scikit_learn(name):
 
 def test_every_way_to_give_kernel_ridge_a_kernel_learns_the_same():
     X, y = inputs.normal(np.random.default_rng(0), 20, 3), np.arange(20)
-    expected, keywords = (
-        KernelRidge(kernel="rbf", gamma=2).fit(X, y).predict(X[:3]),
-        {"metric": "rbf", "gamma": 2},
-    )
+    expected = KernelRidge(kernel="rbf", gamma=2).fit(X, y).predict(X[:3])
+    keywords = {"metric": "rbf", "gamma": 2}
     for kernel, data in [
         (pairwise_kernels, X),
         (cs233ref.kernel, X),

@@ -22,9 +22,8 @@ IRIS, WINE, CANCER = (load(return_X_y=True) for load in (load_iris, load_wine, l
 def noisy_classes(n_rows, n_columns, n_classes):
     rng = np.random.default_rng(0)
     X = inputs.normal(rng, n_rows, n_columns)
-    return X, (
-        X @ rng.normal(size=(n_columns, n_classes)) + 2 * rng.gumbel(size=(n_rows, n_classes))
-    ).argmax(axis=1)
+    scores = X @ rng.normal(size=(n_columns, n_classes)) + 2 * rng.gumbel(size=(n_rows, n_classes))
+    return X, scores.argmax(axis=1)
 
 
 def assert_stationary(model, X, y):
@@ -215,11 +214,9 @@ def test_two_classes_in_many_blocks_have_the_same_bits_on_any_threads():
 
 
 def test_float32_curvature_finds_the_same_optimum(monkeypatch):
-    (X, y), used, hessian_times = (
-        noisy_classes(1500, 300, 4),
-        set(),
-        objective.Objective.hessian_times,
-    )
+    X, y = noisy_classes(1500, 300, 4)
+    used = set()
+    hessian_times = objective.Objective.hessian_times
     monkeypatch.setattr(
         objective.Objective, "hessian_times", lambda *a: used.add(a[3]) or hessian_times(*a)
     )
@@ -241,5 +238,5 @@ def test_stopping_short_warns_with_the_gap():
     "settings", [{"penalty": "l1"}, {"l1_ratio": 0.5}, {"solver": "liblinear"}, {"C": 0}], ids=str
 )
 def test_refusals_name_the_parameter(settings):
-    with pytest.raises(ValueError, match=next(iter(settings))):
+    with pytest.raises(ValueError, match=rf"\b{next(iter(settings))}\b"):
         LogisticRegression(**settings).fit(*IRIS)

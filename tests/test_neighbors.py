@@ -1,7 +1,5 @@
 """The estimators, against the reference and against scikit-learn."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import sklearn.neighbors
@@ -12,11 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cs233ref
 import inputs
 from cs233fast import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from support import assert_agrees, assert_alike
+from support import assert_agrees, assert_alike, peak_of
 
 metrics = st.sampled_from(inputs.METRICS)
 weightings = st.sampled_from(["uniform", "distance"])
-generators = st.integers(0, 2**32).map(np.random.default_rng)
 
 
 @given(
@@ -25,7 +22,7 @@ generators = st.integers(0, 2**32).map(np.random.default_rng)
     weightings,
     st.sampled_from(["first", "nearest"]),
     st.sampled_from([None, [0, 1, 2], [0.1, 0.2, 0.3]]),
-    generators,
+    inputs.generators,
 )
 def test_the_classifier_equals_the_reference(problem, metric, weights, tie_break, levels, rng):
     X, queries = problem
@@ -40,7 +37,7 @@ def test_the_classifier_equals_the_reference(problem, metric, weights, tie_break
     assert_agrees("knn_predict_proba", shares, *problem, within=1e-14, **options)
 
 
-@given(inputs.rows_and_queries(), metrics, weightings, generators)
+@given(inputs.rows_and_queries(), metrics, weightings, inputs.generators)
 def test_the_regressor_matches_the_reference(problem, metric, weights, rng):
     X, queries = problem
     y, k = rng.random(len(X)), min(rng.integers(1, 9), len(X))
@@ -163,11 +160,7 @@ def test_no_matrix_of_queries_by_rows_is_held(metric):
     X = np.random.default_rng(0).normal(size=(20_000, 8))
     model = NearestNeighbors(metric=metric, n_jobs=2)
     model.fit(X).kneighbors(X[:100])  # compiles
-    tracemalloc.start()
-    model.fit(X).kneighbors(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < len(X) ** 2 / 20  # bytes
+    assert peak_of(lambda: model.fit(X).kneighbors(X)) < len(X) ** 2 / 20  # bytes
 
 
 @pytest.mark.parametrize("n_jobs", [2, 7, -1])

@@ -13,7 +13,7 @@ from cs233fast._kernels.metrics import make_metric
 from cs233fast._kernels.neighbors import direct, scan, search, sweep
 from cs233fast._kernels.neighbors.search import Searcher
 from cs233fast.check._adapters import nearest_neighbors, radius_neighbors, searcher_using
-from support import assert_agrees, brute_force, methods_built
+from support import assert_agrees, brute_force
 
 FILTERED = [metric for metric in inputs.METRICS if metric[0].endswith(("euclidean", "cosine"))]
 METRICS_OF = {
@@ -24,6 +24,10 @@ METRICS_OF = {
     "projected": FILTERED,
 }
 thread_counts = st.sampled_from([1, 3])
+
+
+def methods_built(searcher):
+    return [name for name, index in searcher.planner._indexes.items() if index is not None]
 
 
 @pytest.mark.parametrize("method", METRICS_OF)

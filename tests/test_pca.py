@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +12,7 @@ import inputs
 from cs233fast import PCA
 from cs233fast._kernels import pca
 from cs233fast.check._subjects.pca import ROTATION, SIGNS
-from support import assert_agrees
+from support import assert_agrees, peak_of
 
 DIGITS = load_digits().data
 
@@ -107,11 +105,9 @@ def test_components_with_no_variance_whiten_to_zero(X):
     ],
 )
 def test_float32_is_redone_when_it_may_be_off(thinnest, scale, expected, monkeypatch):
-    X, used, products = (
-        np.float32(scale * with_spectrum(3000, [1, 0.5, thinnest, *[0.9 * thinnest] * 5])),
-        [],
-        pca.products,
-    )
+    X = np.float32(scale * with_spectrum(3000, [1, 0.5, thinnest, *[0.9 * thinnest] * 5]))
+    used = []
+    products = pca.products
     monkeypatch.setattr(pca, "_LEAST_SINGLE_WORK", 0)
     monkeypatch.setattr(pca, "products", lambda *a, **k: used.append(a[2]) or products(*a, **k))
     variances = PCA(3).fit(X).explained_variance_
@@ -147,11 +143,8 @@ def test_partial_fit_starts_from_one_row_and_keeps_thin_components():
 def test_it_makes_no_copy_of_x_and_its_bits_do_not_depend_on_threads():
     X = inputs.normal(np.random.default_rng(0), 100_000, 30)
     one = PCA(5, n_jobs=1).fit(X)
-    tracemalloc.start()
-    many = PCA(5, n_jobs=3).fit(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes / 5
+    many = PCA(5, n_jobs=3)
+    assert peak_of(lambda: many.fit(X)) < X.nbytes / 5
     assert_array_equal(one.transform(X), many.transform(X))
 
 

@@ -1,4 +1,3 @@
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.datasets import load_digits, make_circles
 import cs233ref
 import inputs
 from cs233fast import KernelPerceptron, Perceptron, pairwise_kernels, polynomial_features
-from support import assert_agrees, signs_by_problem, visiting_orders
+from support import assert_agrees, peak_of, signs_by_problem, visiting_orders
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -69,6 +68,7 @@ def test_a_polynomial_kernel_makes_the_mistakes_of_the_explicit_map(problem, deg
 @pytest.mark.parametrize("name", ["linear", "poly", "rbf"])
 def test_convergence_means_no_training_error_even_on_ties(name):
     rng = np.random.default_rng(0)
+    scores = []
     for X in [
         [[0.2], [-0.1], [-0.9]],
         [[0.2], [-0.1], [0.5]],
@@ -76,7 +76,9 @@ def test_convergence_means_no_training_error_even_on_ties(name):
     ]:
         y = np.arange(len(X)) % 2
         model = KernelPerceptron(name, max_iter=100).fit(X, y)
-        assert model.stop_reason_ != "converged" or model.score(X, y) == 1
+        if model.stop_reason_ == "converged":
+            scores.append(model.score(X, y))
+    assert set(scores) == {1}
 
 
 def test_a_callable_is_given_integers_as_they_are():
@@ -118,11 +120,7 @@ def test_objects_are_seen_through_the_kernel_alone(wrap):
 def test_memory_stays_far_below_the_gram_matrix():
     X, y = make_circles(20_000, noise=0.05, factor=0.5, random_state=0)
     model = KernelPerceptron(cache_size=2, max_iter=5).fit(X[:50], y[:50])
-    tracemalloc.start()
-    model.fit(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8e6
+    assert peak_of(lambda: model.fit(X, y)) < 8e6
     assert len(model.support_) < 500
 
 

@@ -19,7 +19,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 import cs233fast as fast
 from cs233fast import plot
 from cs233fast.plot._plane import Plane
-from estimators import NAMES, classes, make, quietly
+from estimators import NAMES, classes, fitted, make, quietly
 from support import run_python
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -54,8 +54,7 @@ def dashed_lines(ax):
 @pytest.mark.parametrize("name", [name for name in NAMES if is_classifier(make(name))])
 def test_regions_for_every_classifier(name, n_columns, ax):
     X, y = animals(n_columns)
-    with quietly():
-        model = make(name).fit(X, y)
+    model = fitted(name, X, y)
     assert plot.decision_regions(model, X, y, ax=ax, resolution=20) is ax
     assert legend(ax)[:3] == ["ant", "bee", "cow"]
     assert ("margin" in legend(ax)) == name.endswith("SVC")

@@ -6,7 +6,16 @@ import tqdm.auto
 
 from cs233fast import SVC
 from cs233fast._core import progress
-from estimators import METHODS, NAMES, VARIANTS, answers, classes, make, quietly
+from estimators import (
+    METHODS,
+    NAMES,
+    answers,
+    classes,
+    every_variant,
+    fitted,
+    make,
+    quietly,
+)
 
 # These only store their rows, so their work is in the queries.
 LAZY = {"NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor"}
@@ -18,7 +27,7 @@ def counts(text):
     return [int(re.search(r"(\d+)(/\d+ |[a-z]+ )\[", frame)[1]) for frame in frames]
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@every_variant
 def test_nothing_is_printed_by_default(variant, capfd):
     X, y = classes()
     with quietly():
@@ -30,8 +39,7 @@ def test_nothing_is_printed_by_default(variant, capfd):
 @pytest.mark.parametrize("name", NAMES)
 def test_every_fit_and_every_answer_has_a_bar_that_moves(name, n_classes, capsys):
     X, y = classes(n_classes=n_classes)
-    with quietly():
-        model = make(name, verbose=True).fit(X, y)
+    model = fitted(name, X, y, verbose=True)
     out, err = capsys.readouterr()
     assert not out
     assert name in LAZY or min(counts(err)) > 0

@@ -1,12 +1,12 @@
 """What cannot fit in memory is refused before it is allocated."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 
+from cs233fast import NearestNeighbors, pairwise_distances
 from cs233fast._core import arrays
 from estimators import classes, make
+from support import peak_of
 
 X, y = classes(24)
 MANY, SOME = np.arange(400_000), np.arange(2000)
@@ -48,13 +48,12 @@ TOO_LARGE = {
 @pytest.mark.parametrize("case", TOO_LARGE.values(), ids=TOO_LARGE)
 def test_what_cannot_fit_is_refused_before_it_is_allocated(case, monkeypatch):
     monkeypatch.setattr(arrays, "memory_limit", lambda: 64 << 20)
-    tracemalloc.start()
-    try:
+
+    def refused():
         with pytest.raises(MemoryError, match=r"would take .* GiB, and this process can use"):
             case()
-        assert tracemalloc.get_traced_memory()[1] < 64 << 20
-    finally:
-        tracemalloc.stop()
+
+    assert peak_of(refused) < 64 << 20
 
 
 def test_many_targets_need_no_matrix_of_their_number_squared(monkeypatch):
@@ -64,3 +63,17 @@ def test_many_targets_need_no_matrix_of_their_number_squared(monkeypatch):
     for target in (0, 256, 5999):
         alone = make("Ridge", alpha=alphas[target]).fit(X, Y[:, target])
         np.testing.assert_allclose(model.predict(X)[:, target], alone.predict(X), atol=1e-12)
+
+
+def test_outputs_too_large_for_memory():
+    tall = np.zeros((3_000_000, 1))
+    with pytest.raises(MemoryError, match=r"3,000,000 x 3,000,000 .* 67,055.2 GiB"):
+        pairwise_distances(tall)
+    with pytest.raises(MemoryError, match="neighbours of 3,000,000 rows"):
+        NearestNeighbors().fit(tall).kneighbors(tall, len(tall))
+
+
+def test_a_radius_that_takes_in_too_much(monkeypatch):
+    monkeypatch.setattr(arrays, "memory_limit", lambda: 10**6)
+    with pytest.raises(MemoryError, match="within the radius"):
+        NearestNeighbors().fit(np.zeros((1000, 2))).radius_neighbors()

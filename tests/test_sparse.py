@@ -1,7 +1,6 @@
 """Sparse input gives the answer of its dense form, which the other tests hold to the reference."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import inputs
 from cs233fast import NearestNeighbors, pairwise_distances, pairwise_kernels
 from cs233fast._kernels.svm import narrow
-from estimators import NAMES, answers, classes, make, quietly
-from support import assert_agrees, assert_verified
+from estimators import NAMES, answers, classes, fitted, make, quietly
+from support import assert_agrees, assert_verified, peak_of
 
 SPARSE = {
     "NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor", "KNeighborsClassifierCV",
@@ -62,7 +61,9 @@ def test_searches_and_distances_equal_the_dense_ones(metric, tables, share, k):
     k, dense = min(k, len(X)), NearestNeighbors(**metric).fit(X)
     try:
         expected, distances = dense.kneighbors(queries, k), pairwise_distances(queries, X, **metric)
-    except ValueError:  # out of range
+    except ValueError as error:
+        if "out of range" not in str(error):
+            raise
         return
     sparse = NearestNeighbors(**metric).fit(csr(X))
     for model, asked in ((sparse, csr(queries)), (sparse, queries), (dense, csr(queries))):
@@ -219,11 +220,10 @@ def test_nothing_is_made_dense_and_threads_change_no_bit(name):
         (rng.random(columns.size), columns.ravel(), np.arange(0, columns.size + 1, 8)),
         (n_rows, n_columns),
     )
+    found = {}
     with quietly():
         expected = answers(make(name, n_jobs=1).fit(X, y), X)
-        tracemalloc.start()
-        found = answers(make(name, n_jobs=3).fit(X, y), X)
-    peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+        peak = peak_of(lambda: found.update(answers(make(name, n_jobs=3).fit(X, y), X)))
     assert peak < 8 * n_rows * n_columns / 50
     for method, values in expected.items():
         assert_array_equal(found[method], values)
@@ -241,8 +241,7 @@ def test_a_matrix_with_no_entries_is_ordinary_input(name, monkeypatch):
 @pytest.mark.parametrize("name", sorted(set(NAMES) - SPARSE))
 def test_the_others_refuse_it_and_say_what_to_do(name):
     X, y = classes()
-    with quietly():
-        model = make(name).fit(X, y)
+    model = fitted(name, X, y)
     for call in (
         lambda rows: model.fit(rows, y),
         lambda rows: answers(model, rows),

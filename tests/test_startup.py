@@ -1,13 +1,12 @@
 """Starting real estimators: from an empty cache, and after `cs233fast warm`."""
 
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from cs233fast.__main__ import main
 from cs233fast._core import cache
-from support import run_python
+from support import TESTS, run_python
 
 
 @pytest.mark.slow
@@ -60,7 +59,7 @@ def test_after_warming_nothing_is_left_to_compile():
                     answers(make(variant).fit(rows, y), rows), answers(model, rows)
         print(len(warmed) > 80, *sorted(signatures() - warmed), sep="\\n")
     """
-    assert run_python(script, cwd=Path(__file__).parent) == "True"
+    assert run_python(script, cwd=TESTS) == "True"
 
 
 def test_warming_says_where_it_wrote(capfd):

@@ -1,7 +1,5 @@
 """Memory maps are read a block at a time, and give the answer of the same rows in memory."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,7 +8,8 @@ from sklearn.exceptions import DataConversionWarning
 from cs233fast import PCA, LogisticRegression, _rowwise
 from cs233fast._core import tables
 from cs233fast._validation import tables as validation
-from estimators import VARIANTS, answers, classes, make, quietly
+from estimators import answers, classes, every_variant, fitted, make, quietly
+from support import peak_of
 
 STREAMED = [
     *((name, {}) for name in ("KMeans-cosine", "PCA", "PCA-whiten", "LinearDiscriminantAnalysis")),
@@ -80,11 +79,10 @@ def test_every_dtype_and_order(dtype, order, tmp_path, everything_is_large):
             assert_allclose(found[name], values, 1e-6 if values.itemsize == 4 else 1e-9, 1e-12)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@every_variant
 def test_every_answer_comes_in_batches(variant, tmp_path, everything_is_large):
     X, y = pixels(600, 9)
-    with quietly():
-        model = make(variant).fit(X[:90], y[:90])
+    model = fitted(variant, X[:90], y[:90])
     found = answers(model, mapped(X, tmp_path))
     for name, values in answers(model, X).items():
         assert_allclose(found[name], values, 1e-9, 1e-12)
@@ -130,15 +128,6 @@ def test_an_overriding_method_is_applied_once(tmp_path, everything_is_large):
     X, y = pixels(600, 9)
     model = Shifted().fit(X, y)
     assert_array_equal(model.predict(mapped(X, tmp_path)), model.predict(X))
-
-
-def peak_of(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(

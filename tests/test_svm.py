@@ -1,5 +1,4 @@
 import math
-import tracemalloc
 import warnings
 from functools import partial
 
@@ -20,7 +19,7 @@ from cs233fast import SVC, NotSeparableError, pairwise_kernels
 from cs233fast._kernels.svm import descent, pairs, small_pairs
 from cs233fast.check._definitions.svm import BOUNDS, KKT
 from cs233fast.check._subjects.svm import ANOTHER_OPTIMUM
-from support import assert_agrees, assert_hulls_meet, assert_verified
+from support import assert_agrees, assert_hulls_meet, assert_verified, peak_of
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 IRIS, DIGITS, CANCER = (
@@ -43,10 +42,8 @@ def assert_optimal(model, X, y, weights=None):
 )
 def test_the_optimum_is_the_references(name, problem, C, weighted):
     X, y = problem[0].astype(float), problem[1] % 2
-    weights, keywords = (
-        np.resize([0.5, 1, 2] if weighted else [1], len(y)),
-        {"gamma": 0.2, "coef0": 1},
-    )
+    weights = np.resize([0.5, 1, 2] if weighted else [1], len(y))
+    keywords = {"gamma": 0.2, "coef0": 1}
     model = SVC(kernel=name, C=C, tol=1e-8, **keywords).fit(X, y, weights)
     kernel = partial(cs233ref.kernel, metric=name, **keywords)
     found = np.bincount(model.support_, np.abs(model.dual_coef_[0]), len(X)), model.intercept_
@@ -201,12 +198,9 @@ def test_shrinking_a_small_cache_and_threads_keep_the_optimum_and_the_bits(monke
     )
     monkeypatch.setattr(descent, "_LEAST_THREADED_UPDATES", 1)
     one = SVC(cache_size=4, n_jobs=1).fit(X, y)
-    tracemalloc.start()
-    many = SVC(cache_size=4, n_jobs=3).fit(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    many = SVC(cache_size=4, n_jobs=3)
+    assert peak_of(lambda: many.fit(X, y)) < 10e6
     assert shrunk
-    assert peak < 10e6
     assert_array_equal(one.dual_coef_, many.dual_coef_)
     assert_optimal(many, X, y)
 

@@ -117,7 +117,7 @@ def test_stopping_short_warns(loss, max_iter):
     ids=str,
 )
 def test_refusals_name_the_parameter(settings):
-    with pytest.raises(ValueError, match=next(iter(settings))):
+    with pytest.raises(ValueError, match=rf"\b{next(iter(settings))}\b"):
         LinearSVC(**settings).fit([[0], [1]], [0, 1])
 
 

@@ -2,16 +2,14 @@
 
 import pickle
 import platform
-from pathlib import Path
 
 import llvmlite.binding
 import pytest
 
 from cs233fast._core.target import describe
 from estimators import VARIANTS, answers, classes, make, quietly
-from support import run_python
+from support import TESTS, run_python
 
-TESTS = Path(__file__).parent
 AVX2 = ["sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma"]
 # The narrowest target runs only these, to spare compiling everything a third time.
 TILES = [
@@ -20,6 +18,7 @@ TILES = [
     "test_pairwise.py",
     "test_kernels.py",
     "test_moments.py",
+    "test_logistic_links.py",
 ]
 SUITES = [
     *TILES[1:],
@@ -47,7 +46,7 @@ OTHER_KERNELS = [
     "test_sparse.py",
     "test_streaming.py::test_a_fit_has_the_bits_of_one_in_memory",
     "test_degenerate.py::test_degenerate_shapes",
-    "test_saved.py::test_spoiled_attributes_never_reach_a_kernel",
+    "test_attributes.py::test_spoiled_attributes_never_reach_a_kernel",
 ]
 TARGETS = {"avx2": ("haswell", AVX2, 256, SUITES), "sse2": ("x86-64", ["sse2"], 128, TILES)}
 RUN_PYTEST = """

@@ -29,7 +29,6 @@ from cs233fast import (
     pairwise_kernels,
     polynomial_features,
 )
-from cs233fast._core import arrays
 
 X = np.random.default_rng(0).integers(0, 2, (30, 3)).astype(float)
 y = np.arange(30) % 2
@@ -250,20 +249,6 @@ def test_integers_that_float64_rounds_give_a_warning(data):
 @pytest.mark.filterwarnings("error")
 def test_large_integers_that_float64_holds_give_none():
     assert pairwise_distances([[2**60, 1e30]], [[0, 1e30]]) == 2**60
-
-
-def test_outputs_too_large_for_memory():
-    tall = np.zeros((3_000_000, 1))
-    with pytest.raises(MemoryError, match=r"3,000,000 x 3,000,000 .* 67,055.2 GiB"):
-        pairwise_distances(tall)
-    with pytest.raises(MemoryError, match="neighbours of 3,000,000 rows"):
-        NearestNeighbors().fit(tall).kneighbors(tall, len(tall))
-
-
-def test_a_radius_that_takes_in_too_much(monkeypatch):
-    monkeypatch.setattr(arrays, "memory_limit", lambda: 10**6)
-    with pytest.raises(MemoryError, match="within the radius"):
-        NearestNeighbors().fit(np.zeros((1000, 2))).radius_neighbors()
 
 
 @pytest.mark.parametrize("n_columns", [2, 20])

@@ -34,11 +34,17 @@ def _relative_error(metric: str, data: Split, distances: Any) -> float:
     return error if error > np.finfo(np.float32).eps else 0.0
 
 
-def _row(metric: str, n_rows: int, required: float, goal: float) -> Row:
-    contenders: dict[str, Contender] = {
+def _entries(metric: str) -> dict[str, Contender]:
+    return {
         OURS: partial(_distances, "cs233fast", metric, None),
         "scikit-learn": partial(_distances, "sklearn.metrics", metric, None),
         "scikit-learn n_jobs=-1": partial(_distances, "sklearn.metrics", metric, -1),
+    }
+
+
+def _row(metric: str, n_rows: int, required: float, goal: float) -> Row:
+    contenders: dict[str, Contender] = {
+        **_entries(metric),
         "oneDAL": partial(_distances, "sklearnex.metrics", metric, None),
         "faiss": partial(_faiss_distances, metric),
     }
@@ -52,11 +58,7 @@ def _text_error(metric: str, data: Split, distances: Any) -> float:
 
 
 def _text_row(metric: str) -> Row:
-    contenders: dict[str, Contender] = {
-        OURS: partial(_distances, "cs233fast", metric, None),
-        "scikit-learn": partial(_distances, "sklearn.metrics", metric, None),
-        "scikit-learn n_jobs=-1": partial(_distances, "sklearn.metrics", metric, -1),
-    }
+    contenders = _entries(metric)
     error = partial(_text_error, metric)
     return Row(f"pairwise-text-{metric}", datasets.text, contenders, error, 1, 2, 1e-12)
 

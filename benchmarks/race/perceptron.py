@@ -16,45 +16,36 @@ SONAR_EPOCHS = 275_227  # the last is clean; scikit-learn would not stop there b
 KERNEL_ROWS, KERNEL_EPOCHS = 2000, 100
 
 
-def _fit(module: str, n_epochs: int, n_jobs: int | None, data: Split) -> Callable[[], Any]:
+def _fit(
+    module: str, n_epochs: int, n_jobs: int | None, intercept: bool, data: Split
+) -> Callable[[], Any]:
     settings = {"max_iter": n_epochs, "tol": None, "shuffle": False, "n_jobs": n_jobs}
-    model = partial(import_module(module).Perceptron, **settings)
+    model = partial(import_module(module).Perceptron, fit_intercept=intercept, **settings)
     warnings.filterwarnings("ignore", "The perceptron did not converge")
     return lambda: model().fit(data.X, data.y).coef_
 
 
-def _weight_error(n_epochs: int, data: Split, coef: Any) -> float:
+def _weight_error(n_epochs: int, intercept: bool, data: Split, coef: Any) -> float:
     """Return the distance from the weights that float64 gives, over their length."""
-    exact = _fit("sklearn.linear_model", n_epochs, -1, data._replace(X=data.X.astype(float)))()
+    in_float64 = data._replace(X=data.X.astype(float))
+    exact = _fit("sklearn.linear_model", n_epochs, -1, intercept, in_float64)()
     return float(np.linalg.norm(coef - exact) / np.linalg.norm(exact))
 
 
-def _row(name: str, load: Callable[[], Split], n_epochs: int, required: float, goal: float) -> Row:
+def _row(
+    name: str,
+    load: Callable[[], Split],
+    n_epochs: int,
+    required: float,
+    goal: float,
+    intercept: bool = True,
+) -> Row:
     contenders: dict[str, Contender] = {
-        OURS: partial(_fit, "cs233fast", n_epochs, None),
-        "scikit-learn n_jobs=-1": partial(_fit, "sklearn.linear_model", n_epochs, -1),
+        OURS: partial(_fit, "cs233fast", n_epochs, None, intercept),
+        "scikit-learn n_jobs=-1": partial(_fit, "sklearn.linear_model", n_epochs, -1, intercept),
     }
-    error = partial(_weight_error, n_epochs)
+    error = partial(_weight_error, n_epochs, intercept)
     return Row(f"perceptron-{name}", load, contenders, error, required, goal)
-
-
-def _fit_text(module: str, n_jobs: int | None, data: Split) -> Callable[[], Any]:
-    """With no intercept, since scikit-learn's learns a hundred times slower on sparse rows."""
-    settings = {"max_iter": 10, "tol": None, "shuffle": False, "n_jobs": n_jobs}
-    model = partial(import_module(module).Perceptron, fit_intercept=False, **settings)
-    warnings.filterwarnings("ignore", "The perceptron did not converge")
-    return lambda: model().fit(data.X, data.y).coef_
-
-
-def _text_error(data: Split, coef: Any) -> float:
-    exact = _fit_text("sklearn.linear_model", -1, data)()
-    return float(np.linalg.norm(coef - exact) / np.linalg.norm(exact))
-
-
-_ON_TEXT: dict[str, Contender] = {
-    OURS: partial(_fit_text, "cs233fast", None),
-    "scikit-learn n_jobs=-1": partial(_fit_text, "sklearn.linear_model", -1),
-}
 
 
 def _letter_halves() -> Split:
@@ -85,7 +76,8 @@ def _disagreement(data: Split, scores: Any) -> float:
 ROWS = [
     _row("fashion", datasets.fashion, 10, 6, 15),
     _row("sonar", datasets.sonar, SONAR_EPOCHS, 1, 5),
-    Row("perceptron-text", datasets.text, _ON_TEXT, _text_error, 1, 5),
+    # On sparse rows scikit-learn's intercept learns a hundred times slower.
+    _row("text", datasets.text, 10, 1, 5, intercept=False),
     Row(
         "perceptron-kernel",
         _letter_halves,

@@ -6,6 +6,7 @@ import time
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+from benchmarks._shared import seconds
 from benchmarks.race.datasets import Split
 from benchmarks.race.row import Contender, Row
 
@@ -65,9 +66,7 @@ def _serve(contender: Contender, data: Split, pipe: Connection) -> None:
     while _is_asked(pipe):
         times: list[float] = []
         while sum(times) < _LEAST_TURN_SECONDS:
-            started = time.perf_counter()
-            call()
-            times.append(time.perf_counter() - started)
+            times.append(seconds(call))
         pipe.send(times)
     for worker in multiprocessing.active_children():  # joblib's would idle on for minutes
         worker.terminate()
