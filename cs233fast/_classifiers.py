@@ -9,8 +9,8 @@ from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.progress import progress
 from cs233fast._estimator import Estimator, LinearModel
 from cs233fast._kernels.planes import plane_scores
-from cs233fast._rowwise import Classifier, rowwise
-from cs233fast._validation.matrix import as_parameters
+from cs233fast._mixins import Classifier
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.parameters import check_flag, check_n_jobs
 
 
@@ -56,12 +56,7 @@ class LinearClassifier(OneVsRestClassifier, LinearModel):
         """Return `coef_` and `intercept_`, checked: users set them by hand."""
         if len(self.classes_) < 2:
             raise ValueError("classes_ must have at least two entries.")
-        n_planes = len(positive_classes(len(self.classes_)))
-        intercept = self.intercept_ if np.ndim(self.intercept_) else [self.intercept_] * n_planes
-        return (
-            as_parameters(self.coef_, "coef_", (n_planes, self._n_columns())),
-            as_parameters(intercept, "intercept_", (n_planes,)),
-        )
+        return self._checked_planes(len(positive_classes(len(self.classes_))))
 
     def _starts_warm(self, warm_start: Any, classes: Array, matrix: Table) -> bool:
         if not (check_flag("warm_start", warm_start) and self.__sklearn_is_fitted__()):

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cs233fast._core.arrays import Array, Floats, Table
-from cs233fast._validation.matrix import as_matrix, is_dask, refuse_dask
+from cs233fast._validation.matrix import as_matrix, as_parameters, is_dask, refuse_dask
 from cs233fast._validation.parameters import check_random_seed, check_verbosity
 from cs233fast._validation.tables import as_table
 
@@ -157,9 +157,15 @@ class LinearModel(Estimator):
     """As in scikit-learn, it can predict from weights that were set by hand, with no fit."""
 
     coef_: Floats
+    intercept_: Any
 
     def __sklearn_is_fitted__(self) -> bool:
         return "coef_" in vars(self)
 
     def _n_columns(self) -> int:
         return int(getattr(self, "n_features_in_", None) or np.atleast_2d(self.coef_).shape[1])
+
+    def _checked_planes(self, n_planes: int) -> tuple[Floats, Floats]:
+        intercept = self.intercept_ if np.ndim(self.intercept_) else [self.intercept_] * n_planes
+        coef = as_parameters(self.coef_, "coef_", (n_planes, self._n_columns()))
+        return coef, as_parameters(intercept, "intercept_", (n_planes,))

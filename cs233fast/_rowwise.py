@@ -6,8 +6,6 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 
 from cs233fast._core.arrays import Array, allocate
 from cs233fast._core.blocks import row_blocks
@@ -56,25 +54,6 @@ def rowwise(method: _Method) -> _Method:
         return answers[0] if isinstance(example, np.ndarray) else type(example)(answers)
 
     return cast(_Method, at_any_size)
-
-
-class Classifier(ClassifierMixin):
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of the rows, by weight, that are classified rightly."""
-        y, guesses, weights = map(_at_hand, (y, self.predict(X), sample_weight))
-        return float(accuracy_score(y, guesses, sample_weight=weights))
-
-
-class Regressor(RegressorMixin):
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the coefficient of determination, averaged over the targets."""
-        y, guesses, weights = map(_at_hand, (y, self.predict(X), sample_weight))
-        return float(r2_score(y, guesses, sample_weight=weights))
-
-
-def _at_hand(column: Any) -> Any:
-    """scikit-learn's metrics cannot take chunks of unknown size."""
-    return column.compute() if is_dask(column) else column
 
 
 def _refuse_frames(model: Estimator, method: str) -> None:

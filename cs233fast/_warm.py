@@ -86,6 +86,7 @@ def _linear_models_and_boosting() -> None:
         fast.Ridge().fit(X, y).predict(queries)
         fast.Ridge(1e-3).fit(X, y)  # refined in float64 too
         fast.PCA(2).fit(X).transform(queries)
+        fast.LinearSVC(C=100).fit(X[:300, :30], y[:300])  # too wide for one kernel
     for X, y, queries in _problems(400, 4):
         X[:, 1] = X[:, 1].round()
         for model in (

@@ -10,18 +10,18 @@ from sklearn.utils import (
     check_random_state,
 )
 
-from cs233fast._core.arrays import Array, Table
+from cs233fast._core.arrays import Array
 from cs233fast._core.progress import progress
-from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import Streamed
+from cs233fast._core.sparse import unwrapped
 from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.condensed import condense
 from cs233fast._kernels.metrics import make_metric
-from cs233fast._rowwise import Classifier, rowwise
+from cs233fast._mixins import Classifier
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.caller import warn
+from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.matrix import as_indices
 from cs233fast._validation.parameters import check_flag, check_metric, check_n_jobs
-from cs233fast._validation.tables import check_cosine_range
 from cs233fast._validation.targets import as_labels
 from cs233fast.neighbors import KNeighborsClassifier
 from cs233fast.neighbors._saving import opened_rows, saved_rows
@@ -117,7 +117,7 @@ class CondensedNearestNeighbour(Classifier, Estimator):
         kept = result.prototypes
 
         self._remember_columns(X, matrix)
-        self._classifier = _one_neighbour(_values(matrix)[kept], labels[kept], name, parameters)
+        self._classifier = _one_neighbour(unwrapped(matrix)[kept], labels[kept], name, parameters)
         self.classes_, self.n_passes_ = classes, result.n_passes
         self.sample_indices_ = kept
         self.absorbed_indices_ = np.delete(np.arange(len(matrix)), kept)
@@ -132,7 +132,7 @@ class CondensedNearestNeighbour(Classifier, Estimator):
     def predict(self, X: ArrayLike) -> Array:
         """Predict the class of the nearest prototype; ties go to the earliest in the data."""
         self._check_fitted()
-        queries = _values(self._as_query_table(X, check_n_jobs(self.n_jobs)))
+        queries = unwrapped(self._as_query_table(X, check_n_jobs(self.n_jobs)))
         self._classifier.n_jobs, self._classifier.verbose = self.n_jobs, self.verbose
         codes = as_indices(
             self._classifier.predict(queries), "Places in classes_", len(self.classes_)
@@ -152,11 +152,7 @@ class CondensedNearestNeighbour(Classifier, Estimator):
         super().__setstate__({name: state[name] for name in state if name != "_prototypes"})
         if "_prototypes" in state:
             rows, *others = state["_prototypes"]
-            self._classifier = _one_neighbour(_values(opened_rows(rows)), *others)
-
-
-def _values(X: Table) -> Any:
-    return X.matrix if isinstance(X, Sparse) else X.source if isinstance(X, Streamed) else X
+            self._classifier = _one_neighbour(unwrapped(opened_rows(rows)), *others)
 
 
 def _one_neighbour(

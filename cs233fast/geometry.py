@@ -20,8 +20,9 @@ from cs233fast._kernels.planes import plane_scores
 from cs233fast._kernels.svm.design import Design, centred
 from cs233fast._kernels.svm.margins import widest_plane
 from cs233fast._kernels.svm.separation import Inseparable, common_point
-from cs233fast._validation.matrix import as_matrix, as_numbers, as_parameters
+from cs233fast._validation.matrix import as_matrix, as_parameters
 from cs233fast._validation.parameters import check_n_jobs
+from cs233fast._validation.reading import as_numbers
 from cs233fast._validation.targets import as_signs
 from cs233fast.exceptions import NotSeparableError
 

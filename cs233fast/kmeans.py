@@ -6,15 +6,14 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from cs233fast._core.arrays import Array, Floats, Table, frozen
 from cs233fast._core.progress import progress
 from cs233fast._core.shards import Sharded, zero_rows
-from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import Streamed
+from cs233fast._core.sparse import Sparse, unwrapped
 from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.kmeans.assignment import Prepared, nearest_centres, prepare, sums_to_centres
 from cs233fast._kernels.kmeans.lloyd import Clustering, Settings, lloyd
@@ -22,8 +21,10 @@ from cs233fast._kernels.kmeans.seeding import choose_seeds, seeding_sample
 from cs233fast._kernels.kmeans.sphere import directions
 from cs233fast._kernels.metrics import make_metric
 from cs233fast._kernels.pairwise import pairwise
+from cs233fast._mixins import Transformer
 from cs233fast._rowwise import rowwise
 from cs233fast._validation.caller import warn
+from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import (
     check_flag,
@@ -33,13 +34,12 @@ from cs233fast._validation.parameters import (
     check_option,
     is_one_of,
 )
-from cs233fast._validation.tables import check_cosine_range
-from cs233fast._validation.targets import scaled_weights, weights_or_ones
+from cs233fast._validation.weights import scaled_weights, weights_or_ones
 
 __all__ = ["KMeans"]
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+class KMeans(Transformer, ClusterMixin, Estimator):
     """Lloyd's k-means. Its accelerations never change an iterate.
 
     Parameters
@@ -252,7 +252,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                     )
             return np.array(X[seeds], np.float64)
         given: Any = (
-            self.init(_as_given(X), k, random_state=random) if callable(self.init) else self.init
+            self.init(unwrapped(X), k, random_state=random) if callable(self.init) else self.init
         )
         centres: Table = as_matrix(
             given.toarray() if scipy.sparse.issparse(given) else given, "init"
@@ -307,20 +307,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
 
 def _directions(X: Table, name: str, n_threads: int = 1) -> tuple[Table, Array]:
     """Return the rows at unit length, and which are zero."""
     check_cosine_range(X, name)
     return directions(X), zero_rows(X, n_threads)
-
-
-def _as_given(X: Table) -> Any:
-    """Return what a callable `init` is shown."""
-    while isinstance(X, Streamed):
-        X = X.source
-    return X.matrix if isinstance(X, Sparse) else frozen(X[:])

@@ -1,10 +1,9 @@
 """Linear discriminant analysis."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from cs233fast._classifiers import SoftmaxClassifier
 from cs233fast._core.arrays import Array, Floats, require_memory
@@ -12,6 +11,7 @@ from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.lda import Classes, discriminant_axes, ledoit_wolf
 from cs233fast._kernels.moments import is_wide, project
+from cs233fast._mixins import Transformer
 from cs233fast._rowwise import rowwise
 from cs233fast._validation.caller import warn
 from cs233fast._validation.matrix import as_parameters
@@ -28,9 +28,7 @@ from cs233fast._validation.targets import as_classes
 __all__ = ["LinearDiscriminantAnalysis"]
 
 
-class LinearDiscriminantAnalysis(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, SoftmaxClassifier
-):
+class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
     """Fisher's discriminant axes, and the classifier for Gaussians that share one covariance.
 
     A singular covariance is ordinary input: a direction in which no class varies but their means
@@ -216,11 +214,6 @@ class LinearDiscriminantAnalysis(
         if len(coef) == 2:
             coef, levels = np.diff(coef, axis=0), np.diff(levels)
         self.coef_, self.intercept_ = coef, levels - coef @ self.xbar_
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 def _products(rows: Floats) -> Floats:

@@ -25,7 +25,8 @@ from cs233fast._validation.parameters import (
     check_supported,
     is_one_of,
 )
-from cs233fast._validation.targets import as_classes, as_sample_weight, class_weights, row_limits
+from cs233fast._validation.targets import as_classes
+from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits
 
 __all__ = ["LogisticRegression"]
 
@@ -127,10 +128,8 @@ class LogisticRegression(SoftmaxClassifier):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find the optimum."""
         C, n_threads = self._effective_c(), check_n_jobs(self.n_jobs)
-        tol, max_iter = (
-            check_number("tol", self.tol, 0, 1),
-            check_integer("max_iter", self.max_iter, 1),
-        )
+        tol = check_number("tol", self.tol, 0, 1)
+        max_iter = check_integer("max_iter", self.max_iter, 1)
         matrix = self._as_training(X, n_threads)
         classes, codes = as_classes(y, len(matrix))
         rule = "ovr" if len(classes) == 2 else "multinomial"
@@ -176,10 +175,8 @@ class LogisticRegression(SoftmaxClassifier):
 
     def _start(self, objective: Objective, matrix: Table, classes: Array, codes: Indices) -> Floats:
         """Start from the class shares, or from the last fit if that is better."""
-        planes, shares = (
-            np.zeros(objective.shape),
-            np.log(np.bincount(codes, objective.weights).clip(1e-200)),
-        )
+        planes = np.zeros(objective.shape)
+        shares = np.log(np.bincount(codes, objective.weights).clip(1e-200))
         planes[:, 0] = (shares if len(planes) > 1 else np.diff(shares)) * self.fit_intercept
         if not self._starts_warm(self.warm_start, classes, matrix):
             return planes

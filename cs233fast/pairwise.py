@@ -12,10 +12,11 @@ from cs233fast._kernels.gram.formula import kernel_matrix
 from cs233fast._kernels.gram.monomials import feature_map
 from cs233fast._kernels.metrics import make_metric
 from cs233fast._kernels.pairwise import pairwise
+from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.kernels import MOST_DEGREE, check_formula, check_keywords
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import check_flag, check_integer, check_metric, check_n_jobs
-from cs233fast._validation.tables import as_table, check_cosine_range
+from cs233fast._validation.tables import as_table
 
 __all__ = ["pairwise_distances", "pairwise_kernels", "polynomial_features"]
 

@@ -6,13 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from cs233fast._core.arrays import Array, Floats, require_memory, sample_median
+from cs233fast._core.arrays import Array, Floats, require_memory
 from cs233fast._core.progress import progress, silent
+from cs233fast._core.samples import sample_median
 from cs233fast._estimator import Estimator, fitting
-from cs233fast._kernels.moments import Rows, project, stacked_triangle, triangle
+from cs233fast._kernels.moments import project, stacked_triangle, triangle
 from cs233fast._kernels.pca import Spectrum, Wanted, from_triangle, principal_axes, triangle_from
+from cs233fast._kernels.rows import Rows
+from cs233fast._mixins import Transformer
 from cs233fast._rowwise import rowwise
 from cs233fast._validation.matrix import as_matrix, as_parameters
 from cs233fast._validation.parameters import (
@@ -30,7 +32,7 @@ _SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
 _NORMALIZERS = ("auto", "QR", "LU", "none")
 
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class PCA(Transformer, Estimator):
     """The axes along which the rows vary most. Offsets and thin directions do it no harm.
 
     Parameters
@@ -119,11 +121,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         n_threads, resumed = check_n_jobs(self.n_jobs), self.__sklearn_is_fitted__()
         if resumed:
             matrix = self._as_more_training(X, n_threads)
-            shift, earlier, n_rows = (
-                as_parameters(self._shift, "mean_", matrix.shape[1:]),
-                self._earlier_rows(),
-                self.n_samples_ + len(matrix),
-            )
+            shift = as_parameters(self._shift, "mean_", matrix.shape[1:])
+            earlier = self._earlier_rows()
+            n_rows = self.n_samples_ + len(matrix)
         else:
             matrix = self._as_training(X, n_threads)
             shift, earlier, n_rows = sample_median(matrix), None, len(matrix)
@@ -241,9 +241,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _model(self) -> tuple[Floats, Floats]:
         """Return `mean_` and `components_`, checked: users set them by hand."""
         shape = len(self.components_), self.n_features_in_
-        return as_parameters(self.mean_, "mean_", shape[1:]), as_parameters(
-            self.components_, "components_", shape
-        )
+        mean = as_parameters(self.mean_, "mean_", shape[1:])
+        return mean, as_parameters(self.components_, "components_", shape)
 
     def _deviations(self) -> Floats:
         """Return what a unit of each output is worth."""
@@ -279,8 +278,3 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 from cs233fast._core.target import SHORT, TALL, WIDTH32, WIDTH64
 from cs233fast.check import _inputs
-from cs233fast.check._inputs import KINDS, beyond_float32
+from cs233fast.check._inputs import KINDS, beyond_float32, normal
 
 
 def __getattr__(name):
-    """Each kind of matrix, and the list of metrics, is the checker's."""
+    """Each kind of matrix is the checker's."""
     return getattr(_inputs, name)
 
 
@@ -45,3 +45,22 @@ def labelled_rows(draw, kinds=KINDS, rows=few_rows, columns=column_counts):
     X = kind(rng, draw(rows), draw(columns))
     y = _inputs.labels(rng, X, draw(st.integers(2, 4)), even=True)
     return X.astype(draw(dtypes_for(kind))), y
+
+
+METRICS = [
+    ("euclidean", 2),
+    ("sqeuclidean", 2),
+    ("manhattan", 2),
+    ("chebyshev", 2),
+    ("cosine", 2),
+    ("minkowski", 3),
+    ("minkowski", 1.5),
+    ("minkowski", 0.5),
+]
+
+
+def separable(rng, n, d, gap=0.1):
+    """Return normal rows, pushed `gap` away from a random plane, and their sides as 0 or 1."""
+    X, w = normal(rng, n, d), normal(rng, 1, d)[0]
+    sides = X @ w > np.median(X @ w)
+    return X + np.outer(np.where(sides, gap, -gap), w / np.linalg.norm(w)), sides.astype(int)

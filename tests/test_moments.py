@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 
 from cs233fast._core.arrays import frozen
 from cs233fast._core.shards import column_ranges
-from cs233fast._kernels.moments import Rows, products
+from cs233fast._kernels.moments import products
+from cs233fast._kernels.rows import Rows
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -15,7 +15,6 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 EPSILON = 2.0**-52  # the spacing of float64 at 1
-CENTRE_SAMPLE_ROWS = 63
 _CACHE_LINE = 64
 _COPIED_VALUES = 1 << 21
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -49,12 +48,14 @@ def frozen(array: Array) -> Array:
     return view
 
 
-def as_panels(rows: Array, width: int) -> Array:
+def as_panels(rows: Array, width: int, dtype: DTypeLike | None = None) -> Array:
     """Transpose each run of `width` rows into an aligned panel. Spare lanes are 0."""
-    padded = np.zeros((-(-len(rows) // width), width, rows.shape[1]), rows.dtype)
-    padded.reshape(-1, rows.shape[1])[: len(rows)] = rows
-    panels = aligned_empty((len(padded), rows.shape[1], width), rows.dtype)
-    panels[...] = padded.transpose(0, 2, 1)
+    (n_whole, n_left), depth = divmod(len(rows), width), rows.shape[1]
+    panels = aligned_empty((n_whole + bool(n_left), depth, width), dtype or rows.dtype)
+    by_row = panels.transpose(0, 2, 1)
+    by_row[:n_whole] = rows[: n_whole * width].reshape(n_whole, width, depth)
+    if n_left:
+        by_row[-1, :n_left], by_row[-1, n_left:] = rows[n_whole * width :], 0
     return panels
 
 
@@ -81,25 +82,6 @@ def converted(array: Array, dtype: DTypeLike, rows: Indices | None = None) -> Ar
         piece = slice(start, start + step)
         copy[piece] = array[piece if rows is None else rows[piece]]
     return copy
-
-
-def sample_rows(n_rows: int, size: int) -> Indices:
-    """Return up to `size` distinct row numbers in a scattered order, the same on every call."""
-    draw = _kept_draw if size <= CENTRE_SAMPLE_ROWS else _draw
-    return draw(n_rows, size)
-
-
-def _draw(n_rows: int, size: int) -> Indices:
-    return frozen(np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False))
-
-
-_kept_draw = functools.lru_cache(16)(_draw)  # making a generator is much of a small fit's time
-
-
-def sample_median(X: Table) -> Floats:
-    """Return a centre for the rows that outliers cannot drag away: the medians of a sample."""
-    sample = X[sample_rows(len(X), CENTRE_SAMPLE_ROWS)]
-    return np.array(np.sort(sample, axis=0)[len(sample) // 2], np.float64)
 
 
 def require_memory(n_bytes: int, what: str, advice: str = "Pass fewer rows at a time.") -> None:

@@ -45,6 +45,22 @@ def run_blocks(
         merge(work(block))
 
 
+def fold_blocks(
+    work: Callable[[_Block], _Summary],
+    blocks: Sequence[_Block],
+    n_threads: int,
+    combine: Callable[[_Summary, _Summary], _Summary],
+) -> _Summary:
+    """Combine the results of one or more blocks, in their order."""
+    held: list[_Summary] = []
+
+    def merge(summary: _Summary) -> None:
+        held.append(combine(held.pop(), summary) if held else summary)
+
+    run_blocks(work, blocks, n_threads, merge)
+    return held[0]
+
+
 def checkpoint() -> None:
     """Stop here if the pass was interrupted. A long block calls this between its kernels."""
     interrupted = getattr(_current, "interrupted", None)

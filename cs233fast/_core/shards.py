@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.blocks import run_blocks
+from cs233fast._core.blocks import fold_blocks, run_blocks
 from cs233fast._core.sparse import Sparse
 from cs233fast._core.tables import Indirect, short_blocks
 
@@ -100,7 +100,6 @@ def _take(rows: Indices, X: Table) -> Array:
 def _column_ranges(n_threads: int, X: Table) -> tuple[Array, Array]:
     if isinstance(X, Sparse):
         return X.column_ranges()
-    ranges = [(np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf))]
 
     def work(rows: slice) -> tuple[Array, Array]:
         block, fold = X[rows], _FOLDED_VALUES // X.shape[1]
@@ -110,10 +109,7 @@ def _column_ranges(n_threads: int, X: Table) -> tuple[Array, Array]:
             block = np.concatenate([*ends, block[-fold:]])
         return block.min(axis=0), block.max(axis=0)
 
-    run_blocks(
-        work, short_blocks(X), n_threads, lambda part: ranges.append(_widest(ranges.pop(), part))
-    )
-    return ranges[0]
+    return fold_blocks(work, short_blocks(X), n_threads, _widest)
 
 
 def _widest(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:

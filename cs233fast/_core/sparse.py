@@ -11,20 +11,11 @@ import scipy.sparse
 from numpy.typing import DTypeLike
 
 from cs233fast._core import simd
-from cs233fast._core.arrays import (
-    CENTRE_SAMPLE_ROWS,
-    Array,
-    Floats,
-    Indices,
-    Table,
-    aligned_empty,
-    allocate,
-    frozen,
-    sample_rows,
-)
+from cs233fast._core.arrays import Array, Floats, Indices, Table, aligned_empty, allocate, frozen
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import inlined, kernel
-from cs233fast._core.tables import Indirect
+from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_rows
+from cs233fast._core.tables import Indirect, Streamed
 from cs233fast._core.target import LANES64
 
 BLOCK_PRODUCTS = 1 << 20
@@ -95,10 +86,8 @@ class Sparse(Indirect):
     def times(self, planes: Floats, n_threads: int, by_plane: bool = False) -> Floats:
         """Return `X @ planes.T`, or its transpose. Terms are added left to right, and not fused."""
         shape = len(self), len(planes)
-        products, panel = (
-            allocate(shape[::-1] if by_plane else shape, "scores"),
-            as_panel(planes, n_threads),
-        )
+        products = allocate(shape[::-1] if by_plane else shape, "scores")
+        panel = as_panel(planes, n_threads)
 
         def work(rows: slice) -> None:
             block = np.empty((rows.stop - rows.start, len(planes)))
@@ -129,6 +118,13 @@ class Sparse(Indirect):
 def subset(X: Table, rows: Any) -> Table:
     """Return some rows of a table, sparse if it is."""
     return Sparse(X.matrix[rows], X.dtype) if isinstance(X, Sparse) else frozen(X[rows])
+
+
+def unwrapped(X: Table) -> Any:
+    """Return the array or SciPy matrix that holds a table's values."""
+    while isinstance(X, Streamed):
+        X = X.source
+    return X.matrix if isinstance(X, Sparse) else X
 
 
 def as_panel(planes: Floats, n_threads: int) -> Floats:

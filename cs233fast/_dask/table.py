@@ -15,7 +15,8 @@ from cs233fast._core.arrays import Array, Floats, Table, frozen, memory_limit
 from cs233fast._core.shards import PartFor, Sharded, Team, joined
 from cs233fast._core.tables import STREAMED_SPARE, Streamed, is_clean
 from cs233fast._dask.teams import ClusterTeam, Read, SchedulerTeam, still_held
-from cs233fast._validation.matrix import as_numbers, check_shape, warn_of_rounding, working_dtype
+from cs233fast._validation.matrix import check_shape, warn_of_rounding, working_dtype
+from cs233fast._validation.reading import as_numbers
 from cs233fast._validation.tables import check_streamed
 
 _RESIDENT_SHARE = 8  # of this machine's memory, up to which a fit may hold on to blocks
@@ -38,16 +39,15 @@ class DaskTable(Sharded):
     """Dask's own threads or workers share out the cores, so each task takes one by default."""
 
     def __init__(self, X: Any, n_threads: int, compact: bool) -> None:
-        self._client: Any = getattr(get_scheduler(collections=[X]), "__self__", None)
-        self._client = self._client if hasattr(self._client, "who_has") else None
+        owner = getattr(get_scheduler(collections=[X]), "__self__", None)
+        self._client: Any = owner if hasattr(owner, "who_has") else None
         self._n_threads = n_threads
         self._change: Callable[[Array], Floats] | None = None
         self._hold(in_row_blocks(X))
         heights = self._array.chunks[0]
         if any(map(math.isnan, heights)):
-            heights = self._team(
-                [as_block] * len(heights), lambda: [()] * len(self._delayed)
-            ).total(_height, merge=joined)
+            team = self._team([as_block] * len(heights), lambda: [()] * len(self._delayed))
+            heights = team.total(_height, merge=joined)
         edges = [0, *itertools.accumulate(map(int, heights))]
         self._spans = [slice(first, stop) for first, stop in itertools.pairwise(edges)]
         super().__init__((edges[-1], self._array.shape[1]), working_dtype(X.dtype, compact))

@@ -100,10 +100,8 @@ class ClusterTeam:
     ) -> list[Any]:
         """Return nothing if a worker is lost."""
         client, workers = self._client, {worker for worker, _ in placed.values()}
-        bound, merging = (
-            functools.partial(_bound, work, arguments),
-            functools.partial(_merged, merge),
-        )
+        bound = functools.partial(_bound, work, arguments)
+        merging = functools.partial(_merged, merge)
         try:
             summaries = [
                 client.submit(

@@ -17,7 +17,7 @@ from cs233fast._core.entries import row_length
 from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.progress import Advance
 from cs233fast._core.shards import zero_rows
-from cs233fast._core.sparse import Sparse, subset
+from cs233fast._core.sparse import Sparse, subset, unwrapped
 from cs233fast._core.target import TALL, WIDTH32, WIDTH64
 from cs233fast._kernels import metrics
 from cs233fast._kernels.metrics import COSINE, Metric
@@ -195,7 +195,7 @@ def _check_range(X: Table, metric: Metric, rows: Indices, sums: Floats, nearest:
         return
     extreme = rows[(sums[rows] < metrics.SMALLEST_SUM) | np.isinf(sums[rows])]
     for block in row_blocks(len(extreme), _BLOCK_TERMS // row_length(X)):
-        suspects, values = extreme[block], X.matrix if isinstance(X, Sparse) else X
+        suspects, values = extreme[block], unwrapped(X)
         differing, _ = (values[suspects] != values[nearest[suspects]]).nonzero()
         for row in suspects[differing[:1]]:
             pair = f"rows {row} and {nearest[row]} of X"

@@ -5,22 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import (
-    CENTRE_SAMPLE_ROWS,
-    Array,
-    Floats,
-    Indices,
-    Table,
-    require_memory,
-    sample_median,
-)
+from cs233fast._core.arrays import Array, Floats, Indices, Table, require_memory
 from cs233fast._core.blocks import row_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
+from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median
 from cs233fast._core.shards import Sharded
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
-from cs233fast._kernels.moments import CACHED_VALUES, Rows, about_the_mean, over_shards, products
+from cs233fast._kernels.moments import about_the_mean, products
+from cs233fast._kernels.rows import CACHED_VALUES, Rows, over_shards
 
 # Along a direction where no class varies, this share of the means' spread stands for the deviation.
 _PERFECT = 1e-6
@@ -82,16 +76,13 @@ class Classes(NamedTuple):
 
 @over_shards()
 def _class_sums(rows: Rows, n_threads: int) -> Floats:
-    sums = np.zeros(rows.shifts.shape)
-
     def work(places: slice) -> Floats:
-        part = np.zeros(sums.shape)
+        part = np.zeros(rows.shifts.shape)
         _add_by_class(rows.X[places], rows.groups[places], rows.shifts, part)
         return part
 
-    size = max(16 * CACHED_VALUES // rows.X.shape[1], 8 * len(sums))
-    rows.sweep(work, lambda part: np.add(sums, part, out=sums), size, n_threads)
-    return sums
+    size = max(16 * CACHED_VALUES // rows.X.shape[1], 8 * len(rows.shifts))
+    return rows.total(work, size, n_threads)
 
 
 @kernel
@@ -126,13 +117,10 @@ def ledoit_wolf(classes: Classes, priors: Floats, n_threads: int) -> Floats:
 
 @over_shards()
 def _fourth_powers(rows: Rows, n_threads: int) -> float:
-    totals: list[float] = []
-
     def work(places: slice) -> float:
         return float(np.square(np.square(rows.block(places)[:, 1:]).sum(axis=1)).sum())
 
-    rows.sweep(work, totals.append, CACHED_VALUES // rows.width, n_threads)
-    return sum(totals)
+    return rows.total(work, CACHED_VALUES // rows.width, n_threads)
 
 
 def discriminant_axes(
@@ -177,15 +165,11 @@ def _whitener_if_broad(correlation: Floats, tol: float) -> Floats | None:
     if not len(correlation):
         return None
     factor, failed = scipy.linalg.lapack.dpotrf(correlation.T, lower=True)
-    inverse = (
-        None if failed else scipy.linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-    )
+    if failed:
+        return None
+    inverse: Floats = scipy.linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
     least = max(tol, _LEAST_TOL * len(correlation) ** 0.5)
-    return (
-        inverse
-        if inverse is not None and np.einsum("ij,ij", inverse, inverse) * least**2 < 1
-        else None
-    )
+    return inverse if np.einsum("ij,ij", inverse, inverse) * least**2 < 1 else None
 
 
 def _axes_of(covariance: Floats) -> tuple[Floats, Floats]:

@@ -10,30 +10,21 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 
-from cs233fast._core.arrays import (
-    CENTRE_SAMPLE_ROWS,
-    EPSILON,
-    Floats,
-    Indices,
-    Table,
-    require_memory,
-    sample_median,
-    sample_rows,
-)
+from cs233fast._core.arrays import EPSILON, Floats, Indices, Table, require_memory
 from cs233fast._core.blocks import row_blocks
 from cs233fast._core.progress import Advance
+from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
 from cs233fast._kernels.linalg import Cholesky, column_lengths, qr_triangle, row_basis
 from cs233fast._kernels.moments import (
-    CACHED_VALUES,
     LEAST_SQUARES,
     UNEVEN,
-    Rows,
     about_the_mean,
     is_wide,
     products,
     triangle,
 )
 from cs233fast._kernels.residuals import residual_products
+from cs233fast._kernels.rows import CACHED_VALUES, Rows
 
 _MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}
 _LEAST_TARGETS = 256  # in a group
@@ -232,10 +223,8 @@ def _solve_full_rank(features: Floats, targets: Floats, alpha: float, positive: 
     width = features.shape[1]
     require_memory(32 * width**2 * (alpha > 0), "The ridge's own rows", "Use fewer columns.")
     stacked = np.vstack([features, np.sqrt(alpha) * np.eye(width)]) if alpha else features
-    targets, units = (
-        np.pad(targets, [(0, len(stacked) - len(targets)), (0, 0)]),
-        column_lengths(stacked),
-    )
+    targets = np.pad(targets, [(0, len(stacked) - len(targets)), (0, 0)])
+    units = column_lengths(stacked)
     stacked = stacked / units
     if positive:
         solved = [scipy.optimize.nnls(stacked, y, maxiter=30 * width)[0] for y in targets.T]

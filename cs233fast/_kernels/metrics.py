@@ -30,11 +30,14 @@ class Metric(NamedTuple):
     root: float
 
 
+SQUARED = Metric(SQUARES, 2.0, 1.0)
+
+
 def make_metric(name: str, p: float = 2.0) -> Metric:
     if name == "cosine":
         return Metric(COSINE, 2.0, 1.0)
     if name == "sqeuclidean":
-        return Metric(SQUARES, 2.0, 1.0)
+        return SQUARED
     p = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf, "minkowski": float(p)}[name]
     kind = {2.0: SQUARES, 1.0: ABSOLUTES, math.inf: LARGEST}.get(p, POWERS)
     return Metric(kind, p, 1.0 if kind == LARGEST else p)

@@ -78,10 +78,8 @@ def _add_runs(block: Array, panels: Array, places: Indices, sums: Array, total: 
                         thin = _tile(panels, offsets, panel, n_rows, v, VECTORS_PER_LINE, thin)
                         store(sums, v * lanes, per_line, thin)
                 for i in range(top, min(top + TALL, right)):
-                    targets, parts = (
-                        total[i, left + low * lanes : right],
-                        sums[i - top, low * lanes :],
-                    )
+                    targets = total[i, left + low * lanes : right]
+                    parts = sums[i - top, low * lanes :]
                     for j in range(len(targets)):
                         targets[j] += parts[j]
 

@@ -10,9 +10,10 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table, sample_median
+from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.jit import helper, inlined, kernel
 from cs233fast._core.progress import Advance, silent
+from cs233fast._core.samples import sample_median
 from cs233fast._core.simd import offsets_of
 from cs233fast._core.sparse import Sparse
 from cs233fast._core.target import SHORT, TALL, WIDTH64

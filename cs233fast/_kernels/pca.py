@@ -9,19 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Floats, Table, require_memory, sample_median
+from cs233fast._core.arrays import Floats, Table, require_memory
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.progress import Advance
+from cs233fast._core.samples import sample_median
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
-from cs233fast._kernels.moments import (
-    LEAST_SQUARES,
-    Rows,
-    about_the_mean,
-    is_wide,
-    products,
-    triangle,
-)
+from cs233fast._kernels.moments import LEAST_SQUARES, about_the_mean, is_wide, products, triangle
+from cs233fast._kernels.rows import Rows
 
 _MOST_ERROR = {np.float32: 1e-4, np.float64: 1e-8}  # of a variance, relative
 _LEAST_SINGLE_WORK = 1 << 28  # products that make float32 worth a try
@@ -99,11 +94,9 @@ def _from_moments(moments: Floats, wanted: Wanted, dtype: type[np.floating]) -> 
 
 def _from_gram(X: Table, shift: Floats, wanted: Wanted, n_threads: int) -> Spectrum | None:
     n_rows, depth = X.shape
-    gram, offset, blocks = (
-        np.zeros((n_rows, n_rows)),
-        np.empty(depth),
-        row_blocks(depth, _GRAM_COLUMNS),
-    )
+    gram = np.zeros((n_rows, n_rows))
+    offset = np.empty(depth)
+    blocks = row_blocks(depth, _GRAM_COLUMNS)
 
     def centred(columns: slice) -> Floats:
         block = X[:, columns] - shift[columns]
@@ -182,10 +175,8 @@ def _from_root(offset: Floats, root: Floats, wanted: Wanted, n_rows: int) -> Spe
     """Take the SVD of rows whose products are the scatter. What is only rounding becomes 0."""
     lengths = column_lengths(root)
     largest = float(lengths.max())
-    scaled, graded = (
-        root / (largest or 1),
-        largest > _GRADED * lengths[lengths > 0].min(initial=np.inf),
-    )
+    scaled = root / (largest or 1)
+    graded = largest > _GRADED * lengths[lengths > 0].min(initial=np.inf)
     if graded and len(root) == root.shape[1]:  # Jacobi's method keeps each value's own digits
         values, _, vectors, factors, _, _ = scipy.linalg.lapack.dgejsv(
             scaled, joba=0, jobu=3, jobv=0, jobr=0, jobp=0

@@ -4,7 +4,6 @@ import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, frozen
 from cs233fast._core.jit import kernel
-from cs233fast._kernels.moments import CACHED_VALUES, Rows, over_shards
 from cs233fast._kernels.one_plane import (
     Framing,
     add_rows,
@@ -14,6 +13,7 @@ from cs233fast._kernels.one_plane import (
     score_rows,
     zero_lines,
 )
+from cs233fast._kernels.rows import CACHED_VALUES, Rows, over_shards
 
 
 @over_shards()
@@ -22,20 +22,17 @@ def residual_products(rows: Rows, n_threads: int, coef: Floats, intercept: Float
     if len(coef) == 1 and not len(rows.roots):
         return _of_one_target(rows, n_threads, lined_up(coef[0], intercept[0]))
     planes = np.column_stack([intercept, coef])
-    total = np.zeros(planes.shape)
 
     def work(places: slice) -> Floats:
         block = rows.block(places)
         features, targets = block[:, : planes.shape[1]], block[:, planes.shape[1] :]
         return np.asarray((targets.T - planes @ features.T) @ features)
 
-    size = max(CACHED_VALUES // rows.width, 64)
-    rows.sweep(work, lambda part: np.add(total, part, out=total), size, n_threads)
-    return total.T
+    return rows.total(work, max(CACHED_VALUES // rows.width, 64), n_threads).T
 
 
 def _of_one_target(rows: Rows, n_threads: int, plane: Floats) -> Floats:
-    X, total = rows.X, zero_lines(1, len(plane))
+    X = rows.X
     framing = Framing.about(rows.shifts[0], np.ones(X.shape[1]))
 
     def work(places: slice) -> Floats:
@@ -44,8 +41,7 @@ def _of_one_target(rows: Rows, n_threads: int, plane: Floats) -> Floats:
         _add_residuals(frozen(X[places]), framing, plane, frozen(targets), framing.scratch(), sums)
         return sums
 
-    rows.sweep(work, lambda part: np.add(total, part, out=total), block_height(X), n_threads)
-    return bias_first(total, X.shape[1]).T
+    return bias_first(rows.total(work, block_height(X), n_threads), X.shape[1]).T
 
 
 @kernel

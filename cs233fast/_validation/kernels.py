@@ -9,13 +9,13 @@ import scipy.sparse
 from cs233fast._core.arrays import Array, Floats, frozen
 from cs233fast._core.blocks import row_blocks
 from cs233fast._kernels.gram.formula import LINEAR, POLYNOMIAL, RBF, SIGMOID, Formula
-from cs233fast._validation.matrix import LARGEST_VALUE, as_array, as_numbers
 from cs233fast._validation.parameters import (
     check_integer,
     check_number,
     check_option,
     check_positive,
 )
+from cs233fast._validation.reading import LARGEST_VALUE, as_array, as_numbers
 
 MOST_DEGREE = 1000
 KINDS = {

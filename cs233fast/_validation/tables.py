@@ -7,8 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from cs233fast._core.arrays import Array, Table
-from cs233fast._core.shards import team_for, zero_rows
-from cs233fast._core.sparse import Sparse, subset
+from cs233fast._core.sparse import Sparse
 from cs233fast._core.tables import Streamed, short_blocks
 from cs233fast._validation.matrix import (
     as_matrix,
@@ -19,7 +18,6 @@ from cs233fast._validation.matrix import (
     working_dtype,
 )
 
-_COSINE_LENGTHS = 1e-75, 1e75  # the formula multiplies two squared lengths
 _MOST_COPIED_VALUES = 1 << 22  # a smaller memory map is treated as any array
 
 
@@ -57,36 +55,6 @@ def check_streamed(array: Array, name: str, n_threads: int, first_row: int = 0) 
     return array.itemsize == 8 and any(
         rounds_integers(array[b], blocks[b]) for b in short_blocks(array)
     )
-
-
-def check_cosine_range(X: Table, name: str) -> None:
-    """Refuse rows too long or short for the cosine formula. No float32 row is."""
-    if X.dtype == np.float32:
-        return
-    rows = team_for(X, 1, lambda shard, _: shard.start).total(_rows_out_of_range)
-    for row in rows[:1]:
-        raise ValueError(
-            f"Row {row} of {name} is out of range for cosine distance: a row must be all zeros or "
-            f"have a length between {_COSINE_LENGTHS[0]:g} and {_COSINE_LENGTHS[1]:g}. Rescale it."
-        )
-
-
-def _rows_out_of_range(first_row: int, X: Table) -> list[int]:
-    """Return the first, if there is any."""
-    for rows in [slice(0, len(X))] if isinstance(X, Sparse) else short_blocks(X):
-        lengths = np.sqrt(_squared_lengths(X, rows))
-        suspects = np.flatnonzero((lengths < _COSINE_LENGTHS[0]) | (lengths > _COSINE_LENGTHS[1]))
-        suspects += rows.start
-        for row in suspects[~zero_rows(subset(X, suspects), 1)] if len(suspects) else ():
-            return [first_row + int(row)]
-    return []
-
-
-def _squared_lengths(X: Table, rows: slice) -> Array:
-    if isinstance(X, Sparse):
-        return X.row_sums(np.square(X.csr.values))[rows]
-    block = X[rows]
-    return np.asarray(np.einsum("ij,ij->i", block, block))
 
 
 def as_sparse(data: Any, name: str) -> Sparse:

@@ -14,11 +14,12 @@ from sklearn.utils.validation import has_fit_parameter
 
 from cs233fast._core.arrays import Array, Floats, Indices, allocate, require_memory
 from cs233fast._core.progress import progress
-from cs233fast._core.tables import Streamed
+from cs233fast._core.sparse import unwrapped
 from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.adaboost.boosting import boost, stump_votes
 from cs233fast._kernels.adaboost.stumps import StumpFinder
-from cs233fast._rowwise import Classifier, rowwise
+from cs233fast._mixins import Classifier
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.matrix import as_indices, as_matrix, as_parameters
 from cs233fast._validation.parameters import (
     check_integer,
@@ -26,7 +27,8 @@ from cs233fast._validation.parameters import (
     check_option,
     check_positive,
 )
-from cs233fast._validation.targets import as_classes, as_sample_weight, row_weights
+from cs233fast._validation.targets import as_classes
+from cs233fast._validation.weights import as_sample_weight, row_weights
 from cs233fast.adaboost._stump import Stump
 
 Learn = Callable[[Floats], tuple[Any, Array]]
@@ -101,10 +103,8 @@ class AdaBoostClassifier(Classifier, Estimator):
     @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Run the rounds. Rows of weight zero are left out."""
-        n_rounds, n_threads = (
-            check_integer("n_estimators", self.n_estimators, 1),
-            check_n_jobs(self.n_jobs),
-        )
+        n_rounds = check_integer("n_estimators", self.n_estimators, 1)
+        n_threads = check_n_jobs(self.n_jobs)
         require_memory(16 * n_rounds, "An error and a vote for each round", "Lower n_estimators.")
         rate = check_positive("learning_rate", self.learning_rate, 1e100)
         check_option("algorithm", self.algorithm, ("SAMME", "deprecated"))
@@ -270,7 +270,7 @@ class AdaBoostClassifier(Classifier, Estimator):
     def _staged_shares(self, X: ArrayLike) -> Iterator[Floats]:
         self._check_fitted()
         table = self._as_query_table(X, check_n_jobs(self.n_jobs), compact=False)
-        rows, votes = table.source if isinstance(table, Streamed) else table, self._votes()
+        rows, votes = unwrapped(table), self._votes()
         if self._stumps is None:
             choices = (each.classes_.searchsorted(each.predict(rows)) for each in self._learners)
         else:

@@ -99,10 +99,8 @@ def _load(target: str) -> Any:
 def _import_line(target: str, function: Any) -> str:
     """Return code that binds the function to the name by which a counterexample calls it."""
     place, _, name = target.rpartition(":")
-    module, called = (
-        Path(place).stem if place.endswith(".py") else place,
-        name_of(function, "function"),
-    )
+    module = Path(place).stem if place.endswith(".py") else place
+    called = name_of(function, "function")
     line = f"from {module} import {name.partition('.')[0]}"
     return line if called == name else f"{line}\n{called} = {name}"
 

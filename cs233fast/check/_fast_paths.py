@@ -135,10 +135,8 @@ def _neighbours() -> Iterator[Path | LargeFit]:
     sizes: dict[str, Any] = {"rows": (1, 400), "columns": (2, 34), "within": 0}
     for method, metrics in _METHODS.items():
         for metric in metrics:
-            options, search = (
-                {"metric": metric, "p": _METRICS[metric]},
-                partial(ours.nearest_neighbors, method),
-            )
+            options = {"metric": metric, "p": _METRICS[metric]}
+            search = partial(ours.nearest_neighbors, method)
             yield Path("nearest_neighbors", f"{method}, {metric}", search, options=options, **sizes)
         yield Path("radius_neighbors", method, partial(ours.radius_neighbors, method), **sizes)
     yield Path("knn_predict", "", ours.knn_predict)

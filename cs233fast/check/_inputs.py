@@ -132,17 +132,6 @@ KINDS: list[Kind] = [
     zero_rows,
 ]
 
-METRICS = [
-    ("euclidean", 2),
-    ("sqeuclidean", 2),
-    ("manhattan", 2),
-    ("chebyshev", 2),
-    ("cosine", 2),
-    ("minkowski", 3),
-    ("minkowski", 1.5),
-    ("minkowski", 0.5),
-]
-
 
 def rows_and_queries(
     rng: Generator, kind: Kind, n_rows: int, n_queries: int, n_columns: int
@@ -162,10 +151,3 @@ def labels(rng: Generator, X: Array, n_classes: int, *, even: bool = False) -> A
         return np.asarray(ranks * n_classes // n_rows)
     starts = np.sort(rng.permutation(np.arange(1, n_rows))[: n_classes - 1])
     return np.asarray(rng.permutation(n_classes)[np.searchsorted(starts, ranks, "right")])
-
-
-def separable(rng: Generator, n: int, d: int, gap: float = 0.1) -> tuple[Array, Array]:
-    """Return normal rows, pushed `gap` away from a random plane, and their sides as 0 or 1."""
-    X, w = normal(rng, n, d), normal(rng, 1, d)[0]
-    sides = X @ w > np.median(X @ w)
-    return X + np.outer(np.where(sides, gap, -gap), w / np.linalg.norm(w)), sides.astype(int)

@@ -108,10 +108,8 @@ def _time_limit(seconds: float | None) -> Iterator[None]:
     if seconds is None:
         yield
         return
-    thread, interrupt = (
-        ctypes.c_ulong(threading.get_ident()),
-        ctypes.pythonapi.PyThreadState_SetAsyncExc,
-    )
+    thread = ctypes.c_ulong(threading.get_ident())
+    interrupt = ctypes.pythonapi.PyThreadState_SetAsyncExc
     timer = threading.Timer(seconds, interrupt, [thread, ctypes.py_object(_Timeout)])
     timer.daemon = True
     timer.start()

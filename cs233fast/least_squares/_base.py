@@ -11,10 +11,11 @@ from cs233fast._core.progress import progress
 from cs233fast._estimator import LinearModel
 from cs233fast._kernels.least_squares import Problem, Solution, solve
 from cs233fast._kernels.planes import plane_scores
-from cs233fast._rowwise import Regressor, rowwise
-from cs233fast._validation.matrix import as_parameters
+from cs233fast._mixins import Regressor
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.parameters import check_alphas, check_flag, check_n_jobs
-from cs233fast._validation.targets import as_sample_weight, as_targets, scaled_weights
+from cs233fast._validation.targets import as_targets
+from cs233fast._validation.weights import as_sample_weight, scaled_weights
 
 
 class LeastSquares(LinearModel):
@@ -69,13 +70,8 @@ class LinearRegressor(MultiOutputMixin, Regressor, LeastSquares):
         """Return a value for each row, or a column of them for each target."""
         self._check_fitted()
         n_threads, several = check_n_jobs(self.n_jobs), np.ndim(self.coef_) == 2
-        rows, n_targets = self._as_queries(X, n_threads), len(self.coef_) if several else 1
-        coef = as_parameters(self.coef_, "coef_", (n_targets, rows.shape[1]))
-        intercept = as_parameters(
-            self.intercept_ if np.ndim(self.intercept_) else [self.intercept_] * n_targets,
-            "intercept_",
-            (n_targets,),
-        )
+        rows = self._as_queries(X, n_threads)
+        coef, intercept = self._checked_planes(len(self.coef_) if several else 1)
         with progress(len(rows), "predicting", "row", self.verbose) as advance:
             values = plane_scores(rows, coef, intercept, n_threads, advance)
         return values if several else values[:, 0]

@@ -18,12 +18,14 @@ from cs233fast._kernels.gram.sources import check_symmetric
 from cs233fast._kernels.kernel_ridge import solve_kernel
 from cs233fast._kernels.least_squares import Problem, solve
 from cs233fast._kernels.planes import plane_scores
-from cs233fast._rowwise import Regressor, rowwise
+from cs233fast._mixins import Regressor
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.caller import warn
 from cs233fast._validation.kernels import on_blocks
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import ParameterTypeError, check_alphas
-from cs233fast._validation.targets import as_sample_weight, as_targets
+from cs233fast._validation.targets import as_targets
+from cs233fast._validation.weights import as_sample_weight
 
 
 class KernelRidge(MultiOutputMixin, Regressor, KernelEstimator):

@@ -10,7 +10,8 @@ from cs233fast._classifiers import LinearClassifier, positive_classes
 from cs233fast._core.arrays import Floats, require_memory
 from cs233fast._estimator import fitting
 from cs233fast._validation.parameters import check_integer, check_n_jobs, check_number, check_option
-from cs233fast._validation.targets import as_classes, class_weights, row_limits
+from cs233fast._validation.targets import as_classes
+from cs233fast._validation.weights import class_weights, row_limits
 from cs233fast.least_squares._base import LeastSquares, LinearRegressor
 
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")

@@ -17,6 +17,7 @@ from cs233fast._kernels.neighbors.search import Searcher
 from cs233fast._kernels.neighbors.sharded import Found, ShardedSearcher
 from cs233fast._kernels.neighbors.sparse import searcher_for
 from cs233fast._rowwise import rowwise
+from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import (
     check_integer,
@@ -24,7 +25,6 @@ from cs233fast._validation.parameters import (
     check_n_jobs,
     check_option,
 )
-from cs233fast._validation.tables import check_cosine_range
 from cs233fast.neighbors._saving import opened_rows, saved_rows
 
 
@@ -196,11 +196,11 @@ class NeighborsBase(Estimator):
         self, method: str, n_neighbors: int | None = None, *_: Any, **__: Any
     ) -> Callable[[Any], Any]:
         """No task can search sharded rows alone, so each is handed the result of that search."""
-        among = None if method == "kneighbors" else vars(self).get("_voters")
         if not isinstance(self._fit_X, Sharded):
             return super()._models_by_chunk(method)
         from cs233fast._dask.neighbors import models_that_know
 
+        among = None if method == "kneighbors" else vars(self).get("_voters")
         twin = self._stand_in()
         twin._fit_X = np.empty((0, 0))
         return models_that_know(twin, self._fit_X, self._searcher(among), self._k_or(n_neighbors))

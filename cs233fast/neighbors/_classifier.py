@@ -9,9 +9,11 @@ from sklearn.base import MultiOutputMixin
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._estimator import fitting
 from cs233fast._kernels.neighbors import vote
-from cs233fast._rowwise import Classifier, rowwise
+from cs233fast._mixins import Classifier
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.parameters import check_option
-from cs233fast._validation.targets import as_labels, as_sample_weight, row_weights
+from cs233fast._validation.targets import as_labels
+from cs233fast._validation.weights import as_sample_weight, row_weights
 from cs233fast.neighbors._base import NeighborsBase, Training
 from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights
 

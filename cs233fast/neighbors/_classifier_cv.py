@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from cs233fast._core.arrays import Array, Floats
 from cs233fast._core.progress import progress
-from cs233fast._core.sparse import Sparse
+from cs233fast._core.sparse import unwrapped
 from cs233fast._estimator import fitting
 from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import ParameterTypeError, check_integer
-from cs233fast._validation.targets import as_sample_weight
+from cs233fast._validation.weights import as_sample_weight
 from cs233fast.neighbors._classifier import KNeighborsClassifier
 from cs233fast.neighbors._folds import Problem, Scores, score_fold, score_leaving_one_out
 from cs233fast.neighbors._weights import Weights
@@ -115,7 +115,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         n_rows = len(training.X)
         electorate = self._check_electorate(y, sample_weight, n_rows)
         # Frames stay frames for the scorer's sake.
-        matrix = training.X.matrix if isinstance(training.X, Sparse) else training.X
+        matrix = unwrapped(training.X)
         rows = X if hasattr(X, "columns") else matrix
         labels = y if hasattr(y, "iloc") else np.asarray(y)
         if len(electorate.classes) == 1 and np.ndim(labels) == 2:

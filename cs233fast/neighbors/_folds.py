@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing  # documented and public, despite the u
 
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._kernels.neighbors import vote
-from cs233fast._validation.targets import balanced_weights
+from cs233fast._validation.weights import balanced_weights
 from cs233fast.neighbors._classifier import KNeighborsClassifier
 from cs233fast.neighbors._weights import neighbor_weights
 

@@ -8,7 +8,8 @@ from sklearn.base import MultiOutputMixin
 
 from cs233fast._core.arrays import Floats, require_memory
 from cs233fast._estimator import fitting
-from cs233fast._rowwise import Regressor, rowwise
+from cs233fast._mixins import Regressor
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.targets import as_targets
 from cs233fast.neighbors._base import NeighborsBase
 from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights

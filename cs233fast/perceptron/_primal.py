@@ -14,7 +14,7 @@ from cs233fast._estimator import fitting
 from cs233fast._kernels.perceptron.epochs import Schedule
 from cs233fast._kernels.perceptron.primal import Training, train
 from cs233fast._kernels.perceptron.visits import Problems, Rule
-from cs233fast._validation.matrix import LARGEST_VALUE, as_parameters
+from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import (
     check_flag,
     check_integer,
@@ -23,7 +23,9 @@ from cs233fast._validation.parameters import (
     check_positive,
     check_supported,
 )
-from cs233fast._validation.targets import as_classes, class_weights, places_among, weights_or_ones
+from cs233fast._validation.reading import LARGEST_VALUE
+from cs233fast._validation.targets import as_classes, places_among
+from cs233fast._validation.weights import class_weights, weights_or_ones
 from cs233fast.perceptron._base import BasePerceptron
 
 

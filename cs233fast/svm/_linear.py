@@ -12,7 +12,6 @@ from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.svm.linear import Objective, train
 from cs233fast._validation.caller import warn
-from cs233fast._validation.matrix import LARGEST_VALUE
 from cs233fast._validation.parameters import (
     check_flag,
     check_integer,
@@ -22,7 +21,9 @@ from cs233fast._validation.parameters import (
     check_supported,
     is_one_of,
 )
-from cs233fast._validation.targets import as_classes, as_sample_weight, class_weights, row_limits
+from cs233fast._validation.reading import LARGEST_VALUE
+from cs233fast._validation.targets import as_classes
+from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits
 
 
 class LinearSVC(LinearClassifier):

@@ -13,7 +13,8 @@ from cs233fast._kernel_estimator import KernelEstimator
 from cs233fast._kernels.planes import plane_scores
 from cs233fast._kernels.svm.pairs import Machines, pair_scores, tally
 from cs233fast._kernels.svm.probability import couple
-from cs233fast._rowwise import Classifier, rowwise
+from cs233fast._mixins import Classifier
+from cs233fast._rowwise import rowwise
 from cs233fast._validation.matrix import as_indices, as_parameters
 from cs233fast._validation.parameters import check_flag, check_n_jobs, check_option, is_one_of
 
@@ -83,9 +84,8 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
 
     def _wants_probabilities(self) -> bool:
         """scikit-learn's own default is "deprecated"."""
-        return not is_one_of(self.probability, "deprecated") and check_flag(
-            "probability", self.probability
-        )
+        unset = is_one_of(self.probability, "deprecated")
+        return not unset and check_flag("probability", self.probability)
 
     def _check_voting(self) -> str:
         check_flag("break_ties", self.break_ties)

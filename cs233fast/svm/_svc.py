@@ -19,7 +19,8 @@ from cs233fast._kernels.svm.separation import common_point
 from cs233fast._validation.caller import warn
 from cs233fast._validation.kernels import check_cache_size
 from cs233fast._validation.parameters import check_flag, check_integer, check_positive
-from cs233fast._validation.targets import as_classes, class_weights, row_limits
+from cs233fast._validation.targets import as_classes
+from cs233fast._validation.weights import class_weights, row_limits
 from cs233fast.exceptions import NotSeparableError
 from cs233fast.svm._one_vs_one import OneVsOneClassifier
 

@@ -150,19 +150,12 @@ def store(_: Any, array: Any, offset: Any, stride: Any, block: Any) -> Any:
 def _masked(context: Any, builder: Any, array: Any, values: Any, stored: Any = None) -> Any:
     """Emit a masked load, or a store of `stored`. `values` are an array, offset and count."""
     lanes, count = VECTOR_BITS // 64, values[2]
-    vector, counts = (
-        ir.VectorType(context.get_data_type(array.dtype), lanes),
-        ir.VectorType(INT32, lanes),
-    )
+    vector = ir.VectorType(context.get_data_type(array.dtype), lanes)
+    counts = ir.VectorType(INT32, lanes)
     count = builder.select(builder.icmp_signed("<", count, INT64(lanes)), count, INT64(lanes))
     if context.enable_boundscheck:
-        _address(
-            context,
-            builder,
-            array,
-            values[0],
-            builder.add(values[1], builder.sub(count, INT64(1))),
-        )
+        last = builder.add(values[1], builder.sub(count, INT64(1)))
+        _address(context, builder, array, values[0], last)
     address = builder.bitcast(_address(context, builder, array, *values[:2]), vector.as_pointer())
     limit = builder.insert_element(counts(None), builder.trunc(count, INT32), INT32(0))
     limits = builder.shuffle_vector(limit, limit, counts(None))

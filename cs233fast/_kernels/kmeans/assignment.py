@@ -15,9 +15,9 @@ from cs233fast._kernels.kmeans.bounds import WIDER, Bounds
 from cs233fast._kernels.kmeans.by_lanes import assign_by_lanes
 from cs233fast._kernels.kmeans.by_rows import assign_by_rows
 from cs233fast._kernels.kmeans.plain import Panels, PlainAssigner
-from cs233fast._kernels.kmeans.scores import SQUARED, Sketched
+from cs233fast._kernels.kmeans.scores import Sketched
 from cs233fast._kernels.kmeans.sparse import SparseAssigner, sums_to_nearest
-from cs233fast._kernels.metrics import Metric, deciding_sum
+from cs233fast._kernels.metrics import SQUARED, Metric, deciding_sum
 from cs233fast._kernels.neighbors.search import Searcher
 
 _BOUNDS_BUDGET = 256 << 20  # bytes of lower bounds; there is always at least one per row
@@ -88,10 +88,8 @@ class Assigner:
         run_blocks(work, row_blocks(len(X), height), self._n_threads)
 
     def _group_shifts(self, shifts: Array) -> Array:
-        groups, slots = (
-            np.arange(self._n_groups),
-            np.zeros((self._n_groups, self._group_size), "f4"),
-        )
+        groups = np.arange(self._n_groups)
+        slots = np.zeros((self._n_groups, self._group_size), "f4")
         slots.flat[: len(shifts)] = shifts[self._order]
         second, longest = np.sort(slots, axis=1)[:, -2:].T
         table = np.tile(longest, (len(shifts), 1))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core import simd
-from cs233fast._core.arrays import Array, Floats, Indices, Table, aligned_empty
+from cs233fast._core.arrays import Array, Floats, Indices, Table, as_panels
 from cs233fast._core.jit import helper, kernel
 from cs233fast._core.target import SHORT, WIDTH64
 from cs233fast._core.tile import squared_differences
@@ -27,12 +27,7 @@ class Panels(NamedTuple):
         n_rows, depth = X.shape
         if not isinstance(X, np.ndarray) or n_rows * (depth + 1) * (n_centres + SHORT) > MOST_TERMS:
             return None
-        values = aligned_empty((-(-n_rows // WIDTH64), depth, WIDTH64), np.float64)
-        by_row, n_whole = values.transpose(0, 2, 1), n_rows // WIDTH64
-        by_row[-1] = 0
-        by_row[:n_whole] = X[: n_whole * WIDTH64].reshape(n_whole, WIDTH64, depth)
-        by_row[-1, : n_rows % WIDTH64] = X[n_whole * WIDTH64 :]
-        return cls(values, np.empty((SHORT, WIDTH64)))
+        return cls(as_panels(X, WIDTH64, np.float64), np.empty((SHORT, WIDTH64)))
 
     def sums_to(self, centres: Floats) -> Floats:
         """Return a line for each centre, padded to whole panels."""
@@ -74,9 +69,8 @@ def _label(panels: Panels, centres: Floats, places: Indices, labels: Array) -> N
         winners = simd.stretch(simd.splat(0.0), simd.line(sums, 0, sums))
         least = simd.stretch(simd.splat(np.inf), winners)
         for top in range(0, len(centres), SHORT):
-            _sum_tile(
-                centres, places, top, values[number], sums, 0 * top
-            )  # a literal would compile again
+            start = 0 * top  # a literal would compile another signature
+            _sum_tile(centres, places, top, values[number], sums, start)
             for label in range(top, min(top + SHORT, len(centres))):
                 line = simd.line(sums, label - top, sums)
                 winners = simd.where_above(least, line, simd.splat(np.float64(label)), winners)

@@ -8,23 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core import simd
-from cs233fast._core.arrays import (
-    CENTRE_SAMPLE_ROWS,
-    Array,
-    Floats,
-    Indices,
-    Table,
-    as_panels,
-    frozen,
-    sample_rows,
-)
+from cs233fast._core.arrays import Array, Floats, Indices, Table, as_panels, frozen
 from cs233fast._core.jit import helper, inlined
+from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_rows
 from cs233fast._core.target import LANES32
 from cs233fast._core.tile import sketch_scores
-from cs233fast._kernels.metrics import Metric, make_metric
+from cs233fast._kernels.metrics import SQUARED, Metric
 from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, CLAMP, MOST_COLUMNS, Frame, Sketcher
 
-SQUARED = make_metric("sqeuclidean")
 HEIGHT = 8  # enough independent sums to hide the latency of a product
 
 

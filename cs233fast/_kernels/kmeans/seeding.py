@@ -17,7 +17,6 @@ from cs233fast._kernels.kmeans.assignment import Prepared
 from cs233fast._kernels.kmeans.plain import Panels
 from cs233fast._kernels.kmeans.scores import (
     HEIGHT,
-    SQUARED,
     Centres,
     Rows,
     Sketched,
@@ -25,7 +24,7 @@ from cs233fast._kernels.kmeans.scores import (
     best_score,
     score_rows,
 )
-from cs233fast._kernels.metrics import Metric, estimated_sum
+from cs233fast._kernels.metrics import SQUARED, Metric, estimated_sum
 from cs233fast._kernels.postings import Postings, sparse_pairwise
 
 _BLOCK_WORDS = 1 << 20

@@ -6,8 +6,7 @@ from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.sparse import BLOCK_PRODUCTS, Csr, Sparse, as_panel
-from cs233fast._kernels.kmeans.scores import SQUARED
-from cs233fast._kernels.metrics import RELATIVE_ERROR, Metric
+from cs233fast._kernels.metrics import RELATIVE_ERROR, SQUARED, Metric
 from cs233fast._kernels.postings import deciding_sum, own_sums
 
 _DECIDED_TERMS = 1 << 24

@@ -29,7 +29,7 @@ class BinaryLosses(Losses):
         self._squares: dict[int, Floats] = {}
 
     def at(self, X: Table, place: Place) -> tuple[float, Floats, Floats]:
-        kept, plane = self._make_room(X, place), lined_up(place.planes[0, 1:], place.planes[0, 0])
+        kept, plane = self._make_room(X, place), _only_plane(place.planes)
 
         def work(rows: slice, block: Array) -> tuple[float, Floats]:
             return self._sums(plane, rows, block, kept.among(rows) if kept else None)[1:]
@@ -42,7 +42,7 @@ class BinaryLosses(Losses):
 
     def hessian_times(self, X: Table, place: Place, direction: Array) -> Floats:
         """The products are always float64."""
-        plane, framing = lined_up(direction[0, 1:], direction[0, 0]), self._framing
+        plane, framing = _only_plane(direction), self._framing
 
         def work(rows: slice, block: Array) -> Floats:
             curvatures, sums = self._local(place, rows, block).curvatures, zero_lines(1, len(plane))
@@ -54,11 +54,11 @@ class BinaryLosses(Losses):
     def survey(self, X: Table, place: Place, floors: Floats) -> tuple[Floats, int]:
         if place.number not in self._squares:  # a line search may end on an earlier place
             self.at(X, place)
-
-        def count(rows: slice, block: Array) -> int:
-            return self._count_taken(rows, self._local(place, rows, block).curvatures, floors)
-
-        return self._squares[place.number], self._total(X, count) if floors[0] else len(X)
+        if not floors[0]:
+            return self._squares[place.number], len(X)
+        every = slice(0, len(X))
+        n_taken = self._count_taken(every, self._curvatures(X, place, every), floors)
+        return self._squares[place.number], n_taken
 
     def _total(self, X: Table, work: Summarise, dtype: type[np.floating] = np.float64) -> Any:
         return self._frame.total(X, lambda rows: work(rows, self._block(X, rows)), block_height(X))
@@ -67,7 +67,7 @@ class BinaryLosses(Losses):
         return frozen(X[rows])
 
     def _work_out(self, place: Place, rows: slice, block: Array) -> Local:
-        return self._sums(lined_up(place.planes[0, 1:], place.planes[0, 0]), rows, block, None)[0]
+        return self._sums(_only_plane(place.planes), rows, block, None)[0]
 
     def _sums(
         self, plane: Floats, rows: slice, block: Array, into: Local | None
@@ -78,6 +78,10 @@ class BinaryLosses(Losses):
         labels = self._codes[rows], self._weights[rows]
         _differentiate(block, self._framing, plane, *labels, scores, local, losses, sums)
         return local, float(losses.sum()), sums
+
+
+def _only_plane(planes: Array) -> Floats:
+    return lined_up(planes[0, 1:], planes[0, 0])
 
 
 @kernel

@@ -8,10 +8,9 @@ import scipy.sparse
 
 from cs233fast._core.arrays import Array, Floats, Table
 from cs233fast._core.jit import kernel
-from cs233fast._core.shards import added
 from cs233fast._core.sparse import BLOCK_PRODUCTS, Csr, Sparse, next_pair
 from cs233fast._core.tables import spare_bytes
-from cs233fast._kernels.moments import CACHED_VALUES, Rows
+from cs233fast._kernels.rows import CACHED_VALUES, Rows
 
 _MOST_KEPT_BYTES = 128 << 20  # of blocks, over all the shards
 _MOST_UNTHREADED = 6  # cached blocks: on so few, threads would mostly wait for the GIL
@@ -31,13 +30,7 @@ class Frame(NamedTuple):
 
     def total(self, X: Table, work: Callable[[slice], Any], size: int) -> Any:
         """Add up the summaries of blocks of `size` rows."""
-        totals: list[Any] = []
-
-        def merge(part: Any) -> None:
-            totals.append(added(totals.pop(), part) if totals else part)
-
-        self.rows(X).sweep(work, merge, size, self.n_threads)
-        return totals[0]
+        return self.rows(X).total(work, size, self.n_threads)
 
 
 class DenseDesign:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Indices, Table, sample_median
+from cs233fast._core.arrays import Floats, Indices, Table
 from cs233fast._core.entries import row_length
+from cs233fast._core.samples import sample_median
 from cs233fast._core.shards import column_ranges, team_for
 from cs233fast._core.sparse import Sparse
 from cs233fast._kernels.logistic.binary import BinaryLosses

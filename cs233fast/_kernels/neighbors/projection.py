@@ -6,7 +6,8 @@ Nothing here can change an answer: the sketch measures whatever basis it is give
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Array, sample_rows
+from cs233fast._core.arrays import Array
+from cs233fast._core.samples import sample_rows
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
 

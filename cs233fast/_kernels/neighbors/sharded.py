@@ -54,11 +54,9 @@ def shard_search(
     if subset is None:
         return ShardSearch(metric, rows.start, None, n_threads)
     first, stop = subset.searchsorted([rows.start, rows.stop]).tolist()
-    return (
-        ShardSearch(metric, first, subset[first:stop] - rows.start, n_threads)
-        if stop > first
-        else None
-    )
+    if stop == first:
+        return None
+    return ShardSearch(metric, first, subset[first:stop] - rows.start, n_threads)
 
 
 class ShardedSearcher:

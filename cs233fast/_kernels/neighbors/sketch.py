@@ -11,18 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import (
-    CENTRE_SAMPLE_ROWS,
-    Array,
-    Floats,
-    Indices,
-    as_panels,
-    frozen,
-    sample_median,
-    sample_rows,
-)
+from cs233fast._core.arrays import Array, Floats, Indices, as_panels, frozen
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import helper, kernel
+from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
 from cs233fast._core.simd import add, offsets_of, store, zeros
 from cs233fast._core.tables import unit_rows
 from cs233fast._core.target import PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
@@ -84,7 +76,7 @@ class Sketcher:
             self.slack = 2 * rounding_bound(n_columns + 8)
         else:
             self.n_axes, self.depth = len(basis), len(basis) + 1
-            self._panels, self._drift = as_panels(basis.astype(np.float32), WIDTH32), _drift(basis)
+            self._panels, self._drift = as_panels(basis, WIDTH32, np.float32), _drift(basis)
             self.slack = 3 * self._drift + 4 * rounding_bound(len(basis) + 8)
         self.quantises = PAIR_PRODUCT is not None and self.depth >= _LEAST_DEPTH_FOR_INTEGERS
         if self.quantises:

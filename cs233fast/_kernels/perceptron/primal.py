@@ -105,14 +105,10 @@ def _train_together(
 def _next_rows(X: Table, course: Course, n_visits: int) -> tuple[Supply, int]:
     """Return the rows for the next visits, and how many visits they serve."""
     if not isinstance(X, Streamed):
-        return Supply(
-            for_kernels(X), -1, len(X), len(X) * row_length(X) > _LEAST_PREFETCHED
-        ), n_visits
+        prefetches = len(X) * row_length(X) > _LEAST_PREFETCHED
+        return Supply(for_kernels(X), -1, len(X), prefetches), n_visits
     place, n_visits = int(course.clock[PLACE]), min(n_visits, STREAMED_VALUES // X.shape[1] + 1)
-    counted = place - len(course.order)
-    rows = X[
-        course.order[place : place + n_visits]
-        if counted < 0
-        else slice(counted, counted + n_visits)
-    ]
+    counted = place - len(course.order)  # a pocket's places follow the visits
+    visited = course.order[place : place + n_visits]
+    rows = X[visited if counted < 0 else slice(counted, counted + n_visits)]
     return Supply(rows, place, len(rows), False), len(rows)

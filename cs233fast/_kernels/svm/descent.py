@@ -103,10 +103,8 @@ class Descent:
         _, _, cache_bytes, n_sharing, n_threads, count_steps = self._settings
         n_rows, size = len(gram.rows), working_set_size(len(gram.rows), cache_bytes)
         cache = RowCache(gram, max(cache_bytes // (8 * n_rows * n_sharing), size), n_threads)
-        space, filler = (
-            Workspace.empty(size, n_rows),
-            rounds.Filler.of(cache.columns, size, n_threads),
-        )
+        space = Workspace.empty(size, n_rows)
+        filler = rounds.Filler.of(cache.columns, size, n_threads)
         threaded = n_threads > 1 and n_rows * size >= _LEAST_THREADED_UPDATES
         rules, ledger = rules._replace(threaded_update=threaded), self._ledger
         ledger["n_rounds"], ledger["n_members"], ledger["unbounded"] = 0, 0, -1

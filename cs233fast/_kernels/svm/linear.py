@@ -84,7 +84,7 @@ def train(
 
 def _squared_norms(X: Table) -> Floats:
     if isinstance(X, Sparse):
-        return own_sums(X, metrics.make_metric("sqeuclidean"))
+        return own_sums(X, metrics.SQUARED)
     norms = np.empty(len(X))
     metrics.squared_norms(X[:], norms)
     return norms

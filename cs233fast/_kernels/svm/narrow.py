@@ -12,13 +12,14 @@ import numpy as np
 from cs233fast._core.arrays import Floats, Table
 from cs233fast._core.blocks import checkpoint
 from cs233fast._core.entries import regrouped_product
-from cs233fast._core.jit import helper, inlined, kernel, reordered
+from cs233fast._core.jit import helper, inlined, kernel
+from cs233fast._kernels.svm.line_search import best_length
 
 MOST_COLUMNS = 24
 _MOST_VALUES = 1 << 23  # keeps a step short enough for Ctrl-C
 _CALL_VALUES = 1 << 21
 _RUN = 256  # rows that stay in the L1 cache
-_MOST_STEPS, _MOST_PROBES = 40, 60
+_MOST_STEPS = 40
 _GOAL = 1e-14  # the decrease that a step promises, over the objective
 _LEAST_PIVOT = 1e-7  # the share of a column's squares that the columns before it must leave
 _LEAST_OBJECTIVE = 1e-9  # over that of zero weights
@@ -83,7 +84,8 @@ def _iterate(problem: _Problem, state: _State, n_steps: int) -> tuple[int, int]:
             return _DONE, taken
         for first in range(0, len(state.gains), _RUN):
             _margins(problem, step, first, state.gains[first : first + _RUN])
-        length = _best_length(problem.limits, state)
+        base, bend = _dot(w, step), _dot(step, step)
+        length = best_length(base, bend, problem.limits, state.deficits, state.gains, 1e-3)
         for j in range(len(w)):
             w[j] += length * step[j]
     return _GOING, n_steps
@@ -148,32 +150,6 @@ def _solve(matrix: Floats, step: Floats) -> float:
             rest -= matrix[i, j] * step[i]
         step[j] = rest / matrix[j, j]
     return _dot(matrix[width], matrix[width])
-
-
-@inlined
-def _best_length(limits: Floats, state: _State) -> float:
-    """Find the zero of the slope along the step, which is piecewise linear and increasing."""
-    base, bend = _dot(state.w, state.step), _dot(state.step, state.step)
-    length, low, high = 1.0, 0.0, math.inf
-    for _ in range(_MOST_PROBES):
-        pull, curvature = _along(limits, state.deficits, state.gains, length)
-        slope = base + length * bend - pull
-        low, high = (length, high) if slope < 0 else (low, length)
-        guess = length - slope / (bend + curvature)
-        if abs(guess - length) <= 1e-3 * length:
-            return guess
-        length = guess if low < guess < high else min((low + high) / 2, 2 * length)
-    return length
-
-
-@reordered
-def _along(limits: Floats, deficits: Floats, gains: Floats, length: float) -> tuple[float, float]:
-    pull = curvature = 0.0
-    for i in range(len(gains)):
-        left = deficits[i] - length * gains[i]
-        force = 2 * limits[i] * gains[i] * (left > 0)
-        pull, curvature = pull + force * left, curvature + force * gains[i]
-    return pull, curvature
 
 
 @helper

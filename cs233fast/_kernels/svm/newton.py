@@ -5,6 +5,7 @@ import numpy as np
 from cs233fast._core.arrays import Floats
 from cs233fast._kernels.svm.design import normal_equations
 from cs233fast._kernels.svm.interior import Hinge
+from cs233fast._kernels.svm.line_search import best_length
 
 _GOAL = 1e-14  # the decrease that a step promises, over the objective
 
@@ -34,24 +35,10 @@ def minimise_squares(problem: Hinge, start: Floats, max_iter: int) -> tuple[Floa
             return v, n_iter, 0.0
         if n_iter == max_iter:
             return v, n_iter, float(np.abs(gains).max())
-        v, n_iter = v + _best_length(problem, v, step, deficits, gains) * step, n_iter + 1
+        base, bend = float(v @ (penalties * step)), float(step @ (penalties * step))
+        v = v + best_length(base, bend, weights, deficits, gains, 1e-9) * step
+        n_iter += 1
 
 
 def _objective(problem: Hinge, v: Floats, deficits: Floats) -> float:
     return float(v @ (problem.penalties * v) / 2 + problem.weights @ np.maximum(deficits, 0) ** 2)
-
-
-def _best_length(problem: Hinge, v: Floats, step: Floats, deficits: Floats, gains: Floats) -> float:
-    """Find the zero of the slope along `step`, which is piecewise linear and increasing."""
-    base, bend = v @ (problem.penalties * step), step @ (problem.penalties * step)
-    pulls, length, low, high = 2 * problem.weights * gains, 1.0, 0.0, np.inf
-    for _ in range(60):
-        left = deficits - length * gains
-        active = pulls * (left > 0)
-        slope, curvature = float(base + length * bend - active @ left), float(bend + active @ gains)
-        low, high = (length, high) if slope < 0 else (low, length)
-        guess = length - slope / curvature if curvature > 0 else low
-        if abs(guess - length) <= 1e-9 * length:
-            return guess
-        length = guess if low < guess < high else min((low + high) / 2, 2 * length)
-    return length

@@ -167,9 +167,8 @@ def read_planes(model: Any, data: Data, n_planes: int) -> tuple[Array, Array]:
     """Return `coef_` and `intercept_`, with a row and an entry for each plane."""
     coef = model.coef_.toarray() if scipy.sparse.issparse(model.coef_) else model.coef_
     biases = model.intercept_ if np.ndim(model.intercept_) else [model.intercept_] * n_planes
-    return numbers(coef, "coef_", n_planes, data.X.shape[1]), numbers(
-        biases, "intercept_", n_planes
-    )
+    weights = numbers(coef, "coef_", n_planes, data.X.shape[1])
+    return weights, numbers(biases, "intercept_", n_planes)
 
 
 def plane_scores(X: Array, coef: Array, biases: Array) -> tuple[Array, Array]:

@@ -105,8 +105,7 @@ def _effective_c(model: Any) -> float:
 
 
 def _separates(scores: Array, codes: Array, weights: Array) -> bool:
-    chosen = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
-    return bool((chosen == codes)[weights > 0].all())
+    return bool((by_class(scores).argmax(axis=1) == codes)[weights > 0].all())
 
 
 def _meets_its_own_rule(

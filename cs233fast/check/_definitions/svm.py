@@ -180,10 +180,8 @@ def verify_linear_svc(model: Any, data: Data) -> Findings:
 def _hinge_gap(rows: Array, limits: Array, w: Array, band: float) -> float:
     """The model keeps no multipliers, so find the best for the rows within `band` of the margin."""
     margins = rows @ w
-    alphas, free = (
-        np.where(margins < 1 - band, limits, 0),
-        (abs(margins - 1) <= band) & (limits > 0),
-    )
+    alphas = np.where(margins < 1 - band, limits, 0)
+    free = (abs(margins - 1) <= band) & (limits > 0)
     if free.any():
         # Equal rows share one multiplier, and each column is fitted in its own units.
         distinct, group = np.unique(rows[free], axis=0, return_inverse=True)

@@ -78,10 +78,8 @@ def _judge_stump(trial: Trial, X: Array, y: Array, weights: Array) -> Findings:
     stump, expected = (
         _Stump.read(each, X.shape[1], classes) for each in (trial.actual, trial.expected)
     )
-    state, claim = (
-        Round.first(weights.astype(float), codes, len(classes)),
-        "the stump has the least error",
-    )
+    state = Round.first(weights.astype(float), codes, len(classes))
+    claim = "the stump has the least error"
     criteria = ["error", "opposed"][: 1 + (len(classes) == 2)]
     excesses = [state.excess(X, stump.goes_left(X), stump.guesses(X), each) for each in criteria]
     yield measured(claim, min(excesses), TIE, TIE)

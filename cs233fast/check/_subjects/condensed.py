@@ -11,10 +11,8 @@ _MOST_BRANCHES = 2000
 
 
 def _judge(trial: Trial, X: Array, y: Array) -> Findings:
-    claim, kept = (
-        "the prototypes are those of Hart's scans",
-        indices(trial.actual, "the result", len(X), None),
-    )
+    claim = "the prototypes are those of Hart's scans"
+    kept = indices(trial.actual, "the result", len(X), None)
     if (np.diff(kept) < 0).any():
         yield freedom(claim, "the order of the prototypes")
     if sorted(kept.tolist()) == trial.expected:

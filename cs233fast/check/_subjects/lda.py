@@ -35,10 +35,8 @@ def _judge_scatter(trial: Trial, X: Array, y: Array) -> Findings:
     for name, actual, wanted, own in zip(
         ("within", "between"), given, expected, (n - n_classes, n_classes - 1), strict=True
     ):
-        claim, actual = (
-            f"the {name}-class scatter is the reference's",
-            numbers(actual, name, *wanted.shape),
-        )
+        claim = f"the {name}-class scatter is the reference's"
+        actual = numbers(actual, name, *wanted.shape)
         yield _up_to_a_factor(claim, actual, wanted, size, [1 / max(d, 1) for d in (n, n - 1, own)])
 
 
@@ -49,10 +47,8 @@ def _judge_axes(trial: Trial, X: Array, y: Array) -> Findings:
     classes, n = _classes(X, y), len(X)
     n_classes = len(classes.counts)
     divisors = itertools.product((1, n, n - 1, n - n_classes), (1, n, n - 1, n_classes - 1))
-    claim, factors = (
-        "the values are the reference's",
-        [within / between for within, between in divisors],
-    )
+    claim = "the values are the reference's"
+    factors = [within / between for within, between in divisors]
     yield _up_to_a_factor(claim, values, expected, expected[0] + 1e-9, factors)
     yield from _whitened(classes).judge_axes(axes, 1e-7, 100 * COARSE)
     yield from judge_directions(AXES, unit_rows(axes), unit_rows(best))

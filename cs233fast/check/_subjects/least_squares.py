@@ -20,9 +20,7 @@ def _judge_plane(trial: Trial, X: Array, y: Array) -> Findings:
     size = max(np.abs(best * spreads).max(), np.abs(y).max())
     scale = np.append(np.full(len(w), size), size + np.abs(X * best).max())
     claim = "the plane is that of exact arithmetic"
-    finding = close(
-        claim, np.append(w * spreads, b), np.append(best * spreads, best_b), scale, None
-    )
+    finding = close(claim, np.append(w * spreads, b), np.append(best * spreads, best_b), scale)
     slopes = close(claim, w * spreads, best * spreads, size)
     is_another = "wrong" in (finding.verdict, slopes.verdict)
     if not is_another:

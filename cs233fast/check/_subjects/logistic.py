@@ -16,7 +16,7 @@ from cs233fast.check._findings import (
 )
 from cs233fast.check._subjects.subject import Subject, Trial, encoded, has_two_classes
 
-COMMON_BIAS = "a constant added to every bias"
+_COMMON_BIAS = "a constant added to every bias"
 
 
 def _judge_softmax(trial: Trial, scores: Array) -> Findings:
@@ -30,7 +30,7 @@ def _judge_planes(trial: Trial, X: Array, y: Array, C: float) -> Findings:
     coef, biases = numbers(coef, "weights", *best.shape), numbers(biases, "biases", len(best))
     if len(best) > 1:
         if abs(biases.mean()) > 1e-3:
-            yield freedom(claim, COMMON_BIAS)
+            yield freedom(claim, _COMMON_BIAS)
         biases, best_biases = biases - biases.mean(), best_biases - best_biases.mean()
     if (deviation := relative(np.c_[coef - best, biases - best_biases], 1)) <= 1e-6:
         yield measured(claim, deviation, 1e-6)

@@ -26,20 +26,16 @@ def metric_of(trial: Trial) -> Metric:
 
 def _judge_nearest(trial: Trial, X: Array, queries: Array, k: int) -> Findings:
     distances, rows = parts(trial.actual, "distances", "indices")
-    rows, ranking = (
-        indices(rows, "indices", len(X), len(queries), k),
-        _ranking(trial, X, queries, k),
-    )
+    rows = indices(rows, "indices", len(X), len(queries), k)
+    ranking = _ranking(trial, X, queries, k)
     yield ranking.judge(rows, np.array(trial.expected[1]))
     distances = numbers(distances, "distances", len(queries), k)
     yield close(_DISTANCES, distances, trial.expected[0], coarse=spread(X, queries))
 
 
 def _judge_radius(trial: Trial, X: Array, queries: Array, radius: float) -> Findings:
-    claim, true = (
-        "the neighbours are the rows within the radius",
-        metric_of(trial).between(queries, X),
-    )
+    claim = "the neighbours are the rows within the radius"
+    true = metric_of(trial).between(queries, X)
     by_query = (
         parts(part, *["a list for a query"] * len(queries))
         for part in parts(trial.actual, "distances", "indices")

@@ -17,7 +17,7 @@ from cs233fast.check._findings import (
 )
 from cs233fast.check._subjects.subject import Subject, Trial, has_two_classes
 
-SCORES = "the scores, less the bias, are the reference's"
+_SCORES = "the scores, less the bias, are the reference's"
 ANOTHER_OPTIMUM = "another of several optima"
 
 
@@ -29,20 +29,18 @@ def _judge_dual(trial: Trial, X: Array, y: Array, kernel: Any, C: float) -> Find
     scores, expected = gram @ (y * alphas), np.array(trial.expected[0])
     yield from judge_dual(y, alphas, limits, y * (scores + bias), 0, dust=1e-4)
     deviation = relative(scores - gram @ (y * expected), 1)
-    yield measured(SCORES, deviation, 1e-4, 0.3, EARLY_STOP)
+    yield measured(_SCORES, deviation, 1e-4, 0.3, EARLY_STOP)
     differ = (
         relative(alphas - expected, expected.max()) > 0.1 or abs(bias - trial.expected[1]) > 0.1
     )
     if differ:
-        yield freedom(SCORES, ANOTHER_OPTIMUM)
+        yield freedom(_SCORES, ANOTHER_OPTIMUM)
 
 
 def _judge_primal(trial: Trial, X: Array, y: Array, C: float) -> Findings:
     w, b = parts(trial.actual, "weights", "bias")
-    found, expected = (
-        np.append(numbers(w, "weights", X.shape[1]), numbers(b, "bias")),
-        np.append(*trial.expected),
-    )
+    found = np.append(numbers(w, "weights", X.shape[1]), numbers(b, "bias"))
+    expected = np.append(*trial.expected)
     if (deviation := relative(found - expected, 1)) <= 1e-5:
         yield measured("the plane is the reference's", deviation, 1e-5)
         return
@@ -52,15 +50,8 @@ def _judge_primal(trial: Trial, X: Array, y: Array, C: float) -> Findings:
     yield measured("the objective is the least", excess, -1, NEAR_OPTIMUM, EARLY_STOP)
 
 
+_SHAPE: dict[str, Any] = {"labels": "signs", "rows": (4, 12), "columns": (1, 4), "least_rows": 2}
 SUBJECTS = [
-    Subject("svm", _judge_dual, "signs", (4, 12), (1, 4), least_rows=2, condition=has_two_classes),
-    Subject(
-        "linear_svm",
-        _judge_primal,
-        "signs",
-        (4, 12),
-        (1, 4),
-        least_rows=2,
-        condition=has_two_classes,
-    ),
+    Subject("svm", _judge_dual, condition=has_two_classes, **_SHAPE),
+    Subject("linear_svm", _judge_primal, condition=has_two_classes, **_SHAPE),
 ]
