@@ -44,7 +44,7 @@ def frozen(array: Array) -> Array:
     takes this form. It also proves that no kernel writes to it.
     """
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -32,7 +32,7 @@ from cs233fast._kernels.neighbors.sparse import Merging, searcher_for
 
 _BLOCK_TERMS = 1 << 18
 _BLOCKS_PER_BATCH = 8
-_LEAST_FILTERED_TERMS = 10**8  # among all pairs; with fewer, setting up costs what it saves
+_LEAST_FILTERED_TERMS = 1 << 24  # among all pairs; with fewer, setting up costs what it saves
 _MERGING_SLOWNESS = 32
 _CHUNK_BYTES = 1 << 19  # of prototypes, met by a whole block while they are in the cache
 
@@ -58,7 +58,7 @@ class _Block(NamedTuple):
     best: Best
     rows: Indices
     n_met: Indices
-    places: Indices
+    places: Indices  # of the rows that are still absorbed
 
 
 def condense(
@@ -66,13 +66,8 @@ def condense(
 ) -> Condensed:
     """Scan the rows in `order` until a pass adds no prototype."""
     scan = _Scan(X, labels, metric, int(order[0]), n_threads)
-    waiting, n_passes, n_before = order[1:], 0, 0
-    while scan.count > n_before:
-        n_before, n_passes = scan.count, n_passes + 1
-        for batch in row_blocks(len(waiting), _BLOCKS_PER_BATCH * scan.block_rows):
-            scan.take(waiting[batch])
-            advance(batch.stop - batch.start)
-        waiting = waiting[labels[scan.nearest[waiting]] == labels[waiting]]
+    run = scan.run_in_one_block if 1 < len(X) <= scan.block_rows else scan.run_in_batches
+    n_passes = run(order[1:], advance)
     prototypes = np.sort(scan.prototypes.rows[: scan.count])
     _check_range(X, metric, order[1:], scan.sums, scan.nearest)
     conflicts = _count_conflicts(X, labels, metric, prototypes, scan.sums, n_threads)
@@ -99,15 +94,40 @@ class _Scan:
         panel_bytes = 12 * X.mean_length * width if isinstance(X, Sparse) else panels[0].nbytes
         self._chunk = max(_CHUNK_BYTES // panel_bytes, 1) * width
 
-    def take(self, batch: Indices) -> None:
+    def run_in_batches(self, waiting: Indices, advance: Advance) -> int:
+        """Return the number of passes."""
+        n_passes, n_before = 0, 0
+        while self.count > n_before:
+            n_before, n_passes = self.count, n_passes + 1
+            for batch in row_blocks(len(waiting), _BLOCKS_PER_BATCH * self.block_rows):
+                self._take(waiting[batch])
+                advance(batch.stop - batch.start)
+            waiting = waiting[self._labels[self.nearest[waiting]] == self._labels[waiting]]
+        return n_passes
+
+    def run_in_one_block(self, waiting: Indices, advance: Advance) -> int:
+        """So few rows can keep their scorer from pass to pass."""
+        block, n_passes, n_before = self._catch_up(waiting), 0, 0
+        while self.count > n_before:
+            n_before, n_passes = self.count, n_passes + 1
+            self.count = _meet(block, self.prototypes, self.count, self._labels, True)
+            advance(len(block.places))
+            block = block._replace(places=block.places[: len(block.places) - self.count + n_before])
+        self._record(block)
+        return n_passes
+
+    def _take(self, batch: Indices) -> None:
         blocks: list[_Block] = []
         pieces = [batch[rows] for rows in row_blocks(len(batch), self.block_rows)]
         run_blocks(self._catch_up, pieces, self._n_threads, blocks.append)
         for block in blocks:
             self.count = _meet(block, self.prototypes, self.count, self._labels, True)
-            self.sums[block.rows] = block.best.sums[:, 0]
-            self.nearest[block.rows] = block.best.rows[:, 0]
-            self._n_met[block.rows] = block.n_met
+            self._record(block)
+
+    def _record(self, block: _Block) -> None:
+        self.sums[block.rows] = block.best.sums[:, 0]
+        self.nearest[block.rows] = block.best.rows[:, 0]
+        self._n_met[block.rows] = block.n_met
 
     def _catch_up(self, rows: Indices) -> _Block:
         best = Best.nearest(len(rows), 1)
@@ -155,25 +175,28 @@ def _choose_scorer(table: Table, metric: Metric, n_threads: int) -> tuple[Array,
 def _meet(block: _Block, prototypes: _Prototypes, count: int, labels: Indices, adds: bool) -> int:
     """Have a block meet the first `count` prototypes, adding to them if `adds`. Return the count.
 
-    With one neighbour it does no harm to meet a prototype twice, so visits start at a whole panel.
+    The rows that stay absorbed are moved to the front of `places`. With one neighbour it does no
+    harm to meet a prototype twice, so visits start at a whole panel.
     """
-    width, place = prototypes.panels.shape[2], 0
-    while place < len(block.rows):
+    places, n_met, width = block.places, block.n_met, prototypes.panels.shape[2]
+    first = n_absorbed = 0
+    while first < len(places):
         # Earlier rows have met no more than later ones, so the first speaks for the tile.
-        stop, n_met = min(place // TALL * TALL + TALL, len(block.rows)), block.n_met[place]
-        if n_met < count:
-            queries, order = block.places[place:stop], prototypes.rows[:count]
-            visit(
-                block.scorer, queries, prototypes.panels, order, n_met // width, -(-count // width)
-            )
-        for member in range(place, stop):
-            block.n_met[member] = max(block.n_met[member], count)
-        while place < stop and block.n_met[place] >= count:
+        stop, met = min(first // TALL * TALL + TALL, len(places)), n_met[places[first]]
+        if met < count:
+            queries, order = places[first:stop], prototypes.rows[:count]
+            visit(block.scorer, queries, prototypes.panels, order, met // width, -(-count // width))
+        for place in places[first:stop]:
+            n_met[place] = max(n_met[place], count)
+        while first < stop and n_met[places[first]] >= count:
+            place, first = places[first], first + 1
             conclude(block.scorer, place)
             if adds and labels[block.best.rows[place, 0]] != labels[block.rows[place]]:
                 _add(prototypes, count, block.rows[place])
                 count += 1
-            place += 1
+            else:
+                places[n_absorbed] = place
+                n_absorbed += 1
     return count
 
 

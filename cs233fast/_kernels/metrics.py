@@ -13,7 +13,8 @@ from numpy.typing import DTypeLike
 from cs233fast._core import tile
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.jit import helper, inlined, kernel, reordered
-from cs233fast._core.simd import store
+from cs233fast._core.simd import offsets_of, store
+from cs233fast._core.target import SHORT, WIDTH64
 
 SQUARES, ABSOLUTES, LARGEST, POWERS, COSINE = range(5)
 
@@ -168,6 +169,16 @@ def deciding_tile(
                 for j in range(len(query)):
                     total += math.pow(abs(query[j] - panel[j, lane]), metric.p)
                 sums[place, start + lane] = total
+
+
+@helper
+def deciding_tiles(
+    metric: Metric, rows: Floats, places: Indices, top: int, panels: Array, sums: Floats
+) -> None:
+    """Write the sums of SHORT rows, from `places[top]` on, with every row in `panels`."""
+    offsets = offsets_of(places, top, len(places), rows.shape[1], SHORT)
+    for number in range(len(panels)):
+        deciding_tile(metric, rows, offsets, panels[number], sums, number * WIDTH64)
 
 
 @kernel

@@ -10,11 +10,10 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.jit import helper, inlined, kernel
+from cs233fast._core.arrays import Array, Floats, Table
+from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.samples import sample_median
-from cs233fast._core.simd import offsets_of
 from cs233fast._core.sparse import Sparse
 from cs233fast._core.target import SHORT, TALL, WIDTH64
 from cs233fast._kernels import metrics
@@ -93,7 +92,7 @@ def _fill_block(
             if by_products:
                 product_tiles(centred, places, top, panels, sums)
             else:
-                _deciding_tiles(metric, queries, places, top, panels, sums)
+                metrics.deciding_tiles(metric, queries, places, top, panels, sums)
             for i in range(top, min(top + height, len(queries))):
                 line = sums[i - top, : len(rows)]
                 if metric.kind == COSINE:
@@ -105,15 +104,6 @@ def _fill_block(
                 if j >= 0:
                     return i, left + j
     return _NO_FAULT
-
-
-@helper
-def _deciding_tiles(
-    metric: Metric, rows: Floats, places: Indices, top: int, panels: Floats, sums: Floats
-) -> None:
-    offsets = offsets_of(places, top, len(places), rows.shape[1], SHORT)
-    for number in range(len(panels)):
-        metrics.deciding_tile(metric, rows, offsets, panels[number], sums, number * WIDTH64)
 
 
 @inlined

@@ -95,10 +95,11 @@ def check_values(
     locate: Callable[[Any], Any] = list,
 ) -> None:
     """Refuse NaN, infinity and values past LARGEST_VALUE, naming where `locate` puts the first."""
+    if array.size <= _BLOCK_VALUES and _is_in_range(array[:]):
+        return
 
     def check(rows: slice) -> None:
-        block = array[rows]
-        if float(block.min()) >= -LARGEST_VALUE and float(block.max()) <= LARGEST_VALUE:
+        if _is_in_range(block := array[rows]):
             return
         index = np.argwhere(~(np.abs(block, dtype=np.float64) <= LARGEST_VALUE))[0]
         value = float(block[tuple(index)])
@@ -112,6 +113,10 @@ def check_values(
 
     blocks = row_blocks(len(array), _BLOCK_VALUES * len(array) // array.size)
     run_blocks(check, blocks, n_threads if array.size >= _LEAST_THREADED_VALUES else 1)
+
+
+def _is_in_range(block: Array) -> bool:
+    return float(block.min()) >= -LARGEST_VALUE and float(block.max()) <= LARGEST_VALUE
 
 
 def _converted(array: Array, dtype: np.dtype[Any], name: str) -> Array:

@@ -95,7 +95,7 @@ def verify(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> R
     passed: list[_Passage] = []
     model, X, y = _last_step(model, X, y, passed)
     data = Data(X, y, sample_weight)
-    found = _examine(model, data)
+    found = examine(model, data)
     verdict, details = gravest(found).verdict, list(map(describe, found))
     if verdict == "wrong" and ran_out(model):
         details.append(f"Its fit ended at max_iter={model.max_iter}.")
@@ -113,7 +113,7 @@ def verify(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> R
     )
 
 
-def _examine(model: Any, data: Data) -> list[Finding]:
+def examine(model: Any, data: Data) -> list[Finding]:
     """Return the gravest finding on each claim that the model's definition makes."""
     by_claim: dict[str, list[Finding]] = {}
     with warnings.catch_warnings():

@@ -151,7 +151,7 @@ class KNeighborsClassifier(MultiOutputMixin, Classifier, NeighborsBase):
         classes = self.classes_ if self.outputs_2d_ else [self.classes_]
         if len(classes) != self._y.shape[1]:
             raise ValueError("classes_ must list the classes of each output.")
-        return list(zip(map(np.asarray, classes), self._y.T, strict=True))
+        return [(np.asarray(each), self._y[:, output]) for output, each in enumerate(classes)]
 
     def _nearest_voters(self, X: ArrayLike | None, k: int) -> tuple[Floats, Indices]:
         return self._nearest(X, k, self._voters)

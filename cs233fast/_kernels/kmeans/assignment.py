@@ -12,6 +12,7 @@ from cs233fast._core.sparse import Sparse
 from cs233fast._core.tables import STREAMED_VALUES, short_blocks, spare_bytes
 from cs233fast._core.target import LANES32
 from cs233fast._kernels.kmeans.bounds import WIDER, Bounds
+from cs233fast._kernels.kmeans.boxes import BoxAssigner, boxes_if_narrow
 from cs233fast._kernels.kmeans.by_lanes import assign_by_lanes
 from cs233fast._kernels.kmeans.by_rows import assign_by_rows
 from cs233fast._kernels.kmeans.plain import Panels, PlainAssigner
@@ -19,6 +20,7 @@ from cs233fast._kernels.kmeans.scores import Sketched
 from cs233fast._kernels.kmeans.sparse import SparseAssigner, sums_to_nearest
 from cs233fast._kernels.metrics import SQUARED, Metric, deciding_sum
 from cs233fast._kernels.neighbors.search import Searcher
+from cs233fast._kernels.neighbors.tree import Tree
 
 _BOUNDS_BUDGET = 256 << 20  # bytes of lower bounds; there is always at least one per row
 _GROUP_WORDS = 128  # a group's tile should cost more than keeping its bound
@@ -29,7 +31,7 @@ _CALL_WORDS = 1 << 26
 _BATCH_VALUES = 1 << 25
 _FEWEST_ROWS_TO_SKETCH = 256
 
-Prepared = Panels | Sketched
+Prepared = Panels | Tree | Sketched
 
 
 class Assigner:
@@ -97,16 +99,21 @@ class Assigner:
         return table
 
 
-def prepare(X: Table, n_centres: int, n_threads: int) -> Prepared:
+DenseAssigner = PlainAssigner | BoxAssigner | Assigner
+
+
+def prepare(X: Table, n_centres: int, n_threads: int, *, once: bool = False) -> Prepared:
     """Return the form of dense rows that every start and iteration will use."""
-    return Panels.if_small(X, n_centres) or Sketched(X, n_threads)
+    if panels := Panels.if_small(X, n_centres):
+        return panels
+    return (not once and boxes_if_narrow(X, n_centres, n_threads)) or Sketched(X, n_threads)
 
 
-def assigner_for(
-    X: Table, prepared: Prepared, centres: Floats, n_threads: int
-) -> Assigner | PlainAssigner:
+def assigner_for(X: Table, prepared: Prepared, centres: Floats, n_threads: int) -> DenseAssigner:
     if isinstance(prepared, Panels):
         return PlainAssigner(prepared, len(X))
+    if isinstance(prepared, Tree):
+        return BoxAssigner(prepared, len(X), n_threads)
     return Assigner(prepared, centres, n_threads, spare_bytes(X))
 
 
@@ -138,7 +145,8 @@ def nearest_centres(X: Table, centres: Floats, n_threads: int, advance: Advance)
     labels = np.empty(len(X), np.int32)
     for batch in row_blocks(len(X), _BATCH_VALUES // X.shape[1]):
         rows = X[batch]
-        assigner = assigner_for(rows, prepare(rows, len(centres), n_threads), centres, n_threads)
+        prepared = prepare(rows, len(centres), n_threads, once=True)
+        assigner = assigner_for(rows, prepared, centres, n_threads)
         assigner.assign(rows, centres)
         labels[batch] = assigner.labels
         advance(batch.stop - batch.start)

@@ -10,18 +10,17 @@ from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.sparse import Sparse
 from cs233fast._core.tables import short_blocks
 from cs233fast._kernels.kmeans.assignment import (
-    Assigner,
+    DenseAssigner,
     Prepared,
     assigner_for,
     prepare,
     sums_to_centres,
 )
-from cs233fast._kernels.kmeans.plain import PlainAssigner
 from cs233fast._kernels.kmeans.sparse import SparseAssigner, decided_sums, rough_share
 from cs233fast._kernels.kmeans.sums import ClusterSums, SparseSums
 from cs233fast._kernels.kmeans.totals import Totals
 
-_AnyAssigner = Assigner | PlainAssigner | SparseAssigner
+_AnyAssigner = DenseAssigner | SparseAssigner
 
 
 class Stray(NamedTuple):

@@ -112,7 +112,8 @@ def _trials_for(
         return _PlainTrials(
             lambda rows: prepared.sums_to(X[rows].astype(np.float64))[:, : len(X)], state
         )
-    return _DenseTrials(X, prepared or Sketched(X, n_threads), state, n_threads)
+    sketched = prepared if isinstance(prepared, Sketched) else Sketched(X, n_threads)
+    return _DenseTrials(X, sketched, state, n_threads)
 
 
 def choose_seeds(

@@ -35,7 +35,9 @@ class Best(NamedTuple):
 
     @classmethod
     def _start(cls, n_queries: int, k: int, worst: float, by_radius: bool, room: int) -> "Best":
-        sums, rows = np.full((n_queries, k), worst), np.full((n_queries, k), NO_ROW)
+        sums, rows = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
+        sums.fill(worst)
+        rows.fill(NO_ROW)
         pairs = np.empty(room), np.empty((2, room), np.int64), np.zeros(1, np.int64)
         return cls(sums, rows, by_radius, *pairs)
 

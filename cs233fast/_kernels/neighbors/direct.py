@@ -9,10 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._core.jit import helper, implements, inlined, kernel
-from cs233fast._core.simd import lanes_at_most, line, lowest_lane, offsets_of, splat
+from cs233fast._core.jit import implements, inlined, kernel
+from cs233fast._core.simd import (
+    lanes_at_most,
+    line,
+    lowest_lane,
+    splat,
+)
 from cs233fast._core.target import SHORT, WIDTH64
 from cs233fast._kernels import metrics
 from cs233fast._kernels.metrics import COSINE, POWERS, Metric
@@ -23,6 +28,7 @@ from cs233fast._kernels.neighbors.sweep import sweep
 from cs233fast._kernels.neighbors.tree import Tree, build_tree, locate
 
 _DEEPEST_TREE = 64
+_RUN_PANELS = 16  # scored before any is offered, with their sums in the L1 cache
 _FEWEST_WORTH_SORTING = 256  # queries; fewer would share no leaves in the cache
 
 
@@ -32,6 +38,8 @@ class KdTree:
     def __init__(self, X: Array, metric: Metric, n_threads: int) -> None:
         self._metric = metric
         self._tree = build_tree(X, X.shape[1], X, WIDTH64, 24, n_threads)
+        work_per_panel = 64 * WIDTH64 * X.shape[1] * metrics.work_per_term(metric)
+        self._budget = CALL_WORK // work_per_panel
 
     def prepare(self, queries: Array, n_threads: int) -> tuple[Indices, BlockSearch]:
         if len(queries) < _FEWEST_WORTH_SORTING:
@@ -40,8 +48,7 @@ class KdTree:
 
     def _search(self, _: Indices, queries: Floats, best: Best) -> None:
         stack = np.empty(_DEEPEST_TREE, np.int64), np.empty(_DEEPEST_TREE)
-        work_per_panel = 64 * self._tree.panels[0].size * metrics.work_per_term(self._metric)
-        sums, budget, n_done = np.empty((1, WIDTH64)), CALL_WORK // work_per_panel, 0
+        sums, budget, n_done = np.empty((1, WIDTH64)), self._budget, 0
         while n_done < len(queries):
             checkpoint()
             n_done = _walk(self._metric, self._tree, queries, best, *stack, sums, n_done, budget)
@@ -80,7 +87,7 @@ def _walk(
             for number in range(tree.starts[node - n_leaves], tree.starts[node - n_leaves + 1]):
                 panel = tree.panels[number]
                 metrics.deciding_tile(metric, queries, (query * depth,), panel, sums, 0)
-                _offer_line(best, query, sums[0], tree.order, number * WIDTH64)
+                _offer_lines(best, query, sums[0], tree.order[number * WIDTH64 :][:WIDTH64])
                 panel_budget -= 1
         if panel_budget <= 0:
             return query + 1
@@ -107,7 +114,8 @@ class Direct(NamedTuple):
     ) -> "Direct":
         """Return the scorer of queries whose `cosine_norms` are at `places` in `norms`."""
         query_norms = norms[places] if metric.kind == COSINE else norms
-        return cls(metric, queries, best, query_norms, row_norms, np.empty((SHORT, WIDTH64)))
+        sums = aligned_empty((SHORT, _RUN_PANELS * WIDTH64), np.float64)
+        return cls(metric, queries, best, query_norms, row_norms, sums)
 
 
 def cosine_norms(X: Array, metric: Metric, n_threads: int) -> Floats:
@@ -155,25 +163,18 @@ def _can_reach(scorer: Direct, tree: Tree, query: int, node: int) -> bool:
 def _visit(
     scorer: Direct, queries: Indices, panels: Array, order: Indices, first: int, stop: int
 ) -> None:
+    metric, best, n_panels = scorer.metric, scorer.best, scorer.sums.shape[1] // WIDTH64
     for top in range(0, len(queries), SHORT):
-        group = queries[top : top + SHORT]
-        for number in range(first, stop):
-            _score_panel(scorer.metric, scorer.queries, group, panels[number], scorer.sums)
-            rows = order[number * WIDTH64 : (number + 1) * WIDTH64]
-            for place in range(len(group)):
-                query, sums = group[place], scorer.sums[place]
-                for lane in range(len(rows) if scorer.metric.kind == COSINE else 0):
+        for left in range(first, stop, n_panels):
+            some = panels[left : min(left + n_panels, stop)]
+            rows = order[left * WIDTH64 : (left + len(some)) * WIDTH64]
+            metrics.deciding_tiles(metric, scorer.queries, queries, top, some, scorer.sums)
+            for place, query in enumerate(queries[top : top + SHORT]):
+                sums = scorer.sums[place]
+                for lane in range(len(rows) if metric.kind == COSINE else 0):
                     aa, bb = scorer.query_norms[query], scorer.row_norms[rows[lane]]
                     sums[lane] = metrics.cosine_sum(sums[lane], aa, bb)
-                _offer_line(scorer.best, query, sums, order, number * WIDTH64)
-
-
-@helper
-def _score_panel(
-    metric: Metric, queries: Floats, group: Indices, panel: Array, sums: Floats
-) -> None:
-    offsets = offsets_of(group, 0, len(group), queries.shape[1], SHORT)
-    metrics.deciding_tile(metric, queries, offsets, panel, sums, 0)
+                _offer_lines(best, query, sums, rows)
 
 
 @inlined
@@ -192,10 +193,11 @@ def _sum_to_box(metric: Metric, point: Floats, lower: Array, upper: Array) -> fl
 
 
 @inlined
-def _offer_line(best: Best, query: int, sums: Floats, order: Indices, first: int) -> None:
-    lanes = lanes_at_most(line(sums, 0, sums), splat(best.sums[query, 0]))
-    while lanes:
-        lane = lowest_lane(lanes)
-        lanes &= lanes - 1
-        if first + lane < len(order):
-            offer(best, query, sums[lane], order[first + lane])
+def _offer_lines(best: Best, query: int, sums: Floats, rows: Indices) -> None:
+    for number in range(-(-len(rows) // WIDTH64)):
+        lanes = lanes_at_most(line(sums, number, sums), splat(best.sums[query, 0]))
+        while lanes:
+            place = number * WIDTH64 + lowest_lane(lanes)
+            lanes &= lanes - 1
+            if place < len(rows):
+                offer(best, query, sums[place], rows[place])

@@ -101,12 +101,14 @@ class FilteredTiles:
 def _conclude_all(scorer: Filter) -> None:
     for query in range(len(scorer.norms)):
         conclude(scorer, query)
+        _set_limits(scorer, query)
 
 
 @implements(conclude, Filter)
 def _conclude(scorer: Filter, query: int) -> None:
-    settle(scorer.shortlist, query)
-    _set_limits(scorer, query)
+    if scorer.shortlist.counts[query]:
+        settle(scorer.shortlist, query)
+        _set_limits(scorer, query)
 
 
 @inlined
@@ -215,11 +217,11 @@ def _take_lanes(
 ) -> None:
     shortlist = scorer.shortlist
     base, per_gain = (1.0 - scorer.slack) * scorer.norms[query], 1.0 / scorer.gain
+    line, lanes = simd.line(scores, 0, scores), lanes & (1 << min(len(order) - first, WIDTH32)) - 1
+    leaders = simd.lanes_at_most(simd.splat(simd.largest_lane(line)), line)
     while lanes:
-        lane = simd.lowest_lane(lanes)
-        lanes &= lanes - 1
-        if first + lane >= len(order):
-            break
+        lane = simd.lowest_lane(lanes & leaders or lanes)  # the best may rule out the others
+        lanes ^= 1 << lane
         row = order[first + lane]
         bound = base - 2.0 * scores[lane]
         low = (bound - ABSOLUTE_SLACK) * per_gain
@@ -237,5 +239,5 @@ def _take_lanes(
         propose(shortlist, query, row, low, high)
         if lanes:  # the ceiling may have fallen below most of them
             floor = simd.splat(np.float32(_floor(scorer, query, _limit(scorer, query))))
-            lanes &= simd.lanes_at_most(floor, simd.line(scores, 0, scores))
+            lanes &= simd.lanes_at_most(floor, line)
     _set_limits(scorer, query)

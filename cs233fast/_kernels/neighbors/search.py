@@ -31,6 +31,8 @@ Answer = Callable[[Indices, Any, Callable[[Best], Array]], Array]
 class Searcher:
     """Exact search among the rows of X, which must be C-ordered float32 or float64."""
 
+    _takes_lone_queries = True
+
     def __init__(self, X: Array, metric: Metric) -> None:
         self.X: Table = frozen(X)
         self.metric, self.planner = metric, Planner(frozen(X), metric)
@@ -47,6 +49,10 @@ class Searcher:
 
         The sums behind the distances are written to `sums`, if it is given.
         """
+        if self._takes_lone_queries and len(queries) == 1 and sums is None:
+            found = self._nearest_to_one(queries, k, n_threads)
+            advance(1)
+            return found
         require_memory(16 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows")
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
@@ -82,6 +88,21 @@ class Searcher:
 
         self._run(queries, 1, answer, n_threads, advance, gatherer.queries_at_a_time)
         return gatherer.join()
+
+    def _nearest_to_one(self, queries: Table, k: int, n_threads: int) -> tuple[Floats, Indices]:
+        """Batches and blocks would take longer to set up than this search does."""
+        self._check_columns(queries)
+        query, first = frozen(queries[:1]), np.zeros(1, np.int64)
+        block, name = query.astype(np.float64), None
+        while True:
+            name, method = self.planner.choose(1, k, n_threads, failed=name)
+            best = Best.nearest(1, k)
+            given_up = method.prepare(query, n_threads)[1](first, block, best)
+            if given_up is None or not given_up[0]:
+                break
+        sort_heaps(best.sums, best.rows)
+        self._take_roots(block, first, first, np.zeros(1, np.bool_), best.sums, best.rows)
+        return best.sums, best.rows
 
     def _run(
         self,

@@ -33,6 +33,8 @@ class _Block(NamedTuple):
 
 
 class SparseSearcher(Searcher):
+    _takes_lone_queries = False
+
     def __init__(self, X: Sparse, metric: Metric) -> None:
         self.X, self.metric, self._postings = X, metric, Postings.of(X, metric)
 

@@ -1,4 +1,4 @@
-"""A balanced k-d partition whose leaves are runs of panels. Every indexed method stands on it.
+"""A k-d partition whose leaves are runs of panels. Every indexed method stands on it.
 
 Nodes are numbered as in a heap: the root is 1 and the children of i are 2i and 2i + 1. The splits
 only affect speed. Answers rest on the boxes, which are measured from the rows themselves.
@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty, frozen
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import helper, inlined, kernel
+from cs233fast._core.samples import sample_rows
 from cs233fast._core.tile import pack_panel
 
 _SUBTREE_ROWS = 1 << 14  # a subtree of this size is built in one go, while it is in the cache
 _BLOCK_VALUES = 1 << 18
+_SAMPLED_PER_LEAF = 4
+_DESCENDING = 64  # points at a time, so that none waits for its last step
 
 
 class Tree(NamedTuple):
@@ -27,6 +30,16 @@ class Tree(NamedTuple):
     upper: Array
     first_rows: Indices  # per node: its lowest training row, to settle ties without a visit
 
+    @classmethod
+    def unfilled(
+        cls, order: Indices, starts: Indices, points: Array, n_axes: int, cargo: Array, width: int
+    ) -> "Tree":
+        n_leaves = len(starts) - 1
+        panels = aligned_empty((starts[-1], cargo.shape[1], width), cargo.dtype)
+        splits = np.zeros(n_leaves, np.int64), np.zeros(n_leaves)
+        corners = np.zeros((2, 2 * n_leaves, n_axes), points.dtype)
+        return cls(order, panels, starts, *splits, *corners, np.zeros(2 * n_leaves, np.int64))
+
 
 def build_tree(
     points: Array, n_axes: int, cargo: Array, width: int, leaf_rows: int, n_threads: int
@@ -35,20 +48,11 @@ def build_tree(
 
     The panels hold the matching rows of `cargo`, `width` to a panel.
     """
-    n_rows, depth = cargo.shape
+    n_rows = len(cargo)
     n_panels = -(-n_rows // width)
     n_levels = max(n_panels // max(leaf_rows // width, 1), 1).bit_length() - 1
-    n_leaves = 1 << n_levels
-    tree = Tree(
-        np.arange(n_rows),
-        aligned_empty((n_panels, depth, width), cargo.dtype),
-        np.arange(n_leaves + 1) * n_panels // n_leaves,
-        np.zeros(n_leaves, np.int64),
-        np.zeros(n_leaves),
-        np.zeros((2 * n_leaves, n_axes), points.dtype),
-        np.zeros((2 * n_leaves, n_axes), points.dtype),
-        np.zeros(2 * n_leaves, np.int64),
-    )
+    starts = np.arange(2**n_levels + 1) * n_panels >> n_levels
+    tree = Tree.unfilled(np.arange(n_rows), starts, points, n_axes, cargo, width)
     keys = np.empty(n_rows)
 
     def split(node: int) -> None:
@@ -58,34 +62,87 @@ def build_tree(
         _split_subtree(points, tree, keys, np.empty((2, n_axes)), node, n_levels - level)
         _fill_subtree(points, cargo, tree, node, n_levels - level)
 
-    level = 0
-    while level < n_levels and n_rows >> level > min(_SUBTREE_ROWS, 4 * _BLOCK_VALUES // depth):
-        run_blocks(split, range(1 << level, 2 << level), n_threads)
-        level += 1
+    level = min(_levels_above_the_cache(cargo), n_levels)
+    for above in range(level):
+        run_blocks(split, range(1 << above, 2 << above), n_threads)
     run_blocks(finish, range(1 << level, 2 << level), n_threads)
     _fill_top(tree, 1 << level)
     return tree
 
 
+def sampled_tree(X: Array, width: int, leaf_rows: int, n_threads: int) -> Tree:
+    """Partition X at the cuts of a sample, which is several times faster than at its own.
+
+    The leaves are uneven and may be empty. Each is padded to whole panels with a row of its own.
+    """
+    n_levels = max(len(X) // leaf_rows, 1).bit_length() - 1
+    sample = frozen(X.take(sample_rows(len(X), _SAMPLED_PER_LEAF << n_levels), 0))
+    guide = build_tree(sample, X.shape[1], sample, 1, len(sample) >> n_levels, n_threads)
+    homes = _homes(guide, X, n_threads)
+    counts = np.bincount(homes, minlength=len(guide.axes))
+    starts = np.append(0, np.cumsum(-(-counts // width)))
+    tree = Tree.unfilled(np.empty(starts[-1] * width, np.int64), starts, X, X.shape[1], X, width)
+    ends = starts[:-1] * width
+    for rows in row_blocks(len(X), 16 * _BLOCK_VALUES):
+        _deal(homes[rows], rows.start, ends, tree.order)
+    _pad(tree, ends)
+    level = min(_levels_above_the_cache(X), n_levels)
+    run_blocks(
+        lambda node: _fill_subtree(X, X, tree, node, n_levels - level),
+        range(1 << level, 2 << level),
+        n_threads,
+    )
+    _fill_top(tree, 1 << level)
+    return tree._replace(axes=guide.axes, cuts=guide.cuts)
+
+
+def _levels_above_the_cache(cargo: Array) -> int:
+    most_rows = max(min(_SUBTREE_ROWS, 4 * _BLOCK_VALUES // cargo.shape[1]), 1)
+    return ((len(cargo) - 1) // most_rows).bit_length()
+
+
 def locate(tree: Tree, points: Array, n_threads: int) -> tuple[Indices, Indices]:
     """Return each point's leaf, and an order of the points that keeps close ones together."""
+    homes = _homes(tree, points, n_threads)
+    short = len(tree.axes) <= 1 << 16  # NumPy has a radix sort for 16-bit keys
+    return homes, np.argsort(homes.astype(np.uint16) if short else homes, kind="stable")
+
+
+def _homes(tree: Tree, points: Array, n_threads: int) -> Indices:
     homes = np.empty(len(points), np.int64)
     run_blocks(
         lambda rows: _descend(tree.axes, tree.cuts, points[rows], homes[rows]),
         row_blocks(len(points), _SUBTREE_ROWS),
         n_threads,
     )
-    short = len(tree.axes) <= 1 << 16  # NumPy has a radix sort for 16-bit keys
-    return homes, np.argsort(homes.astype(np.uint16) if short else homes, kind="stable")
+    return homes
 
 
 @kernel
 def _descend(axes: Indices, cuts: Floats, points: Array, homes: Indices) -> None:
-    for i in range(len(points)):
-        node = 1
-        while node < len(axes):
-            node = 2 * node + (points[i, axes[node]] > cuts[node])
-        homes[i] = node - len(axes)
+    for first in range(0, len(points), _DESCENDING):
+        some, nodes = points[first : first + _DESCENDING], homes[first : first + _DESCENDING]
+        nodes[:] = 1
+        while nodes[0] < len(axes):
+            for i in range(len(nodes)):
+                node = np.uint64(nodes[i])
+                nodes[i] = 2 * nodes[i] + (some[i, np.uint64(axes[node])] > cuts[node])
+        for i in range(len(nodes)):
+            nodes[i] -= len(axes)
+
+
+@kernel
+def _deal(homes: Indices, first: int, ends: Indices, order: Indices) -> None:
+    for i, leaf in enumerate(homes):
+        order[ends[leaf]] = first + i
+        ends[leaf] += 1
+
+
+@kernel
+def _pad(tree: Tree, ends: Indices) -> None:
+    for leaf, end in enumerate(ends):
+        for lane in range(end, tree.starts[leaf + 1] * tree.panels.shape[2]):
+            tree.order[lane] = tree.order[end - 1]
 
 
 @kernel
@@ -174,9 +231,8 @@ def _fill_subtree(points: Array, cargo: Array, tree: Tree, root: int, n_levels: 
         for number in range(first, stop):
             pack_panel(cargo, tree.order, number * width, tree.panels[number])
         rows = tree.order[first * width : stop * width]
-        lower, upper, first_row = tree.lower[node], tree.upper[node], rows[0]
-        for j in range(len(lower)):
-            lower[j] = upper[j] = points[first_row, j]
+        lower, upper, first_row = tree.lower[node], tree.upper[node], len(points)
+        lower[:], upper[:] = np.inf, -np.inf
         for row in rows:
             first_row = min(first_row, row)
             point = points[row]
