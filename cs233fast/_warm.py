@@ -73,7 +73,7 @@ def _distances_and_kernel_machines() -> None:
 
 
 def _k_means() -> None:
-    for shape in ((300, 3), (25_000, 3), (1000, 140)):  # plain; rows in the lanes; centres in them
+    for shape in ((300, 3), (25_000, 3), (25_000, 4), (1000, 140)):  # a way of assigning for each
         for X, _, queries in _problems(*shape):
             model = fast.KMeans(20, max_iter=3, random_state=0).fit(X)
             model.score(queries)

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from cs233fast._classifiers import SoftmaxClassifier, positive_classes
-from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.logistic.newton import Outcome, minimise
 from cs233fast._kernels.logistic.objective import Objective
+from cs233fast._kernels.logistic.reduction import Reduction
 from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import (
     check_flag,
@@ -143,18 +143,25 @@ class LogisticRegression(SoftmaxClassifier):
                 "Only one class has rows of non-zero weight, and two classes are needed."
             )
         heaviest, n_planes = float(weights.max()), len(positive_classes(len(classes)))
+        fit_intercept = check_flag("fit_intercept", self.fit_intercept)
+        warm = self._planes() if self._starts_warm(self.warm_start, classes, matrix) else None
+        reduction = None
+        if math.isfinite(C):
+            reduction = Reduction.if_wide(matrix, n_planes, fit_intercept, n_threads)
+        rows = reduction.rows() if reduction else matrix
         objective = Objective(
-            matrix, codes, weights / heaviest, n_planes, C * heaviest,
-            check_flag("fit_intercept", self.fit_intercept), n_threads,
-        )  # fmt: skip
-        start = self._start(objective, matrix, classes, codes)
+            rows, codes, weights / heaviest, n_planes, C * heaviest, fit_intercept, n_threads
+        )
+        with np.errstate(all="ignore"):  # a wild start is passed over
+            start = objective.start(reduction.lowered(*warm) if reduction and warm else warm)
         with progress(None, "logistic", "step", self.verbose) as advance:
             outcome = minimise(objective, start, tol, max_iter, advance)
         self._warn_about(outcome)
 
         self._remember_columns(X, matrix)
-        self.classes_, self.coef_ = classes, outcome.planes[:, 1:] * objective.scales
-        self.intercept_ = outcome.planes[:, 0] - self.coef_ @ objective.shift
+        planes = objective.in_given_units(outcome.planes)
+        self.coef_, self.intercept_ = reduction.lifted(*planes) if reduction else planes
+        self.classes_ = classes
         self.loss_history_ = np.array(outcome.values) / objective.weights.sum()
         self.n_iter_ = np.array([len(outcome.values)])
         return self
@@ -172,19 +179,6 @@ class LogisticRegression(SoftmaxClassifier):
         if not is_one_of(self.penalty, "deprecated"):  # scikit-learn's own default
             check_supported("penalty", self.penalty, "l2", "None is also allowed.")
         return check_number("C", check_positive("C", self.C), 1e-150)
-
-    def _start(self, objective: Objective, matrix: Table, classes: Array, codes: Indices) -> Floats:
-        """Start from the class shares, or from the last fit if that is better."""
-        planes = np.zeros(objective.shape)
-        shares = np.log(np.bincount(codes, objective.weights).clip(1e-200))
-        planes[:, 0] = (shares if len(planes) > 1 else np.diff(shares)) * self.fit_intercept
-        if not self._starts_warm(self.warm_start, classes, matrix):
-            return planes
-        coef, intercept = self._planes()
-        with np.errstate(all="ignore"):
-            warm = np.column_stack([intercept + coef @ objective.shift, coef / objective.scales])
-            warm *= objective.learned
-            return warm if objective.at(warm).value <= objective.at(planes).value else planes
 
     def _warn_about(self, outcome: Outcome) -> None:
         if outcome.unbounded:

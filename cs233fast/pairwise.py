@@ -116,7 +116,8 @@ def pairwise_kernels(
     left, right = _as_pair(X, Y, partial(as_matrix, n_threads=n_threads))
     formula = check_formula(metric, **{"gamma": 1 / left.shape[1], "degree": 3, "coef0": 1} | given)
     others = None if right is left else right
-    return kernel_matrix(left, others, formula, np.result_type(left, right), n_threads)
+    centre, dtype = formula.centre_for(right), np.result_type(left, right)
+    return kernel_matrix(left, others, formula, centre, dtype, n_threads)
 
 
 def polynomial_features(

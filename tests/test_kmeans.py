@@ -14,7 +14,7 @@ import cs233ref
 import inputs
 from cs233fast import KMeans, pairwise_distances
 from cs233fast._core.target import LANES32
-from cs233fast._kernels.kmeans import assignment, plain, scores
+from cs233fast._kernels.kmeans import assignment, boxes, plain, scores
 from cs233fast.check._subjects.kmeans import LABEL_TIE
 from support import assert_agrees, brute_force
 
@@ -29,19 +29,23 @@ LAYOUTS = {
 
 @pytest.fixture(autouse=True, scope="module")
 def _sketch_at_any_size():
-    with mock.patch.object(plain, "MOST_TERMS", 0):
+    with mock.patch.object(plain, "MOST_TERMS", 0), mock.patch.object(boxes, "ROWS_PER_CENTRE", {}):
         yield
 
 
 def laid_out(layout):
     if layout == "plain":
         return mock.patch.object(plain, "MOST_TERMS", 1 << 30)
+    if layout == "boxes":
+        any_width = dict.fromkeys(range(30), 0)
+        return mock.patch.multiple(boxes, ROWS_PER_CENTRE=any_width, LEAF_ROWS=4, _CALL_PAIRS=500)
     return mock.patch.multiple(assignment, **LAYOUTS[layout]) if layout else nullcontext()
 
 
 def iterates(X, start, n_iterations, sample_weight=None, **settings):
     """Fit, and return the model with the centres and labels of every assignment."""
-    kind = plain.PlainAssigner if plain.MOST_TERMS else assignment.Assigner
+    kind = boxes.BoxAssigner if boxes.ROWS_PER_CENTRE else assignment.Assigner
+    kind = plain.PlainAssigner if plain.MOST_TERMS else kind
     steps, assign = [], kind.assign
 
     def record(assigner, rows, centres):
@@ -53,7 +57,7 @@ def iterates(X, start, n_iterations, sample_weight=None, **settings):
         return model.fit(X, sample_weight=sample_weight), steps
 
 
-@pytest.mark.parametrize("layout", [*LAYOUTS, "plain"])
+@pytest.mark.parametrize("layout", [*LAYOUTS, "plain", "boxes"])
 @given(
     inputs.rows_and_queries(rows=st.integers(1, 120), columns=inputs.around(2, 12, 20)),
     inputs.around(2, 5, LANES32, 2 * LANES32),
@@ -90,7 +94,8 @@ def test_whole_runs_equal_the_reference_where_nothing_ties(kind, metric):
 
 
 @pytest.mark.parametrize(
-    ("layout", "n_columns"), [(None, 3), (None, 20), ("many groups", 14), ("plain", 3)]
+    ("layout", "n_columns"),
+    [(None, 3), (None, 20), ("many groups", 14), ("plain", 3), ("boxes", 1), ("boxes", 3)],
 )
 @pytest.mark.parametrize("kind", inputs.KINDS)
 def test_bounds_change_no_label_over_many_iterations(kind, layout, n_columns):
@@ -104,6 +109,16 @@ def test_bounds_change_no_label_over_many_iterations(kind, layout, n_columns):
     assert_allclose(model.inertia_history_, inertias, rtol=1e-9)
     assert_array_equal(model.predict(X), model.labels_)
     assert_array_equal(model.predict(X[:20]), model.labels_[:20])
+
+
+def test_boxes_keep_centres_that_only_rounding_parts():
+    """Rows lie on the bisector, so a corner's lead is rounding, and may have either sign."""
+    along = np.random.default_rng(0).normal(size=(4000, 1))
+    X, centres = 0.3 + along * [1, 1], 0.3 + np.array([[0.1, -0.1], [-0.1, 0.1]]) + 1e-17
+    X[:, 0] = np.nextafter(X[:, 0], along[::-1, 0] * np.inf)
+    with laid_out("boxes"):
+        _, steps = iterates(X, centres, 1)
+    assert_array_equal(steps[0][1], brute_force(centres, X, 1)[1][:, 0])
 
 
 def test_rows_too_wide_for_the_filter(monkeypatch):
@@ -123,7 +138,8 @@ def test_the_bounds_keep_to_their_budget(monkeypatch):
 
 @pytest.mark.parametrize("init", ["k-means++", "random"])
 @pytest.mark.parametrize(
-    ("layout", "shape"), [("plain", (900, 4)), (None, (900, 4)), (None, (60_000, 14))]
+    ("layout", "shape"),
+    [("plain", (900, 4)), ("boxes", (70_000, 2)), (None, (900, 4)), (None, (60_000, 14))],
 )
 def test_the_same_seed_gives_scikit_learns_fit(init, layout, shape):
     rng = np.random.default_rng(4)

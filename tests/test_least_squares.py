@@ -14,7 +14,7 @@ import cs233fast
 import cs233ref
 import inputs
 from cs233fast import KernelRidge, LinearRegression, Ridge, RidgeClassifier, pairwise_kernels
-from cs233fast._kernels import least_squares
+from cs233fast._kernels.least_squares import problem
 from cs233fast.check._findings import ROUNDING
 from support import assert_agrees, assert_alike
 
@@ -117,6 +117,13 @@ def test_it_matches_scikit_learn(n_rows, n_targets, name, settings):
         assert_allclose(ours.singular_, theirs.singular_, rtol=1e-8, atol=1e-9)
 
 
+@pytest.mark.parametrize("shortest", [1, 1e-7])
+def test_singular_values_of_wide_rows_of_unlike_lengths(shortest):
+    X = inputs.normal(np.random.default_rng(0), 8, 50) * np.geomspace(1, shortest, 8)[:, None]
+    model = LinearRegression(fit_intercept=False).fit(X, np.arange(8))
+    assert_allclose(model.singular_, np.linalg.svd(X, compute_uv=False), rtol=1e-7)
+
+
 @pytest.mark.parametrize("model", [LinearRegression(), Ridge()], ids=str)
 def test_a_large_column_given_twice_beside_small_ones(model):
     rng, n_rows = np.random.default_rng(0), 40
@@ -156,10 +163,11 @@ def test_positive_matches_scikit_learn():
 
 
 @pytest.mark.parametrize("kind", [inputs.normal, inputs.compressible, inputs.low_rank, inputs.tiny])
-def test_float32_products_are_refined_to_the_float64_answer(kind, monkeypatch):
-    monkeypatch.setattr(least_squares, "_FEWEST_SINGLE_COLUMNS", 1)
+@pytest.mark.parametrize("shape", [(5000, 20), (60, 1500)], ids=str)
+def test_float32_products_are_refined_to_the_float64_answer(kind, shape, monkeypatch):
+    monkeypatch.setattr(problem, "_FEWEST_SINGLE", 1)
     rng = np.random.default_rng(0)
-    X, y = kind(rng, 5000, 20).astype(np.float32), rng.normal(size=5000)
+    X, y = kind(rng, *shape).astype(np.float32), rng.normal(size=shape[0])
     single, double = (Ridge(1e-3).fit(data, y) for data in (X, X.astype(float)))
     assert_allclose(single.coef_, double.coef_, atol=1e-9 * np.abs(double.coef_).max())
     assert_allclose(single.intercept_, double.intercept_, atol=1e-10)

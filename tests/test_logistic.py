@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import inputs
 from cs233fast import LogisticRegression
-from cs233fast._kernels.logistic import design, objective, preconditioner
+from cs233fast._kernels.logistic import design, objective, preconditioner, reduction
 from cs233fast.check._definitions.descent import NEWTON
 from support import assert_agrees, assert_verified, skip_on_older_scikit_learn
 
@@ -240,3 +240,22 @@ def test_stopping_short_warns_with_the_gap():
 def test_refusals_name_the_parameter(settings):
     with pytest.raises(ValueError, match=rf"\b{next(iter(settings))}\b"):
         LogisticRegression(**settings).fit(*IRIS)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("change", ["none", "offset", "one large column", "a row twice"])
+def test_wide_rows_have_the_same_optimum_in_their_span(change, intercept, n_classes, monkeypatch):
+    X, y = noisy_classes(30, 200, n_classes)
+    X += 1.7e9 * (change == "offset") * intercept
+    X[:, 0] *= 1e6 if change == "one large column" else 1
+    X[1] = X[0] if change == "a row twice" else X[1]
+    is_reduced = reduction.Reduction.if_wide(X, n_classes, intercept, 1) is not None
+    assert is_reduced == (change in ("none", "offset"))
+    settings, weights = {"tol": 1e-7, "fit_intercept": intercept}, np.resize([0, 1, 4], len(y))
+    model = LogisticRegression(warm_start=True, **settings).fit(X, y, weights)
+    assert model.fit(X, y, weights).n_iter_[0] <= 2
+    monkeypatch.setattr(reduction, "_SAVED_PRODUCTS", 0)
+    direct = LogisticRegression(**settings).fit(X, y, weights)
+    assert_allclose(model.coef_, direct.coef_, atol=1e-7)
+    assert_allclose(model.predict_proba(X), direct.predict_proba(X), atol=1e-5)

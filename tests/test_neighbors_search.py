@@ -67,6 +67,8 @@ def test_methods_agree_on_deep_trees(kind, n_columns):
     for method in METRICS_OF:
         found = searcher_using(method, X).nearest(queries, 7, 2)
         assert_array_equal(found, expected, err_msg=method)
+        alone = searcher_using(method, X).nearest(queries[:1], 7, 2)
+        assert_array_equal(alone, [each[:1] for each in expected], err_msg=method)
 
 
 @pytest.mark.parametrize("metric", ["manhattan", "chebyshev", "cosine", "minkowski"])

@@ -1,9 +1,12 @@
 """Factorisations that do not care about the units of the columns."""
 
+import ctypes
+import math
 from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
+from numba.extending import get_cython_function_address
 
 from cs233fast._core.arrays import Floats
 from cs233fast._core.blocks import checkpoint
@@ -11,6 +14,10 @@ from cs233fast._core.blocks import checkpoint
 _LEAST_JITTER = 2.0**-50
 _LEAST_STACKED_PIVOT = 1e-5
 _EQUAL_LOADINGS = 1e-9
+# SciPy's own wrapper holds the GIL, and NumPy's takes longer to copy a matrix than to factor it.
+_DPOTRF = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(
+    get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf")
+)
 
 
 class Cholesky:
@@ -20,41 +27,58 @@ class Cholesky:
     has erased, and leaves the fixed point of Newton's method or of refinement where it was.
     """
 
-    def __init__(self, matrix: Floats) -> None:
-        if not np.isfinite(matrix).all():
-            raise ValueError("The sums of squares overflow float64. Rescale the data.")
-        diagonal = matrix.diagonal()
+    def __init__(self, matrix: Floats, ridge: float = 0.0) -> None:
+        """`ridge` is added to the diagonal."""
+        diagonal, jitter = matrix.diagonal() + ridge, _LEAST_JITTER
         self.scales: Floats = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
-        scaled, jitter = matrix * self.scales * self.scales[:, np.newaxis], _LEAST_JITTER
         while True:
+            with np.errstate(invalid="ignore"):
+                scaled = np.multiply(matrix, self.scales, order="C")
+                scaled *= self.scales[:, np.newaxis]
             scaled.flat[:: len(scaled) + 1] = 1 + jitter
-            try:
-                self.upper = np.linalg.cholesky(scaled).T  # unlike SciPy's, it releases the GIL
-                self._norm = np.abs(scaled).sum(axis=0).max()
+            self._lower, self._norm = scaled.T, scipy.linalg.lapack.dlange("1", scaled.T)
+            if not math.isfinite(self._norm + diagonal.max()):
+                raise ValueError("The sums of squares overflow float64. Rescale the data.")
+            if _factor_in_place(self._lower):
                 return
-            except np.linalg.LinAlgError:
-                jitter *= 16
+            jitter *= 16
+
+    def least_pivot(self) -> float:
+        return float(self._lower.diagonal().min())
+
+    def root(self) -> Floats:
+        """Return the upper triangle whose columns' products are the matrix."""
+        return np.triu(self._lower.T) / self.scales
 
     def condition(self) -> float:
         """Estimate the condition number of the scaled matrix."""
-        reciprocal, _ = scipy.linalg.lapack.dpocon(self.upper, self._norm)
+        reciprocal, _ = scipy.linalg.lapack.dpocon(self._lower, self._norm, "L")
         return 1 / max(float(reciprocal), 1e-300)
 
     def solve(self, right: Floats) -> Floats:
-        solution, _ = scipy.linalg.lapack.dpotrs(self.upper, (right.T * self.scales).T)
+        solution, _ = scipy.linalg.lapack.dpotrs(self._lower, (right.T * self.scales).T, lower=True)
         return np.asarray((solution.T * self.scales).T)
 
     def rough_solver(self) -> Callable[[Floats], Floats]:
         """Return a quicker `solve`, in float32, for many uses of a well-conditioned matrix."""
-        inverse, scales = scipy.linalg.lapack.strtri(self.upper.astype(np.float32))[0], self.scales
+        single, scales = self._lower.astype(np.float32), self.scales
+        inverse = scipy.linalg.lapack.strtri(single, lower=True, overwrite_c=True)[0]
 
         def solve(right: Floats) -> Floats:
             scaled = right * scales
             size = np.abs(scaled).max(initial=1e-300)
-            half = scipy.linalg.blas.strmv(inverse, scaled / size, trans=True)
-            return np.asarray(scipy.linalg.blas.strmv(inverse, half) * (size * scales))
+            half = scipy.linalg.blas.strmv(inverse, scaled / size, lower=True)
+            whole = scipy.linalg.blas.strmv(inverse, half, lower=True, trans=True)
+            return np.asarray(whole * (size * scales))
 
         return solve
+
+
+def _factor_in_place(matrix: Floats) -> bool:
+    """Overwrite the lower triangle of a Fortran-ordered matrix. Return whether it is definite."""
+    size, failed = ctypes.byref(ctypes.c_int64(len(matrix))), ctypes.c_int64(0)
+    _DPOTRF(b"L", size, matrix.ctypes.data, size, ctypes.byref(failed))
+    return not failed.value
 
 
 def stacked_solver(matrices: Floats) -> Callable[[Floats], Floats] | None:
@@ -76,6 +100,10 @@ def stacked_solver(matrices: Floats) -> Callable[[Floats], Floats] | None:
 def qr_triangle(rows: Floats) -> Floats:
     """Return the R of a QR factorisation. NumPy's releases the GIL."""
     return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def singular_values(rows: Floats) -> Floats:
+    return np.asarray(np.linalg.svd(rows, compute_uv=False))
 
 
 def row_basis(rows: Floats, noise: Floats, decorrelate: bool) -> Floats:

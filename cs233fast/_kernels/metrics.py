@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core import tile
+from cs233fast._core import simd, tile
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.jit import helper, inlined, kernel, reordered
-from cs233fast._core.simd import offsets_of, store
-from cs233fast._core.target import SHORT, WIDTH64
+from cs233fast._core.target import LANES64, SHORT, WIDTH64
 
 SQUARES, ABSOLUTES, LARGEST, POWERS, COSINE = range(5)
 
@@ -83,15 +82,17 @@ def deciding_sum(metric: Metric, query: Floats, row: Array) -> float:
     return total
 
 
-@inlined
-def deciding_squares(query: Floats, X: Array, rows: Indices) -> tuple[float, float, float, float]:
-    """Return four rows' sums of squares. One alone would wait for each of its additions."""
-    p, q, r, s = X[rows[0]], X[rows[1]], X[rows[2]], X[rows[3]]
-    a = b = c = d = 0.0
-    for j in range(len(query)):
-        e, f, g, h = query[j] - p[j], query[j] - q[j], query[j] - r[j], query[j] - s[j]
-        a, b, c, d = a + e * e, b + f * f, c + g * g, d + h * h
-    return a, b, c, d
+@helper
+def deciding_squares(query: Floats, X: Array, rows: Indices, sums: Floats) -> None:
+    """Write some rows' sums of squares, a lane each. One alone would wait for each addition."""
+    depth = len(query)
+    for first in range(0, len(rows), LANES64):
+        offsets, totals = simd.offsets_of(rows, first, len(rows), depth, LANES64), simd.splat(0.0)
+        for j in range(0, depth, LANES64):
+            values = simd.load_rows(X, offsets, j, depth - j)
+            differences = simd.subtract(simd.load_some(query, j, depth - j), values)
+            totals = simd.add_along_rows(totals, simd.multiply(differences, differences))
+        simd.store_some(sums, first, len(rows) - first, totals)
 
 
 @reordered
@@ -154,13 +155,15 @@ def deciding_tile(
     """Write a tile's deciding sums to `sums` from column `start` on; for cosine, dot products."""
     stride = sums.shape[1]
     if metric.kind == SQUARES:
-        store(sums, start, stride, tile.squared_differences(queries, offsets, panel))
+        simd.store(sums, start, stride, tile.squared_differences(queries, offsets, panel))
     elif metric.kind == ABSOLUTES:
-        store(sums, start, stride, tile.absolute_differences(queries, offsets, panel, metric.p))
+        simd.store(
+            sums, start, stride, tile.absolute_differences(queries, offsets, panel, metric.p)
+        )
     elif metric.kind == LARGEST:
-        store(sums, start, stride, tile.largest_differences(queries, offsets, panel))
+        simd.store(sums, start, stride, tile.largest_differences(queries, offsets, panel))
     elif metric.kind == COSINE:
-        store(sums, start, stride, tile.products(queries, offsets, panel))
+        simd.store(sums, start, stride, tile.products(queries, offsets, panel))
     else:
         for place, offset in enumerate(offsets):
             query = queries[offset // queries.shape[1]]
@@ -176,7 +179,7 @@ def deciding_tiles(
     metric: Metric, rows: Floats, places: Indices, top: int, panels: Array, sums: Floats
 ) -> None:
     """Write the sums of SHORT rows, from `places[top]` on, with every row in `panels`."""
-    offsets = offsets_of(places, top, len(places), rows.shape[1], SHORT)
+    offsets = simd.offsets_of(places, top, len(places), rows.shape[1], SHORT)
     for number in range(len(panels)):
         deciding_tile(metric, rows, offsets, panels[number], sums, number * WIDTH64)
 

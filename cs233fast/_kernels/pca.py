@@ -10,17 +10,17 @@ import numpy as np
 import scipy.linalg
 
 from cs233fast._core.arrays import Floats, Table, require_memory
-from cs233fast._core.blocks import row_blocks, run_blocks
+from cs233fast._core.blocks import run_blocks
 from cs233fast._core.progress import Advance
 from cs233fast._core.samples import sample_median
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
 from cs233fast._kernels.moments import LEAST_SQUARES, about_the_mean, is_wide, products, triangle
 from cs233fast._kernels.rows import Rows
+from cs233fast._kernels.span import column_blocks, row_products
 
 _MOST_ERROR = {np.float32: 1e-4, np.float64: 1e-8}  # of a variance, relative
 _LEAST_SINGLE_WORK = 1 << 28  # products that make float32 worth a try
-_GRAM_COLUMNS = 2048
 _GRADED = 1e6  # a ratio of column lengths at which the ordinary SVD loses thin components
 
 Wanted = int | float  # a number of components, or a share of the variance
@@ -94,9 +94,7 @@ def _from_moments(moments: Floats, wanted: Wanted, dtype: type[np.floating]) -> 
 
 def _from_gram(X: Table, shift: Floats, wanted: Wanted, n_threads: int) -> Spectrum | None:
     n_rows, depth = X.shape
-    gram = np.zeros((n_rows, n_rows))
     offset = np.empty(depth)
-    blocks = row_blocks(depth, _GRAM_COLUMNS)
 
     def centred(columns: slice) -> Floats:
         block = X[:, columns] - shift[columns]
@@ -104,12 +102,7 @@ def _from_gram(X: Table, shift: Floats, wanted: Wanted, n_threads: int) -> Spect
         block -= offset[columns]
         return np.asarray(block)
 
-    def multiply(columns: slice) -> Floats:
-        block = centred(columns)
-        return block @ block.T
-
-    with single_threaded_blas():
-        run_blocks(multiply, blocks, n_threads, lambda part: np.add(gram, part, out=gram))
+    gram = row_products(centred, X.shape, n_threads)
     if n_rows == 1 or not LEAST_SQUARES[np.float64] < gram.trace() < np.inf:
         return None
     # Centring leaves the last direction empty.
@@ -118,6 +111,7 @@ def _from_gram(X: Table, shift: Floats, wanted: Wanted, n_threads: int) -> Spect
         return None
     axes, mixes = np.empty((len(values), depth)), mixes / np.sqrt(values)[:, np.newaxis]
     with single_threaded_blas():
+        blocks = column_blocks(n_rows, depth)
         run_blocks(lambda c: np.copyto(axes[:, c], mixes @ centred(c)), blocks, n_threads)
     if wanted == n_rows:
         axes, values = np.vstack([axes, _normal_to(axes)]), np.append(values, 0)

@@ -156,7 +156,7 @@ def _fill_few_rows(
         strip = Strip.about(centre, Y[columns], 1)
         fill(Patch(queries, strip, 0, len(strip.rows), matrix, 0, columns.start))
 
-    most = min(_CHUNK_BYTES // 4, _BLOCK_WORK // (len(X) * work_per_term))
+    most = min(_CHUNK_BYTES, _BLOCK_WORK // (len(X) * work_per_term))
     run_blocks(work, row_blocks(len(Y), max(most // panel_values, 1) * WIDTH64), n_threads)
 
 

@@ -157,6 +157,7 @@ def _neighbours() -> Iterator[Path | LargeFit]:
             columns=columns,
             allowed=(CENTRE_TIE, LABEL_TIE),
         )
+    yield LargeFit("kmeans", "boxes", cs233fast.KMeans(30, tol=0, random_state=0), (30_000, 2))
     yield LargeFit(
         "kmeans", "grouped centres", cs233fast.KMeans(100, tol=0, random_state=0), (4000, 140)
     )
@@ -198,6 +199,7 @@ def _linear_models() -> Iterator[Path | LargeFit]:
     yield LargeFit(
         "logistic_regression", "float32 products", cs233fast.LogisticRegression(), (3000, 100), 5
     )
+    yield LargeFit("logistic_regression", "wide", cs233fast.LogisticRegression(), (60, 400))
     for criterion in ("error", "gini"):
         options = {"criterion": criterion}
         yield Path("adaboost", f"{criterion}, histograms", ours.adaboost, options=options)
@@ -218,6 +220,7 @@ def _linear_models() -> Iterator[Path | LargeFit]:
         yield Path("least_squares", variant, ours.least_squares, _MOVED, rows, (4, 6))
     yield Path("least_squares", "ridge", ours.least_squares, _MOVED, options={"alpha": 1})
     yield LargeFit("least_squares", "float32 products", cs233fast.Ridge(), (3000, 400))
+    yield LargeFit("least_squares", "wide float32 products", cs233fast.Ridge(), (400, 900))
     yield Path("kernel_ridge", "", ours.kernel_ridge, _TAME)
 
 

@@ -9,7 +9,8 @@ from sklearn.base import MultiOutputMixin
 from cs233fast._core.arrays import Floats, Indices, Table
 from cs233fast._core.progress import progress
 from cs233fast._estimator import LinearModel
-from cs233fast._kernels.least_squares import Problem, Solution, solve
+from cs233fast._kernels.least_squares.problem import Problem, Solution
+from cs233fast._kernels.least_squares.solver import solve
 from cs233fast._kernels.planes import plane_scores
 from cs233fast._mixins import Regressor
 from cs233fast._rowwise import rowwise
@@ -49,7 +50,7 @@ class LeastSquares(LinearModel):
                 check_n_jobs(self.n_jobs),
                 advance,
             )
-        return found._replace(root=found.root * 2 ** (exponent / 2))
+        return found._replace(singular_values=lambda: found.singular_values() * 2 ** (exponent / 2))
 
 
 class LinearRegressor(MultiOutputMixin, Regressor, LeastSquares):

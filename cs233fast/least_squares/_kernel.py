@@ -14,9 +14,10 @@ from cs233fast._estimator import fitting
 from cs233fast._kernel_estimator import KernelEstimator, Training
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.gram.formula import kernel_matrix
-from cs233fast._kernels.gram.sources import check_symmetric
+from cs233fast._kernels.gram.sources import FormulaSource, check_symmetric
 from cs233fast._kernels.kernel_ridge import solve_kernel
-from cs233fast._kernels.least_squares import Problem, solve
+from cs233fast._kernels.least_squares.problem import Problem
+from cs233fast._kernels.least_squares.solver import solve
 from cs233fast._kernels.planes import plane_scores
 from cs233fast._mixins import Regressor
 from cs233fast._rowwise import rowwise
@@ -154,8 +155,10 @@ def _solve_dual(training: Training, Y: Floats, weights: Floats | None, alphas: F
 
 def _gram_matrix(training: Training) -> Floats:
     source, points, rows = training.gram
-    if training.formula is not None:
-        return kernel_matrix(points, None, training.formula, np.float64, training.n_threads)
+    if isinstance(source, FormulaSource):
+        return kernel_matrix(
+            points, None, source.formula, source.centre, np.float64, training.n_threads
+        )
     matrix = np.empty((len(rows), len(rows)))
     source.against(points, rows, 1)(points, matrix, rows, 1)
     check_symmetric(matrix, rows)

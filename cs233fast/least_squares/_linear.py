@@ -75,7 +75,7 @@ class LinearRegression(LinearRegressor):
         """Minimise the weighted sum of squared errors, for one target or a column each."""
         check_number("tol", self.tol, 0)
         found = self._fit(X, y, sample_weight, 0)
-        self.rank_, self.singular_ = found.rank, np.linalg.svd(found.root, compute_uv=False)
+        self.rank_, self.singular_ = found.rank, found.singular_values()
         return self
 
 

@@ -25,6 +25,7 @@ from cs233fast._core.simd.arithmetic import (
 )
 from cs233fast._core.simd.block import Block
 from cs233fast._core.simd.lanes import (
+    add_along_rows,
     any_reaches,
     lanes_at_most,
     largest_lane,
@@ -34,6 +35,7 @@ from cs233fast._core.simd.lanes import (
 from cs233fast._core.simd.memory import (
     column,
     line,
+    load_rows,
     load_some,
     offsets_of,
     prefetch,
@@ -47,6 +49,7 @@ from cs233fast._core.simd.memory import (
 __all__ = [
     "Block",
     "add",
+    "add_along_rows",
     "any_reaches",
     "column",
     "divide",
@@ -54,6 +57,7 @@ __all__ = [
     "lanes_at_most",
     "largest_lane",
     "line",
+    "load_rows",
     "load_some",
     "low_bits_as_exponent",
     "lowest_lane",

@@ -1,4 +1,4 @@
-"""Operations across the lanes, which turn blocks into one number."""
+"""Operations across the lanes, most of which turn a block into one number."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -59,6 +59,25 @@ def largest_lane(_: Any, a: Any) -> Any:
 @operation
 def sum_of_lanes(_: Any, a: Any) -> Any:
     return _fold(ir.IRBuilder.fadd, a)
+
+
+@operation
+def add_along_rows(_: Any, totals: Any, square: Any) -> Any:
+    """Add row i of a square block, from left to right, to lane i of the vector `totals`."""
+    lanes = square.lanes
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def woven(a: Any, b: Any, first: int) -> Any:
+            places = [first + lane // 2 + lane % 2 * lanes for lane in range(lanes)]
+            return builder.shuffle_vector(a, b, ir.VectorType(INT32, lanes)(places))
+
+        rows, half = [square.cell(builder, values[1], row, 0) for row in range(lanes)], lanes // 2
+        for _ in range(half.bit_length()):  # perfect shuffles, which end in the transpose
+            rows = [woven(rows[i], rows[i + half], at) for i in range(half) for at in (0, half)]
+        total = reduce(builder.fadd, rows, totals.cell(builder, values[0], 0, 0))
+        return cgutils.pack_array(builder, [total])
+
+    return totals(totals, square), generate
 
 
 @operation

@@ -184,6 +184,21 @@ def load_some(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
 
 @operation
+def load_rows(_: Any, array: Any, offsets: Any, shift: Any, count: Any) -> Any:
+    """Do `load_some` at each of `offsets` plus `shift`, one to a row."""
+    block = BlockType(types.float64, len(offsets), 1)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = []
+        for offset in cgutils.unpack_tuple(builder, values[1]):
+            place = values[0], builder.add(offset, values[2]), values[3]
+            vectors.append(builder.fpext(_masked(context, builder, array, place), block.vector))
+        return cgutils.pack_array(builder, vectors)
+
+    return block(array, offsets, types.int64, types.int64), generate
+
+
+@operation
 def store_some(_: Any, array: Any, offset: Any, count: Any, block: Any) -> Any:
     """Store the first `count` lanes of a float64 vector, rounded to the array's dtype."""
 

@@ -37,7 +37,7 @@ class Formula(NamedTuple):
 
 
 def kernel_matrix(
-    X: Array, Y: Array | None, formula: Formula, dtype: DTypeLike, n_threads: int
+    X: Array, Y: Array | None, formula: Formula, centre: Floats, dtype: DTypeLike, n_threads: int
 ) -> Array:
     """Return the kernel of each row of X with each of Y, or among themselves."""
 
@@ -45,7 +45,7 @@ def kernel_matrix(
         queries, strip, first, stop, lines, _, origin = patch
         fill_lines(formula, queries, strip, slice(first, stop), lines, queries.places, origin)
 
-    return fill_matrix(X, Y, formula.centre_for(X if Y is None else Y), dtype, fill, 2, n_threads)
+    return fill_matrix(X, Y, centre, dtype, fill, 2, n_threads)
 
 
 def fill_lines(

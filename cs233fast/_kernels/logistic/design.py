@@ -13,6 +13,7 @@ from cs233fast._core.tables import spare_bytes
 from cs233fast._kernels.rows import CACHED_VALUES, Rows
 
 _MOST_KEPT_BYTES = 128 << 20  # of blocks, over all the shards
+_FEWEST_ROWS = 256  # in a block: its summary is as large as a row for each plane
 _MOST_UNTHREADED = 6  # cached blocks: on so few, threads would mostly wait for the GIL
 
 Summarise = Callable[[slice, Any], Any]
@@ -35,9 +36,9 @@ class Frame(NamedTuple):
 
 class DenseDesign:
     def __init__(self, X: Table, frame: Frame) -> None:
-        least = max(CACHED_VALUES // (X.shape[1] + 1 + frame.n_planes), 64)
+        least = max(CACHED_VALUES // (X.shape[1] + 1 + frame.n_planes), _FEWEST_ROWS)
         self._size = min(max(len(X) // 16, least), 8 * least)  # fewer blocks need the GIL less
-        if len(X) <= _MOST_UNTHREADED * least:
+        if len(X) * (X.shape[1] + 1 + frame.n_planes) <= _MOST_UNTHREADED * CACHED_VALUES:
             self._size = len(X)
         keeps = 12 * X.size <= min(_MOST_KEPT_BYTES * frame.share, spare_bytes(X) / 2)
         self._blocks: dict[tuple[int, type], Array] | None = {} if keeps else None

@@ -40,11 +40,10 @@ class Objective:
         fit_intercept: bool,
         n_threads: int,
     ) -> None:
-        self.X, self.weights, self.n_threads = X, weights, n_threads
+        self.X, self._codes, self.weights, self.n_threads = X, codes, weights, n_threads
         self.shape, self.row_length = (n_planes, X.shape[1] + 1), row_length(X) + 1
-        self.shift = (
-            X.sample_median() if isinstance(X, Sparse) else sample_median(X)
-        ) * fit_intercept
+        centre = X.sample_median() if isinstance(X, Sparse) else sample_median(X)
+        self.shift = centre * fit_intercept
         lows, highs = column_ranges(X, n_threads)
         reach = np.maximum(highs - self.shift, self.shift - lows)
         # Powers of two scale exactly. A column too small to matter under the penalty stays small.
@@ -63,6 +62,22 @@ class Objective:
             return self.kind(codes[rows], weights[rows], rows.start, frame)
 
         self.team = team_for(X, n_threads, losses_of)
+
+    def start(self, warm: tuple[Floats, Floats] | None) -> Floats:
+        """Return planes for the class shares, or for `warm` weights and biases if better."""
+        planes, shares = np.zeros(self.shape), np.bincount(self._codes, self.weights)
+        logs = np.log(shares.clip(1e-200))
+        planes[:, 0] = (logs if len(planes) > 1 else np.diff(logs)) * self.learned[0]
+        if warm is None:
+            return planes
+        coef, intercept = warm
+        given = np.column_stack([intercept + coef @ self.shift, coef / self.scales]) * self.learned
+        return given if self.at(given).value <= self.at(planes).value else planes
+
+    def in_given_units(self, planes: Floats) -> tuple[Floats, Floats]:
+        """Return the weights and biases."""
+        coef = planes[:, 1:] * self.scales
+        return coef, planes[:, 0] - coef @ self.shift
 
     def at(self, planes: Floats) -> Point:
         place, pulls = Place(next(self._numbers), planes), self.penalties * planes

@@ -70,12 +70,11 @@ def propose(shortlist: Shortlist, query: int, row: int, low: float, high: float)
 def settle(shortlist: Shortlist, query: int) -> None:
     """Decide the rows that are still in contention."""
     rows, sums = shortlist.rows[query, : _drop_beaten(shortlist, query)], shortlist.lows[query]
-    n_grouped = len(rows) // 4 * 4 * (shortlist.metric.kind == SQUARES)
-    for i in range(0, n_grouped, 4):
-        four = deciding_squares(shortlist.queries[query], shortlist.X, rows[i:])
-        sums[i], sums[i + 1], sums[i + 2], sums[i + 3] = four
+    together = shortlist.metric.kind == SQUARES and len(rows) > 1
+    if together:
+        deciding_squares(shortlist.queries[query], shortlist.X, rows, sums)
     for i in range(len(rows)):
-        if i >= n_grouped:
+        if not together:
             sums[i] = deciding_sum(shortlist.metric, shortlist.queries[query], shortlist.X[rows[i]])
         shortlist.n_rejected[query] += not offer(shortlist.best, query, sums[i], rows[i])
     shortlist.ceilings[query] = min(shortlist.ceilings[query], shortlist.best.sums[query, 0])

@@ -36,9 +36,10 @@ class Tree(NamedTuple):
     ) -> "Tree":
         n_leaves = len(starts) - 1
         panels = aligned_empty((starts[-1], cargo.shape[1], width), cargo.dtype)
-        splits = np.zeros(n_leaves, np.int64), np.zeros(n_leaves)
-        corners = np.zeros((2, 2 * n_leaves, n_axes), points.dtype)
-        return cls(order, panels, starts, *splits, *corners, np.zeros(2 * n_leaves, np.int64))
+        axes, cuts = np.zeros(n_leaves, np.int64), np.zeros(n_leaves)
+        lower, upper = np.zeros((2, 2 * n_leaves, n_axes), points.dtype)
+        first_rows = np.zeros(2 * n_leaves, np.int64)
+        return cls(order, panels, starts, axes, cuts, lower, upper, first_rows)
 
 
 def build_tree(

@@ -14,6 +14,7 @@ from cs233fast._core.blocks import checkpoint, row_blocks
 from cs233fast._core.samples import sample_median
 from cs233fast._core.sparse import Sparse
 from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis
+from cs233fast._kernels.span import Span
 
 _LEAST_PIVOT = 1e-4  # the share of a column's length that the columns before it must leave
 _BLOCK_VALUES = 1 << 16
@@ -41,9 +42,7 @@ class Design(NamedTuple):
         scales, basis = _column_scales(features), None
         checkpoint()
         if not _is_well_conditioned(_scaled(features, scales, False)):
-            noise = 2.0**-50 * max(features.shape) ** 0.5 * column_lengths(features)
-            basis = row_basis(features, noise.clip(1e-300), decorrelate=True)
-            basis = basis if basis.size else np.eye(len(basis), 1)  # every row is zero
+            basis = _basis_of(features)
             features = features @ basis
             scales = _column_scales(features)
         rows = _scaled(features, scales, free_bias)
@@ -97,6 +96,14 @@ def normal_equations(rows: Floats, weights: Floats, penalties: Floats) -> Choles
     return Cholesky(matrix)
 
 
+def _basis_of(rows: Floats) -> Floats:
+    if len(rows) < rows.shape[1] and (span := Span.if_clear(rows, 1)):
+        return span.lifted(np.eye(len(rows))).T
+    noise = 2.0**-50 * max(rows.shape) ** 0.5 * column_lengths(rows)
+    basis = row_basis(rows, noise.clip(1e-300), decorrelate=True)
+    return basis if basis.size else np.eye(len(basis), 1)  # every row is zero
+
+
 def _column_scales(features: Floats) -> Floats:
     """Return powers of two, by which division is exact."""
     largest = np.zeros(features.shape[1])
@@ -119,4 +126,4 @@ def _is_well_conditioned(scaled: Floats) -> bool:
     if len(scaled) < scaled.shape[1]:
         return False
     factor = normal_equations(scaled, np.ones(len(scaled)), np.zeros(scaled.shape[1]))
-    return bool(factor.upper.diagonal().min() >= _LEAST_PIVOT)
+    return factor.least_pivot() >= _LEAST_PIVOT

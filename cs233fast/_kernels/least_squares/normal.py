@@ -1,0 +1,82 @@
+"""The normal equations, refined against the rows themselves."""
+
+import numpy as np
+
+from cs233fast._core.arrays import EPSILON, Floats
+from cs233fast._core.progress import Advance
+from cs233fast._kernels.least_squares.problem import (
+    MOST_REFINEMENTS,
+    SINGLE_GOAL,
+    Problem,
+    Solution,
+    error_left,
+    intercepts,
+)
+from cs233fast._kernels.least_squares.residuals import residual_products
+from cs233fast._kernels.linalg import (
+    Cholesky,
+    singular_values,
+)
+from cs233fast._kernels.moments import (
+    LEAST_SQUARES,
+    about_the_mean,
+    products,
+)
+from cs233fast._kernels.rows import Rows
+
+_MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}
+
+
+def solve_normal(
+    problem: Problem, rows: Rows, dtype: type[np.floating], n_threads: int, advance: Advance
+) -> Solution | None:
+    """Return None if the normal equations, multiplied in `dtype`, are too coarse to refine."""
+    depth, alphas = problem.X.shape[1], problem.alphas
+    moments = products(rows, n_threads, dtype, advance=advance)
+    if not _kept_every_column(rows, moments, LEAST_SQUARES[dtype]):
+        return None
+    offset, scatter = about_the_mean(moments)
+    if not problem.fit_intercept:
+        offset, scatter = np.zeros(len(offset)), moments[1:, 1:]
+    gram, squares = scatter[:depth, :depth], moments.diagonal()[1 : depth + 1]
+    factors = {alpha: Cholesky(gram, alpha) for alpha in np.unique(alphas)}
+    # Correcting for the shift may have cancelled digits too.
+    with np.errstate(over="ignore"):
+        cancelled = (squares / (gram.diagonal() + alphas.min()).clip(1e-300)).max(initial=1)
+        condition = cancelled * max(factor.condition() for factor in factors.values())
+    if condition > _MOST_CONDITION[dtype]:
+        return None
+
+    def correction(gradient: Floats) -> Floats:
+        steps = np.empty(gradient.shape)
+        for alpha, factor in factors.items():
+            steps[:, alphas == alpha] = factor.solve(gradient[:, alphas == alpha])
+        return steps.T
+
+    coef, n_passes, lengths = correction(scatter[:depth, depth:]), 1, np.sqrt(squares)
+    error, goal = condition * float(np.finfo(dtype).eps), 16 * EPSILON * condition**0.5
+    goal = max(goal, SINGLE_GOAL * (dtype is np.float32))
+    while error > goal and n_passes <= MOST_REFINEMENTS:
+        slopes = residual_products(rows, n_threads, coef, intercepts(coef, offset))
+        step = correction(slopes[1:] - np.outer(offset[:depth], slopes[0]) - coef.T * alphas)
+        coef = coef + step
+        if problem.fit_intercept:  # the sums behind the means were rounded too
+            offset[depth:] += slopes[0] / moments[0, 0]
+        n_passes += 1
+        error = error_left(step, coef, lengths, n_passes)
+    if error > goal and dtype is np.float32:
+        return None
+    factor, used = next(iter(factors.values())), squares > 0
+
+    def spectrum() -> Floats:
+        return singular_values(factor.root() * used)
+
+    return Solution(coef, intercepts(coef, offset), spectrum, int(used.sum()), n_passes)
+
+
+def _kept_every_column(rows: Rows, moments: Floats, least: float) -> bool:
+    """Return whether no column's squares have overflowed or underflowed."""
+    squares = moments.diagonal()[1:]
+    if not np.isfinite(moments).all() or ((squares > 0) & (squares < least * moments[0, 0])).any():
+        return False
+    return not moments[:, 1:][:, squares == 0].any()

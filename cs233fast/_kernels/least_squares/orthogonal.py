@@ -1,0 +1,59 @@
+"""Least squares by orthogonal factors, for columns that may depend on each other."""
+
+import numpy as np
+import scipy.linalg
+import scipy.optimize
+
+from cs233fast._core.arrays import EPSILON, Floats, require_memory
+from cs233fast._kernels.least_squares.problem import Problem, Solution, intercepts
+from cs233fast._kernels.linalg import (
+    column_lengths,
+    qr_triangle,
+    row_basis,
+    singular_values,
+)
+from cs233fast._kernels.rows import Rows
+
+
+def solve_root(problem: Problem, rows: Rows, root: Floats, offset: Floats) -> Solution:
+    """Solve on centred rows, or any with their products.
+
+    A column depends on the others if they explain it to within rounding: that of the values as
+    they were given, offset included, and that of the factorisation.
+    """
+    depth, alphas = problem.X.shape[1], problem.alphas
+    features, targets = root[:, :depth], root[:, depth:]
+    length = rows.n_rows**0.5 * (np.median(rows.roots[rows.chosen]) if len(rows.roots) else 1)
+    lengths, levels = column_lengths(features), np.abs(rows.shifts[0] + offset[:depth]) * length
+    noise = 2 * EPSILON * (levels + lengths * (4 + max(rows.n_rows, depth) ** 0.5))
+    live = np.flatnonzero(lengths > noise)
+    coef = np.zeros((len(alphas), depth))
+    basis = np.empty((0, 0))
+    if len(live):
+        basis = row_basis(features[:, live], noise[live], decorrelate=False)
+    rank = basis.shape[1]
+    turned = rank < len(live) and not problem.positive
+    reduced = features[:, live] @ basis if turned else features[:, live]
+    for alpha in np.unique(alphas) if rank else ():
+        some = np.flatnonzero(alphas == alpha)
+        solution = _solve_full_rank(reduced, targets[:, some], alpha, problem.positive)
+        coef[np.ix_(some, live)] = (basis @ solution if turned else solution).T
+    return Solution(coef, intercepts(coef, offset), lambda: singular_values(features), rank, 1)
+
+
+def _solve_full_rank(features: Floats, targets: Floats, alpha: float, positive: bool) -> Floats:
+    width = features.shape[1]
+    require_memory(32 * width**2 * (alpha > 0), "The ridge's own rows", "Use fewer columns.")
+    stacked = np.vstack([features, np.sqrt(alpha) * np.eye(width)]) if alpha else features
+    targets = np.pad(targets, [(0, len(stacked) - len(targets)), (0, 0)])
+    units = column_lengths(stacked)
+    stacked = stacked / units
+    if positive:
+        solved = [scipy.optimize.nnls(stacked, y, maxiter=30 * width)[0] for y in targets.T]
+        return np.asarray((solved / units).T)
+    order = np.argsort(-np.abs(stacked).max(axis=1), kind="stable")  # heavy rows must come first
+    upper = qr_triangle(np.hstack([stacked, targets])[order])[:width]
+    with np.errstate(over="ignore"):
+        return np.asarray(
+            scipy.linalg.solve_triangular(upper[:, :width], upper[:, width:]) / units[:, np.newaxis]
+        )

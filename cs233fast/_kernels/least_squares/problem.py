@@ -1,0 +1,48 @@
+"""A least-squares problem and its solution, as every route sees them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Floats, Indices, Table
+
+MOST_REFINEMENTS = 5
+_FEWEST_SINGLE = 400  # unknowns: from here, float32 saves more than its refinement costs
+SINGLE_GOAL = 1e-10  # a thousandth of what rounding X to float32 has already done
+
+
+class Solution(NamedTuple):
+    coef: Floats  # a row per target
+    intercept: Floats
+    singular_values: Callable[[], Floats]  # of the centred X; right only without a ridge
+    rank: int
+    n_passes: int
+
+
+class Problem(NamedTuple):
+    X: Table
+    Y: Floats
+    weights: Floats | None
+    alphas: Floats  # one for each target
+    fit_intercept: bool
+    positive: bool
+    codes: Indices | None = None  # if given, Y has a line for each class, and these pick from it
+
+    def precisions(self, n_unknowns: int) -> tuple[type[np.floating], ...]:
+        """Return the dtypes in which to try products, in order."""
+        if self.positive:
+            return ()
+        # Without a ridge, singular values are reported, which refinement would not repair.
+        single = self.X.dtype == np.float32 and n_unknowns >= _FEWEST_SINGLE and self.alphas.all()
+        return (np.float32, np.float64)[not single :]
+
+
+def intercepts(coef: Floats, offset: Floats) -> Floats:
+    return offset[coef.shape[1] :] - coef @ offset[: coef.shape[1]]
+
+
+def error_left(step: Floats, coef: Floats, units: Floats, n_passes: int) -> float:
+    """Estimate what a refining step has left: each shrinks the error by about the first's size."""
+    sizes = np.abs(step * units).max(axis=1) / np.abs(coef * units).max(axis=1).clip(1e-300)
+    return float(sizes.max() ** (1 + 1 / (n_passes - 1)))

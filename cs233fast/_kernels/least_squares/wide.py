@@ -1,0 +1,86 @@
+"""With more columns than rows, the solution is a mix of the rows, found from their products."""
+
+from functools import partial
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats, require_memory
+from cs233fast._core.blocks import row_blocks
+from cs233fast._core.threads import single_threaded_blas
+from cs233fast._kernels.least_squares.orthogonal import solve_root
+from cs233fast._kernels.least_squares.problem import (
+    MOST_REFINEMENTS,
+    SINGLE_GOAL,
+    Problem,
+    Solution,
+    error_left,
+    intercepts,
+)
+from cs233fast._kernels.linalg import Cholesky, singular_values
+from cs233fast._kernels.moments import (
+    LEAST_SQUARES,
+)
+from cs233fast._kernels.rows import CACHED_VALUES, Rows
+from cs233fast._kernels.span import row_products
+
+_MOST_CONDITION = 1e6
+
+
+def solve_wide(problem: Problem, rows: Rows, n_threads: int) -> Solution:
+    require_memory(40 * rows.n_rows * rows.width, "Solving with more columns than rows")
+    block = rows.block(slice(0, rows.n_rows))
+    with single_threaded_blas():
+        length = float(np.linalg.norm(block[:, 0]))
+        ones, root = block[:, 0] / length, block[:, 1:]
+        offset = ones @ root / length * problem.fit_intercept
+        for some in row_blocks(len(root), CACHED_VALUES // rows.width):
+            root[some] -= block[some, :1] * offset
+        for dtype in () if np.ptp(problem.alphas) else problem.precisions(len(root)):
+            if found := _solve_by_products(problem, root, ones, offset, dtype, n_threads):
+                return found
+    return solve_root(problem, rows, root, offset)
+
+
+def _solve_by_products(
+    problem: Problem,
+    root: Floats,
+    ones: Floats,
+    offset: Floats,
+    dtype: type[np.floating],
+    n_threads: int,
+) -> Solution | None:
+    """Return None if the products, taken in `dtype`, are too coarse to refine."""
+    depth, alpha, rank = problem.X.shape[1], problem.alphas[0], len(root) - problem.fit_intercept
+    features, targets = root[:, :depth], root[:, depth:]
+
+    def columns_of(some: slice) -> Array:
+        with np.errstate(over="ignore"):
+            return features[:, some].astype(dtype, copy=False)
+
+    gram = row_products(columns_of, features.shape, n_threads)
+    if not LEAST_SQUARES[dtype] < gram.trace() < np.inf:
+        return None
+    # Centring has emptied the direction of the ones, which the targets have none of either.
+    filled = np.outer(ones, ones * (gram.diagonal().mean() * problem.fit_intercept))
+    filled += gram
+    factor = Cholesky(filled, alpha)
+    if factor.condition() > _MOST_CONDITION or not filled.diagonal().all():
+        return None
+    mix = factor.solve(targets)
+    coef, units = mix.T @ features, np.sqrt(np.einsum("ij,ij->j", features, features))
+    for n_passes in range(2, MOST_REFINEMENTS + 2):
+        change = factor.solve(targets - features @ coef.T - alpha * mix)
+        step = change.T @ features
+        mix, coef = mix + change, coef + step
+        if dtype is np.float64 or error_left(step, coef, units, n_passes) <= SINGLE_GOAL:
+            spectrum = partial(_singular_values, features, gram, rank)
+            return Solution(coef, intercepts(coef, offset), spectrum, rank, n_passes)
+    return None
+
+
+def _singular_values(features: Floats, gram: Floats, rank: int) -> Floats:
+    """The eigenvalues of the products serve, unless rows of unlike lengths spread them far."""
+    squares = np.linalg.eigvalsh(gram)[::-1][:rank]
+    if rank and squares[-1] * _MOST_CONDITION < squares[0]:
+        return singular_values(features)
+    return np.pad(np.sqrt(squares), (0, len(gram) - rank))

@@ -1,0 +1,67 @@
+"""Rows that are fewer than their columns: their dot products, and coordinates in their span."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.blocks import fold_blocks, row_blocks
+from cs233fast._core.shards import added
+from cs233fast._core.threads import single_threaded_blas
+from cs233fast._kernels.linalg import Cholesky
+from cs233fast._kernels.moments import LEAST_SQUARES
+
+_CALL_WORK = 1 << 33  # products in one call to BLAS
+_FEWEST_COLUMNS, _MOST_COLUMNS = 256, 1024  # in that call
+_MOST_CONDITION = 1e5
+
+
+def column_blocks(n_rows: int, depth: int) -> list[slice]:
+    return row_blocks(depth, min(max(_CALL_WORK // n_rows**2, _FEWEST_COLUMNS), _MOST_COLUMNS))
+
+
+def row_products(
+    columns_of: Callable[[slice], Array], shape: tuple[int, ...], n_threads: int
+) -> Floats:
+    """Return the Gram matrix of the rows whose columns these are. The caller checks its range."""
+
+    def multiply(columns: slice) -> Floats:
+        block = columns_of(columns)
+        with np.errstate(all="ignore"):
+            return np.asarray(block @ block.T, np.float64)
+
+    with single_threaded_blas():
+        gram: Floats = fold_blocks(multiply, column_blocks(*shape), n_threads, added)
+    return gram
+
+
+class Span(NamedTuple):
+    """An orthonormal basis of some rows, held as the rows and the factor of their products."""
+
+    rows: Floats
+    factor: Cholesky
+
+    @classmethod
+    def if_clear(cls, rows: Floats, n_threads: int) -> "Span | None":
+        """Return None unless the rows are so far from dependent that the basis has 11 digits."""
+        gram = row_products(lambda columns: rows[:, columns], rows.shape, n_threads)
+        if not (gram.diagonal().min() > LEAST_SQUARES[np.float64] and gram.trace() < np.inf):
+            return None
+        with single_threaded_blas():
+            factor = Cholesky(gram)
+            return cls(rows, factor) if factor.condition() <= _MOST_CONDITION else None
+
+    def coordinates(self) -> Floats:
+        """Return those of the rows themselves."""
+        return np.ascontiguousarray(self.factor.root().T)
+
+    def lifted(self, coordinates: Floats) -> Floats:
+        """Return the vectors that have these coordinates, a row each."""
+        with single_threaded_blas():
+            return self.factor.solve(self.factor.root().T @ coordinates.T).T @ self.rows
+
+    def lowered(self, vectors: Floats) -> Floats:
+        """Return the coordinates of the vectors' parts in the span."""
+        with single_threaded_blas():
+            return (self.factor.root() @ self.factor.solve(self.rows @ vectors.T)).T
