@@ -1,23 +1,16 @@
 """Factorisations that do not care about the units of the columns."""
 
-import ctypes
 import math
-from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
-from numba.extending import get_cython_function_address
 
-from cs233fast._core.arrays import Floats
+from cs233fast._core.arrays import Array, Floats
 from cs233fast._core.blocks import checkpoint
+from cs233fast._kernels import lapack
 
 _LEAST_JITTER = 2.0**-50
-_LEAST_STACKED_PIVOT = 1e-5
 _EQUAL_LOADINGS = 1e-9
-# SciPy's own wrapper holds the GIL, and NumPy's takes longer to copy a matrix than to factor it.
-_DPOTRF = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(
-    get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf")
-)
 
 
 class Cholesky:
@@ -39,7 +32,7 @@ class Cholesky:
             self._lower, self._norm = scaled.T, scipy.linalg.lapack.dlange("1", scaled.T)
             if not math.isfinite(self._norm + diagonal.max()):
                 raise ValueError("The sums of squares overflow float64. Rescale the data.")
-            if _factor_in_place(self._lower):
+            if lapack.factor_float64(self._lower):
                 return
             jitter *= 16
 
@@ -59,42 +52,11 @@ class Cholesky:
         solution, _ = scipy.linalg.lapack.dpotrs(self._lower, (right.T * self.scales).T, lower=True)
         return np.asarray((solution.T * self.scales).T)
 
-    def rough_solver(self) -> Callable[[Floats], Floats]:
-        """Return a quicker `solve`, in float32, for many uses of a well-conditioned matrix."""
-        single, scales = self._lower.astype(np.float32), self.scales
-        inverse = scipy.linalg.lapack.strtri(single, lower=True, overwrite_c=True)[0]
-
-        def solve(right: Floats) -> Floats:
-            scaled = right * scales
-            size = np.abs(scaled).max(initial=1e-300)
-            half = scipy.linalg.blas.strmv(inverse, scaled / size, lower=True)
-            whole = scipy.linalg.blas.strmv(inverse, half, lower=True, trans=True)
-            return np.asarray(whole * (size * scales))
-
-        return solve
-
-
-def _factor_in_place(matrix: Floats) -> bool:
-    """Overwrite the lower triangle of a Fortran-ordered matrix. Return whether it is definite."""
-    size, failed = ctypes.byref(ctypes.c_int64(len(matrix))), ctypes.c_int64(0)
-    _DPOTRF(b"L", size, matrix.ctypes.data, size, ctypes.byref(failed))
-    return not failed.value
-
-
-def stacked_solver(matrices: Floats) -> Callable[[Floats], Floats] | None:
-    """Factor many small matrices in one call. Return None if any needs the care of `Cholesky`."""
-    diagonals = np.einsum("kii->ki", matrices)
-    if not (np.isfinite(matrices).all() and diagonals.min() > 1e-300):
-        return None
-    scales = 1 / np.sqrt(diagonals)[:, np.newaxis]
-    try:
-        lower = np.linalg.cholesky(matrices * scales * scales.transpose(0, 2, 1))
-    except np.linalg.LinAlgError:
-        return None
-    if np.einsum("kii->ki", lower).min() < _LEAST_STACKED_PIVOT:
-        return None
-    halves = np.linalg.inv(lower) * scales
-    return lambda rights: np.einsum("kij,ki->kj", halves, np.einsum("kij,kj->ki", halves, rights))
+    def rough_inverse(self) -> Array:
+        """Return the float32 inverse of the scaled factor, in the lower triangle."""
+        inverse = self._lower.astype(np.float32)
+        lapack.invert_float32(inverse)
+        return inverse
 
 
 def qr_triangle(rows: Floats) -> Floats:

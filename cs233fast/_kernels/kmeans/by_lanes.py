@@ -15,9 +15,9 @@ from cs233fast._core.target import SHORT, VECTORS_PER_LINE, WIDTH32
 from cs233fast._core.tile import pack_panel, sketch_scores
 from cs233fast._kernels.kmeans.bounds import (
     NARROWER,
-    WIDER,
     Bounds,
     challenge,
+    loosen_upper,
     lower_bound,
     reach_of,
 )
@@ -88,11 +88,10 @@ def _loosen(bounds: Bounds, active: Indices, first: int, stop: int) -> int:
     """Allow for the centres' moves, and list the rows whose label is now in doubt."""
     n_active, lowers, shifts = np.uint64(0), bounds.lowers.flat, bounds.group_shifts.flat
     for row in range(np.uint64(first), np.uint64(stop)):  # unsigned indices need no wrapping
-        label = np.uint32(bounds.labels[row])
-        lower = (lowers[row] - shifts[label]) * NARROWER
-        upper = (bounds.uppers[row] + bounds.shifts[label]) * WIDER
-        lowers[row], bounds.uppers[row], active[n_active] = lower, upper, row
-        n_active += np.uint64(lower <= upper)
+        lower = (lowers[row] - shifts[np.uint32(bounds.labels[row])]) * NARROWER
+        in_doubt = np.uint64(lower <= loosen_upper(bounds, row))
+        lowers[row], active[n_active] = lower, row
+        n_active += in_doubt
     return int(np.int64(n_active))
 
 

@@ -5,25 +5,21 @@ would. For two classes the one block is the whole Hessian.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from cs233fast._core.arrays import Floats
-from cs233fast._core.blocks import run_blocks
 from cs233fast._core.sparse import Sparse
 from cs233fast._core.tables import spare_bytes, threads_within_budget
-from cs233fast._core.threads import single_threaded_blas
-from cs233fast._kernels.linalg import Cholesky, stacked_solver
 from cs233fast._kernels.logistic.binary import BinaryLosses
 from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.objective import Objective, Point
+from cs233fast._kernels.logistic.solvers import Solver, block_solver
 
 _MOST_BLOCK_BYTES = 512 << 20
 _CHEAP, _MOST_PRICE_TO_CONFIRM = 12, 300  # in Hessian products
 _HEAD_START = 3  # products that a step is likely to save by new blocks
 _TRIFLING_WORK = 1e6  # blocks that cost less are made for every step
-_MOST_STACKED_WIDTH = 48
 _LEAST_DAMPING = 1e-13  # keeps rounding errors from driving the weights where no score changes
 _FAINTEST = 1e-30  # of the first curvature: the same, where every row has faded
 _FIRM = 1e-5  # of the diagonal
@@ -35,7 +31,7 @@ class Preconditioner:
         self._objective, self._diagonal = objective, np.empty(0)
         self._damping = self._first_diagonal = self._inverses = np.empty(0)
         self._dtype: type[np.floating] = np.float64
-        self._solve_blocks: Callable[[Floats], Floats] | None = None
+        self._solve_blocks: Solver | None = None
         self._whole: Floats | None = None  # the losses' Hessian, if the one block is exactly that
         self._n_uses, self.price = 0, 1.0
         n_planes = objective.shape[0]
@@ -80,19 +76,8 @@ class Preconditioner:
         seen = diagonals + objective.penalties + self._damping
         # The sample may have missed the few rows that use a column.
         diagonals[:] = np.where(2 * seen < self._diagonal, self._diagonal, seen)
-        stacks = n_planes > 1 and len(unlearned) <= _MOST_STACKED_WIDTH
-        self._solve_blocks = (stacks and stacked_solver(blocks)) or self._factor_each(blocks)
-
-    def _factor_each(self, blocks: Floats) -> Callable[[Floats], Floats]:
-        def factor(k: int) -> Callable[[Floats], Floats]:
-            factored = Cholesky(blocks[k])
-            return factored.solve if self._dtype is np.float64 else factored.rough_solver()
-
-        objective, solvers = self._objective, list[Callable[[Floats], Floats]]()
         n_threads = threads_within_budget(objective.X, objective.n_threads, 8 * blocks[0].nbytes)
-        with single_threaded_blas():
-            run_blocks(factor, range(len(blocks)), n_threads, solvers.append)
-        return lambda rights: np.array([f(r) for f, r in zip(solvers, rights, strict=True)])
+        self._solve_blocks = block_solver(blocks, single, n_threads)
 
     def bend(self, point: Point, direction: Floats) -> Floats:
         """Multiply by the damped Hessian, with no pass over the rows if that is at hand."""
