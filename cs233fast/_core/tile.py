@@ -5,50 +5,39 @@ different rows, and every lane adds its terms left to right, as a scalar loop wo
 the other side are read in place, through a tuple of offsets whose length is the tile's height.
 """
 
-import numpy as np
-
 from cs233fast._core.arrays import Array, Indices
 from cs233fast._core.jit import inlined
 from cs233fast._core.simd import (
     Block,
     add,
     column,
+    copy_transposed,
     from_integers,
     line,
     magnitude,
     maximum,
     multiply,
     multiply_add,
+    offsets_of,
     pair_multiply_add,
     splat,
     stretch,
     subtract,
     zeros,
 )
-from cs233fast._core.target import VECTORS_PER_LINE
+from cs233fast._core.target import LANES64, VECTORS_PER_LINE
 
 Offsets = tuple[int, ...]
-
-_FEWEST_COPIED = 24  # coordinates that make a loop along the row worth starting
-_PACKED_LINES = 96  # filled at a time, so that they stay in the L1 cache
 
 
 @inlined
 def pack_panel(points: Array, rows: Indices, first: int, panel: Array) -> None:
     """Transpose the points listed in `rows` from `first` on; spare lanes repeat the last one."""
     depth, width = panel.shape
-    if depth < _FEWEST_COPIED and first + width <= len(rows):  # gather, with the long loop inside
-        listed = rows[first : first + width]
-        for j in range(depth):
-            for lane in range(width):
-                panel[j, lane] = points[np.uint64(listed[lane]), j]
-        return
-    for start in range(0, depth, _PACKED_LINES):
-        lines = panel[start : start + _PACKED_LINES]
-        for lane in range(width):
-            part = points[rows[min(first + lane, len(rows) - 1)], start:]
-            for j in range(len(lines)):
-                lines[j, lane] = part[j]
+    for lane in range(0, width, LANES64):
+        offsets = offsets_of(rows, first + lane, len(rows), depth, LANES64)
+        for j in range(0, depth, LANES64):
+            copy_transposed(points, offsets, j, panel, lane)
 
 
 @inlined

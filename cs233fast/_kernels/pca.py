@@ -14,6 +14,7 @@ from cs233fast._core.blocks import run_blocks
 from cs233fast._core.progress import Advance
 from cs233fast._core.samples import sample_median
 from cs233fast._core.threads import single_threaded_blas
+from cs233fast._kernels.eigen import leading_eigenpairs
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
 from cs233fast._kernels.moments import LEAST_SQUARES, about_the_mean, is_wide, products, triangle
 from cs233fast._kernels.rows import Rows
@@ -80,7 +81,7 @@ def _from_moments(moments: Floats, wanted: Wanted, dtype: type[np.floating]) -> 
     if not (np.isfinite(moments).all() and squares.max() > LEAST_SQUARES[dtype] * moments[0, 0]):
         return None
     offset, scatter = about_the_mean(moments)
-    values, axes = _leading_eigenpairs(scatter, wanted)
+    values, axes = _eigenpairs(scatter, wanted, dtype)
     # Each entry of the scatter errs by a few roundings of its two columns' lengths.
     loadings = np.abs(axes) * np.sqrt(squares)
     errors = (
@@ -106,7 +107,7 @@ def _from_gram(X: Table, shift: Floats, wanted: Wanted, n_threads: int) -> Spect
     if n_rows == 1 or not LEAST_SQUARES[np.float64] < gram.trace() < np.inf:
         return None
     # Centring leaves the last direction empty.
-    values, mixes = _leading_eigenpairs(gram, min(wanted, n_rows - 1))
+    values, mixes = _eigenpairs(gram, min(wanted, n_rows - 1), np.float64)
     if 2.0**-48 * values[0] > _MOST_ERROR[np.float64] * values[-1]:
         return None
     axes, mixes = np.empty((len(values), depth)), mixes / np.sqrt(values)[:, np.newaxis]
@@ -125,17 +126,11 @@ def _normal_to(axes: Floats) -> Floats:
     return np.asarray(normal / np.linalg.norm(normal))
 
 
-def _leading_eigenpairs(matrix: Floats, wanted: Wanted) -> tuple[Floats, Floats]:
-    size = len(matrix)
-    if isinstance(wanted, int) and 4 * wanted < size:
-        values, vectors = scipy.linalg.eigh(
-            matrix, subset_by_index=(size - wanted, size - 1), check_finite=False
-        )
-        if len(values) == wanted:  # LAPACK can come back short from a cluster of equal values
-            return values[::-1], vectors.T[::-1]
-    values, vectors = np.linalg.eigh(matrix)
-    count = _count(values[::-1].clip(0), wanted)
-    return values[::-1][:count], vectors.T[::-1][:count]
+def _eigenpairs(matrix: Floats, wanted: Wanted, dtype: type[np.floating]) -> tuple[Floats, Floats]:
+    most = wanted if isinstance(wanted, int) else len(matrix)
+    values, vectors = leading_eigenpairs(matrix, most, float(np.finfo(dtype).eps))
+    count = _count(values.clip(0), wanted)
+    return values[:count], vectors[:count]
 
 
 def _count(values: Floats, wanted: Wanted) -> int:

@@ -34,6 +34,7 @@ from cs233fast._core.simd.lanes import (
 )
 from cs233fast._core.simd.memory import (
     column,
+    copy_transposed,
     line,
     load_rows,
     load_some,
@@ -52,6 +53,7 @@ __all__ = [
     "add_along_rows",
     "any_reaches",
     "column",
+    "copy_transposed",
     "divide",
     "from_integers",
     "lanes_at_most",

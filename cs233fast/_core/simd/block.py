@@ -64,3 +64,16 @@ def each_cell(emit: Callable[..., Any], builder: Any, blocks: Any, values: Any) 
         emit(builder, *(block.cell(builder, value, *cell) for block, value in operands))
         for cell in broadcast(*blocks).cells()
     ]
+
+
+def transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Transpose as many vectors as each has lanes, by rounds of perfect shuffles."""
+    lanes, half = len(rows), len(rows) // 2
+
+    def woven(a: Any, b: Any, first: int) -> Any:
+        places = [first + lane // 2 + lane % 2 * lanes for lane in range(lanes)]
+        return builder.shuffle_vector(a, b, ir.VectorType(INT32, lanes)(places))
+
+    for _ in range(half.bit_length()):
+        rows = [woven(rows[i], rows[i + half], first) for i in range(half) for first in (0, half)]
+    return rows

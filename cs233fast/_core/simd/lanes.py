@@ -15,6 +15,7 @@ from cs233fast._core.simd.block import (
     each_cell,
     larger,
     operation,
+    transposed,
 )
 
 
@@ -64,17 +65,12 @@ def sum_of_lanes(_: Any, a: Any) -> Any:
 @operation
 def add_along_rows(_: Any, totals: Any, square: Any) -> Any:
     """Add row i of a square block, from left to right, to lane i of the vector `totals`."""
-    lanes = square.lanes
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def woven(a: Any, b: Any, first: int) -> Any:
-            places = [first + lane // 2 + lane % 2 * lanes for lane in range(lanes)]
-            return builder.shuffle_vector(a, b, ir.VectorType(INT32, lanes)(places))
-
-        rows, half = [square.cell(builder, values[1], row, 0) for row in range(lanes)], lanes // 2
-        for _ in range(half.bit_length()):  # perfect shuffles, which end in the transpose
-            rows = [woven(rows[i], rows[i + half], at) for i in range(half) for at in (0, half)]
-        total = reduce(builder.fadd, rows, totals.cell(builder, values[0], 0, 0))
+        rows = [square.cell(builder, values[1], row, 0) for row in range(square.rows)]
+        total = reduce(
+            builder.fadd, transposed(builder, rows), totals.cell(builder, values[0], 0, 0)
+        )
         return cgutils.pack_array(builder, [total])
 
     return totals(totals, square), generate

@@ -15,6 +15,7 @@ from cs233fast._core.simd.block import (
     INT64,
     BlockType,
     operation,
+    transposed,
 )
 from cs233fast._core.target import VECTOR_BITS, VECTORS_PER_LINE
 
@@ -207,6 +208,35 @@ def store_some(_: Any, array: Any, offset: Any, count: Any, block: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.int64, types.int64, block), generate
+
+
+@operation
+def copy_transposed(_: Any, source: Any, offsets: Any, shift: Any, target: Any, lane: Any) -> Any:
+    """Copy the bits of a square with a side of LANES64, or as much as lies in the source's rows.
+
+    The square starts at column `shift` of the rows at `offsets`. It goes to the same lines of the
+    panel `target`, from `lane` on.
+    """
+    if source.dtype != target.dtype:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows, starts, first, panel, left = values
+        shape = context.make_array(target)(context, builder, panel).shape
+        depth, width = cgutils.unpack_tuple(builder, shape)
+        count = builder.sub(depth, first)
+        vectors = [
+            _masked(context, builder, source, (rows, builder.add(start, first), count))
+            for start in cgutils.unpack_tuple(builder, starts)
+        ]
+        for j, vector in enumerate(transposed(builder, vectors)):
+            with builder.if_then(builder.icmp_signed("<", INT64(j), count), likely=True):
+                place = builder.add(builder.mul(builder.add(first, INT64(j)), width), left)
+                address = _address(context, builder, target, panel, place, len(vectors))
+                builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.none(source, offsets, types.int64, target, types.int64), generate
 
 
 @operation

@@ -78,7 +78,8 @@ def sampled_tree(X: Array, width: int, leaf_rows: int, n_threads: int) -> Tree:
     """
     n_levels = max(len(X) // leaf_rows, 1).bit_length() - 1
     sample = frozen(X.take(sample_rows(len(X), _SAMPLED_PER_LEAF << n_levels), 0))
-    guide = build_tree(sample, X.shape[1], sample, 1, len(sample) >> n_levels, n_threads)
+    nothing = frozen(np.empty((len(sample), 0), X.dtype))  # only the cuts are wanted
+    guide = build_tree(sample, X.shape[1], nothing, 1, len(sample) >> n_levels, n_threads)
     homes = _homes(guide, X, n_threads)
     counts = np.bincount(homes, minlength=len(guide.axes))
     starts = np.append(0, np.cumsum(-(-counts // width)))
@@ -98,7 +99,7 @@ def sampled_tree(X: Array, width: int, leaf_rows: int, n_threads: int) -> Tree:
 
 
 def _levels_above_the_cache(cargo: Array) -> int:
-    most_rows = max(min(_SUBTREE_ROWS, 4 * _BLOCK_VALUES // cargo.shape[1]), 1)
+    most_rows = max(min(_SUBTREE_ROWS, 4 * _BLOCK_VALUES // max(cargo.shape[1], 1)), 1)
     return ((len(cargo) - 1) // most_rows).bit_length()
 
 
