@@ -18,6 +18,7 @@ TIE = 1e-13  # of the total weight: purities this close are equal but for roundi
 _TOTAL = 2.0**60
 _SLACK = TIE * _TOTAL
 _BLOCK_WORK = 1 << 19  # tallies
+_STRIDE = BINS + 24  # the spare bins keep the lanes off each other's cache sets
 
 
 class Split(NamedTuple):
@@ -63,8 +64,7 @@ class StumpFinder:
         purities, bounds = np.full(depth, -math.inf), np.empty((depth, 2))
 
         def search(block: slice) -> None:
-            # The spare bins keep the lanes off each other's cache sets.
-            counts = np.empty((len(tally.totals), LANES, BINS + 24), np.int64)
+            counts = np.empty((len(tally.totals), LANES, _STRIDE), np.int64)
             sides = np.empty((2, len(tally.totals)), np.int64)
             for part in self._parts[block]:
                 if isinstance(part, Binned):
@@ -107,8 +107,8 @@ def _search_bins(
             table[lane, : max(group.n_levels[lane], 1)] = 0
         for i in range(tally.edges[code], tally.edges[code + 1]):
             weight, bins = tally.weights[i], group.bins[np.uint64(i)]
-            for lane in range(LANES):
-                table[lane, bins[lane]] += weight
+            for lane in range(LANES):  # a constant stride spares a register for each lane
+                table.flat[np.uint64(lane * _STRIDE) + bins[lane]] += weight
     left = sides[0]
     for lane in range(LANES):
         left[:], best, column = 0, -math.inf, group.first + lane
