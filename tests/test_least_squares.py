@@ -173,6 +173,16 @@ def test_float32_products_are_refined_to_the_float64_answer(kind, shape, monkeyp
     assert_allclose(single.intercept_, double.intercept_, atol=1e-10)
 
 
+@pytest.mark.parametrize("seed", [3, 9])
+@pytest.mark.parametrize("alpha", [1e-10, 1e-6])
+def test_a_repeated_row_does_not_bias_wide_float32_products(alpha, seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.standard_normal((410, 900)).astype(np.float32), rng.standard_normal(410)
+    X[1], weights = X[0], 10 ** rng.uniform(-3, 3, 410)
+    single, double = (Ridge(alpha).fit(data, y, weights).coef_ for data in (X, X.astype(float)))
+    assert_allclose(single, double, atol=1e-9 * np.abs(double).max())
+
+
 @pytest.mark.parametrize("kind", [inputs.compressible, inputs.low_rank])
 def test_the_bits_do_not_depend_on_threads(kind):
     X = kind(np.random.default_rng(0), 20_000, 12)

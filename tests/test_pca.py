@@ -95,6 +95,13 @@ def test_components_with_no_variance_whiten_to_zero(X):
     assert_allclose(model.components_ @ model.components_.T, np.eye(min(X.shape)), atol=1e-9)
 
 
+def test_one_large_float32_column_leaves_the_other_axes_their_digits():
+    X = np.random.default_rng(0).standard_normal((2000, 600)).astype(np.float32)
+    X[:, 0] *= 230
+    single, double = (PCA(5).fit(data).components_ for data in (X, X.astype(float)))
+    assert_allclose(single, double, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("thinnest", "scale", "expected"),
     [

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Floats
+from cs233fast._core.arrays import EPSILON, Floats
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels import lapack
 
@@ -48,7 +48,9 @@ def _lanczos(matrix: Floats, count: int, precision: float) -> tuple[Floats, Floa
             values, mixes = scipy.linalg.eigh_tridiagonal(
                 diagonal[: step + 1], beside[:step], select="i", select_range=span
             )
-            if exhausted or beside[step] * np.abs(mixes[-1]).max() <= precision * values[-1] / 16:
+            # Beside one large column, the others' products are still precise on their own scale.
+            allowed = max(precision * values[0], EPSILON * values[-1]) / 16
+            if exhausted or beside[step] * np.abs(mixes[-1]).max() <= allowed:
                 return unit * values[::-1], mixes.T[::-1] @ known
         if exhausted:
             break

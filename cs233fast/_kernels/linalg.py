@@ -44,9 +44,12 @@ class Cholesky:
         return np.triu(self._lower.T) / self.scales
 
     def condition(self) -> float:
-        """Estimate the condition number of the scaled matrix."""
+        """Estimate the condition number of the scaled matrix.
+
+        LAPACK's probes can miss a thin direction with few entries, such as a repeated row leaves.
+        """
         reciprocal, _ = scipy.linalg.lapack.dpocon(self._lower, self._norm, "L")
-        return 1 / max(float(reciprocal), 1e-300)
+        return 1 / max(min(float(reciprocal), self.least_pivot() ** 2 / self._norm), 1e-300)
 
     def solve(self, right: Floats) -> Floats:
         solution, _ = scipy.linalg.lapack.dpotrs(self._lower, (right.T * self.scales).T, lower=True)

@@ -13,15 +13,8 @@ from cs233fast._kernels.least_squares.problem import (
     intercepts,
 )
 from cs233fast._kernels.least_squares.residuals import residual_products
-from cs233fast._kernels.linalg import (
-    Cholesky,
-    singular_values,
-)
-from cs233fast._kernels.moments import (
-    LEAST_SQUARES,
-    about_the_mean,
-    products,
-)
+from cs233fast._kernels.linalg import Cholesky, singular_values
+from cs233fast._kernels.moments import LEAST_SQUARES, about_the_mean, products
 from cs233fast._kernels.rows import Rows
 
 _MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}

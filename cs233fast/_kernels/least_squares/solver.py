@@ -14,11 +14,7 @@ from cs233fast._kernels.least_squares.normal import solve_normal
 from cs233fast._kernels.least_squares.orthogonal import solve_root
 from cs233fast._kernels.least_squares.problem import Problem, Solution
 from cs233fast._kernels.least_squares.wide import solve_wide
-from cs233fast._kernels.moments import (
-    UNEVEN,
-    is_wide,
-    triangle,
-)
+from cs233fast._kernels.moments import UNEVEN, is_wide, triangle
 from cs233fast._kernels.rows import Rows
 
 _LEAST_TARGETS = 256  # in a group

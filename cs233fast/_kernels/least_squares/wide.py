@@ -17,9 +17,7 @@ from cs233fast._kernels.least_squares.problem import (
     intercepts,
 )
 from cs233fast._kernels.linalg import Cholesky, singular_values
-from cs233fast._kernels.moments import (
-    LEAST_SQUARES,
-)
+from cs233fast._kernels.moments import LEAST_SQUARES
 from cs233fast._kernels.rows import CACHED_VALUES, Rows
 from cs233fast._kernels.span import row_products
 
@@ -72,7 +70,10 @@ def _solve_by_products(
         change = factor.solve(targets - features @ coef.T - alpha * mix)
         step = change.T @ features
         mix, coef = mix + change, coef + step
-        if dtype is np.float64 or error_left(step, coef, units, n_passes) <= SINGLE_GOAL:
+        # A mix that drifts along dependent rows leaves the coefficients steady, but biased.
+        drift = error_left(change.T, mix.T, 1 / factor.scales, n_passes)
+        error = max(error_left(step, coef, units, n_passes), drift)
+        if dtype is np.float64 or error <= SINGLE_GOAL:
             spectrum = partial(_singular_values, features, gram, rank)
             return Solution(coef, intercepts(coef, offset), spectrum, rank, n_passes)
     return None
