@@ -6,6 +6,7 @@ weights v are unknowns of their own: summed from the multipliers, they could can
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -69,11 +70,18 @@ def minimise(
     least_gap, n_iter, n_stalled = math.inf, 0, 0
     goal = min(max(tol / 30, 1e-12) ** 2, _GOAL)  # a margin may be off by the root of the gap
     unevenness = weights.mean() / weights.min()
+    passable: tuple[Floats, Floats, Floats, float] | None = None  # the last point within `tol`
     while True:
         margins = signs * (rows @ v) + give * state[_SHARE]
         gap = _complementarity(weights, state, state, 0.0)
         losses = state[_DEFICIT] + give / 2 * np.square(state[_SHARE]) if give else state[_DEFICIT]
         relative_gap = gap / (v @ (penalties * v) / 2 + weights @ losses + 1e-300)
+        if (close := relative_gap * unevenness <= tol**2) or passable:
+            balanced = np.abs(_imbalances(problem, v, state[_SHARE])).max() <= tol
+            if passable and not balanced:  # rounding has begun to steer the steps
+                v, state, margins, relative_gap = passable
+                break
+            passable = (v, state, margins, relative_gap) if close and balanced else passable
         n_stalled = n_stalled + 1 if least_gap / 2 < relative_gap < 1e-9 / unevenness else 0
         least_gap = min(least_gap, relative_gap)
         finished = relative_gap * unevenness <= goal or n_stalled == _PATIENCE or n_iter == max_iter
@@ -112,13 +120,14 @@ def minimise_squares(problem: Hinge, tol: float, max_iter: int) -> Fit:
     )
 
 
+def _imbalances(problem: Hinge, v: Floats, shares: Floats) -> Floats:
+    rows, signs, weights, penalties = problem
+    return (penalties * v - (signs * weights * shares) @ rows) / (weights @ shares + 1e-300)
+
+
 def _rebalance(problem: Hinge, v: Floats, shares: Floats) -> tuple[Floats, float]:
     """Adjust the shares between 0 and 1 for the rounding in the last steps, if that helps."""
-    rows, signs, weights, penalties = problem
-
-    def residual(shares: Floats) -> Floats:
-        return (penalties * v - (signs * weights * shares) @ rows) / (weights @ shares + 1e-300)
-
+    (rows, signs, weights, _), residual = problem, partial(_imbalances, problem, v)
     before, free = residual(shares), np.flatnonzero((shares > 0) & (shares < 1))
     if np.abs(before).max() <= _GOAL or not len(free):
         return shares, float(np.abs(before).max())
