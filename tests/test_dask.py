@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -82,7 +83,8 @@ def cluster():
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     # Otherwise the cluster may retire a killed worker's name while its successor is starting.
     patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
-    with patient, LocalCluster(n_workers=2, threads_per_worker=1, **settings) as started:
+    restored = mock.patch.dict(os.environ)  # the cluster sets OMP_NUM_THREADS in this process
+    with patient, restored, LocalCluster(n_workers=2, threads_per_worker=1, **settings) as started:
         yield started
 
 
