@@ -10,19 +10,20 @@ from cs233fast._core.jit import inlined
 from cs233fast._core.simd import (
     Block,
     add,
+    add_scaled_gap,
+    add_squared_gap,
     column,
     copy_transposed,
     from_integers,
+    keep_rolled,
+    larger_gap,
     line,
-    magnitude,
-    maximum,
     multiply,
     multiply_add,
     offsets_of,
     pair_multiply_add,
     splat,
     stretch,
-    subtract,
     zeros,
 )
 from cs233fast._core.target import LANES64, VECTORS_PER_LINE
@@ -82,8 +83,7 @@ def products(rows: Array, offsets: Offsets, panel: Array) -> Block:
 def squared_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
     total = zeros(rows, offsets, VECTORS_PER_LINE)
     for j in range(len(panel)):
-        difference = subtract(column(rows, offsets, j), line(panel, j, rows))
-        total = add(total, multiply(difference, difference))
+        total = add_squared_gap(column(rows, offsets, j), line(panel, j, rows), total)
     return total
 
 
@@ -95,8 +95,8 @@ def absolute_differences(rows: Array, offsets: Offsets, panel: Array, one: float
     """
     total = zeros(rows, offsets, VECTORS_PER_LINE)
     for j in range(len(panel)):
-        difference = subtract(column(rows, offsets, j), line(panel, j, rows))
-        total = multiply_add(magnitude(difference), splat(one), total)
+        keep_rolled()  # two steps at once would spill their sums
+        total = add_scaled_gap(column(rows, offsets, j), line(panel, j, rows), splat(one), total)
     return total
 
 
@@ -104,6 +104,5 @@ def absolute_differences(rows: Array, offsets: Offsets, panel: Array, one: float
 def largest_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
     largest = zeros(rows, offsets, VECTORS_PER_LINE)
     for j in range(len(panel)):
-        difference = subtract(column(rows, offsets, j), line(panel, j, rows))
-        largest = maximum(largest, magnitude(difference))
+        largest = larger_gap(column(rows, offsets, j), line(panel, j, rows), largest)
     return largest

@@ -10,8 +10,11 @@ package that emits LLVM.
 
 from cs233fast._core.simd.arithmetic import (
     add,
+    add_scaled_gap,
+    add_squared_gap,
     divide,
     from_integers,
+    larger_gap,
     low_bits_as_exponent,
     magnitude,
     maximum,
@@ -23,7 +26,7 @@ from cs233fast._core.simd.arithmetic import (
     subtract,
     where_above,
 )
-from cs233fast._core.simd.block import Block
+from cs233fast._core.simd.block import Block, keep_rolled
 from cs233fast._core.simd.lanes import (
     add_along_rows,
     any_reaches,
@@ -51,12 +54,16 @@ __all__ = [
     "Block",
     "add",
     "add_along_rows",
+    "add_scaled_gap",
+    "add_squared_gap",
     "any_reaches",
     "column",
     "copy_transposed",
     "divide",
     "from_integers",
+    "keep_rolled",
     "lanes_at_most",
+    "larger_gap",
     "largest_lane",
     "line",
     "load_rows",

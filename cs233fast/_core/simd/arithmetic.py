@@ -96,6 +96,41 @@ def pair_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @operation
+def add_squared_gap(_: Any, a: Any, b: Any, total: Any) -> Any:
+    """Return total + (a - b)**2, unfused.
+
+    Like the next two, it finishes one vector before the next. As separate operations, a tile's
+    differences would all be held at once, which sixteen registers cannot do.
+    """
+
+    def emit(builder: Any, x: Any, y: Any, so_far: Any) -> Any:
+        gap = builder.fsub(x, y)
+        return builder.fadd(so_far, builder.fmul(gap, gap))
+
+    return _elementwise(emit, a, b, total)
+
+
+@operation
+def add_scaled_gap(_: Any, a: Any, b: Any, factor: Any, total: Any) -> Any:
+    """Return total + factor * abs(a - b)."""
+
+    def emit(builder: Any, x: Any, y: Any, by: Any, so_far: Any) -> Any:
+        return _llvm("fmuladd")(builder, _llvm("fabs")(builder, builder.fsub(x, y)), by, so_far)
+
+    return _elementwise(emit, a, b, factor, total)
+
+
+@operation
+def larger_gap(_: Any, a: Any, b: Any, largest: Any) -> Any:
+    """Return max(largest, abs(a - b))."""
+
+    def emit(builder: Any, x: Any, y: Any, so_far: Any) -> Any:
+        return larger(builder, so_far, _llvm("fabs")(builder, builder.fsub(x, y)))
+
+    return _elementwise(emit, a, b, largest)
+
+
+@operation
 def from_integers(_: Any, a: Any) -> Any:
     """Convert the int32 sums of `pair_multiply_add` to float32."""
 

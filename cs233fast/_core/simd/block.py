@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 from cs233fast._core.target import VECTOR_BITS
@@ -47,6 +48,18 @@ register_model(BlockType)(_BlockModel)
 def operation(definition: Callable[..., Any]) -> Callable[..., Any]:
     compiled: Callable[..., Any] = intrinsic(prefer_literal=True)(definition)
     return compiled
+
+
+@operation
+def keep_rolled(_: Any) -> Any:
+    """Keep the enclosing loop from being unrolled, by a convergent call that emits no code."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        nothing = ir.FunctionType(ir.VoidType(), [])
+        marker = cgutils.get_or_insert_function(builder.module, nothing, "llvm.sideeffect")
+        builder.call(marker, [], attrs=["convergent"])
+
+    return types.none(), generate
 
 
 def larger(builder: Any, a: Any, b: Any) -> Any:
