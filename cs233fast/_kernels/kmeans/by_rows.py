@@ -35,9 +35,10 @@ class _Scratch(NamedTuple):
     members: Indices  # by group: the rows that must meet it
     counts: Indices
     active: Indices  # the rows that meet any group
-    met: Indices  # for one row: its groups, its lines in their scores, and their best scores
+    ends: Indices  # of their meetings, which are listed a row after another
+    met: Indices  # by meeting: the group, and the row's line in its scores
     lines: Indices
-    tops: Array
+    tops: Array  # for one row: the best score of each meeting
 
 
 def assign_by_rows(rows: Rows, centres: Centres, bounds: Bounds) -> None:
@@ -45,11 +46,10 @@ def assign_by_rows(rows: Rows, centres: Centres, bounds: Bounds) -> None:
     run = min(max(_RUN_SCORES // n_slots, 4 * HEIGHT), 256)
     scratch = _Scratch(
         aligned_empty((n_groups, run + HEIGHT, n_slots // n_groups), np.float32),
-        np.empty((n_groups, run + 1), np.int64),
+        np.empty((n_groups, run), np.int64),
         np.empty(n_groups, np.int64),
-        np.empty(run, np.int64),
-        np.empty(n_groups, np.int64),
-        np.empty(n_groups, np.int64),
+        *np.empty((2, run), np.int64),
+        *np.empty((2, run * n_groups), np.int64),
         np.empty(n_groups, np.float32),
     )
     _assign(rows, centres, bounds, scratch)
@@ -66,44 +66,46 @@ def _assign(rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch) -> 
             members = scratch.members[group, : scratch.counts[group]]
             panels = centres.panels[group * per_group : (group + 1) * per_group]
             score_rows(rows.words, rows.quantised, members, panels, scratch.scores[group])
-            scratch.members[group, len(members)], scratch.counts[group] = -1, 0
-        for row in scratch.active[:n_active]:
-            _choose(rows, centres, bounds, scratch, row)
+        first = 0
+        for place, row in enumerate(scratch.active[:n_active]):
+            end = scratch.ends[place]
+            _choose(rows, centres, bounds, scratch, row, first, end)
+            first = end
 
 
 @inlined
 def _loosen(bounds: Bounds, scratch: _Scratch, first: int, stop: int) -> int:
     """Allow for the centres' moves, and list the rows that each group may now attract."""
-    n_active = 0
+    counts, met, n_active, end = scratch.counts, scratch.met, 0, np.uint64(0)
+    counts.fill(0)
     for row in range(first, stop):
         upper, lowers, in_doubt = loosen_upper(bounds, row), bounds.lowers[row], False
         shifts = bounds.group_shifts[bounds.labels[row]]
         for group in range(len(shifts)):
             lowers[group] = (lowers[group] - shifts[group]) * NARROWER
             in_doubt |= lowers[group] <= upper
-        scratch.active[n_active] = row
-        n_active += in_doubt
-    for group in range(len(scratch.counts)):
-        members, count = scratch.members[group], 0
-        for row in scratch.active[:n_active]:
-            own = bounds.group_of[bounds.labels[row]] == group
-            members[count] = row
-            count += own | (bounds.lowers[row, group] <= bounds.uppers[row])
-        scratch.counts[group] = count
+        if not in_doubt:
+            continue
+        own, start = bounds.group_of[bounds.labels[row]], end
+        for group in range(len(shifts)):
+            met[end] = group
+            end += np.uint64((group == own) | (lowers[group] <= upper))
+        for meeting in range(start, end):
+            slot = np.uint64(met[meeting])
+            line = scratch.lines[meeting] = counts[slot]
+            scratch.members[slot, np.uint64(line)], counts[slot] = row, line + 1
+        scratch.active[n_active], scratch.ends[n_active] = row, end
+        n_active += 1
     return n_active
 
 
 @inlined
-def _choose(rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch, row: int) -> None:
+def _choose(
+    rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch, row: int, first: int, end: int
+) -> None:
     """Label a row from its scores, and tighten the bounds of the groups that it met."""
-    scores, met, lines, tops = scratch.scores, scratch.met, scratch.lines, scratch.tops
-    n_met, size = 0, scores.shape[2]
-    for group in range(len(scratch.counts)):
-        line = scratch.counts[group]  # now a cursor, since members are in the order of the rows
-        is_member = scratch.members[group, line] == row
-        met[n_met], lines[n_met], scratch.counts[group] = group, line, line + is_member
-        n_met += is_member
-    lead = 0
+    scores, met, lines = scratch.scores, scratch.met[first:end], scratch.lines[first:end]
+    tops, n_met, size, lead = scratch.tops, end - first, scores.shape[2], 0
     for i in range(n_met):
         tops[i] = best_score(scores[met[i], lines[i]])
         lead = i if tops[i] > tops[lead] else lead

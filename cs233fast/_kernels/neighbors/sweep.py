@@ -17,6 +17,8 @@ from cs233fast._kernels.neighbors.scorer import can_reach, visit
 from cs233fast._kernels.neighbors.tree import Tree
 
 _BRANCH_LEAVES = 16  # one test of a branch's box can spare this many
+# In many columns boxes may rule out nothing. After this many such leaves, only some are tested.
+_FUTILE_LEAVES, _PROBE_INTERVAL = 16, 8
 
 
 def sweep(scorer: Any, tree: Tree, homes: Indices, work_per_term: int) -> None:
@@ -35,7 +37,7 @@ def _sweep(scorer: Any, tree: Tree, homes: Indices, first: int, stop: int, lists
     n_leaves, n_queries = len(tree.axes), len(homes)
     branch_leaves = min(_BRANCH_LEAVES, n_leaves)
     in_branch, active = lists[0], lists[1]
-    step, n_at_home, n_in_branch = first, 0, 0
+    step, n_at_home, n_in_branch, n_futile = first, 0, 0, 0
     while step < stop:  # one loop, so that `visit` is compiled into it once
         n_active = 0
         if step < 0:
@@ -53,9 +55,13 @@ def _sweep(scorer: Any, tree: Tree, homes: Indices, first: int, stop: int, lists
                 for query in range(n_queries):
                     in_branch[n_in_branch] = query
                     n_in_branch += can_reach(scorer, tree, query, branch)
+            tests, n_spared = n_futile < _FUTILE_LEAVES or n_futile % _PROBE_INTERVAL == 0, 0
             for query in in_branch[:n_in_branch]:
+                reaches = not tests or can_reach(scorer, tree, query, n_leaves + leaf)
                 active[n_active] = query
-                n_active += (homes[query] != leaf) & can_reach(scorer, tree, query, n_leaves + leaf)
+                n_active += (homes[query] != leaf) & reaches
+                n_spared += not reaches
+            n_futile = n_futile + 1 if 16 * n_spared < n_in_branch else 0
             step += 1
         if n_active:
             left, right = tree.starts[leaf], tree.starts[leaf + 1]
