@@ -25,6 +25,8 @@ from cs233fast._kernels.kmeans.totals import (
 _MOST_TRAFFIC = 2.0**12  # times the cluster's content: at most 12 of 53 bits are lost
 _LOOKAHEAD = 8
 _BLOCK_VALUES = 1 << 22
+_BLOCK_WORK = 1 << 19  # labels compared and values moved: a few hundred microseconds
+_LEAST_MOVED_SHARE = 0.01  # in case many more move than did last
 
 
 class ClusterSums:
@@ -33,6 +35,7 @@ class ClusterSums:
         self.totals = Totals(anchors.copy(), np.zeros(anchors.shape), np.zeros((len(anchors), 5)))
         self._labels = np.full(len(weights), -1, np.int32)
         self._anchor_rows = np.full(len(anchors), -1)
+        self._moved_share = 1.0  # of the rows, in the last pass
 
     def follow(self, X: Table, labels: Array) -> None:
         """Bring the totals up to date with `labels`."""
@@ -50,9 +53,11 @@ class ClusterSums:
 
     def _move(self, X: Table, labels: Array) -> None:
         (anchors, offsets, scalars), before, weights = self.totals, self._labels, self._weights
+        counts: list[int] = []
 
         def work(block: slice) -> Totals | None:
             rows = self._moved(labels, block)
+            counts.append(len(rows))
             if not len(rows):
                 return None
             change = Totals(anchors, np.zeros(offsets.shape), np.zeros(scalars.shape))
@@ -72,8 +77,11 @@ class ClusterSums:
                 np.add(offsets, change.offsets, out=offsets)
                 np.add(scalars, change.scalars, out=scalars)
 
-        size = max(_BLOCK_VALUES // (anchors.shape[1] + 24), 32 * len(anchors))
+        # As fewer rows move, blocks grow: on small ones, threads would mostly wait for the GIL.
+        work_per_row = 1 + (anchors.shape[1] + 24) * max(self._moved_share, _LEAST_MOVED_SHARE)
+        size = max(int(_BLOCK_WORK / work_per_row), 32 * len(anchors))
         run_blocks(work, row_blocks(len(labels), size), self._n_threads, merge)
+        self._moved_share = sum(counts) / len(labels)
 
     def _moved(self, labels: Array, block: slice) -> Indices:
         return np.asarray((labels[block] != self._labels[block]).nonzero()[0] + block.start)
