@@ -5,6 +5,8 @@ different rows, and every lane adds its terms left to right, as a scalar loop wo
 the other side are read in place, through a tuple of offsets whose length is the tile's height.
 """
 
+import numpy as np
+
 from cs233fast._core.arrays import Array, Indices
 from cs233fast._core.jit import inlined
 from cs233fast._core.simd import (
@@ -22,6 +24,7 @@ from cs233fast._core.simd import (
     multiply_add,
     offsets_of,
     pair_multiply_add,
+    prefetch,
     splat,
     stretch,
     zeros,
@@ -67,8 +70,27 @@ def sketch_scores(
     total = zero
     for j in range(last - 1):
         total = pair_multiply_add(column(words, offsets, j), line(panel, j, zero), total)
-    total = multiply(from_integers(total), line(panel, last - 1, zero))
-    return multiply_add(total, column(words, offsets, last - 1), seeds)
+    return _from_pairs(total, words, offsets, panel, seeds)
+
+
+@inlined
+def streamed_scores(
+    words: Array, offsets: Offsets, coming: Indices, panel: Array, zero: Block, seeds: Block
+) -> Block:
+    """Return quantised `sketch_scores`, and meanwhile fetch as many rows from `coming`."""
+    total, height, n_words = zero, len(offsets), words.shape[1]
+    for j in range(n_words - 2):
+        turn = np.uint64(j) % np.uint64(height)
+        prefetch(words, coming[turn] * n_words + j)
+        total = pair_multiply_add(column(words, offsets, j), line(panel, j, zero), total)
+    return _from_pairs(total, words, offsets, panel, seeds)
+
+
+@inlined
+def _from_pairs(total: Block, words: Array, offsets: Offsets, panel: Array, seeds: Block) -> Block:
+    units = words.shape[1] - 2
+    total = multiply(from_integers(total), line(panel, units, total))
+    return multiply_add(total, column(words, offsets, units), seeds)
 
 
 @inlined

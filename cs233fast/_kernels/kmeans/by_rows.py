@@ -26,6 +26,7 @@ from cs233fast._kernels.kmeans.scores import (
 )
 
 _RUN_SCORES = 1 << 16  # of the rows handled together, so that they stay in the cache
+_MOST_COLD_GROUPS = 2  # with more, most meetings find their row in the cache
 
 
 class _Scratch(NamedTuple):
@@ -65,7 +66,8 @@ def _assign(rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch) -> 
         for group in range(n_groups):
             members = scratch.members[group, : scratch.counts[group]]
             panels = centres.panels[group * per_group : (group + 1) * per_group]
-            score_rows(rows.words, rows.quantised, members, panels, scratch.scores[group])
+            cold = n_groups <= _MOST_COLD_GROUPS
+            score_rows(rows.words, rows.quantised, members, panels, scratch.scores[group], cold)
         first = 0
         for place, row in enumerate(scratch.active[:n_active]):
             end = scratch.ends[place]

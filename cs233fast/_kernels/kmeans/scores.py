@@ -12,7 +12,7 @@ from cs233fast._core.arrays import Array, Floats, Indices, Table, as_panels, fro
 from cs233fast._core.jit import helper, inlined
 from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_rows
 from cs233fast._core.target import LANES32
-from cs233fast._core.tile import sketch_scores
+from cs233fast._core.tile import sketch_scores, streamed_scores
 from cs233fast._kernels.metrics import SQUARED, Metric
 from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, CLAMP, MOST_COLUMNS, Frame, Sketcher
 
@@ -90,16 +90,23 @@ def margin_of(rows: Rows, base: float) -> float:
 
 @helper
 def score_rows(
-    words: Array, quantised: bool, members: Indices, panels: Array, scores: Array
+    words: Array, quantised: bool, members: Indices, panels: Array, scores: Array, cold: bool
 ) -> None:
-    """Write the scores of row `members[i]` to line i of `scores`, which has HEIGHT spare lines."""
+    """Write the scores of row `members[i]` to line i of `scores`, which has HEIGHT spare lines.
+
+    If the rows are `cold`, and so in no cache, each tile fetches the next one's.
+    """
     stride = scores.shape[1]
     for top in range(0, len(members), HEIGHT):
         offsets = simd.offsets_of(members, top, len(members), words.shape[1], HEIGHT)
         zero = simd.zeros(words, offsets, 1)
+        coming = members[top + HEIGHT :]
         for number in range(len(panels)):
             seeds = simd.line(panels[number], words.shape[1] - 1, zero)
-            tile = sketch_scores(words, offsets, panels[number], quantised, zero, seeds)
+            if cold and quantised and number == 0 and len(coming) >= HEIGHT:
+                tile = streamed_scores(words, offsets, coming, panels[number], zero, seeds)
+            else:
+                tile = sketch_scores(words, offsets, panels[number], quantised, zero, seeds)
             simd.store(scores, top * stride + number * LANES32, stride, tile)
 
 

@@ -192,7 +192,7 @@ def _try(
     """Add up how much each candidate would lower the inertia."""
     for start in range(0, len(members), _RUN):
         run = members[start : start + _RUN]
-        score_rows(rows.words, rows.quantised, run, centres.panels, scores)
+        score_rows(rows.words, rows.quantised, run, centres.panels, scores, True)
         for line, row in enumerate(run):
             floor, helped = 0.5 * (base_of(rows, row) - rows.gain * state.sums[row]), 0
             for trial in range(len(gains) if best_score(scores[line]) >= floor else 0):
