@@ -49,8 +49,10 @@ def assign_by_rows(rows: Rows, centres: Centres, bounds: Bounds) -> None:
         aligned_empty((n_groups, run + HEIGHT, n_slots // n_groups), np.float32),
         np.empty((n_groups, run), np.int64),
         np.empty(n_groups, np.int64),
-        *np.empty((2, run), np.int64),
-        *np.empty((2, run * n_groups), np.int64),
+        np.empty(run, np.int64),
+        np.empty(run, np.int64),
+        np.empty(run * n_groups, np.int64),
+        np.empty(run * n_groups, np.int64),
         np.empty(n_groups, np.float32),
     )
     _assign(rows, centres, bounds, scratch)
