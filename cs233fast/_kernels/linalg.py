@@ -68,7 +68,8 @@ def qr_triangle(rows: Floats) -> Floats:
 
 
 def singular_values(rows: Floats) -> Floats:
-    return np.asarray(np.linalg.svd(rows, compute_uv=False))
+    """SciPy's threads are still spinning from the factorisation, and would stall NumPy's."""
+    return np.asarray(scipy.linalg.svdvals(rows, check_finite=False))
 
 
 def row_basis(rows: Floats, noise: Floats, decorrelate: bool) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from cs233fast._core import simd
 from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty
 from cs233fast._core.jit import helper, inlined, kernel
-from cs233fast._core.target import SHORT, VECTORS_PER_LINE, WIDTH32
+from cs233fast._core.target import TALL, VECTORS_PER_LINE, WIDTH32
 from cs233fast._core.tile import pack_panel, sketch_scores
 from cs233fast._kernels.kmeans.bounds import (
     NARROWER,
@@ -43,7 +43,7 @@ def assign_by_lanes(rows: Rows, centres: Centres, bounds: Bounds) -> None:
         np.empty(_RUN, np.int64),
         np.arange(n_centres),
         aligned_empty((rows.words.shape[1], WIDTH32), np.float32),
-        aligned_empty((n_centres + SHORT, WIDTH32), np.float32),
+        aligned_empty((n_centres + TALL, WIDTH32), np.float32),
         np.empty((5, WIDTH32), np.float32),
         np.zeros((3, WIDTH32)),
         np.empty(n_centres, np.float32),
@@ -99,8 +99,8 @@ def _loosen(bounds: Bounds, active: Indices, first: int, stop: int) -> int:
 def _find_leaders(
     words: Array, quantised: bool, slots: Indices, panel: Array, scores: Array, leaders: Array
 ) -> None:
-    for top in range(0, len(slots), SHORT):
-        offsets = simd.offsets_of(slots, top, len(slots), words.shape[1], SHORT)
+    for top in range(0, len(slots), TALL):
+        offsets = simd.offsets_of(slots, top, len(slots), words.shape[1], TALL)
         zero = simd.zeros(words, offsets, VECTORS_PER_LINE)
         seeds = simd.column(words, offsets, words.shape[1] - 1)
         tile = sketch_scores(words, offsets, panel, quantised, zero, seeds)
