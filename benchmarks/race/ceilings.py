@@ -34,7 +34,11 @@ class Ceilings(NamedTuple):
 
     @classmethod
     def measure(cls) -> "Ceilings":
-        return cls(_product_rate(np.float32), _product_rate(np.float64), _bandwidth())
+        """The three take turns, as a slow spell of the host can outlast one's repeats."""
+        turns = [
+            (_product_rate(np.float32), _product_rate(np.float64), _bandwidth()) for _ in range(4)
+        ]
+        return cls(*map(max, zip(*turns, strict=True)))
 
     def share(self, work: Work, taken: float) -> str:
         """Name the ceiling that binds the textbook method. Over 100% means that we do less."""
