@@ -1,6 +1,6 @@
 """A pass over the data: row block, small summary, ordered merge.
 
-Blocks are cut from the data's shape alone and merged in order, so results have the same bits for
+Blocks are cut from the data alone and merged in order, so results have the same bits for
 any number of threads. The calling thread works too, and takes Ctrl-C between kernel calls.
 """
 

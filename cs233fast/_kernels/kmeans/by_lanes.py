@@ -11,8 +11,8 @@ import numpy as np
 from cs233fast._core import simd
 from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty
 from cs233fast._core.jit import helper, inlined, kernel
-from cs233fast._core.target import TALL, VECTORS_PER_LINE, WIDTH32
-from cs233fast._core.tile import pack_panel, sketch_scores
+from cs233fast._core.target import SHORT, TALL, VECTORS_PER_LINE, WIDTH32
+from cs233fast._core.tile import Offsets, pack_panel, sketch_scores
 from cs233fast._kernels.kmeans.bounds import (
     NARROWER,
     Bounds,
@@ -100,11 +100,12 @@ def _find_leaders(
     words: Array, quantised: bool, slots: Indices, panel: Array, scores: Array, leaders: Array
 ) -> None:
     for top in range(0, len(slots), TALL):
-        offsets = simd.offsets_of(slots, top, len(slots), words.shape[1], TALL)
-        zero = simd.zeros(words, offsets, VECTORS_PER_LINE)
-        seeds = simd.column(words, offsets, words.shape[1] - 1)
-        tile = sketch_scores(words, offsets, panel, quantised, zero, seeds)
-        simd.store(scores, top * WIDTH32, WIDTH32, tile)
+        if len(slots) - top > SHORT:
+            tall = simd.offsets_of(slots, top, len(slots), words.shape[1], TALL)
+            _score(words, quantised, tall, panel, scores[top:])
+        else:
+            short = simd.offsets_of(slots, top, len(slots), words.shape[1], SHORT)
+            _score(words, quantised, short, panel, scores[top:])
     leader = simd.zeros(words, (0,), VECTORS_PER_LINE)
     best = second = simd.stretch(simd.splat(np.float32(-np.inf)), leader)
     for slot in range(len(slots)):
@@ -115,3 +116,10 @@ def _find_leaders(
     simd.store(leaders, _BEST * WIDTH32, WIDTH32, best)
     simd.store(leaders, _SECOND * WIDTH32, WIDTH32, second)
     simd.store(leaders, _SLOT * WIDTH32, WIDTH32, leader)
+
+
+@inlined
+def _score(words: Array, quantised: bool, offsets: Offsets, panel: Array, scores: Array) -> None:
+    zero = simd.zeros(words, offsets, VECTORS_PER_LINE)
+    seeds = simd.column(words, offsets, words.shape[1] - 1)
+    simd.store(scores, 0, WIDTH32, sketch_scores(words, offsets, panel, quantised, zero, seeds))

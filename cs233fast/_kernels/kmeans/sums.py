@@ -49,6 +49,7 @@ class ClusterSums:
         clusters, firsts = np.unique(labels[rows], return_index=True)
         offsets[~sound], scalars[~sound], anchors[clusters] = 0, 0, X[rows[firsts]]
         self._labels[rows], self._anchor_rows[clusters] = -1, rows[firsts]
+        self._moved_share = len(rows) / len(labels)
         self._move(X, labels)
 
     def _move(self, X: Table, labels: Array) -> None:

@@ -76,7 +76,7 @@ def minimise(
         gap = _complementarity(weights, state, state, 0.0)
         losses = state[_DEFICIT] + give / 2 * np.square(state[_SHARE]) if give else state[_DEFICIT]
         relative_gap = gap / (v @ (penalties * v) / 2 + weights @ losses + 1e-300)
-        if (close := relative_gap * unevenness <= tol**2) or passable:
+        if (close := relative_gap * unevenness <= (tol / 4) ** 2 < math.inf) or passable:
             balanced = np.abs(_imbalances(problem, v, state[_SHARE])).max() <= tol
             if passable and not balanced:  # rounding has begun to steer the steps
                 v, state, margins, relative_gap = passable
