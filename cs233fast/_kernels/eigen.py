@@ -43,7 +43,8 @@ def _lanczos(matrix: Floats, count: int, precision: float) -> tuple[Floats, Floa
             vector -= known @ vector @ known
         beside[step] = np.linalg.norm(vector)
         exhausted = beside[step] <= 2.0**-50 * diagonal[: step + 1].max()
-        if len(known) >= count and (exhausted or step % _STEPS_PER_TEST == 0):
+        # SciPy 1.11 refuses a tridiagonal matrix of one entry.
+        if len(known) >= max(count, 2) and (exhausted or step % _STEPS_PER_TEST == 0):
             span = len(known) - count, step
             values, mixes = scipy.linalg.eigh_tridiagonal(
                 diagonal[: step + 1], beside[:step], select="i", select_range=span
