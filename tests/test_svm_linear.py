@@ -93,8 +93,8 @@ def test_it_converges_on_raw_data_where_liblinear_does_not(loss):
 @pytest.mark.parametrize("weight", [1e-6, 1e5, 1e12])
 def test_uneven_weights_converge(loss, weight):
     X, y = load_breast_cancer(return_X_y=True)
-    for seed in range(8):  # each order rounds differently
-        order = np.random.default_rng(seed).permutation(len(y))
+    shuffles = [np.random.default_rng(seed).permutation(len(y)) for seed in range(8)]
+    for order in [np.arange(len(y)), *shuffles]:  # each rounds differently
         model = LinearSVC(loss=loss, class_weight={1: weight}).fit(X[order], y[order])
         assert (model.predict(X)[y == (weight > 1)] == (weight > 1)).all()
 
