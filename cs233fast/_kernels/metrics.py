@@ -85,14 +85,23 @@ def deciding_sum(metric: Metric, query: Floats, row: Array) -> float:
 @helper
 def deciding_squares(query: Floats, X: Array, rows: Indices, sums: Floats) -> None:
     """Write some rows' sums of squares, a lane each. One alone would wait for each addition."""
-    depth = len(query)
+    depth, n_whole = len(query), len(query) // LANES64 * LANES64
     for first in range(0, len(rows), LANES64):
         offsets, totals = simd.offsets_of(rows, first, len(rows), depth, LANES64), simd.splat(0.0)
-        for j in range(0, depth, LANES64):
-            values = simd.load_rows(X, offsets, j, depth - j)
-            differences = simd.subtract(simd.load_some(query, j, depth - j), values)
-            totals = simd.add_along_rows(totals, simd.multiply(differences, differences))
+        for j in range(0, n_whole, LANES64):  # a constant count needs no mask
+            totals = _add_squares(query, X, offsets, j, LANES64, totals)
+        if n_whole < depth:
+            totals = _add_squares(query, X, offsets, n_whole, depth - n_whole, totals)
         simd.store_some(sums, first, len(rows) - first, totals)
+
+
+@inlined
+def _add_squares(
+    query: Floats, X: Array, offsets: tile.Offsets, first: int, count: int, totals: simd.Block
+) -> simd.Block:
+    values = simd.load_rows(X, offsets, first, count)
+    differences = simd.subtract(simd.load_some(query, first, count), values)
+    return simd.add_along_rows(totals, simd.multiply(differences, differences))
 
 
 @reordered
@@ -131,9 +140,9 @@ def estimated_squares(row: Array) -> float:
 @inlined
 def place_of_largest(values: Floats) -> int:
     """Return the first place of the largest value."""
-    best = 0
+    best, largest = 0, values[0]
     for place in range(1, len(values)):
-        best = place if values[place] > values[best] else best
+        best, largest = (place, values[place]) if values[place] > largest else (best, largest)
     return best
 
 

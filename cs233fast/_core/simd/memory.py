@@ -204,7 +204,13 @@ def store_some(_: Any, array: Any, offset: Any, count: Any, block: Any) -> Any:
     """Store the first `count` lanes of a float64 vector, rounded to the array's dtype."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        _masked(context, builder, array, values, block.cell(builder, values[3], 0, 0))
+        stored, whole = block.cell(builder, values[3], 0, 0), INT64(block.lanes)
+        # A masked store is several times slower on AMD, so a constant mask lets LLVM drop it.
+        with builder.if_else(builder.icmp_signed(">=", values[2], whole), True) as (full, partial):
+            with full:
+                _masked(context, builder, array, (*values[:2], whole), stored)
+            with partial:
+                _masked(context, builder, array, values, stored)
         return context.get_dummy_value()
 
     return types.none(array, types.int64, types.int64, block), generate
