@@ -122,6 +122,30 @@ def test_float32_is_redone_when_it_may_be_off(thinnest, scale, expected, monkeyp
     assert_allclose(variances, np.square([1, 0.5, thinnest]) * scale**2, rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("thinnest", "scale", "offset", "expected"),
+    [
+        (0.3, 1, 0, [np.float32]),
+        (0.3, 1, 3000, [np.float32]),
+        (1e-2, 1, 0, [np.float32, np.float64]),
+        (0.3, 1e-24, 0, [np.float32, np.float64]),
+        (0.3, 1e20, 0, [np.float32, np.float64]),
+    ],
+)
+def test_wide_float32_is_redone_when_it_may_be_off(thinnest, scale, offset, expected, monkeypatch):
+    X = np.float32(scale * with_spectrum(60, [1, 0.5, thinnest, *[thinnest / 2] * 5], 500) + offset)
+    exact, used, from_gram = PCA(3).fit(X.astype(float)), [], pca._from_gram
+    monkeypatch.setattr(pca, "_LEAST_SINGLE_WORK", 0)
+    monkeypatch.setattr(pca, "_from_gram", lambda *a: used.append(a[3]) or from_gram(*a))
+    model = PCA(3).fit(X)
+    assert used == expected
+    assert_allclose(model.explained_variance_, exact.explained_variance_, rtol=1e-9)
+    assert_allclose(model.noise_variance_, exact.noise_variance_, rtol=1e-4)
+    assert_allclose(model.mean_, exact.mean_, rtol=1e-14, atol=1e-14 * scale)
+    assert_allclose(model.components_, exact.components_, atol=1e-6)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(3), atol=1e-10)
+
+
 @pytest.mark.parametrize(("first", "n_components"), [("partial_fit", 5), ("fit", 5), ("fit", 0.9)])
 def test_partial_fits_add_up_to_one_fit(first, n_components):
     X = DIGITS + 1.7e9

@@ -20,6 +20,7 @@ from cs233fast._core.pauses import forks_wait_for
 _Result = TypeVar("_Result")
 
 _MOST_THREADS = 512  # the pool starts a thread only when none is idle
+_LEAST_THREADED_BLAS_WORK = 5e8  # products: about as long as its workers go on spinning
 
 
 class _Process:
@@ -129,3 +130,9 @@ def single_threaded_blas() -> Iterator[None]:
             holders.discard(holder)
             if not holders:
                 _process.restore_blas()
+
+
+def blas_threads_for(n_products: float) -> contextlib.AbstractContextManager[None]:
+    """Let BLAS wake its workers only for work that repays the time they then take from ours."""
+    short = n_products < _LEAST_THREADED_BLAS_WORK
+    return single_threaded_blas() if short else contextlib.nullcontext()

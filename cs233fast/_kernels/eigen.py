@@ -4,7 +4,7 @@ import numpy as np
 import scipy.linalg
 
 from cs233fast._core.arrays import EPSILON, Floats
-from cs233fast._core.threads import single_threaded_blas
+from cs233fast._core.threads import blas_threads_for, single_threaded_blas
 from cs233fast._kernels import lapack
 
 _LEAST_LANCZOS_SIZE = 500
@@ -23,11 +23,19 @@ def leading_eigenpairs(matrix: Floats, count: int, precision: float) -> tuple[Fl
                 return found
     if 4 * count < size:
         span = size - count, size - 1
-        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=span, check_finite=False)
+        with blas_threads_for(2 * size**3):
+            values, vectors = scipy.linalg.eigh(matrix, subset_by_index=span, check_finite=False)
         if len(values) == count:  # LAPACK can come back short from a cluster of equal values
             return values[::-1], vectors.T[::-1]
-    values, vectors = np.linalg.eigh(matrix)
-    return values[::-1][:count], vectors.T[::-1][:count]
+    values, vectors = all_eigenpairs(matrix)
+    return values[:count], vectors[:count]
+
+
+def all_eigenpairs(matrix: Floats) -> tuple[Floats, Floats]:
+    """Return the values, largest first, and a row for each."""
+    with blas_threads_for(5 * len(matrix) ** 3):
+        values, vectors = np.linalg.eigh(matrix)
+    return values[::-1], vectors.T[::-1]
 
 
 def _lanczos(matrix: Floats, count: int, precision: float) -> tuple[Floats, Floats] | None:
@@ -63,4 +71,4 @@ def _are_the_largest(matrix: Floats, values: Floats, vectors: Floats) -> bool:
     shortfall = vectors.T * values @ vectors
     shortfall -= matrix
     shortfall.flat[:: len(matrix) + 1] += values[-1]
-    return lapack.factor_float64(shortfall.T)
+    return lapack.factor(shortfall.T)

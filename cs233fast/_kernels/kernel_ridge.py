@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 from cs233fast._core.arrays import EPSILON, Floats
+from cs233fast._core.threads import blas_threads_for
 
 
 def solve_kernel(
@@ -41,10 +42,11 @@ def solve_kernel(
 
 def _by_cholesky(matrix: Floats, targets: Floats) -> Floats | None:
     floor = 16 * len(matrix) ** 0.5 * EPSILON * matrix.diagonal()
-    factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
-    if failed or (np.square(factor.diagonal()) <= floor).any():
-        return None
-    return np.asarray(scipy.linalg.lapack.dpotrs(factor, targets, lower=True)[0])
+    with blas_threads_for(matrix.size * (len(matrix) / 6 + targets.shape[1])):
+        factor, failed = dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+        if failed or (np.square(factor.diagonal()) <= floor).any():
+            return None
+        return np.asarray(dpotrs(factor, targets, lower=True)[0])
 
 
 def _by_eigenvalues(matrix: Floats, targets: Floats) -> tuple[Floats, bool]:

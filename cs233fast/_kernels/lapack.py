@@ -24,5 +24,10 @@ def _routine(name: str, *options: bytes) -> Callable[[Array], bool]:
     return call
 
 
-factor_float64 = _routine("dpotrf", b"L")
+_FACTOR = {"d": _routine("dpotrf", b"L"), "f": _routine("spotrf", b"L")}
 invert_float32 = _routine("strtri", b"L", b"N")
+
+
+def factor(matrix: Array) -> bool:
+    """Take the Cholesky factor, and return whether the matrix has one."""
+    return _FACTOR[matrix.dtype.char](matrix)

@@ -1,16 +1,22 @@
 """Factorisations that do not care about the units of the columns."""
 
 import math
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.blocks import checkpoint
+from cs233fast._core.blocks import checkpoint, row_blocks
 from cs233fast._kernels import lapack
 
 _LEAST_JITTER = 2.0**-50
 _EQUAL_LOADINGS = 1e-9
+_SCALED_VALUES = 1 << 15  # at a time, within the cache
+_ROUTINES: dict[type, Any] = {
+    dtype: scipy.linalg.get_lapack_funcs(("lange", "pocon", "potrs"), dtype=dtype)
+    for dtype in (np.float32, np.float64)
+}
 
 
 class Cholesky:
@@ -20,21 +26,26 @@ class Cholesky:
     has erased, and leaves the fixed point of Newton's method or of refinement where it was.
     """
 
-    def __init__(self, matrix: Floats, ridge: float = 0.0) -> None:
-        """`ridge` is added to the diagonal."""
+    def __init__(
+        self, matrix: Floats, ridge: float = 0.0, dtype: type[np.floating] = np.float64
+    ) -> None:
+        """`ridge` is added to the diagonal. A matrix of float32 products needs no finer `dtype`."""
         diagonal, jitter = matrix.diagonal() + ridge, _LEAST_JITTER
         self.scales: Floats = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
+        self._lower: Array = np.empty(matrix.shape, dtype, "F")
+        measure, self._estimate, self._substitute = _ROUTINES[dtype]
         while True:
-            with np.errstate(invalid="ignore"):
-                scaled = np.multiply(matrix, self.scales, order="C")
-                scaled *= self.scales[:, np.newaxis]
-            scaled.flat[:: len(scaled) + 1] = 1 + jitter
-            self._lower, self._norm = scaled.T, scipy.linalg.lapack.dlange("1", scaled.T)
+            for rows in row_blocks(len(matrix), _SCALED_VALUES // max(len(matrix), 1)):
+                with np.errstate(all="ignore"):
+                    half = matrix[rows] * self.scales
+                    np.multiply(half, self.scales[rows, np.newaxis], out=self._lower.T[rows])
+            self._lower.flat[:: len(matrix) + 1] = 1 + jitter
+            self._norm = measure("1", self._lower)
             if not math.isfinite(self._norm + diagonal.max()):
                 raise ValueError("The sums of squares overflow float64. Rescale the data.")
-            if lapack.factor_float64(self._lower):
+            if lapack.factor(self._lower):
                 return
-            jitter *= 16
+            jitter = max(16 * jitter, float(np.finfo(dtype).eps))
 
     def least_pivot(self) -> float:
         return float(self._lower.diagonal().min())
@@ -48,12 +59,16 @@ class Cholesky:
 
         LAPACK's probes can miss a thin direction with few entries, such as a repeated row leaves.
         """
-        reciprocal, _ = scipy.linalg.lapack.dpocon(self._lower, self._norm, "L")
+        reciprocal, _ = self._estimate(self._lower, self._norm, "L")
         return 1 / max(min(float(reciprocal), self.least_pivot() ** 2 / self._norm), 1e-300)
 
     def solve(self, right: Floats) -> Floats:
-        solution, _ = scipy.linalg.lapack.dpotrs(self._lower, (right.T * self.scales).T, lower=True)
-        return np.asarray((solution.T * self.scales).T)
+        scaled, sizes = (right.T * self.scales).T, 1.0
+        if self._lower.dtype == np.float32:  # whose range is narrow
+            sizes = np.abs(scaled).max(axis=0, initial=1e-300)
+            scaled /= sizes
+        solution, _ = self._substitute(self._lower, scaled, lower=True)
+        return np.asarray((solution.T * self.scales).T * sizes)
 
     def rough_inverse(self) -> Array:
         """Return the float32 inverse of the scaled factor, in the lower triangle."""

@@ -9,16 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Floats, Table, require_memory
-from cs233fast._core.blocks import run_blocks
+from cs233fast._core.arrays import Array, Floats, Table, require_memory
 from cs233fast._core.progress import Advance
 from cs233fast._core.samples import sample_median
 from cs233fast._core.threads import single_threaded_blas
-from cs233fast._kernels.eigen import leading_eigenpairs
+from cs233fast._kernels.eigen import all_eigenpairs, leading_eigenpairs
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
 from cs233fast._kernels.moments import LEAST_SQUARES, about_the_mean, is_wide, products, triangle
 from cs233fast._kernels.rows import Rows
-from cs233fast._kernels.span import column_blocks, row_products
+from cs233fast._kernels.span import mixed_rows, row_products
 
 _MOST_ERROR = {np.float32: 1e-4, np.float64: 1e-8}  # of a variance, relative
 _LEAST_SINGLE_WORK = 1 << 28  # products that make float32 worth a try
@@ -42,15 +41,16 @@ def principal_axes(
     (n_rows, depth), shift = X.shape, sample_median(X)
     rows = Rows(X, shift[np.newaxis])
     if is_wide(X, n_rows):
-        spectrum = _from_gram(X, shift, wanted, n_threads)
-        if spectrum is None:
+        for dtype in _precisions(X, n_rows, wanted <= n_rows / 8):
+            if spectrum := _from_gram(X, shift, wanted, dtype, n_threads):
+                break
+        else:
             require_memory(32 * X.size, "The SVD of X")
             block = rows.block(slice(0, n_rows))[:, 1:]
             spectrum = _from_root(block.mean(axis=0), block - block.mean(axis=0), wanted, n_rows)
         advance(n_rows)
         return shift, spectrum, None, None
-    single = X.dtype == np.float32 and X.size * depth >= _LEAST_SINGLE_WORK and wanted <= depth / 2
-    for dtype in (np.float32, np.float64)[not single :]:
+    for dtype in _precisions(X, depth, wanted <= depth / 2):
         moments = products(rows, n_threads, dtype, advance=advance)
         if spectrum := _from_moments(moments, wanted, dtype):
             return shift, spectrum, moments, None
@@ -76,47 +76,66 @@ def triangle_from(moments: Floats) -> Floats:
     )
 
 
+def _precisions(X: Table, side: int, wants_few: bool) -> tuple[type[np.floating], ...]:
+    """Return the dtypes in which to try a matrix of products with this side, in order."""
+    single = wants_few and X.dtype == np.float32 and X.size * side >= _LEAST_SINGLE_WORK
+    return (np.float32, np.float64)[not single :]
+
+
 def _from_moments(moments: Floats, wanted: Wanted, dtype: type[np.floating]) -> Spectrum | None:
-    squares = moments.diagonal()[1:]
-    if not (np.isfinite(moments).all() and squares.max() > LEAST_SQUARES[dtype] * moments[0, 0]):
+    squares, least = moments.diagonal()[1:], LEAST_SQUARES[dtype] * moments[0, 0]
+    if not (np.isfinite(moments).all() and squares.max() > least):
         return None
     offset, scatter = about_the_mean(moments)
     values, axes = _eigenpairs(scatter, wanted, dtype)
-    # Each entry of the scatter errs by a few roundings of its two columns' lengths.
-    loadings = np.abs(axes) * np.sqrt(squares)
-    errors = (
-        8 * float(np.finfo(dtype).eps) * loadings.sum(axis=1) * np.linalg.norm(loadings, axis=1)
-    )
-    errors += 2.0**-50 * values[0] + LEAST_SQUARES[dtype] * moments[0, 0] * _MOST_ERROR[dtype]
-    if (errors > _MOST_ERROR[dtype] * values).any():
+    if not _are_resolved(values, axes, squares, least, dtype):
         return None
     return _spectrum(offset, axes, values, scatter, len(scatter), dtype)
 
 
-def _from_gram(X: Table, shift: Floats, wanted: Wanted, n_threads: int) -> Spectrum | None:
-    n_rows, depth = X.shape
-    offset = np.empty(depth)
+def _are_resolved(
+    values: Floats, vectors: Floats, squares: Floats, least: float, dtype: type[np.floating]
+) -> bool:
+    """Each product errs by a few roundings of its two sides' lengths, or by underflow."""
+    loadings = np.abs(vectors) * np.sqrt(squares)
+    errors = (
+        8 * float(np.finfo(dtype).eps) * loadings.sum(axis=1) * np.linalg.norm(loadings, axis=1)
+    )
+    errors += 2.0**-50 * values[0] + least * _MOST_ERROR[dtype]
+    return bool((errors <= _MOST_ERROR[dtype] * values).all())
 
-    def centred(columns: slice) -> Floats:
-        block = X[:, columns] - shift[columns]
-        offset[columns] = block.mean(axis=0)
-        block -= offset[columns]
+
+def _from_gram(
+    X: Table, shift: Floats, wanted: Wanted, dtype: type[np.floating], n_threads: int
+) -> Spectrum | None:
+    n_rows, least = len(X), LEAST_SQUARES[dtype] * X.shape[1]
+
+    def centred(columns: slice) -> Array:
+        with np.errstate(all="ignore"):
+            block = X[:, columns] - shift[columns].astype(dtype)  # a median is one of the values
+            block -= block.mean(axis=0)
         return np.asarray(block)
 
     gram = row_products(centred, X.shape, n_threads)
-    if n_rows == 1 or not LEAST_SQUARES[np.float64] < gram.trace() < np.inf:
+    if n_rows == 1 or not least < gram.trace() < np.inf:
         return None
     # Centring leaves the last direction empty.
-    values, mixes = _eigenpairs(gram, min(wanted, n_rows - 1), np.float64)
-    if 2.0**-48 * values[0] > _MOST_ERROR[np.float64] * values[-1]:
+    values, mixes = _eigenpairs(gram, min(wanted, n_rows - 1), dtype)
+    if not _are_resolved(values, mixes, gram.diagonal(), least, dtype):
         return None
-    axes, mixes = np.empty((len(values), depth)), mixes / np.sqrt(values)[:, np.newaxis]
-    with single_threaded_blas():
-        blocks = column_blocks(n_rows, depth)
-        run_blocks(lambda c: np.copyto(axes[:, c], mixes @ centred(c)), blocks, n_threads)
+    if 2.0**-48 * values[0] > _MOST_ERROR[np.float64] * values[-1]:  # the axes would be skewed
+        return None
+    mixes = np.vstack([np.full(n_rows, 1 / n_rows), mixes - mixes.mean(axis=1, keepdims=True)])
+    mixed = mixed_rows(mixes, lambda columns: X[:, columns] - shift[columns], X.shape, n_threads)
+    offset, axes = mixed[0], mixed[1:]
+    if dtype is np.float32:  # within their span, the axes are found again in float64
+        with single_threaded_blas():
+            values, turn = all_eigenpairs(axes @ axes.T)
+            axes = turn @ axes
+    axes /= np.sqrt(values)[:, np.newaxis]
     if wanted == n_rows:
         axes, values = np.vstack([axes, _normal_to(axes)]), np.append(values, 0)
-    return _spectrum(offset, axes, values, gram, n_rows - 1, np.float64)
+    return _spectrum(offset, axes, values, gram, n_rows - 1, dtype)
 
 
 def _normal_to(axes: Floats) -> Floats:

@@ -6,34 +6,48 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.blocks import fold_blocks, row_blocks
-from cs233fast._core.shards import added
+from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.linalg import Cholesky
 from cs233fast._kernels.moments import LEAST_SQUARES
 
 _CALL_WORK = 1 << 33  # products in one call to BLAS
 _FEWEST_COLUMNS, _MOST_COLUMNS = 256, 1024  # in that call
+_MIXED_VALUES = 1 << 17  # in a block of columns that is still cached when it is multiplied
 _MOST_CONDITION = 1e5
 
-
-def column_blocks(n_rows: int, depth: int) -> list[slice]:
-    return row_blocks(depth, min(max(_CALL_WORK // n_rows**2, _FEWEST_COLUMNS), _MOST_COLUMNS))
+ColumnsOf = Callable[[slice], Array]
 
 
-def row_products(
-    columns_of: Callable[[slice], Array], shape: tuple[int, ...], n_threads: int
-) -> Floats:
+def row_products(columns_of: ColumnsOf, shape: tuple[int, ...], n_threads: int) -> Floats:
     """Return the Gram matrix of the rows whose columns these are. The caller checks its range."""
+    n_rows, depth = shape
+    width = min(max(_CALL_WORK // n_rows**2, _FEWEST_COLUMNS), _MOST_COLUMNS)
+    gram = np.zeros((n_rows, n_rows))
 
-    def multiply(columns: slice) -> Floats:
+    def multiply(columns: slice) -> Array:
         block = columns_of(columns)
         with np.errstate(all="ignore"):
-            return np.asarray(block @ block.T, np.float64)
+            return np.asarray(block @ block.T)
+
+    def merge(part: Array) -> None:
+        with np.errstate(all="ignore"):
+            np.add(gram, part, out=gram)
 
     with single_threaded_blas():
-        gram: Floats = fold_blocks(multiply, column_blocks(*shape), n_threads, added)
+        run_blocks(multiply, row_blocks(depth, width), n_threads, merge)
     return gram
+
+
+def mixed_rows(
+    mixes: Floats, columns_of: ColumnsOf, shape: tuple[int, ...], n_threads: int
+) -> Floats:
+    """Return `mixes @ rows`, for the rows whose columns these are."""
+    (n_rows, depth), mixed = shape, np.empty((len(mixes), shape[1]))
+    blocks = row_blocks(depth, max(_MIXED_VALUES // n_rows, min(len(mixes), _FEWEST_COLUMNS), 32))
+    with single_threaded_blas():
+        run_blocks(lambda c: np.copyto(mixed[:, c], mixes @ columns_of(c)), blocks, n_threads)
+    return mixed
 
 
 class Span(NamedTuple):

@@ -4,6 +4,7 @@ import numpy as np
 
 from cs233fast._core.arrays import EPSILON, Floats
 from cs233fast._core.progress import Advance
+from cs233fast._core.threads import blas_threads_for
 from cs233fast._kernels.least_squares.problem import (
     MOST_REFINEMENTS,
     SINGLE_GOAL,
@@ -32,7 +33,8 @@ def solve_normal(
     if not problem.fit_intercept:
         offset, scatter = np.zeros(len(offset)), moments[1:, 1:]
     gram, squares = scatter[:depth, :depth], moments.diagonal()[1 : depth + 1]
-    factors = {alpha: Cholesky(gram, alpha) for alpha in np.unique(alphas)}
+    with blas_threads_for(depth**3 / 6):
+        factors = {alpha: Cholesky(gram, alpha) for alpha in np.unique(alphas)}
     # Correcting for the shift may have cancelled digits too.
     with np.errstate(over="ignore"):
         cancelled = (squares / (gram.diagonal() + alphas.min()).clip(1e-300)).max(initial=1)
@@ -43,7 +45,8 @@ def solve_normal(
     def correction(gradient: Floats) -> Floats:
         steps = np.empty(gradient.shape)
         for alpha, factor in factors.items():
-            steps[:, alphas == alpha] = factor.solve(gradient[:, alphas == alpha])
+            with blas_threads_for(depth * gradient.size):
+                steps[:, alphas == alpha] = factor.solve(gradient[:, alphas == alpha])
         return steps.T
 
     coef, n_passes, lengths = correction(scatter[:depth, depth:]), 1, np.sqrt(squares)

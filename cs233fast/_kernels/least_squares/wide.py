@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.linalg.blas import dger
 
 from cs233fast._core.arrays import Array, Floats, require_memory
 from cs233fast._core.blocks import row_blocks
@@ -19,7 +20,7 @@ from cs233fast._kernels.least_squares.problem import (
 from cs233fast._kernels.linalg import Cholesky, singular_values
 from cs233fast._kernels.moments import LEAST_SQUARES
 from cs233fast._kernels.rows import CACHED_VALUES, Rows
-from cs233fast._kernels.span import row_products
+from cs233fast._kernels.span import mixed_rows, row_products
 
 _MOST_CONDITION = 1e6
 
@@ -31,8 +32,8 @@ def solve_wide(problem: Problem, rows: Rows, n_threads: int) -> Solution:
         length = float(np.linalg.norm(block[:, 0]))
         ones, root = block[:, 0] / length, block[:, 1:]
         offset = ones @ root / length * problem.fit_intercept
-        for some in row_blocks(len(root), CACHED_VALUES // rows.width):
-            root[some] -= block[some, :1] * offset
+        for some in row_blocks(len(root), 16 * CACHED_VALUES // rows.width):
+            dger(-1.0, np.append(0, offset), block[some, 0].copy(), a=block[some].T, overwrite_a=1)
         for dtype in () if np.ptp(problem.alphas) else problem.precisions(len(root)):
             if found := _solve_by_products(problem, root, ones, offset, dtype, n_threads):
                 return found
@@ -59,22 +60,31 @@ def _solve_by_products(
     if not LEAST_SQUARES[dtype] < gram.trace() < np.inf:
         return None
     # Centring has emptied the direction of the ones, which the targets have none of either.
-    filled = np.outer(ones, ones * (gram.diagonal().mean() * problem.fit_intercept))
-    filled += gram
-    factor = Cholesky(filled, alpha)
+    level = gram.diagonal().mean() * problem.fit_intercept
+    filled = dger(level, ones, ones, a=gram.T).T
+    factor = Cholesky(filled, alpha, dtype)
     if factor.condition() > _MOST_CONDITION or not filled.diagonal().all():
         return None
-    mix = factor.solve(targets)
-    coef, units = mix.T @ features, np.sqrt(np.einsum("ij,ij->j", features, features))
+
+    def planes_of(mix: Floats) -> Floats:
+        return mixed_rows(mix.T, lambda some: features[:, some], features.shape, n_threads)
+
+    def refinement(mix: Floats, coef: Floats) -> Floats:
+        scores = mixed_rows(coef, lambda some: features[some].T, features.T.shape, n_threads)
+        return factor.solve(targets - scores.T - alpha * mix)
+
+    mix, spectrum = factor.solve(targets), partial(_singular_values, features, gram, rank)
+    coef = planes_of(mix)
+    if dtype is np.float64:
+        coef += planes_of(refinement(mix, coef))
+        return Solution(coef, intercepts(coef, offset), spectrum, rank, 2)
+    units = np.sqrt(np.einsum("ij,ij->j", features, features))
     for n_passes in range(2, MOST_REFINEMENTS + 2):
-        change = factor.solve(targets - features @ coef.T - alpha * mix)
-        step = change.T @ features
+        step = planes_of(change := refinement(mix, coef))
         mix, coef = mix + change, coef + step
         # A mix that drifts along dependent rows leaves the coefficients steady, but biased.
         drift = error_left(change.T, mix.T, 1 / factor.scales, n_passes)
-        error = max(error_left(step, coef, units, n_passes), drift)
-        if dtype is np.float64 or error <= SINGLE_GOAL:
-            spectrum = partial(_singular_values, features, gram, rank)
+        if max(error_left(step, coef, units, n_passes), drift) <= SINGLE_GOAL:
             return Solution(coef, intercepts(coef, offset), spectrum, rank, n_passes)
     return None
 

@@ -32,7 +32,7 @@ def _rough_solver(blocks: Floats, n_threads: int) -> Solver:
     inverses, scales = np.empty(blocks.shape, np.float32), np.empty(blocks.shape[:2])
 
     def invert(k: int) -> None:
-        factor = Cholesky(blocks[k])
+        factor = Cholesky(blocks[k], dtype=np.float32)
         inverses[k], scales[k] = factor.rough_inverse(), factor.scales
 
     run_blocks(invert, range(len(blocks)), n_threads)
