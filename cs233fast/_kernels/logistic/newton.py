@@ -22,6 +22,7 @@ _ROUNDING = 1e-15  # of the objective
 _NOISE = 1e-27  # a decrement that the gradient's own rounding could give
 _TAIL_SLOPE = 0.2  # a step leaves none of a parabola's slope, and 1/e of an exponential's
 _LONGEST_STEP, _MOST_PROBES = 8, 60
+_FAR = 1e-2  # of the objective: with such a promise, the model is too poor to solve closely
 
 
 class Outcome(NamedTuple):
@@ -99,7 +100,7 @@ def _newton_step(
     """Return the step, and whether it was solved for as closely as it needs to be."""
     budget = int(min(max(preconditioner.price, budget), _MOST_PRODUCTS))
     bend = partial(preconditioner.bend, point)
-    solve = partial(_conjugate_gradients, bend, point.gradient, last_gap, budget)
+    solve = partial(_conjugate_gradients, bend, point, last_gap, budget)
     step, solved = solve(preconditioner.apply)
     # A true Newton step promises at least this much. Less means that rounding spoiled it.
     least = np.vdot(point.gradient, preconditioner.apply_diagonal(point.gradient)) / step.size
@@ -110,23 +111,26 @@ def _newton_step(
 
 def _conjugate_gradients(
     bend: Callable[[Floats], Floats],
-    gradient: Floats,
+    point: Point,
     last_gap: float,
     budget: int,
     precondition: Callable[[Floats], Floats],
 ) -> tuple[Floats, bool]:
-    step, residual = np.zeros(gradient.shape), -_balanced(gradient)
+    step, residual = np.zeros(point.gradient.shape), -_balanced(point.gradient)
     direction = _balanced(precondition(residual))
     first = size = float(np.vdot(residual, direction))
     # The nearer the optimum, the more a closer solution is worth.
     share, promised = min(max(last_gap, 1e-6), 0.05), 0.0
-    for _ in range(budget):
+    for n_products in range(1, budget + 1):
         bent = bend(direction)
         curvature = float(np.vdot(direction, bent))
         if not (size > 0 and curvature > 1e-100 * size):
             return (step if step.any() else direction), True
         step += size / curvature * direction
-        promised += size * (size / curvature)
+        gain = size * (size / curvature)
+        promised += gain
+        if promised > max(_FAR * point.value, 2 * n_products * gain):  # Nash and Sofer's rule
+            return step, True
         residual = _balanced(residual - size / curvature * bent)
         improved = _balanced(precondition(residual))
         size, before = float(np.vdot(residual, improved)), size
