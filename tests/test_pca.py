@@ -114,9 +114,11 @@ def test_one_large_float32_column_leaves_the_other_axes_their_digits():
 def test_float32_is_redone_when_it_may_be_off(thinnest, scale, expected, monkeypatch):
     X = np.float32(scale * with_spectrum(3000, [1, 0.5, thinnest, *[0.9 * thinnest] * 5]))
     used = []
-    products = pca.products
+    products = pca.products_and_drift
     monkeypatch.setattr(pca, "_LEAST_SINGLE_WORK", 0)
-    monkeypatch.setattr(pca, "products", lambda *a, **k: used.append(a[2]) or products(*a, **k))
+    monkeypatch.setattr(
+        pca, "products_and_drift", lambda *a, **k: used.append(a[2]) or products(*a, **k)
+    )
     variances = PCA(3).fit(X).explained_variance_
     assert used == expected
     assert_allclose(variances, np.square([1, 0.5, thinnest]) * scale**2, rtol=1e-4)
@@ -144,6 +146,16 @@ def test_wide_float32_is_redone_when_it_may_be_off(thinnest, scale, offset, expe
     assert_allclose(model.mean_, exact.mean_, rtol=1e-14, atol=1e-14 * scale)
     assert_allclose(model.components_, exact.components_, atol=1e-6)
     assert_allclose(model.components_ @ model.components_.T, np.eye(3), atol=1e-10)
+
+
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize("size", [2500, 5000])
+def test_float32_flags_after_two_large_values_keep_their_variance(size, wide):
+    X = np.random.default_rng(0).normal(size=(3000, 400))
+    X = np.float32(np.vstack([X[0] * size, X[1] * size / 10, X[2:] > 0]))
+    X = X.T if wide else X
+    variances = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False) ** 2 / (len(X) - 1)
+    assert_allclose(PCA(1).fit(X).noise_variance_, variances[1:].mean(), rtol=1e-4)
 
 
 @pytest.mark.parametrize(("first", "n_components"), [("partial_fit", 5), ("fit", 5), ("fit", 0.9)])

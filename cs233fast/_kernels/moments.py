@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.arrays import Array, Floats, Table, allocate, require_memory
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.shards import Sharded
 from cs233fast._core.tables import Streamed, threads_within_budget
@@ -25,7 +26,6 @@ def is_wide(X: Table, n_rows: int) -> bool:
     return X.shape[1] > n_rows and not isinstance(X, Sharded)
 
 
-@over_shards()
 def products(
     rows: Rows, n_threads: int, dtype: DTypeLike = np.float64, *, advance: Advance = silent
 ) -> Floats:
@@ -33,37 +33,59 @@ def products(
 
     The first line holds the total weight, and then the weighted sums.
     """
-    width = rows.width
+    return products_and_drift(rows, n_threads, dtype, advance=advance)[0]
+
+
+@over_shards()
+def products_and_drift(
+    rows: Rows, n_threads: int, dtype: DTypeLike, *, advance: Advance = silent
+) -> tuple[Floats, float]:
+    """Also return the error that float32 left in the trace, past its first entry.
+
+    Small squares that follow a large one are all rounded down, so their errors do not cancel.
+    """
+    width, single = rows.width, np.dtype(dtype) == np.float32
     require_memory(
         8 * width**2 * (n_threads + 2), f"The {width:,} x {width:,} moments", "Use fewer columns."
     )
     height = min(max(CACHED_VALUES // width // RUN, 1) * RUN, rows.n_rows)
-    totals, own = list[Floats](), threading.local()
+    totals, squares, own = list[Floats](), np.zeros(width), threading.local()
 
-    def work(places: slice) -> tuple[Floats, int]:
+    def work(places: slice) -> tuple[Floats, Floats, int]:
         if not hasattr(own, "room"):  # Dask's workers hand freed memory back, and fault it in again
             own.room = np.empty((height, width), dtype)
             own.tiles = OuterProducts(width, height, dtype)
-        part = np.zeros((width, width))
+        part, diagonal = np.zeros((width, width)), np.zeros(width)
         for first in range(places.start, places.stop, height):
             checkpoint()
             piece = slice(first, min(first + height, places.stop))
-            own.tiles.add(rows.block(piece, dtype, own.room), part)
-        return part, places.stop - places.start
+            own.tiles.add(block := rows.block(piece, dtype, own.room), part)
+            if single:
+                _add_squares(block, diagonal)
+        return part, diagonal, places.stop - places.start
 
-    def merge(summary: tuple[Floats, int]) -> None:
+    def merge(summary: tuple[Floats, Floats, int]) -> None:
+        part, diagonal, n_rows = summary
         with np.errstate(all="ignore"):  # the caller checks the total
-            totals.append(
-                np.add(totals.pop(), summary[0], out=summary[0]) if totals else summary[0]
-            )
-        advance(summary[1])
+            totals.append(np.add(totals.pop(), part, out=part) if totals else part)
+            np.add(squares, diagonal, out=squares)
+        advance(n_rows)
 
     # A part costs as much to clear and to merge as a few dozen rows do.
     n_pieces = min(max(rows.n_rows // (_PARTS * height), 4), _MOST_PIECES)
     n_threads = threads_within_budget(rows.X, n_threads, 24 * height * width)
     run_blocks(work, row_blocks(rows.n_rows, n_pieces * height), n_threads, merge)
     mirror_upper(totals[0])
-    return totals[0]
+    with np.errstate(all="ignore"):
+        return totals[0], float((totals[0].diagonal() - squares)[1:].sum()) if single else 0.0
+
+
+@kernel
+def _add_squares(block: Array, sums: Floats) -> None:
+    for i in range(len(block)):
+        row = block[i]
+        for j in range(len(row)):
+            sums[j] += np.float64(row[j]) * np.float64(row[j])
 
 
 def about_the_mean(moments: Floats) -> tuple[Floats, Floats]:

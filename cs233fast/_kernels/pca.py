@@ -15,7 +15,13 @@ from cs233fast._core.samples import sample_median
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.eigen import all_eigenpairs, leading_eigenpairs
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
-from cs233fast._kernels.moments import LEAST_SQUARES, about_the_mean, is_wide, products, triangle
+from cs233fast._kernels.moments import (
+    LEAST_SQUARES,
+    about_the_mean,
+    is_wide,
+    products_and_drift,
+    triangle,
+)
 from cs233fast._kernels.rows import Rows
 from cs233fast._kernels.span import mixed_rows, row_products
 
@@ -51,8 +57,8 @@ def principal_axes(
         advance(n_rows)
         return shift, spectrum, None, None
     for dtype in _precisions(X, depth, wanted <= depth / 2):
-        moments = products(rows, n_threads, dtype, advance=advance)
-        if spectrum := _from_moments(moments, wanted, dtype):
+        moments, drift = products_and_drift(rows, n_threads, dtype, advance=advance)
+        if spectrum := _from_moments(moments, drift, wanted, dtype):
             return shift, spectrum, moments, None
     upper = triangle(rows, n_threads, advance=advance)
     return shift, from_triangle(upper, wanted, n_rows), None, upper
@@ -82,7 +88,9 @@ def _precisions(X: Table, side: int, wants_few: bool) -> tuple[type[np.floating]
     return (np.float32, np.float64)[not single :]
 
 
-def _from_moments(moments: Floats, wanted: Wanted, dtype: type[np.floating]) -> Spectrum | None:
+def _from_moments(
+    moments: Floats, drift: float, wanted: Wanted, dtype: type[np.floating]
+) -> Spectrum | None:
     squares, least = moments.diagonal()[1:], LEAST_SQUARES[dtype] * moments[0, 0]
     if not (np.isfinite(moments).all() and squares.max() > least):
         return None
@@ -90,7 +98,7 @@ def _from_moments(moments: Floats, wanted: Wanted, dtype: type[np.floating]) -> 
     values, axes = _eigenpairs(scatter, wanted, dtype)
     if not _are_resolved(values, axes, squares, least, dtype):
         return None
-    return _spectrum(offset, axes, values, scatter, len(scatter), dtype)
+    return _spectrum(offset, axes, values, float(scatter.trace()), len(scatter), dtype, drift)
 
 
 def _are_resolved(
@@ -108,7 +116,7 @@ def _are_resolved(
 def _from_gram(
     X: Table, shift: Floats, wanted: Wanted, dtype: type[np.floating], n_threads: int
 ) -> Spectrum | None:
-    n_rows, least = len(X), LEAST_SQUARES[dtype] * X.shape[1]
+    n_rows, least, squares = len(X), LEAST_SQUARES[dtype] * X.shape[1], np.empty(X.shape[1])
 
     def centred(columns: slice) -> Array:
         with np.errstate(all="ignore"):
@@ -116,8 +124,15 @@ def _from_gram(
             block -= block.mean(axis=0)
         return np.asarray(block)
 
+    def shifted(columns: slice) -> Floats:
+        block = X[:, columns] - shift[columns]
+        if dtype is np.float32:  # the trace has lost small squares that follow a large one
+            squares[columns] = np.einsum("ij,ij->j", block, block)
+        return np.asarray(block)
+
     gram = row_products(centred, X.shape, n_threads)
-    if n_rows == 1 or not least < gram.trace() < np.inf:
+    total = float(gram.trace())
+    if n_rows == 1 or not least < total < np.inf:
         return None
     # Centring leaves the last direction empty.
     values, mixes = _eigenpairs(gram, min(wanted, n_rows - 1), dtype)
@@ -126,16 +141,17 @@ def _from_gram(
     if 2.0**-48 * values[0] > _MOST_ERROR[np.float64] * values[-1]:  # the axes would be skewed
         return None
     mixes = np.vstack([np.full(n_rows, 1 / n_rows), mixes - mixes.mean(axis=1, keepdims=True)])
-    mixed = mixed_rows(mixes, lambda columns: X[:, columns] - shift[columns], X.shape, n_threads)
+    mixed = mixed_rows(mixes, shifted, X.shape, n_threads)
     offset, axes = mixed[0], mixed[1:]
     if dtype is np.float32:  # within their span, the axes are found again in float64
+        total = float((squares - n_rows * offset**2).sum())
         with single_threaded_blas():
             values, turn = all_eigenpairs(axes @ axes.T)
             axes = turn @ axes
     axes /= np.sqrt(values)[:, np.newaxis]
     if wanted == n_rows:
         axes, values = np.vstack([axes, _normal_to(axes)]), np.append(values, 0)
-    return _spectrum(offset, axes, values, gram, n_rows - 1, dtype)
+    return _spectrum(offset, axes, values, total, n_rows - 1, dtype)
 
 
 def _normal_to(axes: Floats) -> Floats:
@@ -164,17 +180,15 @@ def _spectrum(
     offset: Floats,
     axes: Floats,
     values: Floats,
-    matrix: Floats,
+    total: float,
     most_rank: int,
     dtype: type[np.floating],
+    drift: float = 0.0,
 ) -> Spectrum | None:
     """Return None if the variance left to the other axes is lost in the subtraction."""
-    total = float(matrix.trace())
     rest = total - float(values.sum()) if len(values) < most_rank else 0.0
-    if (
-        len(values) < most_rank
-        and 8 * float(np.finfo(dtype).eps) * total > _MOST_ERROR[dtype] * rest
-    ):
+    error = 8 * float(np.finfo(dtype).eps) * total + abs(drift)
+    if len(values) < most_rank and error > _MOST_ERROR[dtype] * rest:
         return None
     return Spectrum(offset, with_fixed_signs(axes), np.sqrt(values), total**0.5, rest**0.5)
 
