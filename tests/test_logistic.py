@@ -87,6 +87,15 @@ def test_defaults_reach_the_optimum_at_any_scale(problem, C):
     assert_stationary(LogisticRegression(C=C).fit(*problem), *problem)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_far_rows_among_many_classes_leave_the_optimum_within_reach(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 13))
+    y = (X @ rng.normal(size=(13, 8))).argmax(axis=1)
+    X[:3] *= 1e5
+    assert LogisticRegression(C=1e4, max_iter=200).fit(X, y).n_iter_[0] < 100
+
+
 @pytest.mark.parametrize("data", [IRIS, WINE, CANCER, load_digits(return_X_y=True)])
 def test_raw_columns_take_few_steps_that_each_go_downhill(data):
     model = LogisticRegression().fit(*data)

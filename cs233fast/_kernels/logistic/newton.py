@@ -23,6 +23,7 @@ _NOISE = 1e-27  # a decrement that the gradient's own rounding could give
 _TAIL_SLOPE = 0.2  # a step leaves none of a parabola's slope, and 1/e of an exponential's
 _LONGEST_STEP, _MOST_PROBES = 8, 60
 _FAR = 1e-2  # of the objective: with such a promise, the model is too poor to solve closely
+_MOST_ROUGH_STEPS = 10  # a fit that is still far has hard rows, which rough steps only crawl past
 
 
 class Outcome(NamedTuple):
@@ -49,7 +50,8 @@ def minimise(
         point = objective.at(_balanced(start))
         while len(values) < max_iter and point.value >= min(tol, 0.5) * lightest:
             preconditioner.prepare(point, confirming)
-            step, solved = _newton_step(preconditioner, point, gap, budget)
+            far = _FAR * point.value if len(values) < _MOST_ROUGH_STEPS else math.inf
+            step, solved = _newton_step(preconditioner, point, gap, far, budget)
             decrement = -float(np.vdot(point.gradient, step))
             gap = math.sqrt(max(decrement, 0) / point.value)
             before, point = point, _search(objective, point, step, decrement)
@@ -95,12 +97,12 @@ def _balanced(planes: Floats) -> Floats:
 
 
 def _newton_step(
-    preconditioner: Preconditioner, point: Point, last_gap: float, budget: int
+    preconditioner: Preconditioner, point: Point, last_gap: float, far: float, budget: int
 ) -> tuple[Floats, bool]:
     """Return the step, and whether it was solved for as closely as it needs to be."""
     budget = int(min(max(preconditioner.price, budget), _MOST_PRODUCTS))
     bend = partial(preconditioner.bend, point)
-    solve = partial(_conjugate_gradients, bend, point, last_gap, budget)
+    solve = partial(_conjugate_gradients, bend, point.gradient, last_gap, far, budget)
     step, solved = solve(preconditioner.apply)
     # A true Newton step promises at least this much. Less means that rounding spoiled it.
     least = np.vdot(point.gradient, preconditioner.apply_diagonal(point.gradient)) / step.size
@@ -111,12 +113,13 @@ def _newton_step(
 
 def _conjugate_gradients(
     bend: Callable[[Floats], Floats],
-    point: Point,
+    gradient: Floats,
     last_gap: float,
+    far: float,
     budget: int,
     precondition: Callable[[Floats], Floats],
 ) -> tuple[Floats, bool]:
-    step, residual = np.zeros(point.gradient.shape), -_balanced(point.gradient)
+    step, residual = np.zeros(gradient.shape), -_balanced(gradient)
     direction = _balanced(precondition(residual))
     first = size = float(np.vdot(residual, direction))
     # The nearer the optimum, the more a closer solution is worth.
@@ -129,7 +132,8 @@ def _conjugate_gradients(
         step += size / curvature * direction
         gain = size * (size / curvature)
         promised += gain
-        if promised > max(_FAR * point.value, 2 * n_products * gain):  # Nash and Sofer's rule
+        # Nash and Sofer's rule: the last product gained under half of the average.
+        if promised > max(far, 2 * n_products * gain):
             return step, True
         residual = _balanced(residual - size / curvature * bent)
         improved = _balanced(precondition(residual))
