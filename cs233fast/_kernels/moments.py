@@ -33,18 +33,18 @@ def products(
 
     The first line holds the total weight, and then the weighted sums.
     """
-    return products_and_drift(rows, n_threads, dtype, advance=advance)[0]
+    return products_and_drift(rows, n_threads, dtype, False, advance=advance)[0]
 
 
 @over_shards()
 def products_and_drift(
-    rows: Rows, n_threads: int, dtype: DTypeLike, *, advance: Advance = silent
+    rows: Rows, n_threads: int, dtype: DTypeLike, measured: bool, *, advance: Advance = silent
 ) -> tuple[Floats, float]:
-    """Also return the error that float32 left in the trace, past its first entry.
+    """Also return the trace's error past its first entry, or 0 if it is not to be `measured`.
 
     Small squares that follow a large one are all rounded down, so their errors do not cancel.
     """
-    width, single = rows.width, np.dtype(dtype) == np.float32
+    width = rows.width
     require_memory(
         8 * width**2 * (n_threads + 2), f"The {width:,} x {width:,} moments", "Use fewer columns."
     )
@@ -60,7 +60,7 @@ def products_and_drift(
             checkpoint()
             piece = slice(first, min(first + height, places.stop))
             own.tiles.add(block := rows.block(piece, dtype, own.room), part)
-            if single:
+            if measured:
                 _add_squares(block, diagonal)
         return part, diagonal, places.stop - places.start
 
@@ -77,7 +77,7 @@ def products_and_drift(
     run_blocks(work, row_blocks(rows.n_rows, n_pieces * height), n_threads, merge)
     mirror_upper(totals[0])
     with np.errstate(all="ignore"):
-        return totals[0], float((totals[0].diagonal() - squares)[1:].sum()) if single else 0.0
+        return totals[0], float((totals[0].diagonal() - squares)[1:].sum()) if measured else 0.0
 
 
 @kernel

@@ -57,7 +57,8 @@ def principal_axes(
         advance(n_rows)
         return shift, spectrum, None, None
     for dtype in _precisions(X, depth, wanted <= depth / 2):
-        moments, drift = products_and_drift(rows, n_threads, dtype, advance=advance)
+        single = dtype is np.float32
+        moments, drift = products_and_drift(rows, n_threads, dtype, single, advance=advance)
         if spectrum := _from_moments(moments, drift, wanted, dtype):
             return shift, spectrum, moments, None
     upper = triangle(rows, n_threads, advance=advance)
