@@ -21,9 +21,11 @@ def test_eight_processes_start_cold_at_once(tmp_path):
             lambda dtype: run_python(script, dtype, NUMBA_CACHE_DIR=tmp_path), ["f4", "f8"] * 4
         )
         assert set(results) == {"[11. 13. 15.]"}
-    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*_fill-*")}
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*fill_rows-*")}
     assert run_python(script, "f4", NUMBA_CACHE_DIR=tmp_path) == "[11. 13. 15.]"
-    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*_fill-*")} == written != {}
+    assert (
+        {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*fill_rows-*")} == written != {}
+    )
 
 
 def test_after_warming_nothing_is_left_to_compile():

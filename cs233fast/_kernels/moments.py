@@ -7,18 +7,18 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.arrays import Array, Floats, Table, allocate, require_memory
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.shards import Sharded
-from cs233fast._core.tables import Streamed, threads_within_budget
+from cs233fast._core.tables import STREAMED_VALUES, Streamed, threads_within_budget
 from cs233fast._kernels.linalg import qr_triangle
-from cs233fast._kernels.outer import RUN, OuterProducts, mirror_upper
+from cs233fast._kernels.outer import RUN, Scratch, Sums, add_products, mirror_upper, move_sums
 from cs233fast._kernels.rows import CACHED_VALUES, Rows, over_shards
 
 # A smaller mean square may have underflowed.
 LEAST_SQUARES = {np.float32: 1e-25, np.float64: 1e-280}
 UNEVEN = 1e6  # a ratio of weights
-_PARTS, _MOST_PIECES = 32, 16  # for the threads to share out; of cached rows in one part
+_PARTS = 32  # for the threads to share out
+_CALL_WORK = 1 << 29  # products
 
 
 def is_wide(X: Table, n_rows: int) -> bool:
@@ -48,44 +48,35 @@ def products_and_drift(
     require_memory(
         8 * width**2 * (n_threads + 2), f"The {width:,} x {width:,} moments", "Use fewer columns."
     )
-    height = min(max(CACHED_VALUES // width // RUN, 1) * RUN, rows.n_rows)
-    totals, squares, own = list[Floats](), np.zeros(width), threading.local()
+    total, spare, own = Sums.zeros(width, measured), list[Sums](), threading.local()
+    height = max(_CALL_WORK // (width * (width + 64) * RUN), 1) * RUN
 
-    def work(places: slice) -> tuple[Floats, Floats, int]:
-        if not hasattr(own, "room"):  # Dask's workers hand freed memory back, and fault it in again
-            own.room = np.empty((height, width), dtype)
-            own.tiles = OuterProducts(width, height, dtype)
-        part, diagonal = np.zeros((width, width)), np.zeros(width)
-        for first in range(places.start, places.stop, height):
+    def work(places: slice) -> tuple[Sums, int]:
+        if not hasattr(own, "scratch"):  # fresh pages cost as much as a few dozen rows do
+            own.scratch = Scratch.zeros(width, rows.n_rows, dtype)
+        try:
+            part = spare.pop()
+        except IndexError:
+            part = Sums.zeros(width, measured)
+        for view, first, piece in rows.readable(places, height):
             checkpoint()
-            piece = slice(first, min(first + height, places.stop))
-            own.tiles.add(block := rows.block(piece, dtype, own.room), part)
-            if measured:
-                _add_squares(block, diagonal)
-        return part, diagonal, places.stop - places.start
+            add_products(view, first, piece.stop - piece.start, own.scratch, part)
+        return part, places.stop - places.start
 
-    def merge(summary: tuple[Floats, Floats, int]) -> None:
-        part, diagonal, n_rows = summary
-        with np.errstate(all="ignore"):  # the caller checks the total
-            totals.append(np.add(totals.pop(), part, out=part) if totals else part)
-            np.add(squares, diagonal, out=squares)
-        advance(n_rows)
+    def merge(summary: tuple[Sums, int]) -> None:
+        move_sums(summary[0], total)
+        spare.append(summary[0])
+        advance(summary[1])
 
-    # A part costs as much to clear and to merge as a few dozen rows do.
-    n_pieces = min(max(rows.n_rows // (_PARTS * height), 4), _MOST_PIECES)
-    n_threads = threads_within_budget(rows.X, n_threads, 24 * height * width)
-    run_blocks(work, row_blocks(rows.n_rows, n_pieces * height), n_threads, merge)
-    mirror_upper(totals[0])
-    with np.errstate(all="ignore"):
-        return totals[0], float((totals[0].diagonal() - squares)[1:].sum()) if measured else 0.0
-
-
-@kernel
-def _add_squares(block: Array, sums: Floats) -> None:
-    for i in range(len(block)):
-        row = block[i]
-        for j in range(len(row)):
-            sums[j] += np.float64(row[j]) * np.float64(row[j])
+    least = 4 * max(CACHED_VALUES // width // RUN, 1)  # runs in a part, which repay its merging
+    n_runs = min(max(rows.n_rows // (_PARTS * RUN), least), 4 * least)
+    n_threads = threads_within_budget(rows.X, n_threads, 24 * max(RUN * width, STREAMED_VALUES))
+    run_blocks(work, row_blocks(rows.n_rows, n_runs * RUN), n_threads, merge)
+    products, squares = total
+    mirror_upper(products)
+    with np.errstate(all="ignore"):  # the caller checks the total
+        drift = (products.diagonal() - squares[:width])[1:].sum() if measured else 0.0
+    return products, float(drift)
 
 
 def about_the_mean(moments: Floats) -> tuple[Floats, Floats]:

@@ -80,7 +80,7 @@ def add_rows(
     X: Array, n_rows: int, framing: Framing, factors: Floats, squared: bool, sums: Floats
 ) -> None:
     """Add the first framed rows, or their squares, each times its factor. Fetch the next rows."""
-    (n_whole, n_left), last = divmod(X.shape[1], LANES64), X.size - 1
+    n_whole, n_left = divmod(X.shape[1], LANES64)
     for top in range(0, n_rows, _GROUP):
         starts, coming = _starts(X[:n_rows], top), (top + n_rows) * X.shape[1]
         a, b = factors[top, 0], factors[top + 1, 0] if top + 1 < n_rows else 0.0
@@ -90,7 +90,7 @@ def add_rows(
         lanes = simd.splat(a), simd.splat(b), simd.splat(c), simd.splat(d)
         for v in range(n_whole):
             for j in range(0, _GROUP * LANES64, 8):
-                simd.prefetch(X, min(coming + v * _GROUP * LANES64 + j, last))
+                simd.prefetch(X, coming + v * _GROUP * LANES64 + j)
             _add_group(_framed(X, framing, starts, v, LANES64), lanes, squared, sums, v)
         if n_left:
             _add_group(_framed(X, framing, starts, n_whole, n_left), lanes, squared, sums, n_whole)

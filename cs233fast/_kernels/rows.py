@@ -5,7 +5,7 @@ a median of a few rows is close enough to correct for afterwards.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -53,23 +53,23 @@ class Rows(NamedTuple):
     def width(self) -> int:
         return int(1 + self.X.shape[1] + self.extra.shape[1])
 
-    def block(
-        self, places: slice, dtype: DTypeLike = np.float64, room: Array | None = None
-    ) -> Array:
-        """The block is written at the start of `room`, if that is given."""
-        height = places.stop - places.start
-        block = np.empty((height, self.width), dtype) if room is None else room[:height]
+    def block(self, places: slice, dtype: DTypeLike = np.float64) -> Array:
+        block = np.empty((places.stop - places.start, self.width), dtype)
+        for rows, first, piece in self.readable(places, _FILLED_VALUES // self.width):
+            fill_rows(rows, first, block[piece])
+        return block
+
+    def readable(self, places: slice, size: int) -> Iterator[tuple["Rows", int, slice]]:
+        """Cut `places` into pieces. Yield a view that kernels can read, its start, and the piece."""
         direct = isinstance(self.X, np.ndarray)
-        for piece in row_blocks(
-            len(block), (_FILLED_VALUES if direct else STREAMED_VALUES) // self.width
-        ):
+        size = size if direct else min(size, STREAMED_VALUES // self.width)
+        for piece in row_blocks(places.stop - places.start, size):
             first, stop = places.start + piece.start, places.start + piece.stop
             if direct:
-                _fill(self, first, block[piece])
+                yield self, first, piece
             else:
                 rows = self.chosen[first:stop] if len(self.chosen) else slice(first, stop)
-                _fill(self._among(rows)._replace(X=self.X[rows]), 0, block[piece])
-        return block
+                yield self._among(rows)._replace(X=self.X[rows]), 0, piece
 
     def of_shard(self, shard: slice, n_threads: int) -> "tuple[Rows, int] | None":
         """Return a shard's part of this view, which lacks X."""
@@ -127,30 +127,33 @@ def _at_shard(part: tuple[Rows, int], X: Table, summarise: Any, arguments: Any) 
 
 
 @kernel
-def _fill(rows: Rows, first: int, block: Array) -> None:
-    X, shifts, scales, chosen, groups, roots, extra = rows
+def fill_rows(rows: Rows, first: int, block: Array) -> None:
+    """Write the view's rows from `first` on. The block may have columns to spare."""
+    X, shifts, _, chosen, groups, roots, extra = rows
     depth = X.shape[1]
     n_whole = depth - depth % LANES64
     for place in range(len(block)):
-        i = chosen[first + place] if len(chosen) else first + place
-        x, shift, out = X[i], shifts[groups[i] if len(shifts) > 1 else 0], block[place, 1:]
+        i = np.uint64(chosen[np.uint64(first + place)] if len(chosen) else first + place)
+        group = groups[i] if len(groups) else 0
         block[place, 0] = root = roots[i] if len(roots) else 1.0
-        coming = min(i + _AHEAD // depth + 1, len(X) - 1) * depth
+        starts = np.int64(i) * depth, group * depth * (len(shifts) > 1), place * block.shape[1] + 1
         for j in range(0, n_whole, LANES64):
-            prefetch(X, coming + j)
-            _fill_vector(x, shift, scales, root, out, j, LANES64)
+            prefetch(X, starts[0] + j + max(_AHEAD, depth))
+            _fill_vector(rows, root, block, starts, j, LANES64)
         if n_whole < depth:
-            _fill_vector(x, shift, scales, root, out, n_whole, depth - n_whole)
+            _fill_vector(rows, root, block, starts, n_whole, depth - n_whole)
         for j in range(extra.shape[1]):
-            out[depth + j] = extra[groups[i] if len(groups) else i, j] * root
+            value = extra[np.uint64(group) if len(groups) else i, j]
+            block[place, np.uint64(1 + depth + j)] = value * root
 
 
 @inlined
 def _fill_vector(
-    x: Array, shift: Floats, scales: Floats, root: float, out: Array, first: int, count: int
+    rows: Rows, root: float, block: Array, starts: tuple[Any, ...], j: int, count: int
 ) -> None:
     """On a short row, the compiler's own vector loop spends its time on starting and ending."""
-    moved = subtract(load_some(x, first, count), load_some(shift, first, count))
-    if len(scales):
-        moved = multiply(moved, load_some(scales, first, count))
-    store_some(out, first, count, multiply(moved, splat(root)))
+    x, shift, out = starts
+    moved = subtract(load_some(rows.X, x + j, count), load_some(rows.shifts, shift + j, count))
+    if len(rows.scales):
+        moved = multiply(moved, load_some(rows.scales, j, count))
+    store_some(block, out + j, count, multiply(moved, splat(root)))

@@ -26,7 +26,7 @@ from cs233fast._core.simd.arithmetic import (
     subtract,
     where_above,
 )
-from cs233fast._core.simd.block import Block, keep_rolled
+from cs233fast._core.simd.block import Block, keep_rolled, width_of
 from cs233fast._core.simd.lanes import (
     add_along_rows,
     any_reaches,
@@ -86,5 +86,6 @@ __all__ = [
     "sum_of_lanes",
     "vector",
     "where_above",
+    "width_of",
     "zeros",
 ]

@@ -51,6 +51,12 @@ def operation(definition: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @operation
+def width_of(_: Any, block: Any) -> Any:
+    """Return how many numbers a block has in each row, as a constant."""
+    return types.int64(block), lambda *_: INT64(block.width)
+
+
+@operation
 def keep_rolled(_: Any) -> Any:
     """Keep the enclosing loop from being unrolled, by a convergent call that emits no code."""
 

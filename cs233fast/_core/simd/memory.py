@@ -247,10 +247,14 @@ def copy_transposed(_: Any, source: Any, offsets: Any, shift: Any, target: Any, 
 
 @operation
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
-    """Start fetching the cache line at `offset`, so that a later read need not wait for it."""
+    """Start fetching the cache line at `offset`, so that a later read need not wait for it.
+
+    A prefetch cannot fault, so the offset may lie outside the array.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
         function_type = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
         function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
         builder.call(function, [address, INT32(0), INT32(3), INT32(1)])  # read, keep, data
