@@ -8,7 +8,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from cs233fast._core import threads
-from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.blocks import checkpoint, even_blocks, row_blocks, run_blocks, tapering_blocks
 from support import posix_only, run_python
 
 
@@ -16,6 +16,22 @@ def test_row_blocks_cover_every_row_once():
     assert row_blocks(5, 2) == [slice(0, 2), slice(2, 4), slice(4, 5)]
     assert row_blocks(2, 0) == [slice(0, 1), slice(1, 2)]
     assert row_blocks(0, 2) == []
+
+
+@pytest.mark.parametrize(("n_rows", "most"), [(1, 5), (5, 5), (6, 5), (1000, 70), (9, 0)])
+def test_even_and_tapering_blocks_cover_every_row_once_within_their_limit(n_rows, most):
+    for blocks in (even_blocks(n_rows, most), tapering_blocks(n_rows, most // 8, most, 3)):
+        assert [row for block in blocks for row in range(n_rows)[block]] == list(range(n_rows))
+        assert all(0 < block.stop - block.start <= max(most, 1) for block in blocks)
+
+
+def test_blocks_are_even_or_taper():
+    def sizes(blocks):
+        return [block.stop - block.start for block in blocks]
+
+    assert sizes(even_blocks(100, 40)) == [25] * 4
+    assert sizes(tapering_blocks(100, 12, 20, 2)) == [20, 20, 15, 12, 12, 12, 9]
+    assert sizes(tapering_blocks(100, 12, 60, 1)) == [60, 40]
 
 
 def test_summaries_are_merged_in_order_when_they_finish_in_reverse():

@@ -27,6 +27,21 @@ def row_blocks(n_rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
+def even_blocks(n_rows: int, most: int) -> list[slice]:
+    """Cut rows into equal slices, a power of two of them, for threads to share evenly."""
+    count = 1 << max((n_rows - 1) // max(most, 1), 0).bit_length()
+    return row_blocks(n_rows, -(-n_rows // count))
+
+
+def tapering_blocks(n_rows: int, least: int, most: int, n_threads: int) -> list[slice]:
+    """Cut ever shorter slices, so that threads finish together. Sums must not go by these."""
+    blocks, start, n_shares = list[slice](), 0, 2 * n_threads if n_threads > 1 else 1
+    while start < n_rows:
+        size = max(min(max((n_rows - start) // n_shares, least), most), 1)
+        blocks.append(slice(start, start := min(start + size, n_rows)))
+    return blocks
+
+
 def run_blocks(
     work: Callable[[_Block], _Summary],
     blocks: Sequence[_Block],

@@ -60,7 +60,7 @@ class Rows(NamedTuple):
         return block
 
     def readable(self, places: slice, size: int) -> Iterator[tuple["Rows", int, slice]]:
-        """Cut `places` into pieces. Yield a view that kernels can read, its start, and the piece."""
+        """Yield a view that kernels can read, where to start in it, and its piece of `places`."""
         direct = isinstance(self.X, np.ndarray)
         size = size if direct else min(size, STREAMED_VALUES // self.width)
         for piece in row_blocks(places.stop - places.start, size):

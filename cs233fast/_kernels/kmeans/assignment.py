@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.blocks import row_blocks, run_blocks
+from cs233fast._core.blocks import row_blocks, run_blocks, tapering_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance
 from cs233fast._core.sparse import Sparse
@@ -18,6 +18,7 @@ from cs233fast._kernels.kmeans.by_rows import assign_by_rows
 from cs233fast._kernels.kmeans.plain import Panels, PlainAssigner
 from cs233fast._kernels.kmeans.scores import Sketched
 from cs233fast._kernels.kmeans.sparse import SparseAssigner, sums_to_nearest
+from cs233fast._kernels.kmeans.totals import squared_gaps
 from cs233fast._kernels.metrics import SQUARED, Metric, deciding_sum
 from cs233fast._kernels.neighbors.search import Searcher
 from cs233fast._kernels.neighbors.tree import Tree
@@ -59,9 +60,8 @@ class Assigner:
 
     def assign(self, X: Table, centres: Floats) -> None:
         sketched, n_groups, size = self._sketched, self._n_groups, self._group_size
-        with np.errstate(over="ignore", under="ignore"):
-            moves = (centres - self._centres) * math.sqrt(sketched.gain)
-            lengths = np.sqrt(np.einsum("ij,ij->i", moves, moves))
+        lengths = np.sqrt(squared_gaps(centres, self._centres, math.sqrt(sketched.gain)))
+        with np.errstate(under="ignore"):
             shifts = np.minimum(lengths, _LONGEST_SHIFT).astype(np.float32) * WIDER
         self._centres = centres
         state = self.labels, self._uppers, self._lowers
@@ -71,8 +71,7 @@ class Assigner:
         in_lanes = short and n_groups == 1 and len(centres) <= _MOST_CENTRES_IN_LANES
         assign_block = assign_by_lanes if in_lanes else assign_by_rows
         words_per_row = slots.panels.size // LANES32 + 64
-        share = max(-(-len(X) // (4 * self._n_threads)), (_CALL_WORDS >> 6) // words_per_row)
-        height = min(share, _CALL_WORDS // words_per_row)
+        most = _CALL_WORDS // words_per_row
 
         def in_place(block: slice) -> None:
             assign_block(sketched.rows(X, block), slots, bounds.among(block))
@@ -87,7 +86,7 @@ class Assigner:
                 self.labels[some], self._uppers[some], self._lowers[some] = part[:3]
 
         work = in_place if isinstance(X, np.ndarray) else fetching
-        run_blocks(work, row_blocks(len(X), height), self._n_threads)
+        run_blocks(work, tapering_blocks(len(X), most >> 6, most, self._n_threads), self._n_threads)
 
     def _group_shifts(self, shifts: Array) -> Array:
         groups = np.arange(self._n_groups)

@@ -55,7 +55,7 @@ class BoxAssigner:
 
     def assign(self, X: Table, centres: Floats) -> None:
         tree, n_threads = self._tree, self._n_threads
-        wanted = max(len(X) * len(centres) // _CALL_PAIRS, 4 * (n_threads - 1), 1)
+        wanted = max(len(X) * len(centres) // _CALL_PAIRS, 8 * (n_threads - 1), 1)
         n_roots = min(1 << (wanted - 1).bit_length(), len(tree.axes))
         n_levels = (len(tree.axes) // n_roots).bit_length()
 

@@ -11,7 +11,7 @@ from cs233fast._core.shards import Team, joined, team_for
 from cs233fast._kernels.kmeans.assignment import Prepared
 from cs233fast._kernels.kmeans.members import Members, farthest_of_both
 from cs233fast._kernels.kmeans.sphere import onto_sphere
-from cs233fast._kernels.kmeans.totals import Totals
+from cs233fast._kernels.kmeans.totals import Totals, squared_gaps
 from cs233fast._kernels.metrics import SMALLEST_SUM
 
 
@@ -54,8 +54,7 @@ def lloyd(
         moved = totals.means(centres)
         if settings.spherical:
             moved = onto_sphere(moved, centres)
-        moves = moved - centres
-        shift = float(np.einsum("ij,ij", moves, moves))
+        shift = float(squared_gaps(moved, centres).sum())
         converged = shift <= settings.tol * variance
         centres = moved
         totals = team.total(Members.totals, centres, merge=Totals.merged)

@@ -8,11 +8,22 @@ the mean of identical rows exactly that row.
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import inlined, kernel, reordered
-from cs233fast._core.simd import prefetch
+from cs233fast._core.blocks import even_blocks, row_blocks, run_blocks
+from cs233fast._core.jit import inlined, kernel
+from cs233fast._core.simd import (
+    load_some,
+    lowest_lane,
+    multiply,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+    subtract,
+    sum_of_lanes,
+)
 from cs233fast._core.sparse import Csr, Sparse, next_pair
 from cs233fast._core.tables import STREAMED_VALUES
+from cs233fast._core.target import LANES64
 from cs233fast._kernels.kmeans.totals import (
     COUNT,
     SQUARES,
@@ -23,9 +34,10 @@ from cs233fast._kernels.kmeans.totals import (
 )
 
 _MOST_TRAFFIC = 2.0**12  # times the cluster's content: at most 12 of 53 bits are lost
-_LOOKAHEAD = 8
+_LOOKAHEAD, _LOOKAHEAD_VALUES = 16, 512  # at most so many rows, and about so many values
+_RUN = 64  # labels that are compared at once
 _BLOCK_VALUES = 1 << 22
-_BLOCK_WORK = 1 << 19  # labels compared and values moved: a few hundred microseconds
+_BLOCK_WORK = 1 << 20  # labels compared and values moved: under a millisecond
 _LEAST_MOVED_SHARE = 0.01  # in case many more move than did last
 
 
@@ -68,7 +80,7 @@ class ClusterSums:
                 for piece in row_blocks(len(rows), STREAMED_VALUES // X.shape[1]):
                     some, places = rows[piece], np.arange(piece.stop - piece.start)
                     _move(X[some], weights[some], places, before[some], labels[some], change)
-            before[block] = labels[block]
+                before[rows] = labels[rows]
             return change
 
         def merge(change: Totals | None) -> None:
@@ -80,12 +92,13 @@ class ClusterSums:
 
         # As fewer rows move, blocks grow: on small ones, threads would mostly wait for the GIL.
         work_per_row = 1 + (anchors.shape[1] + 24) * max(self._moved_share, _LEAST_MOVED_SHARE)
-        size = max(int(_BLOCK_WORK / work_per_row), 32 * len(anchors))
-        run_blocks(work, row_blocks(len(labels), size), self._n_threads, merge)
+        size = max(int(_BLOCK_WORK / work_per_row), 64 * len(anchors))
+        run_blocks(work, even_blocks(len(labels), size), self._n_threads, merge)
         self._moved_share = sum(counts) / len(labels)
 
     def _moved(self, labels: Array, block: slice) -> Indices:
-        return np.asarray((labels[block] != self._labels[block]).nonzero()[0] + block.start)
+        rows = np.empty(block.stop - block.start, np.int64)
+        return rows[: _list_moved(self._labels, labels, block.start, rows)]
 
 
 class SparseSums(ClusterSums):
@@ -118,25 +131,44 @@ def _mark_sound(totals: Totals, sound: Array) -> bool:
 
 @inlined
 def _pull(offsets: Floats, per_weight: float) -> float:
-    """Not regrouped, since the squares alone could overflow."""
-    total = 0.0
-    for offset in offsets:
-        total += offset * (offset * per_weight)
-    return total
+    """The squares alone could overflow."""
+    total = splat(0.0)
+    for j in range(0, len(offsets), LANES64):
+        some = load_some(offsets, j, len(offsets) - j)
+        total = multiply_add(some, multiply(some, splat(per_weight)), total)
+    pull: float = sum_of_lanes(total)
+    return pull
+
+
+@kernel
+def _list_moved(before: Array, after: Array, first: int, rows: Indices) -> int:
+    count, stop = 0, first + len(rows)
+    for start in range(first, stop - _RUN + 1, _RUN):
+        flags = np.int64(0)
+        for j in range(_RUN):  # compiles to vector comparisons
+            row = np.uint64(start + j)
+            flags |= np.int64(before[row] != after[row]) << j
+        while flags:
+            rows[count], count, flags = start + lowest_lane(flags), count + 1, flags & flags - 1
+    for last in range(stop - len(rows) % _RUN, stop):
+        rows[count] = last
+        count += before[last] != after[last]
+    return count
 
 
 @kernel
 def _move(
     X: Array, weights: Floats, rows: Indices, before: Array, after: Array, change: Totals
 ) -> None:
+    ahead = min(_LOOKAHEAD_VALUES // X.shape[1] + 1, _LOOKAHEAD)
     for place, row in enumerate(rows):
-        coming = rows[min(place + _LOOKAHEAD, len(rows) - 1)]  # moves are scattered through X
-        prefetch(X, coming * X.shape[1])
+        coming = rows[min(place + ahead, len(rows) - 1)]  # moves are scattered through X
         prefetch(weights, coming)
         for cluster, weight in ((before[row], -weights[row]), (after[row], weights[row])):
             if cluster >= 0 and weight != 0.0:
-                squares = _add(X[row], weight, change.anchors[cluster], change.offsets[cluster])
+                squares = _add(X, row, coming, weight, cluster, change)
                 _count(change.scalars[cluster], weight, squares)
+        before[row] = after[row]
 
 
 @kernel
@@ -166,14 +198,24 @@ def _count(scalars: Floats, weight: float, squares: float) -> None:
     scalars[SQUARES_TRAFFIC] += abs(weight) * squares
 
 
-@reordered
-def _add(row: Array, weight: float, anchor: Floats, offsets: Floats) -> float:
-    squares = 0.0
-    for j in range(len(row)):
-        offset = row[j] - anchor[j]
-        offsets[j] += weight * offset
-        squares += offset * offset
-    return squares
+@inlined
+def _add(X: Array, row: int, coming: int, weight: float, cluster: int, change: Totals) -> float:
+    """Add a row's offset, and return its squared length. Meanwhile fetch a coming row."""
+    depth, lanes, tail = X.shape[1], splat(0.0), 0.0
+    n_whole, own = depth - depth % LANES64, cluster * depth
+    for j in range(0, n_whole, LANES64):
+        prefetch(X, coming * depth + j)
+        values = load_some(X, row * depth + j, LANES64)
+        gaps = subtract(values, load_some(change.anchors, own + j, LANES64))
+        sums = multiply_add(gaps, splat(weight), load_some(change.offsets, own + j, LANES64))
+        store(change.offsets, own + j, 0, sums)
+        lanes = multiply_add(gaps, gaps, lanes)
+    prefetch(X, coming * depth + depth - 1)
+    for last in range(np.uint64(n_whole), np.uint64(depth)):
+        gap = X[np.uint64(row), last] - change.anchors[np.uint64(cluster), last]
+        change.offsets[np.uint64(cluster), last] += weight * gap
+        tail += gap * gap
+    return float(tail + sum_of_lanes(lanes)) if n_whole else tail
 
 
 @inlined

@@ -6,6 +6,8 @@ import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, frozen
 from cs233fast._core.jit import kernel, reordered
+from cs233fast._core.simd import load_some, multiply, multiply_add, splat, subtract, sum_of_lanes
+from cs233fast._core.target import LANES64
 
 COUNT, WEIGHT, SQUARES, WEIGHT_TRAFFIC, SQUARES_TRAFFIC = range(5)
 
@@ -45,6 +47,25 @@ class Totals(NamedTuple):
                 offsets += part.weights[:, None] * (part.anchors - anchors)
             scalars[:, SQUARES] = self.inertias(anchors) + other.inertias(anchors)
         return Totals(anchors, offsets, scalars)
+
+
+def squared_gaps(a: Floats, b: Floats, scale: float = 1.0) -> Floats:
+    """Return the squared length of each row of `(a - b) * scale`."""
+    squares = np.empty(len(a))
+    _write_gaps(frozen(np.ascontiguousarray(a)), frozen(np.ascontiguousarray(b)), scale, squares)
+    return squares
+
+
+@kernel
+def _write_gaps(a: Floats, b: Floats, scale: float, squares: Floats) -> None:
+    for k in range(len(a)):
+        total = splat(0.0)
+        for j in range(0, a.shape[1], LANES64):
+            count = a.shape[1] - j
+            gaps = subtract(load_some(a[k], j, count), load_some(b[k], j, count))
+            gaps = multiply(gaps, splat(scale))
+            total = multiply_add(gaps, gaps, total)
+        squares[k] = sum_of_lanes(total)
 
 
 @kernel

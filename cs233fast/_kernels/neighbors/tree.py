@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty, frozen
-from cs233fast._core.blocks import row_blocks, run_blocks
+from cs233fast._core.blocks import checkpoint, even_blocks, row_blocks, run_blocks
 from cs233fast._core.jit import helper, inlined, kernel
 from cs233fast._core.samples import sample_rows
 from cs233fast._core.tile import pack_panel
@@ -80,14 +80,25 @@ def sampled_tree(X: Array, width: int, leaf_rows: int, n_threads: int) -> Tree:
     sample = frozen(X.take(sample_rows(len(X), _SAMPLED_PER_LEAF << n_levels), 0))
     nothing = frozen(np.empty((len(sample), 0), X.dtype))  # only the cuts are wanted
     guide = build_tree(sample, X.shape[1], nothing, 1, len(sample) >> n_levels, n_threads)
-    homes = _homes(guide, X, n_threads)
-    counts = np.bincount(homes, minlength=len(guide.axes))
-    starts = np.append(0, np.cumsum(-(-counts // width)))
+    homes, blocks = np.empty(len(X), np.int64), even_blocks(len(X), max(len(X) // 16, 1 << 16))
+    counts = np.zeros((len(blocks), len(guide.axes)), np.int64)
+
+    def count(number: int) -> None:
+        for piece in row_blocks(blocks[number].stop - blocks[number].start, 4 * _BLOCK_VALUES):
+            checkpoint()
+            found = homes[blocks[number]][piece]
+            _descend(guide.axes, guide.cuts, X[blocks[number]][piece], found)
+            counts[number] += np.bincount(found, minlength=len(guide.axes))
+
+    def deal(number: int) -> None:
+        _deal(homes[blocks[number]], blocks[number].start, ends[number], tree.order)
+
+    run_blocks(count, range(len(blocks)), n_threads)
+    starts = np.append(0, np.cumsum(-(-counts.sum(axis=0) // width)))
     tree = Tree.unfilled(np.empty(starts[-1] * width, np.int64), starts, X, X.shape[1], X, width)
-    ends = starts[:-1] * width
-    for rows in row_blocks(len(X), 16 * _BLOCK_VALUES):
-        _deal(homes[rows], rows.start, ends, tree.order)
-    _pad(tree, ends)
+    ends = starts[:-1] * width + (counts.cumsum(axis=0) - counts)
+    run_blocks(deal, range(len(blocks)), n_threads)
+    _pad(tree, ends[-1])
     level = min(_levels_above_the_cache(X), n_levels)
     run_blocks(
         lambda node: _fill_subtree(X, X, tree, node, n_levels - level),
