@@ -1,6 +1,7 @@
 """Array types, and allocation that suits the kernels and the machine's memory."""
 
 import contextlib
+import ctypes
 import functools
 import math
 import os
@@ -63,8 +64,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Return an array that starts on a cache line: a load that straddles two costs double."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -buffer.ctypes.data % _CACHE_LINE
-    return buffer[start : start + size].view(dtype).reshape(shape)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))  # `buffer.ctypes` is slow to make
+    return np.ndarray(shape, dtype, buffer, -address % _CACHE_LINE)
 
 
 def allocate(shape: tuple[int, ...], what: str, dtype: DTypeLike = np.float64) -> Array:

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from cs233fast._core import simd
 from cs233fast._core.arrays import Array, Floats, Indices, as_panels
 from cs233fast._core.jit import inlined, kernel
-from cs233fast._core.simd import column, line, multiply_add, offsets_of, store, zeros
-from cs233fast._core.target import TALL, VECTOR_BITS
+from cs233fast._core.target import LANES64, TALL, VECTOR_BITS
 from cs233fast._core.tile import fused_products
 
 _CHUNK_BYTES = 384 << 10  # of rows, read twice from the L2 cache
@@ -76,30 +76,45 @@ def _multiply(
     (n_rows, width), (n_panels, _, lanes) = block.shape, panels.shape
     stride = n_panels * lanes
     for top in range(0, n_rows, TALL):
-        rows = offsets_of(places, top, n_rows, width, TALL)
+        rows = simd.offsets_of(places, top, n_rows, width, TALL)
         for p in range(n_panels):
-            scores = fused_products(block, rows, panels[p], 0, width, zeros(block, rows, 1))
-            store(changes, top * stride + p * lanes, stride, scores)
+            scores = fused_products(block, rows, panels[p], 0, width, simd.zeros(block, rows, 1))
+            simd.store(changes, top * stride + p * lanes, stride, scores)
     for i in range(n_rows):
         _bend(changes[i], chances[i], weights[i], least)
     for left in range(0, width, TALL):
-        columns = offsets_of(places, left, width, 1, TALL)
+        columns = simd.offsets_of(places, left, width, 1, TALL)
         for p in range(n_panels):
-            total = zeros(block, columns, 1)
+            total = simd.zeros(block, columns, 1)
             for i in range(n_rows):
-                bends = line(changes, i * n_panels + p, total)
-                total = multiply_add(column(block, columns, i * width), bends, total)
-            store(sums, left * stride + p * lanes, stride, total)
+                bends = simd.line(changes, i * n_panels + p, total)
+                total = simd.multiply_add(simd.column(block, columns, i * width), bends, total)
+            simd.store(sums, left * stride + p * lanes, stride, total)
 
 
 @inlined
 def _bend(changes: Array, chances: Floats, weight: float, least: float) -> None:
     """Replace changes in a row's scores by those in its slopes."""
-    origin = mean = 0.0
-    for k in range(len(chances)):  # measured from a likely class, a small bend keeps its digits
-        origin = changes[k] if chances[k] > 0.5 else origin
-    for k in range(len(chances)):
-        mean += chances[k] * (changes[k] - origin)
-    for k in range(len(chances)):
-        bend = weight * chances[k] * ((changes[k] - origin) - mean)
-        changes[k] = bend if abs(bend) > least else 0.0
+    zero, n_classes = simd.splat(0.0), len(chances)
+    origins = means = zero
+    for k in range(0, n_classes, LANES64):  # measured from a likely class, a bend keeps its digits
+        shares, own = _lanes(chances, changes, k)
+        origins = simd.where_above(shares, simd.splat(0.5), own, origins)
+    origin = simd.splat(simd.sum_of_lanes(origins))
+    for k in range(0, n_classes, LANES64):
+        shares, own = _lanes(chances, changes, k)
+        means = simd.multiply_add(shares, simd.subtract(own, origin), means)
+    mean = simd.splat(simd.sum_of_lanes(means))
+    for k in range(0, n_classes, LANES64):
+        shares, own = _lanes(chances, changes, k)
+        gaps = simd.subtract(simd.subtract(own, origin), mean)
+        bends = simd.multiply(simd.multiply(shares, simd.splat(weight)), gaps)
+        bends = simd.where_above(simd.magnitude(bends), simd.splat(least), bends, zero)
+        simd.store_some(changes, k, len(changes) - k, bends)
+
+
+@inlined
+def _lanes(chances: Floats, changes: Array, k: int) -> tuple[simd.Block, simd.Block]:
+    return simd.load_some(chances, k, len(chances) - k), simd.load_some(
+        changes, k, len(changes) - k
+    )
