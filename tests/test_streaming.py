@@ -54,6 +54,18 @@ def test_a_fit_has_the_bits_of_one_in_memory(variant, settings, tmp_path, everyt
             assert_array_equal(found[name], values)
 
 
+@pytest.mark.parametrize("variant", ["PCA", "LinearDiscriminantAnalysis", "Ridge"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_long_rows_are_summed_in_the_same_runs(variant, dtype, tmp_path, everything_is_large):
+    X, y = classes(2500, 300)
+    file = mapped(X, tmp_path, dtype)
+    found, expected = (
+        answers(make(variant).fit(rows, y), X[:5]) for rows in (file, np.array(file))
+    )
+    for name, values in expected.items():
+        assert_array_equal(found[name], values)
+
+
 @pytest.mark.parametrize("n_classes", [2, 5])
 def test_logistic_regression_need_keep_no_chances(
     n_classes, tmp_path, everything_is_large, monkeypatch

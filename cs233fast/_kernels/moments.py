@@ -58,7 +58,7 @@ def products_and_drift(
             part = spare.pop()
         except IndexError:
             part = Sums.zeros(width, measured)
-        for view, first, piece in rows.readable(places, height):
+        for view, first, piece in rows.readable(places, height, RUN):
             checkpoint()
             add_products(view, first, piece.stop - piece.start, own.scratch, part)
         return part, places.stop - places.start

@@ -85,7 +85,7 @@ def add_products(rows: Rows, first: int, count: int, scratch: Scratch, sums: Sum
 
 @kernel
 def move_sums(part: Sums, total: Sums) -> None:
-    """Leave the part at zero, for its next use."""
+    """Leave zeros in what counts of the part, for its next use."""
     for i in range(len(part.products)):
         _move(part.products[i, i:], total.products[i, i:])
     _move(part.squares, total.squares)

@@ -59,10 +59,15 @@ class Rows(NamedTuple):
             fill_rows(rows, first, block[piece])
         return block
 
-    def readable(self, places: slice, size: int) -> Iterator[tuple["Rows", int, slice]]:
-        """Yield a view that kernels can read, where to start in it, and its piece of `places`."""
+    def readable(
+        self, places: slice, size: int, run: int = 1
+    ) -> Iterator[tuple["Rows", int, slice]]:
+        """Yield a view that kernels can read, where to start in it, and its piece of `places`.
+
+        A streamed table has shorter pieces, but none ends within a `run` of rows.
+        """
         direct = isinstance(self.X, np.ndarray)
-        size = size if direct else min(size, STREAMED_VALUES // self.width)
+        size = size if direct else min(size, max(STREAMED_VALUES // self.width // run, 1) * run)
         for piece in row_blocks(places.stop - places.start, size):
             first, stop = places.start + piece.start, places.start + piece.stop
             if direct:
