@@ -12,11 +12,13 @@ import numpy as np
 import scipy.sparse
 
 import cs233fast as fast
-from cs233fast._core.arrays import Array
+from cs233fast._core.arrays import Array, frozen
 from cs233fast._core.cache import writable_folder
 from cs233fast._core.threads import in_processes
 from cs233fast._kernels.logistic.solvers import block_solver
+from cs233fast._kernels.moments import products
 from cs233fast._kernels.neighbors.best import Best, absorb
+from cs233fast._kernels.rows import Rows
 
 _DTYPES = (np.float64, np.float32)
 
@@ -87,6 +89,7 @@ def _linear_models_and_boosting() -> None:
         fast.Ridge().fit(X, y).predict(queries)
         fast.Ridge(1e-3).fit(X, y)  # refined in float64 too
         fast.PCA(2).fit(X).transform(queries)
+        products(Rows(frozen(X), np.zeros((1, 400))), 1, np.float32)  # as long logistic fits do
         fast.LinearSVC(C=100).fit(X[:300, :30], y[:300])  # too wide for one kernel
     block_solver(np.eye(2)[np.newaxis], True, 1)(np.ones((1, 2)))  # only long fits reach it
     for X, y, queries in _problems(400, 4):
