@@ -28,7 +28,7 @@ def row_blocks(n_rows: int, size: int) -> list[slice]:
 
 
 def even_blocks(n_rows: int, most: int) -> list[slice]:
-    """Cut rows into equal slices, a power of two of them, for threads to share evenly."""
+    """Halve the slices until they have at most `most` rows, for threads to share evenly."""
     count = 1 << max((n_rows - 1) // max(most, 1), 0).bit_length()
     return row_blocks(n_rows, -(-n_rows // count))
 

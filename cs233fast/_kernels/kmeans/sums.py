@@ -149,7 +149,8 @@ def _list_moved(before: Array, after: Array, first: int, rows: Indices) -> int:
             row = np.uint64(start + j)
             flags |= np.int64(before[row] != after[row]) << j
         while flags:
-            rows[count], count, flags = start + lowest_lane(flags), count + 1, flags & flags - 1
+            lane = lowest_lane(flags)  # `flags - 1` would overflow on the sign bit
+            rows[count], count, flags = start + lane, count + 1, flags ^ (1 << lane)
     for last in range(stop - len(rows) % _RUN, stop):
         rows[count] = last
         count += before[last] != after[last]
