@@ -1,9 +1,15 @@
-"""Print how our side of some rows gains from all the cores, and how much of it is serial."""
+"""Print how our side of some rows gains from two threads, and how much of it is serial.
+
+Cores share caches, memory and a host. "Limit" is the gain of two one-thread processes that each
+make the whole call at once, and so never wait for each other.
+"""
 
 import argparse
+import multiprocessing
 import os
 from collections.abc import Callable
-from functools import partial
+from concurrent.futures import Executor, ProcessPoolExecutor
+from functools import lru_cache, partial
 from typing import Any
 from unittest import mock
 
@@ -11,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks._shared import print_table, seconds
 from benchmarks.race.__main__ import ROWS
-from benchmarks.race.row import OURS, Row
+from benchmarks.race.row import OURS
 from cs233fast._core.blocks import _Pass
 
 _COMPUTE_BOUND = [
@@ -19,33 +25,48 @@ _COMPUTE_BOUND = [
     "kmeans-fashion256", "kmeans-gauss32", "kmeans-3d", "svc-letter", "svc-fashion",
     "logistic-fashion", "pca-fashion", "lda-fashion",
 ]  # fmt: skip
-_TURNS = 3
+_TURNS = 7
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.race.scaling", description=__doc__)
     parser.add_argument("rows", nargs="*", default=_COMPUTE_BOUND)
     names = parser.parse_args().rows
-    lines = (_measure(row) for row in ROWS if row.name in names)
-    print_table(["Row", "One thread", "All", "Gain", "Serial"], lines)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as twin:
+        lines = (_measure(row.name, twin) for row in ROWS if row.name in names)
+        print_table(["Row", "One thread", "Two", "Gain", "Limit", "Serial"], lines)
 
 
-def _measure(row: Row) -> list[str]:
-    call = row.contenders[OURS](row.load())
-    call()
-    turns = [(_on_one_thread(call), _with_serial_part(call)) for _ in range(_TURNS)]
-    alone, (together, serial) = map(min, zip(*turns, strict=True))
+def _measure(name: str, twin: Executor) -> list[str]:
+    _in_pair(name, twin)  # loads and warms both
+    turns = [
+        (_seconds_on(1, name), _in_pair(name, twin), _with_serial_part(name)) for _ in range(_TURNS)
+    ]
+    alone, paired, (together, serial) = map(min, zip(*turns, strict=True))
     times = f"{alone:.3g} s", f"{together:.3g} s"
-    return [row.name, *times, f"{alone / together:.2f}", f"{serial / alone:.1%}"]
+    gains = f"{alone / together:.2f}", f"{2 * alone / paired:.2f}"
+    return [name, *times, *gains, f"{serial / alone:.1%}"]
 
 
-def _on_one_thread(call: Callable[[], object]) -> float:
-    with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"), threadpool_limits(1):
-        return seconds(call)
+@lru_cache(1)
+def _our_call(name: str) -> Callable[[], object]:
+    row = next(row for row in ROWS if row.name == name)
+    return row.contenders[OURS](row.load())
 
 
-def _with_serial_part(call: Callable[[], object]) -> tuple[float, float]:
-    """Return the whole time, and the part of it in which no threaded pass was running."""
+def _seconds_on(n_threads: int, name: str) -> float:
+    with mock.patch.dict(os.environ, OMP_NUM_THREADS=str(n_threads)), threadpool_limits(n_threads):
+        return seconds(_our_call(name))
+
+
+def _in_pair(name: str, twin: Executor) -> float:
+    """Return the mean time of a call here and one in the twin process, both on one thread."""
+    other = twin.submit(_seconds_on, 1, name)
+    return (_seconds_on(1, name) + other.result()) / 2
+
+
+def _with_serial_part(name: str) -> tuple[float, float]:
+    """Return the time on two threads, and the part of it in which no threaded pass was running."""
     run, running, threaded = _Pass.run, list[object](), list[float]()
 
     def timed(one_pass: Any) -> None:
@@ -55,7 +76,7 @@ def _with_serial_part(call: Callable[[], object]) -> tuple[float, float]:
         running.remove(one_pass)
 
     with mock.patch.object(_Pass, "run", timed):
-        whole = seconds(call)
+        whole = _seconds_on(2, name)
     return whole, whole - sum(threaded)
 
 
