@@ -26,6 +26,11 @@ def side_weights(by_class: Floats) -> Floats:
     return np.column_stack([np.ones(len(by_class)), by_class])
 
 
+def _for_both_classes(scores: Floats) -> Floats:
+    """Give the first of two classes its score of 0."""
+    return np.pad(scores, [(0, 0), (1, 0)]) if scores.shape[1] == 1 else scores
+
+
 class OneVsRestClassifier(Classifier, Estimator):
     classes_: Array
 
@@ -43,8 +48,17 @@ class OneVsRestClassifier(Classifier, Estimator):
     def predict(self, X: ArrayLike) -> Array:
         """Return the class with the highest score; ties go to the first."""
         scores = self._scores(X)
+        if "_weightless" in vars(self):
+            scores = _for_both_classes(scores)
+            scores[:, np.isin(self.classes_, self._weightless)] = -np.inf
         winners = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
         return np.asarray(self.classes_).take(winners)
+
+    def _remember_weightless(self, codes: Indices, weights: Floats | None) -> None:
+        """Note the classes with no row of any weight. Each has a plane, which must never win."""
+        self._forget("_weightless")
+        if weights is not None and not (totals := np.bincount(codes, weights)).all():
+            self._weightless = self.classes_[totals == 0]
 
 
 class LinearClassifier(OneVsRestClassifier, LinearModel):
@@ -85,8 +99,7 @@ class SoftmaxClassifier(LinearClassifier):
     @rowwise
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """Return the logarithms of the probabilities. They keep their digits for any score."""
-        scores = self._scores(X)
-        scores = np.pad(scores, [(0, 0), (1, 0)]) if scores.shape[1] == 1 else scores
+        scores = _for_both_classes(self._scores(X))
         top = scores.argmax(axis=1, keepdims=True)
         scores -= np.take_along_axis(scores, top, axis=1)
         others = np.exp(scores)

@@ -1,7 +1,7 @@
 """What every estimator shares: fitting all or nothing, its columns, and its saved form."""
 
-import functools
 from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
@@ -10,7 +10,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cs233fast._core.arrays import Array, Floats, Table
 from cs233fast._validation.matrix import as_matrix, as_parameters, is_dask, refuse_dask
+from cs233fast._validation.ownership import detached
 from cs233fast._validation.parameters import check_random_seed, check_verbosity
+from cs233fast._validation.rounding import (
+    RoundingCheck,
+    check_query_rounding,
+    check_rounding,
+    narrow_ranges,
+)
 from cs233fast._validation.tables import as_table
 
 _FORMAT_KEY = "_cs233fast_format"
@@ -24,7 +31,7 @@ def fitting(fit: _Fit) -> _Fit:
     A fit may therefore rebind attributes, but must not write into the old ones.
     """
 
-    @functools.wraps(fit)
+    @wraps(fit)
     def all_or_nothing(self: "Estimator", *arguments: Any, **keywords: Any) -> Any:
         check_verbosity(self.verbose)
         check_random_seed(getattr(self, "random_state", None))
@@ -45,6 +52,7 @@ class Estimator(BaseEstimator):
     n_jobs: int | None
     verbose: bool | int
     _format: ClassVar[int] = 1
+    _oldest_format: ClassVar[int] = 1
     _takes_sparse: ClassVar[bool] = False
     _fits_shards: ClassVar[bool] = False
 
@@ -64,6 +72,13 @@ class Estimator(BaseEstimator):
         if self._has_names(X):
             validate_data(self, X, skip_check_array=True, reset=True)
         self.n_features_in_ = matrix.shape[1]
+        self._remember_ranges(matrix)
+
+    def _remember_ranges(self, matrix: Table) -> None:
+        """Keep what it takes to judge the rounding of later rows. Most data needs nothing."""
+        self._forget("_narrow_ranges")
+        if ranges := narrow_ranges(matrix):
+            self._narrow_ranges = ranges
 
     def _n_columns(self) -> int:
         return self.n_features_in_
@@ -78,34 +93,43 @@ class Estimator(BaseEstimator):
             check_is_fitted(self)
 
     def _as_training(
-        self, X: Any, n_threads: int, *, compact: bool = True, streams: bool = True
+        self,
+        X: Any,
+        n_threads: int,
+        *,
+        compact: bool = True,
+        streams: bool = True,
+        owned: bool = False,
+        rounding: RoundingCheck = check_rounding,
     ) -> Table:
         """Return X as a clean matrix, or as a stand-in that leaves it as and where it is."""
         if not is_dask(X):
-            sparse = self._takes_sparse
-            return as_table(X, "X", n_threads, compact=compact, sparse=sparse, streams=streams)
+            return as_table(
+                X, "X", n_threads, compact=compact, sparse=self._takes_sparse, streams=streams,
+                owned=owned, rounding=rounding,
+            )  # fmt: skip
         from cs233fast._dask.table import DaskTable
 
         return DaskTable(X, n_threads if (self.n_jobs or 0) > 0 else 1, compact)
 
     def _as_more_training(self, X: Any, n_threads: int) -> Table:
-        return self._with_known_columns(X, lambda: self._as_training(X, n_threads))
+        return self._with_known_columns(X, partial(self._as_training, X, n_threads))
 
     def _as_queries(self, X: Any, n_threads: int, *, compact: bool = True) -> Array:
         """Return X as a clean matrix with the columns seen in fit."""
-        return self._with_known_columns(X, lambda: as_matrix(X, "X", n_threads, compact=compact))
+        return self._with_known_columns(X, partial(as_matrix, X, "X", n_threads, compact=compact))
 
     def _as_query_table(self, X: Any, n_threads: int, *, compact: bool = True) -> Table:
         """The same, but a large memory map stays one, and so may a sparse matrix."""
         sparse = self._takes_sparse
         return self._with_known_columns(
-            X, lambda: as_table(X, "X", n_threads, compact=compact, sparse=sparse, streams=True)
+            X, partial(as_table, X, "X", n_threads, compact=compact, sparse=sparse, streams=True)
         )
 
-    def _with_known_columns(self, X: Any, read: Callable[[], _Table]) -> _Table:
+    def _with_known_columns(self, X: Any, read: Callable[..., _Table]) -> _Table:
         if self._has_names(X):
             validate_data(self, X, skip_check_array=True, reset=False, ensure_2d=False)
-        table = read()
+        table = read(rounding=partial(check_query_rounding, vars(self).get("_narrow_ranges", {})))
         if table.shape[1] != self._n_columns():
             raise ValueError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
@@ -141,7 +165,7 @@ class Estimator(BaseEstimator):
         return {**vars(self), _FORMAT_KEY: self._format}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
+        state = detached(dict(state))
         saved_format = state.pop(_FORMAT_KEY, None)
         if not isinstance(saved_format, int):
             raise ValueError(f"This saved {type(self).__name__} has no format number.")
@@ -149,6 +173,11 @@ class Estimator(BaseEstimator):
             raise ValueError(
                 f"This {type(self).__name__} was saved in format {saved_format}, and this version "
                 f"of cs233fast reads formats up to {self._format}. Upgrade cs233fast."
+            )
+        if saved_format < self._oldest_format:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {saved_format}, which no release "
+                "of cs233fast wrote. Fit it again."
             )
         self.__dict__.update(state)
 

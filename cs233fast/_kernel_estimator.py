@@ -1,26 +1,29 @@
 """What estimators with a kernel share: reading their points, and keeping the support among them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Indices, converted
+from cs233fast._core.arrays import Array, Floats, Indices, converted
 from cs233fast._estimator import Estimator
 from cs233fast._kernels.gram.formula import Formula
 from cs233fast._kernels.gram.sources import FormulaSource, FunctionSource, Gram, MatrixSource
 from cs233fast._validation.kernels import (
     KINDS,
+    as_arguments,
     as_objects,
     check_formula,
     checked_blocks,
     checked_pairs,
     is_table,
-    keep_integers,
     resolve_gamma,
 )
 from cs233fast._validation.matrix import as_indices, as_matrix
+from cs233fast._validation.ownership import owned_object
 from cs233fast._validation.parameters import check_n_jobs, check_option
+from cs233fast._validation.weights import as_sample_weight
 
 _CALLABLE_BATCH = 8  # rows that a function on blocks computes in little more time than one
 
@@ -32,6 +35,7 @@ class Training(NamedTuple):
     route: str  # "formula", "precomputed", "blocks" or "pairs"
     formula: Formula | None
     n_threads: int
+    weights: Floats | None
 
 
 class KernelEstimator(Estimator):
@@ -55,22 +59,23 @@ class KernelEstimator(Estimator):
         tags.input_tags.pairwise = self.kernel == "precomputed" and self._pair_kernel() is None
         return tags
 
-    def _read_training(self, X: Any) -> Training:
+    def _read_training(self, X: Any, sample_weight: Any = None) -> Training:
         route = self._choose_route()
         n_threads = self._count_threads(route)
         if route == "pairs" or (route == "blocks" and not is_table(X)):
             points = as_objects(X)
+        elif route == "blocks":
+            points = as_arguments(X)
         else:
-            points = as_matrix(X, "X", n_threads, compact=route != "blocks")
-            points = keep_integers(X, points) if route == "blocks" else points
+            points = as_matrix(X, "X", n_threads, compact=True)
         if route == "precomputed" and points.shape[0] != points.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix, got {points.shape}.")
-        formula = None
+        formula, weights = None, as_sample_weight(sample_weight, len(points))
         if route == "formula":
-            gamma = resolve_gamma(self.gamma, None if self.kernel == "linear" else points)
+            gamma = resolve_gamma(self.gamma, None if self.kernel == "linear" else points, weights)
             formula = check_formula(str(self.kernel), gamma, self.degree, self.coef0)
         gram = self._gram(route, formula, points, np.arange(len(points)))
-        return Training(gram, route, formula, n_threads)
+        return Training(gram, route, formula, n_threads, weights)
 
     def _remember_support(self, X: Any, training: Training, support: Indices) -> None:
         """Record the kernel and the points kept."""
@@ -84,6 +89,8 @@ class KernelEstimator(Estimator):
         self.support_ = support
         if training.route == "precomputed":
             self.support_vectors_ = np.empty((0, 0))
+        elif points.dtype == object:
+            self.support_vectors_ = np.fromiter(map(owned_object, points[support]), object)
         else:
             dtype = np.float64 if training.route == "formula" else points.dtype
             self.support_vectors_ = converted(points, dtype, support)
@@ -95,7 +102,7 @@ class KernelEstimator(Estimator):
         if points.dtype == object or (self._route == "blocks" and not is_table(X)):
             queries = as_objects(X)
         elif self._route == "blocks":
-            queries = keep_integers(X, self._as_queries(X, n_threads, compact=False))
+            queries = self._with_known_columns(X, partial(as_arguments, X))
         else:
             queries = self._as_queries(X, n_threads)
         if self._route == "formula":  # compiled code trusts its shape

@@ -66,7 +66,7 @@ class CondensedNearestNeighbour(Classifier, Estimator):
     ([[0], [8]], ['a', 'b'])
     """
 
-    _format = 3
+    _format = _oldest_format = 3
     _takes_sparse = True
 
     def __init__(
@@ -148,7 +148,6 @@ class CondensedNearestNeighbour(Classifier, Estimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Format 1 holds the classifier itself, and 2 holds no sparse rows. Neither needs more."""
         super().__setstate__({name: state[name] for name in state if name != "_prototypes"})
         if "_prototypes" in state:
             rows, *others = state["_prototypes"]

@@ -34,6 +34,7 @@ from cs233fast._validation.parameters import (
     check_option,
     is_one_of,
 )
+from cs233fast._validation.rounding import accept_rounding
 from cs233fast._validation.weights import scaled_weights, weights_or_ones
 
 __all__ = ["KMeans"]
@@ -254,9 +255,8 @@ class KMeans(Transformer, ClusterMixin, Estimator):
         given: Any = (
             self.init(unwrapped(X), k, random_state=random) if callable(self.init) else self.init
         )
-        centres: Table = as_matrix(
-            given.toarray() if scipy.sparse.issparse(given) else given, "init"
-        )
+        given = given.toarray() if scipy.sparse.issparse(given) else given
+        centres: Table = as_matrix(given, "init", rounding=accept_rounding)
         if centres.shape != (k, X.shape[1]):
             raise ValueError(
                 f"init has shape {centres.shape}, but n_clusters and the columns of X call for "

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cs233fast._classifiers import SoftmaxClassifier
-from cs233fast._core.arrays import Array, Floats, require_memory
+from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.lda import Classes, discriminant_axes, ledoit_wolf

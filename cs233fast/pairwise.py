@@ -16,6 +16,7 @@ from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.kernels import MOST_DEGREE, check_formula, check_keywords
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import check_flag, check_integer, check_metric, check_n_jobs
+from cs233fast._validation.rounding import Source, check_rounding
 from cs233fast._validation.tables import as_table
 
 __all__ = ["pairwise_distances", "pairwise_kernels", "polynomial_features"]
@@ -161,10 +162,12 @@ def polynomial_features(
 
 
 def _as_pair(
-    X: ArrayLike, Y: ArrayLike | None, read: Callable[[Any, str], _Table]
+    X: ArrayLike, Y: ArrayLike | None, read: Callable[..., _Table]
 ) -> tuple[_Table, _Table]:
-    left = read(X, "X")
-    right = left if Y is None or Y is X else read(Y, "Y")
+    sources: list[Source] = []
+    left = read(X, "X", rounding=sources.append)
+    right = left if Y is None or Y is X else read(Y, "Y", rounding=sources.append)
     if left.shape[1] != right.shape[1]:
         raise ValueError(f"X has {left.shape[1]} columns, but Y has {right.shape[1]}.")
+    check_rounding(*sources)
     return left, right

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._core.arrays import Array, Floats, require_memory
+from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import progress, silent
 from cs233fast._core.samples import sample_median
 from cs233fast._estimator import Estimator, fitting

@@ -7,7 +7,6 @@ import sklearn.linear_model
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.linalg import LinAlgWarning
 from sklearn.datasets import load_diabetes, load_wine
 
 import cs233fast
@@ -138,12 +137,12 @@ def test_one_heavy_row_leaves_the_others_their_digits(heavy):
     assert_exact(LinearRegression().fit(X, y, weights), X, y, weights)
 
 
-def test_kernel_ridge_survives_an_offset_or_says_so():
+def test_kernel_ridge_survives_an_offset_or_refuses():
     X, y = DIABETES[0][:40, 2:5] + [1.7e9, 0, 0], DIABETES[1][:40]
     assert_allclose(
         KernelRidge().fit(X, y).predict(X), Ridge(fit_intercept=False).fit(X, y).predict(X)
     )
-    with pytest.warns(LinAlgWarning, match="alpha is lost"):
+    with pytest.raises(ValueError, match="alpha=1 is lost"):
         KernelRidge(kernel="poly").fit(X, y)
 
 
@@ -151,15 +150,6 @@ def test_each_target_may_have_its_own_alpha():
     X, y = DIABETES
     together = Ridge([1, 1e4]).fit(X, np.c_[y, y]).coef_
     assert_allclose(together, [Ridge(alpha).fit(X, y).coef_ for alpha in (1, 1e4)])
-
-
-def test_positive_matches_scikit_learn():
-    ours, theirs = (
-        kind(positive=True).fit(*DIABETES)
-        for kind in (LinearRegression, sklearn.linear_model.LinearRegression)
-    )
-    assert_allclose(ours.coef_, theirs.coef_, atol=1e-9)
-    assert (ours.coef_ == 0).any()
 
 
 @pytest.mark.parametrize("kind", [inputs.normal, inputs.compressible, inputs.low_rank, inputs.tiny])

@@ -27,8 +27,11 @@ def test_every_saved_model_still_opens(file):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_format_of_every_class_has_a_file(name):
-    newest = make(name).__getstate__()["_cs233fast_format"]
-    assert all((SAVED / f"{name}-{number}.pickle").exists() for number in range(1, newest + 1))
+    model = make(name)
+    formats = range(model._oldest_format, model._format + 1)
+    assert {path.name for path in SAVED.glob(f"{name}-*")} == {
+        f"{name}-{n}.pickle" for n in formats
+    }
 
 
 def through_joblib(model, path, mmap_mode=None):
@@ -92,4 +95,12 @@ def test_a_newer_format_is_refused(name):
     state = fitted(name, X, y).__getstate__()
     state["_cs233fast_format"] += 1
     with pytest.raises(ValueError, match=f"This {name} was saved in format .* Upgrade cs233fast"):
+        make(name).__setstate__(state)
+
+
+@pytest.mark.parametrize("name", ["NearestNeighbors", "CondensedNearestNeighbour"])
+def test_a_format_that_was_never_released_is_refused(name):
+    state = fitted(name, X, y).__getstate__()
+    state["_cs233fast_format"] -= 1
+    with pytest.raises(ValueError, match="which no release of cs233fast wrote"):
         make(name).__setstate__(state)

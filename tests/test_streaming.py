@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.exceptions import DataConversionWarning
 
 from cs233fast import PCA, LogisticRegression, _rowwise
 from cs233fast._core import tables
@@ -124,7 +123,7 @@ def test_partial_fits_and_scores(tmp_path, everything_is_large):
 def test_a_bad_value_is_reported_with_its_own_row(tmp_path, everything_is_large):
     X, _ = pixels(600, 9)
     model = PCA().fit(X)
-    with pytest.warns(DataConversionWarning, match="above 2"):
+    with pytest.raises(ValueError, match="more digits than float64"):
         PCA().fit(mapped(X.astype(int) + 2**60, tmp_path, np.int64))
     X[555, 2] = np.nan
     for call in (model.fit, model.transform):

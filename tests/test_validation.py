@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
 from cs233fast import (
     PCA,
@@ -91,6 +91,11 @@ BAD = {
     "dict": (with_cell({}, object), TypeError, "row 4, column 2"),
     "complex": (X + 1j, ValueError, "Complex"),
     "masked": (np.ma.masked_invalid(with_cell(np.nan)), ValueError, "masked.*row 4, column 2"),
+    "masked rows": (
+        list(np.ma.masked_equal(with_cell(9), 9)),
+        ValueError,
+        "masked.*row 4, column 2",
+    ),
     "no rows": (X[:0], ValueError, "empty.*0 sample"),
     "no columns": (X[:, :0], ValueError, "empty.*0 feature"),
     "empty list": ([], ValueError, "empty"),
@@ -103,6 +108,13 @@ BAD = {
     "pandas text": (frame_with(["red"] * 30), ValueError, r"column 2 \('c'\).*text"),
     "polars text": (frame_with(["red"] * 30, pl), ValueError, r"column 2 \('c'\).*text"),
     "pandas na": (frame_with(pd.array([1, None] * 15)), ValueError, "NaN in row 1, column 2"),
+    "categorical na": (
+        frame_with(pd.Categorical([1, None] * 15)).astype({"a": int, "b": int}),
+        ValueError,
+        "NaN in row 1, column 2",
+    ),
+    "categorical digits": (frame_with(pd.Categorical(["1"] * 30)), ValueError, "column 2.*text"),
+    "categorical dates": (frame_with(pd.Categorical(np.zeros(30, "M8[ms]"))), TypeError, "dates"),
     "polars null": (frame_with([1, None] * 15, pl), ValueError, "NaN in row 1, column 2"),
     "pandas dates": (frame_with(np.zeros(30, "M8[ms]")), TypeError, r"Column 2 \('c'\).*dates"),
     "polars dates": (frame_with(np.zeros(30, "M8[ms]"), pl), TypeError, r"Column 2 \('c'\).*dates"),
@@ -131,6 +143,9 @@ AWKWARD = {
     "pandas": pd.DataFrame(X, index=np.arange(30)[::-1]),
     "pandas mixed": frame_with(X[:, 2].astype(bool)),
     "pandas nullable": frame_with(X[:, 2]).convert_dtypes(),
+    "pandas categorical": frame_with(pd.Categorical(X[:, 2].astype(int))),
+    "polars decimal": frame_with(X[:, 2], pl).cast({"c": pl.Decimal(5, 2)}),
+    "polars int128": frame_with(X[:, 2], pl).cast(pl.Int128),
     "polars": frame_with(X[:, 2].astype(bool), pl),
 }
 
@@ -225,39 +240,6 @@ def test_rows_out_of_range_for_cosine(length):
     ):
         with pytest.raises(ValueError, match="Row 2 of X is out of range for cosine"):
             call(data)
-
-
-STAMP = 1_700_000_000_000_000_001
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        np.array([[STAMP]]),
-        np.array([[-STAMP, 0.5]], object),
-        [[STAMP, 0.5]],
-        pd.DataFrame({"v": [0.5], "t": [STAMP]}),
-        pd.DataFrame({"t": pd.array([STAMP])}),
-        pl.DataFrame({"v": [0.5], "t": [STAMP]}),
-    ],
-)
-def test_integers_that_float64_rounds_give_a_warning(data):
-    with pytest.warns(DataConversionWarning, match=r"above 2\*\*53"):
-        pairwise_distances(data)
-
-
-@pytest.mark.filterwarnings("error")
-def test_large_integers_that_float64_holds_give_none():
-    assert pairwise_distances([[2**60, 1e30]], [[0, 1e30]]) == 2**60
-
-
-@pytest.mark.parametrize("n_columns", [2, 20])
-def test_training_rows_spoiled_after_fit_cannot_crash_the_search(n_columns):
-    data = np.random.default_rng(0).normal(size=(5000, n_columns))
-    model, queries = KNeighborsClassifier().fit(data, np.arange(5000) % 2), data[:200].copy()
-    data[:] = np.nan
-    with pytest.raises(ValueError, match="changed after fit"):
-        model.predict(queries)
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,13 @@
-"""Array types, and allocation that suits the kernels and the machine's memory."""
+"""Array types, and allocation that suits the kernels."""
 
-import contextlib
 import ctypes
-import functools
 import math
-import os
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from cs233fast._core.memory import require_memory
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
@@ -18,7 +16,6 @@ Indices = NDArray[np.int64]
 EPSILON = 2.0**-52  # the spacing of float64 at 1
 _CACHE_LINE = 64
 _COPIED_VALUES = 1 << 21
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class Table(Protocol):
@@ -68,10 +65,15 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     return np.ndarray(shape, dtype, buffer, -address % _CACHE_LINE)
 
 
-def allocate(shape: tuple[int, ...], what: str, dtype: DTypeLike = np.float64) -> Array:
-    """Return zeros for a result whose size the caller's input decides, if it fits in memory."""
-    if (n_bytes := math.prod(shape) * np.dtype(dtype).itemsize) > memory_limit():
-        require_memory(n_bytes, " x ".join(f"{length:,}" for length in shape) + f" {what}")
+def allocate(
+    shape: tuple[int, ...], what: str, dtype: DTypeLike = np.float64, n_copies: float = 1
+) -> Array:
+    """Return zeros for a result whose size the caller's input decides, if it fits in memory.
+
+    `n_copies` counts the arrays of that size which the call will go on to hold at once.
+    """
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize * n_copies
+    require_memory(n_bytes, " x ".join([f"{length:,}" for length in shape]) + f" {what}")
     return np.zeros(shape, dtype)
 
 
@@ -83,24 +85,3 @@ def converted(array: Array, dtype: DTypeLike, rows: Indices | None = None) -> Ar
         piece = slice(start, start + step)
         copy[piece] = array[piece if rows is None else rows[piece]]
     return copy
-
-
-def require_memory(n_bytes: int, what: str, advice: str = "Pass fewer rows at a time.") -> None:
-    """Raise MemoryError now, since the system would grant the pages and then kill the process."""
-    if n_bytes > memory_limit():
-        size = f"{n_bytes / 2**30:,.1f}" if n_bytes < 2**80 else f"over {2**50:,}"
-        raise MemoryError(
-            f"{what} would take {size} GiB, and this process can use "
-            f"{memory_limit() / 2**30:,.1f} GiB of memory. {advice}"
-        )
-
-
-@functools.cache
-def memory_limit() -> float:
-    limits = [math.inf]  # Windows has no sysconf, but it does not overcommit either
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CGROUP_LIMITS:
-        with contextlib.suppress(ValueError, OSError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits)

@@ -45,6 +45,8 @@ class Team(Protocol):
 class Sharded(Indirect):
     """Indexing it by a list of rows fetches those, so it is for small samples only."""
 
+    first_peak: float  # the largest magnitude in the first row
+
     def team(self, part_for: PartFor) -> Team:
         raise NotImplementedError
 

@@ -10,16 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core.arrays import (
-    Array,
-    Floats,
-    Table,
-    converted,
-    frozen,
-    memory_limit,
-    require_memory,
-)
+from cs233fast._core.arrays import Array, Floats, Table, converted, frozen
 from cs233fast._core.blocks import row_blocks
+from cs233fast._core.memory import memory_limit, require_memory
 
 STREAMED_VALUES = 1 << 18  # in a block that is converted for one use
 STREAMED_SPARE = 64 << 20

@@ -10,6 +10,7 @@ from cs233fast._core.arrays import Array, Table
 from cs233fast._dask.teams import Sealed, later, sealed
 from cs233fast._kernels.neighbors.sharded import Found, ShardSearch, nearest_of_both
 from cs233fast._validation.matrix import as_matrix
+from cs233fast._validation.rounding import accept_rounding
 
 
 def models_that_know(model: Any, X: Any, searcher: Any, k: int) -> Callable[[Any], Any]:
@@ -20,8 +21,10 @@ def models_that_know(model: Any, X: Any, searcher: Any, k: int) -> Callable[[Any
 
 
 def _search(k: int, part: ShardSearch, X: Table, queries: Array) -> Found:
-    clean = as_matrix(queries, "X", compact=True) if len(queries) else np.empty(queries.shape)
-    return part.nearest(X, clean, k)
+    if not len(queries):
+        return part.nearest(X, np.empty(queries.shape), k)
+    # The model that is handed the result judges the rounding.
+    return part.nearest(X, as_matrix(queries, "X", compact=True, rounding=accept_rounding), k)
 
 
 def _knowing(model: Sealed, found: Found) -> Sealed:

@@ -11,12 +11,14 @@ import numpy as np
 import scipy.sparse
 from dask.base import get_scheduler
 
-from cs233fast._core.arrays import Array, Floats, Table, frozen, memory_limit
+from cs233fast._core.arrays import Array, Floats, Table, frozen
+from cs233fast._core.memory import memory_limit
 from cs233fast._core.shards import PartFor, Sharded, Team, joined
 from cs233fast._core.tables import STREAMED_SPARE, Streamed, is_clean
 from cs233fast._dask.teams import ClusterTeam, Read, SchedulerTeam, still_held
-from cs233fast._validation.matrix import check_shape, warn_of_rounding, working_dtype
+from cs233fast._validation.matrix import check_shape, working_dtype
 from cs233fast._validation.reading import as_numbers
+from cs233fast._validation.rounding import Rounding, Source, is_rounded, judge, measure, merged
 from cs233fast._validation.tables import check_streamed
 
 _RESIDENT_SHARE = 8  # of this machine's memory, up to which a fit may hold on to blocks
@@ -93,16 +95,15 @@ class DaskTable(Sharded):
         def describe(rows: slice, n_threads: int) -> tuple[Any, ...]:
             return rows, self.shape[1], self._array.dtype, n_threads
 
-        def check(tidy_only: bool) -> Any:
-            team = self._team([as_block] * len(self._spans), partial(self._parts, describe))
-            return team.total(_check_block, tidy_only)
+        def team() -> Team:
+            return self._team([as_block] * len(self._spans), partial(self._parts, describe))
 
-        n_rounding, n_untidy = check(tidy_only=self._client is not None)
+        n_untidy, n_rounded, self.first_peak = team().total(_check_block, self._client is not None)
         if n_untidy:  # a frame's columns, or what came off the wire: copy it once, not every pass
             self._hold(self._array.map_blocks(np.require, requirements="CA"))
-            n_rounding, _ = check(tidy_only=False)
-        if n_rounding:
-            warn_of_rounding("X")
+            _, n_rounded, self.first_peak = team().total(_check_block, False)
+        if n_rounded:
+            judge(team().total(_measure_rounding, merge=merged), "X")
 
 
 def as_block(block: Any) -> Array:
@@ -117,10 +118,11 @@ def _height(_: object, block: Array) -> Array:
 
 def _check_block(
     part: tuple[slice, int, Any, int], block: Array, tidy_only: bool
-) -> tuple[int, int]:
+) -> tuple[int, int, float]:
     """Dask takes a chunk's shape and dtype on trust, and the kernels must not.
 
-    Return whether float64 rounds the block, and whether it was passed over as untidy.
+    Return whether it was passed over as untidy, whether float64 rounds it, and its part of
+    `first_peak`.
     """
     rows, n_columns, dtype, n_threads = part
     shape = rows.stop - rows.start, n_columns
@@ -130,8 +132,18 @@ def _check_block(
             f"{block.dtype}, but X declares {shape} and {dtype}."
         )
     if tidy_only and not is_clean(block, block.dtype):
-        return 0, 1
-    return int(check_streamed(block, "X", n_threads, rows.start)), 0
+        return 1, 0, 0.0
+    check_streamed(block, "X", n_threads, rows.start)
+    peak = 0.0 if rows.start else float(np.abs(block[0].astype(np.float64)).max())
+    return 0, int(is_rounded(_source(block))), peak
+
+
+def _measure_rounding(_: object, block: Array) -> Rounding:
+    return measure(_source(block))
+
+
+def _source(block: Array) -> Source:
+    return Source("X", block, Streamed(block, np.float64))
 
 
 def _read(

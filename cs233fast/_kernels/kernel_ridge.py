@@ -6,14 +6,17 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from cs233fast._core.arrays import EPSILON, Floats
+from cs233fast._core.memory import require_memory
 from cs233fast._core.threads import blas_threads_for
+from cs233fast._kernels.linalg import column_lengths
+
+_MOST_LEFT_OUT = 1e-6  # of a target, in the directions that rounding has erased
 
 
 def solve_kernel(
     make_gram: Callable[[], Floats], Y: Floats, weights: Floats | None, alphas: Floats
-) -> tuple[Floats, bool]:
-    """Return `(gram + alpha / weights)^-1 @ Y`, or the shortest best fit if that is singular; and
-    whether an alpha was lost in the Gram matrix's rounding.
+) -> Floats:
+    """Return `(gram + alpha / weights)^-1 @ Y`, or the shortest best fit if that is singular.
 
     The Gram matrix is factored in place, and made again if it is needed again.
     """
@@ -27,17 +30,22 @@ def solve_kernel(
         matrix[np.diag_indices_from(matrix)] += alpha
         return matrix
 
-    solution, lost = np.empty(Y.shape), False
+    solution = np.empty(Y.shape)
     for alpha in np.unique(alphas):
         targets = roots * Y[:, alphas == alpha]
         found = _by_cholesky(system(alpha), targets)
         if found is None:
-            found, singular = _by_eigenvalues(system(alpha), targets)
-            lost |= bool(singular and alpha)
+            found, left_out = _by_eigenvalues(system(alpha), targets)
+            if alpha and left_out > _MOST_LEFT_OUT:
+                raise ValueError(
+                    f"alpha={alpha:g} is lost in the rounding of the kernel's values, and the fit "
+                    "depends on it. Standardise X, or raise alpha. With alpha=0, the fit keeps to "
+                    "the directions that rounding leaves."
+                )
         solution[:, alphas == alpha] = roots * found
     if not np.isfinite(solution).all():
         raise ValueError("The coefficients overflow float64. Rescale the data.")
-    return solution, lost
+    return solution
 
 
 def _by_cholesky(matrix: Floats, targets: Floats) -> Floats | None:
@@ -49,7 +57,11 @@ def _by_cholesky(matrix: Floats, targets: Floats) -> Floats | None:
         return np.asarray(dpotrs(factor, targets, lower=True)[0])
 
 
-def _by_eigenvalues(matrix: Floats, targets: Floats) -> tuple[Floats, bool]:
+def _by_eigenvalues(matrix: Floats, targets: Floats) -> tuple[Floats, float]:
+    """Also return the largest share of a target that lies along the eigenvectors left out."""
+    require_memory(32 * matrix.size, "The eigenvectors of the Gram matrix")
     values, vectors = np.linalg.eigh(matrix)
     kept = np.abs(values) > (len(values) + 8) * EPSILON * np.abs(values).max()
-    return vectors[:, kept] / values[kept] @ (vectors[:, kept].T @ targets), not kept.all()
+    parts = vectors.T @ targets
+    left_out = column_lengths(parts[~kept]) / column_lengths(parts).clip(1e-300)
+    return vectors[:, kept] / values[kept] @ parts[kept], float(left_out.max())

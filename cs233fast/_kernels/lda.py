@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.blocks import row_blocks
 from cs233fast._core.jit import kernel
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median
 from cs233fast._core.shards import Sharded

@@ -5,8 +5,9 @@ import threading
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core.arrays import Array, Floats, Table, allocate, require_memory
+from cs233fast._core.arrays import Array, Floats, Table, allocate
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.shards import Sharded
 from cs233fast._core.tables import STREAMED_VALUES, Streamed, threads_within_budget

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Array, Floats, Table, require_memory
+from cs233fast._core.arrays import Array, Floats, Table
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import Advance
 from cs233fast._core.samples import sample_median
 from cs233fast._core.threads import single_threaded_blas

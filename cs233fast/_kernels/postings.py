@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core.arrays import Array, Floats, allocate, require_memory
+from cs233fast._core.arrays import Array, Floats, allocate
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import helper, inlined, kernel
+from cs233fast._core.memory import require_memory
 from cs233fast._core.sparse import Csr, Sparse, next_pair
 from cs233fast._kernels import metrics
 from cs233fast._kernels.metrics import (

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cs233fast._core import tile
-from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.jit import helper, inlined, kernel
+from cs233fast._core.memory import require_memory
 from cs233fast._core.simd import offsets_of, store, zeros
 from cs233fast._core.target import TALL, VECTORS_PER_LINE, WIDTH64
 from cs233fast._kernels import metrics

@@ -9,6 +9,7 @@ import scipy.sparse
 from cs233fast._core.arrays import Array, Floats, frozen
 from cs233fast._core.blocks import row_blocks
 from cs233fast._kernels.gram.formula import LINEAR, POLYNOMIAL, RBF, SIGMOID, Formula
+from cs233fast._validation.matrix import as_matrix, check_shape, refuse_dask
 from cs233fast._validation.parameters import (
     check_integer,
     check_number,
@@ -16,6 +17,7 @@ from cs233fast._validation.parameters import (
     check_positive,
 )
 from cs233fast._validation.reading import LARGEST_VALUE, as_array, as_numbers
+from cs233fast._validation.rounding import RoundingCheck, check_rounding
 
 MOST_DEGREE = 1000
 KINDS = {
@@ -58,7 +60,7 @@ def check_cache_size(megabytes: Any) -> int:
     return int(min(check_positive("cache_size", megabytes), 2**40) * 2**20)
 
 
-def resolve_gamma(gamma: Any, X: Array | None) -> Any:
+def resolve_gamma(gamma: Any, X: Array | None, weights: Floats | None) -> Any:
     """Turn None, "auto" and "scale" into numbers. X is None if the kernel has no use for them."""
     if not isinstance(gamma, str | None):
         return gamma
@@ -67,18 +69,24 @@ def resolve_gamma(gamma: Any, X: Array | None) -> Any:
         return 1.0
     if rule == "auto":
         return 1 / X.shape[1]
-    variance = _variance(X)
+    variance = _variance(X, np.ones(len(X)) if weights is None else weights)
     if 0 < variance < 1e-300:
         raise ValueError(f"X has a variance of {variance:g}, which is out of range. Rescale it.")
     return 1 / (X.shape[1] * variance) if variance else 1.0
 
 
-def _variance(X: Array) -> float:
-    """Return the variance of all the values, with no copy of X."""
-    blocks, first = row_blocks(len(X), _BLOCK_VALUES // X.shape[1]), float(X[0, 0])
-    shift = sum(np.subtract(X[rows], first, dtype=np.float64).sum() for rows in blocks) / X.size
-    deviations = (np.subtract(X[rows], first + shift, dtype=np.float64) for rows in blocks)
-    return float(sum(np.einsum("ij,ij->", block, block) / X.size for block in deviations))
+def _variance(X: Array, weights: Floats) -> float:
+    """Return the variance of all the values, with the rows weighted, and with no copy of X."""
+    shares, counted = weights / weights.sum() / X.shape[1], np.flatnonzero(weights)
+    blocks: list[Any] = row_blocks(len(counted), _BLOCK_VALUES // X.shape[1])
+    blocks = blocks if len(counted) == len(X) else [counted[rows] for rows in blocks]
+
+    def mean_power(centre: float, power: int) -> float:
+        deviations = ((np.subtract(X[rows], centre, dtype=np.float64), rows) for rows in blocks)
+        return float(sum(np.einsum("ij,i->", d**power, shares[rows]) for d, rows in deviations))
+
+    first = float(X[weights.argmax(), 0])
+    return mean_power(first + mean_power(first, 1), 2)
 
 
 def is_table(X: Any) -> bool:
@@ -91,10 +99,14 @@ def is_table(X: Any) -> bool:
         return False
 
 
-def keep_integers(X: Any, matrix: Array) -> Array:
-    """Return the checked `matrix`, or X's own integers: the caller's kernel may index by them."""
+def as_arguments(X: Any, rounding: RoundingCheck = check_rounding) -> Array:
+    """Return a clean matrix, or X's own integers: the caller's kernel may index by them."""
+    refuse_dask(X, "X")
     given = as_numbers(X, "X")
-    return matrix if given.dtype.kind == "f" else frozen(given)
+    if given.dtype.kind == "f":
+        return as_matrix(X, "X", rounding=rounding)
+    check_shape(given.shape, "X")
+    return frozen(given)
 
 
 def as_objects(X: Any) -> Array:

@@ -1,34 +1,46 @@
 """Tables of numbers."""
 
-import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import DataConversionWarning
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table, converted, frozen, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, Table, frozen
 from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._validation.caller import warn
+from cs233fast._core.memory import require_memory
+from cs233fast._core.tables import is_clean
+from cs233fast._validation.ownership import is_read_only_map
 from cs233fast._validation.reading import LARGEST_VALUE, as_numbers, describe_place, too_large
+from cs233fast._validation.rounding import RoundingCheck, Source, check_rounding
 
 _BLOCK_VALUES = 1 << 17  # the second of two reductions finds them in the cache
 _LEAST_THREADED_VALUES = 1 << 20
 
 
-def as_matrix(data: Any, name: str, n_threads: int = 1, *, compact: bool = False) -> Array:
+def as_matrix(
+    data: Any,
+    name: str,
+    n_threads: int = 1,
+    *,
+    compact: bool = False,
+    owned: bool = False,
+    rounding: RoundingCheck = check_rounding,
+) -> Array:
     """Return a read-only, C-ordered, finite matrix, copying only if `data` is not one.
 
     float32 stays float32 and the rest becomes float64. With `compact`, dtypes that float32 holds
-    exactly become float32.
+    exactly become float32. An `owned` matrix is a copy in any case, unless it is a read-only map.
     """
     refuse_dask(data, name)
     array = as_numbers(data, name)
     check_shape(array.shape, name)
-    matrix = _converted(array, working_dtype(array.dtype, compact), name)
-    check_values(matrix, name, n_threads, getattr(data, "columns", None))
-    if rounds_integers(data, matrix):
-        warn_of_rounding(name)
+    dtype, copy = working_dtype(array.dtype, compact), None
+    if not is_clean(array, dtype) or (owned and not is_read_only_map(array)):
+        require_memory(array.size * dtype.itemsize, f"A {dtype} copy of {name}")
+        copy = np.empty(array.shape, dtype)
+    check_values(array, name, n_threads, getattr(data, "columns", None), copy=copy)
+    matrix = array if copy is None else copy
+    rounding(Source(name, data, matrix))
     return frozen(matrix)
 
 
@@ -62,11 +74,6 @@ def refuse_dask(data: Any, name: str, taker: str = "this call") -> None:
         )
 
 
-def warn_of_rounding(name: str) -> None:
-    message = f"{name} holds integers above 2**53, which float64 rounds. Subtract an offset."
-    warn(message, DataConversionWarning)
-
-
 def as_parameters(data: Any, name: str, shape: tuple[int, ...]) -> Floats:
     """Return a finite float64 copy of coefficients, which may lack their axes of length one."""
     array = np.array(as_numbers(data, name), np.float64, order="C")
@@ -93,13 +100,25 @@ def check_values(
     *,
     first_row: int = 0,
     locate: Callable[[Any], Any] = list,
+    copy: Array | None = None,
 ) -> None:
-    """Refuse NaN, infinity and values past LARGEST_VALUE, naming where `locate` puts the first."""
-    if array.size <= _BLOCK_VALUES and _is_in_range(array[:]):
+    """Refuse NaN, infinity and values past LARGEST_VALUE, naming where `locate` puts the first.
+
+    Any `copy` is filled on the way, and checked while each block of it is in the cache.
+    """
+
+    def read(rows: slice) -> Array:
+        if copy is None:
+            return np.asarray(array[rows])
+        with np.errstate(over="ignore"):  # a long double that overflows is reported as infinity
+            copy[rows] = array[rows]
+        return copy[rows]
+
+    if array.size <= _BLOCK_VALUES and _is_in_range(read(slice(None))):
         return
 
     def check(rows: slice) -> None:
-        if _is_in_range(block := array[rows]):
+        if _is_in_range(block := read(rows)):
             return
         index = np.argwhere(~(np.abs(block, dtype=np.float64) <= LARGEST_VALUE))[0]
         value = float(block[tuple(index)])
@@ -117,27 +136,3 @@ def check_values(
 
 def _is_in_range(block: Array) -> bool:
     return float(block.min()) >= -LARGEST_VALUE and float(block.max()) <= LARGEST_VALUE
-
-
-def _converted(array: Array, dtype: np.dtype[Any], name: str) -> Array:
-    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
-        return array
-    require_memory(array.size * dtype.itemsize, f"A {dtype} copy of {name}")
-    with np.errstate(over="ignore"):  # a long double that overflows is reported as infinity
-        return converted(array, dtype)
-
-
-def rounds_integers(data: Any, matrix: Array) -> bool:
-    """Return whether `data` holds an integer that its float64 form `matrix` does not."""
-    if matrix.dtype == np.float32 or (isinstance(data, np.ndarray) and data.dtype.kind == "f"):
-        return False
-    large = (matrix >= 2.0**53) | (matrix <= -(2.0**53))
-    if not large.any():
-        return False
-    cells: Iterable[Any]
-    if hasattr(data, "dtypes"):  # a whole frame would be converted to one dtype, and so rounded
-        table = getattr(data, "iloc", data)
-        cells = (cell for j in np.flatnonzero(large.any(axis=0)) for cell in table[:, int(j)])
-    else:
-        cells = np.asarray(data, None if isinstance(data, np.ndarray) else object)[large]
-    return any(isinstance(cell, numbers.Integral) and int(cell) != float(cell) for cell in cells)

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from cs233fast._core.arrays import Array
+from cs233fast._validation.frames import frame_values, is_frame, is_series, series_values
 
 LARGEST_VALUE = 1e150  # squared differences, and sums of ten million of them, stay finite
 
@@ -17,8 +18,10 @@ def as_numbers(data: Any, name: str) -> Array:
     if type(data) is np.ndarray and data.dtype.kind in "biuf":
         return data
     columns = getattr(data, "columns", None)
-    if columns is not None and hasattr(data, "dtypes"):
-        data = _frame_values(data, name)
+    if is_frame(data):
+        data = frame_values(data, name)
+    elif is_series(data):
+        data = series_values(data)
     array = as_array(data, name)
     if array.dtype.kind in "biuf":
         return array
@@ -36,20 +39,26 @@ def as_array(data: Any, name: str) -> Array:
             f"{name} is sparse, and dense data is required. Use {name}.toarray(), after reducing "
             "the columns if they are many, as scikit-learn's TruncatedSVD does."
         )
-    if np.ma.is_masked(data):
-        place = describe_place(np.argwhere(np.ma.getmaskarray(data))[0])
-        raise ValueError(f"{name} has a masked value {place}. Fill or drop missing values.")
     try:
-        return np.asarray(data)
+        if isinstance(data, list | tuple) and np.ma.MaskedArray in set(map(type, data)):
+            data = np.ma.array(data)
+        array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{name} is ragged: {_describe_raggedness(data)}.") from error
+    if np.ma.isMaskedArray(data) and np.ma.is_masked(data):
+        place = describe_place(np.argwhere(np.ma.getmaskarray(data))[0])
+        raise ValueError(f"{name} has a masked value {place}. Fill or drop missing values.")
+    return array
 
 
 def describe_place(index: Any, columns: Any = None) -> str:
     if len(index) < 2:
         return f"in row {index[0]}" if len(index) else "as its only value"
-    label = "" if columns is None else f" ({list(columns)[index[1]]!r})"
-    return f"in row {index[0]}, column {index[1]}{label}"
+    return f"in row {index[0]}, {describe_column(index[1], columns)}"
+
+
+def describe_column(column: int, columns: Any = None) -> str:
+    return f"column {column}" + ("" if columns is None else f" ({list(columns)[column]!r})")
 
 
 def is_missing(value: object) -> bool:
@@ -57,20 +66,6 @@ def is_missing(value: object) -> bool:
     if isinstance(value, float | np.floating):
         return bool(np.isnan(value))
     return value is None or type(value).__name__ in ("NAType", "NaTType")
-
-
-def _frame_values(frame: Any, name: str) -> Any:
-    dtypes = list(frame.dtypes)
-    for place, (label, dtype) in enumerate(zip(frame.columns, dtypes, strict=True)):
-        if getattr(dtype, "kind", "") in ("m", "M") or getattr(dtype, "is_temporal", bool)():
-            raise TypeError(
-                f"Column {place} ({label!r}) of {name} holds dates or times. Convert it to numbers."
-            )
-    numeric = all(getattr(dtype, "kind", "O") in "biuf" for dtype in dtypes)
-    # pandas would hand over a mix with booleans, or nullable columns, as slow Python objects.
-    if numeric and any(dtype.kind == "b" or not isinstance(dtype, np.dtype) for dtype in dtypes):
-        return frame.to_numpy(dtype=np.float64, na_value=np.nan)
-    return frame
 
 
 def _numbers_from_objects(array: Array, name: str, columns: Any) -> Array:

@@ -1,6 +1,5 @@
 """Tables that are not made into one clean array: memory maps and sparse matrices."""
 
-import mmap
 from typing import Any
 
 import numpy as np
@@ -8,56 +7,53 @@ import scipy.sparse
 
 from cs233fast._core.arrays import Array, Table
 from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import Streamed, short_blocks
-from cs233fast._validation.matrix import (
-    as_matrix,
-    check_shape,
-    check_values,
-    rounds_integers,
-    warn_of_rounding,
-    working_dtype,
-)
+from cs233fast._core.tables import Streamed
+from cs233fast._validation.matrix import as_matrix, check_shape, check_values, working_dtype
+from cs233fast._validation.ownership import is_read_only_map, memory_map_of
+from cs233fast._validation.rounding import RoundingCheck, Source, check_rounding
 
 _MOST_COPIED_VALUES = 1 << 22  # a smaller memory map is treated as any array
 
 
 def as_table(
-    data: Any, name: str, n_threads: int, *, compact: bool, sparse: bool, streams: bool = False
+    data: Any,
+    name: str,
+    n_threads: int,
+    *,
+    compact: bool,
+    sparse: bool,
+    streams: bool = False,
+    owned: bool = False,
+    rounding: RoundingCheck = check_rounding,
 ) -> Table:
     """As `as_matrix`, but it may keep a matrix `sparse`, or leave a memory map where it lies."""
     if type(data) is not np.ndarray and sparse and scipy.sparse.issparse(data):
-        return as_sparse(data, name)
+        return as_sparse(data, name, owned, rounding)
     if not (streams and is_large_map(data)):
-        return as_matrix(data, name, n_threads, compact=compact)
+        return as_matrix(data, name, n_threads, compact=compact, owned=owned, rounding=rounding)
     array = np.asarray(data)
-    if check_streamed(array, name, n_threads):
-        warn_of_rounding(name)
+    check_streamed(array, name, n_threads)
+    rounding(Source(name, array, Streamed(array, np.float64)))
     return Streamed(array, working_dtype(array.dtype, compact))
 
 
 def is_large_map(data: Any) -> bool:
     if not isinstance(data, np.ndarray) or data.size <= _MOST_COPIED_VALUES:
         return False
-    owner: Any = data
-    while isinstance(owner, np.ndarray | memoryview):
-        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
     plain = data.ndim == 2 and data.dtype.kind in "biuf" and not np.ma.isMaskedArray(data)
-    return plain and isinstance(owner, mmap.mmap)
+    return plain and memory_map_of(data) is not None
 
 
-def check_streamed(array: Array, name: str, n_threads: int, first_row: int = 0) -> bool:
-    """Check the values a block at a time. Return whether float64 rounds any that is an integer."""
+def check_streamed(array: Array, name: str, n_threads: int, first_row: int = 0) -> None:
+    """Check the values a block at a time."""
     if array.dtype.kind == "f":
         blocks = Streamed(array, working_dtype(array.dtype, compact=True))
         check_values(blocks, name, n_threads, first_row=first_row)
-        return False
-    blocks = Streamed(array, np.float64)
-    return array.itemsize == 8 and any(
-        rounds_integers(array[b], blocks[b]) for b in short_blocks(array)
-    )
 
 
-def as_sparse(data: Any, name: str) -> Sparse:
+def as_sparse(
+    data: Any, name: str, owned: bool = False, rounding: RoundingCheck = check_rounding
+) -> Sparse:
     """Return sorted entries with duplicates added up, as `toarray` would add them."""
     check_shape(data.shape, name)
     if data.dtype.kind not in "biuf":
@@ -68,7 +64,8 @@ def as_sparse(data: Any, name: str) -> Sparse:
         matrix = _own_csr(data)
     except ValueError as error:
         raise ValueError(f"{name} is not a sound sparse matrix: {error}.") from None
-    if not matrix.has_canonical_format:
+    shared = np.may_share_memory(matrix.data, data.data) if data.format == "csr" else False
+    if not matrix.has_canonical_format or (owned and shared and not is_read_only_map(matrix.data)):
         matrix.data = matrix.data.copy()
         matrix.sum_duplicates()
     with np.errstate(over="ignore"):
@@ -80,8 +77,7 @@ def as_sparse(data: Any, name: str) -> Sparse:
 
     if len(values):
         check_values(values, name, locate=locate)
-    if rounds_integers(matrix.data, values):
-        warn_of_rounding(name)
+    rounding(Source(name, matrix, table.matrix))
     return table
 
 

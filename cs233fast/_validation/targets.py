@@ -7,8 +7,10 @@ from sklearn.exceptions import DataConversionWarning
 
 from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._validation.caller import warn
+from cs233fast._validation.frames import frame_column, is_frame, is_series, series_values
 from cs233fast._validation.matrix import check_values
 from cs233fast._validation.reading import as_array, as_numbers, is_missing
+from cs233fast._validation.rounding import Source, check_target_rounding, holds_large
 
 
 def as_targets(y: Any, n_rows: int) -> Floats:
@@ -17,25 +19,65 @@ def as_targets(y: Any, n_rows: int) -> Floats:
     targets = as_numbers(y, "y").astype(np.float64, order="C")
     check_per_row(targets, "y", n_rows, most_dimensions=2)
     check_values(targets, "y")
+    check_target_rounding(Source("y", y, targets.reshape(n_rows, -1)))
     return targets
 
 
 def as_labels(y: Any, n_rows: int) -> tuple[list[Array], Indices]:
     """Return each output's sorted classes, and the labels as places in them, a column each."""
-    _require(y)
-    labels = as_array(y, "y")
-    check_per_row(labels, "y", n_rows, most_dimensions=2)
-    if labels.shape[1:] == (1,):
+    classes, codes = encoded_labels(y, n_rows)
+    if len(classes) == 1 and len(np.shape(y)) == 2:
         warn(
             "A column-vector y was passed when a 1d array was expected. Please change the shape "
             "of y to (n_samples,), for example using ravel().",
             DataConversionWarning,
         )
-    if isinstance(y, list | tuple) and labels.dtype.kind == "U":
-        for column in np.array(y, dtype=object).reshape(n_rows, -1).T:
-            _check_label_objects(column)  # NumPy has turned any NaN or number into text
-    classes, codes = zip(*map(_encode, labels.reshape(n_rows, -1).T), strict=True)
+    return classes, codes
+
+
+def encoded_labels(y: Any, n_rows: int) -> tuple[list[Array], Indices]:
+    """As `as_labels`, with no warning."""
+    _require(y)
+    if is_frame(y):  # its columns may have no dtype in common that holds them all
+        check_per_row(np.broadcast_to(0, y.shape), "y", n_rows, most_dimensions=2)
+        columns = [frame_column(y, column) for column in range(y.shape[1])]
+    else:
+        labels = series_values(y) if is_series(y) else as_array(y, "y")
+        check_per_row(labels, "y", n_rows, most_dimensions=2)
+        listed = isinstance(y, list | tuple)
+        if listed and labels.dtype.kind == "U":
+            for column in np.array(y, dtype=object).reshape(n_rows, -1).T:
+                _check_label_objects(column)  # NumPy has turned any NaN or number into text
+        elif listed and labels.dtype.kind == "f" and holds_large(labels):
+            labels = np.array(y, dtype=object)  # it has rounded any integers
+        columns = list(labels.reshape(n_rows, -1).T)
+    classes, codes = zip(*map(_encode, columns), strict=True)
     return list(classes), np.column_stack(codes)
+
+
+def exact_labels(labels: list[Any]) -> Array:
+    """Return labels as an array. NumPy alone would make floats of 5 and 2**63 + 1."""
+    array = np.array(labels)
+    rounded = array.dtype.kind == "O" or (array.dtype.kind == "f" and holds_large(array))
+    if not rounded or not any(isinstance(label, int | np.integer) for label in labels):
+        return array
+    if all(label % 1 == 0 for label in labels):
+        whole = [*map(int, labels)]
+        for dtype in (np.int64, np.uint64):
+            if np.iinfo(dtype).min <= min(whole) and max(whole) <= np.iinfo(dtype).max:
+                return np.array(whole, dtype)
+    raise ValueError(
+        f"The labels in y run from {min(labels)} to {max(labels)}, and no integer dtype holds them "
+        "all. Convert them to strings, or number them from 0."
+    )
+
+
+def side_by_side(columns: list[Array]) -> Array:
+    """Return columns of labels as one array: of objects, if a common dtype would change any."""
+    integers = [column for column in columns if column.dtype.kind in "iu"]
+    text = {column.dtype.kind == "U" for column in columns}
+    rounds = np.result_type(*columns).kind == "f" and any(map(holds_large, integers))
+    return np.stack(columns, axis=1, dtype=object if rounds or len(text) > 1 else None)
 
 
 def as_classes(y: Any, n_rows: int, least: int = 2) -> tuple[Array, Indices]:
@@ -61,7 +103,7 @@ def places_among(classes: Array, labels: Array) -> Indices:
     places = {label: place for place, label in enumerate(classes.tolist())}
     if unknown := [label for label in labels.tolist() if label not in places]:
         raise ValueError(f"y holds labels that are not among the classes: {unknown}.")
-    return np.array([places[label] for label in labels.tolist()])
+    return np.array([places[label] for label in labels.tolist()], np.int64)
 
 
 def _require(y: Any) -> None:
@@ -84,7 +126,7 @@ def _encode(labels: Array) -> tuple[Array, Indices]:
     if labels.dtype.kind == "O":
         _check_label_objects(labels)
         if not isinstance(labels[0], str):
-            return _encode(np.array(labels.tolist()))
+            return _encode(exact_labels(labels.tolist()))
         classes = sorted(set(labels))  # hashing is far faster than sorting every object
         places = {label: place for place, label in enumerate(classes)}
         return np.array(classes, object), np.fromiter(map(places.get, labels), np.int64)
@@ -100,8 +142,11 @@ def _encode(labels: Array) -> tuple[Array, Indices]:
     if labels.dtype.kind in "bif" and labels.min() >= 0 and float(labels.max()) < len(labels):
         whole = labels.astype(np.int64)  # counting is far faster than sorting
         present = np.bincount(whole) > 0
-        return np.flatnonzero(present).astype(labels.dtype), (present.cumsum() - 1)[whole]
-    return np.unique(labels, return_inverse=True)
+        return np.flatnonzero(present).astype(labels.dtype), (present.cumsum(dtype=np.int64) - 1)[
+            whole
+        ]
+    classes, codes = np.unique(labels, return_inverse=True)
+    return classes, codes.astype(np.int64, copy=False)
 
 
 def _check_label_objects(labels: Array) -> None:
@@ -112,9 +157,7 @@ def _check_label_objects(labels: Array) -> None:
             raise ValueError(f"Input y contains NaN or a missing label in row {row}.")
     for row, label in enumerate(labels):
         number = isinstance(label, int | float | np.number | np.bool_)
-        if isinstance(labels[0], str) != isinstance(label, str) or not (
-            isinstance(label, str) or (number and np.asarray(label).dtype.kind != "O")
-        ):
+        if not (isinstance(label, str) if isinstance(labels[0], str) else number):
             raise TypeError(
                 f"Unknown label type: y holds {label!r:.40} in row {row}. Labels must be all "
                 "strings or all numbers."

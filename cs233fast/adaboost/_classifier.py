@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax, softmax
 from sklearn.base import clone, is_classifier
-from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
-from cs233fast._core.arrays import Array, Floats, Indices, allocate, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, allocate
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import progress
 from cs233fast._core.sparse import unwrapped
 from cs233fast._estimator import Estimator, fitting
 from cs233fast._kernels.adaboost.boosting import boost, stump_votes
 from cs233fast._kernels.adaboost.stumps import StumpFinder
-from cs233fast._mixins import Classifier
+from cs233fast._mixins import Classifier, accuracy
 from cs233fast._rowwise import rowwise
 from cs233fast._validation.matrix import as_indices, as_matrix, as_parameters
 from cs233fast._validation.parameters import (
@@ -109,15 +109,17 @@ class AdaBoostClassifier(Classifier, Estimator):
         rate = check_positive("learning_rate", self.learning_rate, 1e100)
         check_option("algorithm", self.algorithm, ("SAMME", "deprecated"))
         criterion = check_option("criterion", self.criterion, ("auto", "error", "gini"))
-        matrix = as_matrix(X, "X", n_threads, compact=self.estimator is None)
+        stumps = self.estimator is None  # another learner may keep the rows that it is given
+        matrix = as_matrix(X, "X", n_threads, compact=stumps, owned=not stumps)
         classes, codes = as_classes(y, len(matrix))
         given = row_weights(None, classes, codes, as_sample_weight(sample_weight, len(codes)))
         require_memory(40_000 * len(classes) * n_threads, "The tallies of every class")
         weights = np.ones(len(codes)) if given is None else given
-        if self.estimator is None:
+        n_counted = int(np.count_nonzero(np.bincount(codes, weights)))
+        if stumps:
             rows = np.flatnonzero(weights)
             rows = rows[np.argsort(codes[rows], kind="stable")]
-            gini = criterion == "gini" or (criterion == "auto" and len(classes) > 2)
+            gini = criterion == "gini" or (criterion == "auto" and n_counted > 2)
             learn: Learn = StumpFinder(
                 matrix, rows, codes[rows], len(classes), gini, n_threads
             ).best
@@ -125,7 +127,7 @@ class AdaBoostClassifier(Classifier, Estimator):
         else:
             learn = self._learner(matrix, classes[codes])
         with progress(n_rounds, "AdaBoost", "round", self.verbose) as advance:
-            rounds = boost(learn, weights, len(classes), n_rounds, rate, advance)
+            rounds = boost(learn, weights, n_counted, n_rounds, rate, advance)
         if not rounds:
             raise ValueError(
                 "The first weak classifier is no better than chance, so there is nothing to boost."
@@ -136,8 +138,8 @@ class AdaBoostClassifier(Classifier, Estimator):
         self.classes_, self.n_classes_ = classes, len(classes)
         self.estimator_errors_ = np.pad(errors, (0, n_rounds - len(rounds)), constant_values=1)
         self.estimator_weights_ = np.pad(votes, (0, n_rounds - len(rounds)))
-        self._stumps = np.array(learners, np.float64) if self.estimator is None else None
-        self._learners = [] if self.estimator is None else list(learners)
+        self._stumps = np.array(learners, np.float64) if stumps else None
+        self._learners = [] if stumps else list(learners)
         return self
 
     def __getitem__(self, number: int) -> Any:
@@ -210,10 +212,7 @@ class AdaBoostClassifier(Classifier, Estimator):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Iterator[float]:
         """Yield the accuracy after each round."""
-        return (
-            accuracy_score(y, guess, sample_weight=sample_weight)
-            for guess in self.staged_predict(X)
-        )
+        return (accuracy(y, guesses, sample_weight) for guesses in self.staged_predict(X))
 
     def _learner(self, matrix: Array, labels: Array) -> Learn:
         estimator = self.estimator

@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from cs233fast._core.arrays import Array
 from cs233fast._validation.matrix import as_matrix
+from cs233fast._validation.rounding import accept_rounding
+from cs233fast._validation.targets import exact_labels
 
 
 class Stump(NamedTuple):
@@ -25,5 +27,5 @@ class Stump(NamedTuple):
         return f"{self.left!r} if x[{self.feature}] <= {self.threshold!r} else {self.right!r}"
 
     def predict(self, X: ArrayLike) -> Array:
-        column = as_matrix(X, "X")[:, self.feature].astype(np.float64)
-        return np.asarray(np.where(column <= self.threshold, self.left, self.right))
+        column = as_matrix(X, "X", rounding=accept_rounding)[:, self.feature].astype(np.float64)
+        return np.asarray(exact_labels([self.left, self.right]).take(column > self.threshold))

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import LinAlgWarning
 from sklearn.base import MultiOutputMixin
 
-from cs233fast._core.arrays import Array, Floats, require_memory
+from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import progress, silent
 from cs233fast._estimator import fitting
 from cs233fast._kernel_estimator import KernelEstimator, Training
@@ -21,12 +21,10 @@ from cs233fast._kernels.least_squares.solver import solve
 from cs233fast._kernels.planes import plane_scores
 from cs233fast._mixins import Regressor
 from cs233fast._rowwise import rowwise
-from cs233fast._validation.caller import warn
 from cs233fast._validation.kernels import on_blocks
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import ParameterTypeError, check_alphas
 from cs233fast._validation.targets import as_targets
-from cs233fast._validation.weights import as_sample_weight
 
 
 class KernelRidge(MultiOutputMixin, Regressor, KernelEstimator):
@@ -94,9 +92,9 @@ class KernelRidge(MultiOutputMixin, Regressor, KernelEstimator):
         """Solve for one target, or a column each. A singular system gets the shortest solution."""
         if not isinstance(self.kernel_params, Mapping | None):
             raise ParameterTypeError(f"kernel_params must be a dict, got {self.kernel_params!r}.")
-        training = self._read_training(X)
+        training = self._read_training(X, sample_weight)
         n_rows = len(training.gram.rows)
-        targets, weights = as_targets(y, n_rows), as_sample_weight(sample_weight, n_rows)
+        targets, weights = as_targets(y, n_rows), training.weights
         columns = targets.reshape(n_rows, -1)
         alphas = check_alphas(self.alpha, columns.shape[1])
         coef = None
@@ -146,11 +144,7 @@ def _solve_linear(
 
 def _solve_dual(training: Training, Y: Floats, weights: Floats | None, alphas: Floats) -> Floats:
     require_memory(16 * len(Y) ** 2, f"Solving with a {len(Y):,} x {len(Y):,} Gram matrix")
-    solution, lost = solve_kernel(lambda: _gram_matrix(training), Y, weights, alphas)
-    if lost:
-        message = "alpha is lost in the kernel's rounding, and so may the fit be. Rescale X."
-        warn(message, LinAlgWarning)
-    return solution
+    return solve_kernel(lambda: _gram_matrix(training), Y, weights, alphas)
 
 
 def _gram_matrix(training: Training) -> Floats:

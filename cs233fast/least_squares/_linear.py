@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cs233fast._classifiers import LinearClassifier, positive_classes
-from cs233fast._core.arrays import Floats, require_memory
+from cs233fast._core.memory import require_memory
 from cs233fast._estimator import fitting
 from cs233fast._validation.parameters import check_integer, check_n_jobs, check_number, check_option
 from cs233fast._validation.targets import as_classes
-from cs233fast._validation.weights import class_weights, row_limits
+from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits
 from cs233fast.least_squares._base import LeastSquares, LinearRegressor
 
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
@@ -196,10 +196,10 @@ class RidgeClassifier(LinearClassifier, LeastSquares):
         _check_method(self)
         matrix = self._as_training(X, check_n_jobs(self.n_jobs))
         classes, codes = as_classes(y, len(matrix))
-        weights: Floats | None = None
-        if sample_weight is not None or self.class_weight is not None:
-            by_class = class_weights(self.class_weight, classes, codes, None)
-            weights = row_limits(1, sample_weight, len(codes), by_class[codes])
+        weights = as_sample_weight(sample_weight, len(codes))
+        if weights is not None or self.class_weight is not None:
+            by_class = class_weights(self.class_weight, classes, codes, weights)
+            weights = row_limits(1, weights, len(codes), by_class[codes])
         require_memory(24 * len(classes) ** 2, "Each class's targets", "Use fewer classes.")
         own = np.arange(len(classes))[:, np.newaxis] == positive_classes(len(classes))
         found = self._solve(matrix, np.where(own, 1.0, -1.0), weights, self.alpha, codes)
@@ -208,6 +208,7 @@ class RidgeClassifier(LinearClassifier, LeastSquares):
         self.classes_, self.n_iter_ = classes, np.full(len(found.coef), found.n_passes)
         self.coef_ = found.coef[0] if len(classes) == 2 else found.coef
         self.intercept_ = found.intercept
+        self._remember_weightless(codes, weights)
         return self
 
 

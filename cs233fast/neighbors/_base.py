@@ -1,11 +1,12 @@
 """What the neighbour estimators share: the training rows, and the k-nearest query."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Self, overload
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, overload
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
+from sklearn import get_config
 
 from cs233fast._core.arrays import Floats, Indices, Table
 from cs233fast._core.progress import progress
@@ -27,6 +28,8 @@ from cs233fast._validation.parameters import (
 )
 from cs233fast.neighbors._saving import opened_rows, saved_rows
 
+Graph: TypeAlias = scipy.sparse.csr_matrix | scipy.sparse.csr_array
+
 
 class Training(NamedTuple):
     """Checked input to fit."""
@@ -46,7 +49,7 @@ class NeighborsBase(Estimator):
     metric_params: dict[str, Any] | None
     n_jobs: int | None
     verbose: bool | int
-    _format = 2  # format 1 holds no sparse rows, and needs nothing done
+    _format = _oldest_format = 2
     _takes_sparse = _fits_shards = True
     _found: Found | None = None  # in a stand-in whose one search has been made for it
     _searches = True
@@ -93,10 +96,11 @@ class NeighborsBase(Estimator):
 
     def kneighbors_graph(
         self, X: ArrayLike | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> scipy.sparse.csr_matrix:
+    ) -> Graph:
         """Return the result of `kneighbors` as a CSR matrix, queries by training rows.
 
-        Its entries are ones if `mode` is "connectivity", and distances if it is "distance".
+        Its entries are ones if `mode` is "connectivity", and distances if it is "distance". It is
+        a sparse array if scikit-learn's `sparse_interface` setting asks for one.
         """
         check_option("mode", mode, ("connectivity", "distance"))
         self._check_fitted()
@@ -117,7 +121,7 @@ class NeighborsBase(Estimator):
         check_option("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
         check_integer("leaf_size", self.leaf_size, 1)
         metric, metric_params = check_metric(self.metric, self.p, self.metric_params)
-        matrix = self._as_training(X, check_n_jobs(self.n_jobs), streams=False)
+        matrix = self._as_training(X, check_n_jobs(self.n_jobs), streams=False, owned=True)
         if metric == "cosine":
             check_cosine_range(matrix, "X")
         return Training(X, matrix, metric, metric_params)
@@ -205,12 +209,12 @@ class NeighborsBase(Estimator):
         twin._fit_X = np.empty((0, 0))
         return models_that_know(twin, self._fit_X, self._searcher(among), self._k_or(n_neighbors))
 
-    def _graph(
-        self, distances: Floats, rows: Indices, starts: Indices, mode: str
-    ) -> scipy.sparse.csr_matrix:
+    def _graph(self, distances: Floats, rows: Indices, starts: Indices, mode: str) -> Graph:
         entries = distances if mode == "distance" else np.ones(len(rows))
         shape = len(starts) - 1, len(self._fit_X)
-        return scipy.sparse.csr_matrix((entries, rows, starts), shape=shape)
+        as_array = get_config().get("sparse_interface") == "sparray"
+        kind = scipy.sparse.csr_array if as_array else scipy.sparse.csr_matrix
+        return kind((entries, rows, starts), shape=shape)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

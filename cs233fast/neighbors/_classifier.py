@@ -12,7 +12,7 @@ from cs233fast._kernels.neighbors import vote
 from cs233fast._mixins import Classifier
 from cs233fast._rowwise import rowwise
 from cs233fast._validation.parameters import check_option
-from cs233fast._validation.targets import as_labels
+from cs233fast._validation.targets import as_labels, side_by_side
 from cs233fast._validation.weights import as_sample_weight, row_weights
 from cs233fast.neighbors._base import NeighborsBase, Training
 from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights
@@ -88,7 +88,7 @@ class KNeighborsClassifier(MultiOutputMixin, Classifier, NeighborsBase):
 
     @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Check and keep the training rows. X may not be copied: leave it unchanged afterwards.
+        """Check the training rows, and keep a copy of them.
 
         Parameters
         ----------
@@ -112,7 +112,7 @@ class KNeighborsClassifier(MultiOutputMixin, Classifier, NeighborsBase):
             classes[vote.winners(labels[rows], weights, len(classes), nearest_wins_ties)[:, -1]]
             for classes, labels in self._outputs()
         ]
-        return np.column_stack(predictions) if self.outputs_2d_ else predictions[0]
+        return side_by_side(predictions) if self.outputs_2d_ else predictions[0]
 
     @rowwise
     def predict_proba(self, X: ArrayLike | None) -> Any:

@@ -13,6 +13,8 @@ from cs233fast._core.sparse import unwrapped
 from cs233fast._estimator import fitting
 from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import ParameterTypeError, check_integer
+from cs233fast._validation.rounding import holds_large
+from cs233fast._validation.targets import side_by_side
 from cs233fast._validation.weights import as_sample_weight
 from cs233fast.neighbors._classifier import KNeighborsClassifier
 from cs233fast.neighbors._folds import Problem, Scores, score_fold, score_leaving_one_out
@@ -106,7 +108,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         *,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Score every candidate, then keep all the rows. Leave X unchanged afterwards.
+        """Score every candidate, then keep a copy of all the rows.
 
         `sample_weight` weighs the votes and, if the scorer takes it, the scores. `groups` goes to
         the splitter.
@@ -117,7 +119,10 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         # Frames stay frames for the scorer's sake.
         matrix = unwrapped(training.X)
         rows = X if hasattr(X, "columns") else matrix
-        labels = y if hasattr(y, "iloc") else np.asarray(y)
+        labels: Any = y
+        if not hasattr(y, "iloc") or _holds_long_integers(electorate.classes):
+            outputs = zip(electorate.classes, electorate.labels.T, strict=True)
+            labels = side_by_side([classes[codes] for classes, codes in outputs])
         if len(electorate.classes) == 1 and np.ndim(labels) == 2:
             labels = np.ravel(labels)
         folds = self._folds(matrix, labels, groups)
@@ -242,3 +247,8 @@ def _tabulate(grid: list[int], parts: list[Scores]) -> dict[str, Any]:
         "std_test_score": scores.std(axis=1),
         "rank_test_score": (1 + np.searchsorted(np.sort(-ranked), -ranked)).astype(np.int32),
     }
+
+
+def _holds_long_integers(outputs: list[Array]) -> bool:
+    """scikit-learn would read pandas' nullable integers as floats."""
+    return any(classes.dtype.kind in "iu" and holds_large(classes) for classes in outputs)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
-from cs233fast._core.arrays import Floats, require_memory
+from cs233fast._core.arrays import Floats
+from cs233fast._core.memory import require_memory
 from cs233fast._estimator import fitting
 from cs233fast._mixins import Regressor
 from cs233fast._rowwise import rowwise
@@ -59,7 +60,7 @@ class KNeighborsRegressor(MultiOutputMixin, Regressor, NeighborsBase):
 
     @fitting
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Check and keep the training rows. X may not be copied: leave it unchanged afterwards.
+        """Check the training rows, and keep a copy of them.
 
         `y` has shape (n_samples,) or (n_samples, n_outputs).
         """

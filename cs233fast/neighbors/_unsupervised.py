@@ -4,7 +4,6 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
 
 from cs233fast._core.arrays import Array, Indices
@@ -13,7 +12,7 @@ from cs233fast._estimator import fitting
 from cs233fast._kernels.neighbors.radius import Neighborhoods
 from cs233fast._kernels.neighbors.sharded import ShardedSearcher
 from cs233fast._validation.parameters import check_n_jobs, check_number, check_option
-from cs233fast.neighbors._base import NeighborsBase
+from cs233fast.neighbors._base import Graph, NeighborsBase
 
 
 class NearestNeighbors(NeighborsBase):
@@ -82,7 +81,7 @@ class NearestNeighbors(NeighborsBase):
 
     @fitting
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Check and keep the training rows. X may not be copied: leave it unchanged afterwards."""
+        """Check the training rows, and keep a copy of them."""
         if self.n_neighbors is not None:  # None suits a model meant for the other kind of query
             self._k()
         if self.radius is not None:
@@ -125,7 +124,7 @@ class NearestNeighbors(NeighborsBase):
         radius: float | None = None,
         mode: str = "connectivity",
         sort_results: bool = False,
-    ) -> scipy.sparse.csr_matrix:
+    ) -> Graph:
         """Return the result of `radius_neighbors` as a CSR matrix, queries by training rows.
 
         Its entries are ones if `mode` is "connectivity", and distances if it is "distance".

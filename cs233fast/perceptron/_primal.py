@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cs233fast._classifiers import LinearClassifier, positive_classes, side_weights
-from cs233fast._core.arrays import Array, Floats, Indices, Table, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, Table
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.perceptron.epochs import Schedule
@@ -158,11 +159,13 @@ class Perceptron(LinearClassifier, BasePerceptron):
             start[:, :-1] = as_parameters(coef_init, "coef_init", start[:, :-1].shape)
         if intercept_init is not None:
             start[:, -1] = as_parameters(intercept_init, "intercept_init", (len(start),))
-        training = self._train(matrix, classes, codes, sample_weight, start, rule, schedule)
+        weights = weights_or_ones(sample_weight, len(matrix))
+        training = self._train(matrix, classes, codes, weights, start, rule, schedule)
         self._warn_about(training.records)
 
         self._remember_columns(X, matrix)
         self._remember(classes, training, rule)
+        self._remember_weightless(codes, weights)
         self.t_ = 1.0 + self.n_iter_ * len(matrix)
         return self
 
@@ -191,7 +194,8 @@ class Perceptron(LinearClassifier, BasePerceptron):
             start = _zero_planes(known, matrix)
         present, places = as_classes(y, len(matrix), least=1)
         codes = places_among(known, present)[places]
-        training = self._train(matrix, known, codes, sample_weight, start, rule, schedule)
+        weights = weights_or_ones(sample_weight, len(matrix))
+        training = self._train(matrix, known, codes, weights, start, rule, schedule)
 
         if resumed:
             sums, n_summed = training.sums + self._sums, training.n_summed + self._n_summed
@@ -200,6 +204,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
             self._remember_columns(X, matrix)
         earlier_mistakes, t = getattr(self, "n_mistakes_", 0), getattr(self, "t_", 1.0)
         self._remember(known, training, rule)
+        self._forget("_weightless")  # a class may yet have rows in any batch
         self.n_mistakes_, self.t_ = self.n_mistakes_ + earlier_mistakes, t + len(matrix)
         return self
 
@@ -238,13 +243,12 @@ class Perceptron(LinearClassifier, BasePerceptron):
         matrix: Table,
         classes: Array,
         codes: Indices,
-        sample_weight: ArrayLike | None,
+        weights: Floats,
         start: Floats,
         rule: Rule,
         schedule: Schedule,
     ) -> Training:
-        weights = weights_or_ones(sample_weight, len(matrix))
-        sides = side_weights(class_weights(self.class_weight, classes, codes, None))
+        sides = side_weights(class_weights(self.class_weight, classes, codes, weights))
         if not sides.any():
             raise ValueError("class_weight leaves every row with a weight of zero.")
         problems = Problems(codes, weights, positive_classes(len(classes)), sides)

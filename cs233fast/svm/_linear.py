@@ -141,6 +141,7 @@ class LinearSVC(LinearClassifier):
         self._remember_columns(X, matrix)
         self.classes_, self.n_iter_ = classes, max(plane.n_iter for plane in planes)
         self.coef_, self.intercept_ = w[:, :-1].copy(), w[:, -1] * objective.bias_scale
+        self._remember_weightless(codes, weights)
         return self
 
     def _objective(self) -> Objective:

@@ -14,13 +14,13 @@ from cs233fast._estimator import fitting
 from cs233fast._kernel_estimator import Training
 from cs233fast._kernels.gram.formula import LINEAR
 from cs233fast._kernels.svm.descent import Settings
-from cs233fast._kernels.svm.pairs import InseparablePair, Machines, train
+from cs233fast._kernels.svm.pairs import Calibration, InseparablePair, Machines, train
 from cs233fast._kernels.svm.separation import common_point
 from cs233fast._validation.caller import warn
 from cs233fast._validation.kernels import check_cache_size
 from cs233fast._validation.parameters import check_flag, check_integer, check_positive
 from cs233fast._validation.targets import as_classes
-from cs233fast._validation.weights import class_weights, row_limits
+from cs233fast._validation.weights import class_weights, row_limits, weights_or_ones
 from cs233fast.exceptions import NotSeparableError
 from cs233fast.svm._one_vs_one import OneVsOneClassifier
 
@@ -132,10 +132,10 @@ class SVC(OneVsOneClassifier):
             If C is infinite and two classes overlap. It carries the proof.
         """
         settings, C = self._settings(), check_positive("C", self.C)
-        training = self._read_training(X)
+        training = self._read_training(X, sample_weight)
         classes, codes = as_classes(y, len(training.gram.rows))
-        by_class = class_weights(self.class_weight, classes, codes, None)
-        limits = row_limits(C, sample_weight, len(codes), by_class[codes])
+        by_class = class_weights(self.class_weight, classes, codes, training.weights)
+        limits = row_limits(C, training.weights, len(codes), by_class[codes])
         for label in classes[np.bincount(codes, limits > 0) == 0][:1].tolist():
             raise ValueError(f"Every row of class {label!r} has a weight of zero. Drop the class.")
         machines = self._train(training, classes, codes, limits, settings)
@@ -162,18 +162,19 @@ class SVC(OneVsOneClassifier):
     def _train(
         self, training: Training, classes: Array, codes: Indices, limits: Floats, settings: Settings
     ) -> Machines:
-        seed = None
+        calibration = None
         if self._wants_probabilities():
             seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+            calibration = Calibration(seed, weights_or_ones(training.weights, len(codes)))
         settings, gram = settings._replace(n_threads=training.n_threads), training.gram
         n_pairs = len(classes) * (len(classes) - 1) // 2
         try:
             if n_pairs == 1:  # a bar of one pair would never move
                 with progress(None, "SVM", "step", self.verbose) as advance:
                     settings = settings._replace(count_steps=advance)
-                    return train(gram, codes, limits, settings, seed, silent)
+                    return train(gram, codes, limits, settings, calibration, silent)
             with progress(n_pairs, "SVM", "pair", self.verbose) as advance:
-                return train(gram, codes, limits, settings, seed, advance)
+                return train(gram, codes, limits, settings, calibration, advance)
         except InseparablePair as proof:
             linear = training.formula is not None and training.formula.kind == LINEAR
             point = common_point(gram.points, proof.weights) if linear else None

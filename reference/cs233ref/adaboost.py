@@ -68,9 +68,9 @@ def adaboost(
     >>> [stump.threshold for stump in stumps], [round(math.exp(vote), 9) for vote in votes]
     ([2.5, 4.5], [4.0, 7.0])
     """
-    n_classes = len(set(y))
-    criterion = ("error" if n_classes == 2 else "gini") if criterion == "auto" else criterion
     weights = [1.0] * len(X) if sample_weight is None else [float(w) for w in sample_weight]
+    n_classes = len(set(itertools.compress(y, weights)))
+    criterion = ("gini" if n_classes > 2 else "error") if criterion == "auto" else criterion
     stumps: list[Stump] = []
     votes: list[float] = []
     for _ in range(n_estimators):

@@ -5,6 +5,7 @@ import numpy as np
 from cs233fast._core.arrays import EPSILON, Floats
 from cs233fast._core.progress import Advance
 from cs233fast._core.threads import blas_threads_for
+from cs233fast._kernels.least_squares.positive import positive_step
 from cs233fast._kernels.least_squares.problem import (
     MOST_REFINEMENTS,
     SINGLE_GOAL,
@@ -42,24 +43,28 @@ def solve_normal(
     if condition > _MOST_CONDITION[dtype]:
         return None
 
-    def correction(gradient: Floats) -> Floats:
+    def corrected(coef: Floats, gradient: Floats) -> Floats:
+        if problem.positive:
+            targets = zip(alphas, coef, gradient.T, strict=True)
+            return np.array([positive_step(gram, *target) for target in targets])
         steps = np.empty(gradient.shape)
         for alpha, factor in factors.items():
             with blas_threads_for(depth * gradient.size):
                 steps[:, alphas == alpha] = factor.solve(gradient[:, alphas == alpha])
-        return steps.T
+        return coef + steps.T
 
-    coef, n_passes, lengths = correction(scatter[:depth, depth:]), 1, np.sqrt(squares)
+    coef = corrected(np.zeros((len(alphas), depth)), scatter[:depth, depth:])
+    n_passes, lengths = 1, np.sqrt(squares)
     error, goal = condition * float(np.finfo(dtype).eps), 16 * EPSILON * condition**0.5
     goal = max(goal, SINGLE_GOAL * (dtype is np.float32))
     while error > goal and n_passes <= MOST_REFINEMENTS:
         slopes = residual_products(rows, n_threads, coef, intercepts(coef, offset))
-        step = correction(slopes[1:] - np.outer(offset[:depth], slopes[0]) - coef.T * alphas)
-        coef = coef + step
+        gradient = slopes[1:] - np.outer(offset[:depth], slopes[0]) - coef.T * alphas
+        earlier, coef = coef, corrected(coef, gradient)
         if problem.fit_intercept:  # the sums behind the means were rounded too
             offset[depth:] += slopes[0] / moments[0, 0]
         n_passes += 1
-        error = error_left(step, coef, lengths, n_passes)
+        error = error_left(coef - earlier, coef, lengths, n_passes)
     if error > goal and dtype is np.float32:
         return None
     factor, used = next(iter(factors.values())), squares > 0

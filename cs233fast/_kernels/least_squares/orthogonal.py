@@ -2,9 +2,10 @@
 
 import numpy as np
 import scipy.linalg
-import scipy.optimize
 
-from cs233fast._core.arrays import EPSILON, Floats, require_memory
+from cs233fast._core.arrays import EPSILON, Floats
+from cs233fast._core.memory import require_memory
+from cs233fast._kernels.least_squares.positive import Unconstrained, solve_positive
 from cs233fast._kernels.least_squares.problem import Problem, Solution, intercepts
 from cs233fast._kernels.linalg import (
     column_lengths,
@@ -15,7 +16,9 @@ from cs233fast._kernels.linalg import (
 from cs233fast._kernels.rows import Rows
 
 
-def solve_root(problem: Problem, rows: Rows, root: Floats, offset: Floats) -> Solution:
+def solve_root(
+    problem: Problem, rows: Rows, root: Floats, offset: Floats, unconstrained: Unconstrained
+) -> Solution:
     """Solve on centred rows, or any with their products.
 
     A column depends on the others if they explain it to within rounding: that of the values as
@@ -28,29 +31,30 @@ def solve_root(problem: Problem, rows: Rows, root: Floats, offset: Floats) -> So
     noise = 2 * EPSILON * (levels + lengths * (4 + max(rows.n_rows, depth) ** 0.5))
     live = np.flatnonzero(lengths > noise)
     coef = np.zeros((len(alphas), depth))
-    basis = np.empty((0, 0))
-    if len(live):
-        basis = row_basis(features[:, live], noise[live], decorrelate=False)
-    rank = basis.shape[1]
-    turned = rank < len(live) and not problem.positive
-    reduced = features[:, live] @ basis if turned else features[:, live]
-    for alpha in np.unique(alphas) if rank else ():
-        some = np.flatnonzero(alphas == alpha)
-        solution = _solve_full_rank(reduced, targets[:, some], alpha, problem.positive)
-        coef[np.ix_(some, live)] = (basis @ solution if turned else solution).T
+    reduced, basis, rank = features[:, live], None, len(live)
+    if rank and not (problem.positive and alphas.all()):  # which has no use for the rank
+        basis = row_basis(reduced, noise[live], decorrelate=False)
+        rank = basis.shape[1]
+    if rank and problem.positive:
+        for target, alpha in enumerate(alphas):
+            coef[target, live] = solve_positive(reduced, targets[:, target], alpha, unconstrained)
+    elif rank:
+        axes = basis if rank < len(live) else None
+        reduced = reduced if axes is None else reduced @ axes
+        for alpha in np.unique(alphas):
+            some = np.flatnonzero(alphas == alpha)
+            solution = _solve_full_rank(reduced, targets[:, some], alpha)
+            coef[np.ix_(some, live)] = (solution if axes is None else axes @ solution).T
     return Solution(coef, intercepts(coef, offset), lambda: singular_values(features), rank, 1)
 
 
-def _solve_full_rank(features: Floats, targets: Floats, alpha: float, positive: bool) -> Floats:
+def _solve_full_rank(features: Floats, targets: Floats, alpha: float) -> Floats:
     width = features.shape[1]
     require_memory(32 * width**2 * (alpha > 0), "The ridge's own rows", "Use fewer columns.")
     stacked = np.vstack([features, np.sqrt(alpha) * np.eye(width)]) if alpha else features
     targets = np.pad(targets, [(0, len(stacked) - len(targets)), (0, 0)])
     units = column_lengths(stacked)
     stacked = stacked / units
-    if positive:
-        solved = [scipy.optimize.nnls(stacked, y, maxiter=30 * width)[0] for y in targets.T]
-        return np.asarray((solved / units).T)
     order = np.argsort(-np.abs(stacked).max(axis=1), kind="stable")  # heavy rows must come first
     upper = qr_triangle(np.hstack([stacked, targets])[order])[:width]
     with np.errstate(over="ignore"):

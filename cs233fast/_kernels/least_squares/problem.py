@@ -32,7 +32,7 @@ class Problem(NamedTuple):
     def precisions(self, n_unknowns: int) -> tuple[type[np.floating], ...]:
         """Return the dtypes in which to try products, in order."""
         if self.positive:
-            return ()
+            return (np.float64,)
         # Without a ridge, singular values are reported, which refinement would not repair.
         single = self.X.dtype == np.float32 and n_unknowns >= _FEWEST_SINGLE and self.alphas.all()
         return (np.float32, np.float64)[not single :]

@@ -4,16 +4,19 @@ The normal equations serve while they are well conditioned, refined against the 
 Otherwise the rows are reduced by blocked QR, and solved on a basis of what they span.
 """
 
+from functools import partial
+
 import numpy as np
 
-from cs233fast._core.arrays import require_memory
+from cs233fast._core.arrays import Floats, frozen
 from cs233fast._core.blocks import row_blocks
-from cs233fast._core.progress import Advance
+from cs233fast._core.memory import require_memory
+from cs233fast._core.progress import Advance, silent
 from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
 from cs233fast._kernels.least_squares.normal import solve_normal
 from cs233fast._kernels.least_squares.orthogonal import solve_root
 from cs233fast._kernels.least_squares.problem import Problem, Solution
-from cs233fast._kernels.least_squares.wide import solve_wide
+from cs233fast._kernels.least_squares.wide import centred_rows, solve_wide
 from cs233fast._kernels.moments import UNEVEN, is_wide, triangle
 from cs233fast._kernels.rows import Rows
 
@@ -51,24 +54,33 @@ def _solve_group(problem: Problem, n_threads: int, advance: Advance) -> Solution
     rows = Rows(X, x_shift[np.newaxis], extra=np.ascontiguousarray(Y - y_shift))
     rows = rows if codes is None else rows._replace(groups=codes)
     rows = rows if weights is None else rows._replace(roots=np.sqrt(weights), chosen=counted)
-    wide = is_wide(X, len(counted) - 1)
-    found = (
-        solve_wide(problem, rows, n_threads)
-        if wide
-        else _solve_tall(problem, rows, n_threads, advance)
-    )
+    found = _solve_shifted(problem, rows, n_threads, advance)
     if not np.isfinite(found.coef).all():
         raise ValueError("The coefficients overflow float64. Rescale the data.")
     return found._replace(intercept=found.intercept + (y_shift - found.coef @ x_shift))
 
 
-def _solve_tall(problem: Problem, rows: Rows, n_threads: int, advance: Advance) -> Solution:
+def _solve_shifted(problem: Problem, rows: Rows, n_threads: int, advance: Advance) -> Solution:
     X = problem.X
-    for dtype in problem.precisions(X.shape[1]):
+    wide = is_wide(X, rows.n_rows - 1)
+    # A ridge makes the normal equations definite, and each active set reuses their products.
+    reused = problem.positive and problem.alphas.all() and X.shape[1] <= 2 * rows.n_rows
+    for dtype in problem.precisions(X.shape[1]) if reused or not wide else ():
         if found := solve_normal(problem, rows, dtype, n_threads, advance):
             return found
-    upper = triangle(rows, n_threads, advance=advance)
-    offset = upper[0, 1:] / upper[0, 0] * problem.fit_intercept
-    root = upper[int(problem.fit_intercept) :, 1:]
-    root = np.pad(root, [(0, int(len(root) < min(rows.n_rows, X.shape[1]))), (0, 0)])  # wide shards
-    return solve_root(problem, rows, root, offset)
+    if wide:
+        root, ones, offset = centred_rows(problem, rows)
+        if found := solve_wide(problem, root, ones, offset, n_threads):
+            return found
+    else:
+        upper = triangle(rows, n_threads, advance=advance)
+        offset = upper[0, 1:] / upper[0, 0] * problem.fit_intercept
+        root = upper[int(problem.fit_intercept) :, 1:]
+        short = len(root) < min(rows.n_rows, X.shape[1])  # on wide shards
+        root = np.pad(root, [(0, int(short)), (0, 0)])
+    return solve_root(problem, rows, root, offset, partial(_solve_unconstrained, n_threads))
+
+
+def _solve_unconstrained(n_threads: int, features: Floats, y: Floats, alpha: float) -> Floats:
+    problem = Problem(frozen(features), y[:, np.newaxis], None, np.array([alpha]), False, False)
+    return np.asarray(solve(problem, n_threads, silent).coef[0])

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 from scipy.linalg.blas import dger
 
-from cs233fast._core.arrays import Array, Floats, require_memory
+from cs233fast._core.arrays import Array, Floats
 from cs233fast._core.blocks import row_blocks
+from cs233fast._core.memory import require_memory
 from cs233fast._core.threads import single_threaded_blas
-from cs233fast._kernels.least_squares.orthogonal import solve_root
 from cs233fast._kernels.least_squares.problem import (
     MOST_REFINEMENTS,
     SINGLE_GOAL,
@@ -25,7 +25,8 @@ from cs233fast._kernels.span import mixed_rows, row_products
 _MOST_CONDITION = 1e6
 
 
-def solve_wide(problem: Problem, rows: Rows, n_threads: int) -> Solution:
+def centred_rows(problem: Problem, rows: Rows) -> tuple[Floats, Floats, Floats]:
+    """Return the rows about their mean, the column of ones at unit length, and the mean."""
     require_memory(40 * rows.n_rows * rows.width, "Solving with more columns than rows")
     block = rows.block(slice(0, rows.n_rows))
     with single_threaded_blas():
@@ -34,10 +35,20 @@ def solve_wide(problem: Problem, rows: Rows, n_threads: int) -> Solution:
         offset = ones @ root / length * problem.fit_intercept
         for some in row_blocks(len(root), 16 * CACHED_VALUES // rows.width):
             dger(-1.0, np.append(0, offset), block[some, 0].copy(), a=block[some].T, overwrite_a=1)
-        for dtype in () if np.ptp(problem.alphas) else problem.precisions(len(root)):
+    return root, ones, offset
+
+
+def solve_wide(
+    problem: Problem, root: Floats, ones: Floats, offset: Floats, n_threads: int
+) -> Solution | None:
+    """Return None if the products of `centred_rows` do not serve."""
+    if problem.positive or np.ptp(problem.alphas):
+        return None
+    with single_threaded_blas():
+        for dtype in problem.precisions(len(root)):
             if found := _solve_by_products(problem, root, ones, offset, dtype, n_threads):
                 return found
-    return solve_root(problem, rows, root, offset)
+    return None
 
 
 def _solve_by_products(

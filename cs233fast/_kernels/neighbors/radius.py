@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.memory import require_memory
 from cs233fast._kernels.metrics import SMALLEST_SUM, Metric
 from cs233fast._kernels.neighbors.best import Best
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table, frozen, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, Table, frozen
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.jit import kernel
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.target import TALL
 from cs233fast._kernels import metrics

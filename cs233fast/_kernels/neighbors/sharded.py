@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.blocks import row_blocks
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import Advance
 from cs233fast._core.shards import Sharded
 from cs233fast._kernels.metrics import Metric

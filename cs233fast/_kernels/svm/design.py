@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import Array, Floats, converted, require_memory
+from cs233fast._core.arrays import Array, Floats, converted
 from cs233fast._core.blocks import checkpoint, row_blocks
+from cs233fast._core.memory import require_memory
 from cs233fast._core.samples import sample_median
 from cs233fast._core.sparse import Sparse
 from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis

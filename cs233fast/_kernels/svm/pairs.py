@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, require_memory
+from cs233fast._core.arrays import Array, Floats, Indices
 from cs233fast._core.blocks import run_blocks
 from cs233fast._core.jit import kernel
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import Advance
 from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.gram.expansion import expand
@@ -32,6 +33,11 @@ class InseparablePair(Exception):
         self.classes, self.weights = classes, weights
 
 
+class Calibration(NamedTuple):
+    seed: int  # of the folds
+    weights: Floats  # by row
+
+
 class Machines(NamedTuple):
     """The support is sorted by class. A row of `dual_coef` is one of a point's other classes."""
 
@@ -46,7 +52,7 @@ def train(
     codes: Indices,
     limits: Floats,
     settings: Settings,
-    calibration_seed: int | None,
+    calibration: Calibration | None,
     advance: Advance,
 ) -> Machines:
     """Train on the rows whose limit is above zero. Every class must have some."""
@@ -83,13 +89,15 @@ def train(
 
     def work(pair: tuple[int, int]) -> tuple[Solution, list[tuple[float, float]]]:
         solution = solved.get(pair) or solve_pair(pair)
-        if calibration_seed is None:
+        if calibration is None:
             return solution, []
         rows, signs = signed_rows(pair)
         # No fold of separable rows needs a larger C than this, and a finite one cannot fail.
         finite = np.where(limits[rows] < math.inf, limits[rows], 2 * solution.margin**-2)
-        scores = held_out_scores(gram.among(rows), signs, finite, settings, calibration_seed)
-        return solution, [fit_sigmoid(scores, signs)]
+        signed = dual_coef[np.where(signs > 0, pair[1] - 1, pair[0]), rows]
+        whole = solution._replace(signed=signed)
+        scores = held_out_scores(gram.among(rows), signs, finite, whole, settings, calibration.seed)
+        return solution, [fit_sigmoid(scores, signs, calibration.weights[rows])]
 
     def merge(result: tuple[Solution, list[tuple[float, float]]]) -> None:
         solutions.append(result[0])
@@ -97,7 +105,7 @@ def train(
         advance(1)
 
     with single_threaded_blas():
-        idle = len(solved) == len(pairs) and calibration_seed is None
+        idle = len(solved) == len(pairs) and calibration is None
         run_blocks(work, pairs, 1 if idle else n_sharing, merge)
     by_class = np.concatenate(members)
     support = by_class[np.count_nonzero(dual_coef, axis=0)[by_class] > 0]

@@ -1,74 +1,110 @@
 """Probabilities from scores: Platt's sigmoid for each pair, coupled as by Wu, Lin and Weng."""
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from cs233fast._core.arrays import Floats
+from cs233fast._core.arrays import Floats, Indices
+from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_rows
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.gram.sources import Gram
-from cs233fast._kernels.svm.binary import solve
+from cs233fast._kernels.svm.binary import Solution, solve
 from cs233fast._kernels.svm.descent import Settings
 
 _N_FOLDS = 5
 _LEAST_PROBABILITY = 1e-7
+_LEAST_SLOPE = 1e-3  # in log-odds over the scores' spread: enough to keep their order
+_MOST_SPREADS = 5.5  # from the middle, for a score that the sigmoid is fitted to
 
 
 def held_out_scores(
-    gram: Gram, signs: Floats, limits: Floats, settings: Settings, seed: int
+    gram: Gram, signs: Floats, limits: Floats, whole: Solution, settings: Settings, seed: int
 ) -> Floats:
-    """Return each row's score under a machine trained without its stratified fold."""
-    order = np.random.default_rng(seed).permutation(len(signs))
+    """Return each row's score under a machine trained without its stratified fold.
+
+    A fold's bias leans away from the class that it has lost most of, and with a small C that
+    outweighs the rest of the score. So each is moved to agree with the `whole` machine.
+    """
+
+    def scores_of(machine: Solution, trained: Indices, rows: Indices) -> Floats:
+        if machine.weights is not None:
+            return np.asarray(gram.points[gram.rows[rows]] @ machine.weights + machine.bias)
+        kept = np.flatnonzero(machine.signed)
+        support, weights = gram.among(trained[kept]), machine.signed[kept, np.newaxis]
+        sums = weighted_sums(support, weights, gram.points, gram.rows[rows], settings.n_threads)
+        return np.asarray(sums[:, 0] + machine.bias)
+
+    every = np.arange(len(signs), dtype=np.int64)
+    order = np.random.default_rng(seed).permutation(every)
     order, scores = order[np.argsort(signs[order], kind="stable")], np.empty(len(signs))
+    sample = sample_rows(len(signs), CENTRE_SAMPLE_ROWS)
+    wanted = scores_of(whole, every, sample)
     for fold in range(min(_N_FOLDS, len(signs))):
         held = order[fold::_N_FOLDS]
         rest = np.setdiff1d(order, held, assume_unique=True)
         if np.ptp(signs[rest]) == 0:
-            scores[held] = signs[rest[0]]
+            scores[held] = scores_of(whole, every, held)
             continue
         machine = solve(gram.among(rest), signs[rest], limits[rest], settings)
-        if machine.weights is None:
-            kept = np.flatnonzero(machine.signed)
-            support, weights = gram.among(rest[kept]), machine.signed[kept, np.newaxis]
-            sums = weighted_sums(support, weights, gram.points, gram.rows[held], settings.n_threads)
-            scores[held] = sums[:, 0] + machine.bias
-        else:
-            scores[held] = gram.points[gram.rows[held]] @ machine.weights + machine.bias
+        found = scores_of(machine, rest, np.concatenate([sample, held]))
+        scores[held] = found[len(sample) :] + np.median(wanted - found[: len(sample)])
     return scores
 
 
-def fit_sigmoid(scores: Floats, signs: Floats) -> tuple[float, float]:
-    """Return A and B for `P(+1) = 1 / (1 + exp(A * score + B))`, by Newton's method.
+def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[float, float]:
+    """Return A < 0 and B for `P(+1) = 1 / (1 + exp(A * score + B))`.
 
-    The targets stop short of 0 and 1, so the optimum is finite.
+    The targets stop short of 0 and 1 by Platt's rule, so the optimum is finite. That rule counts
+    rows, and weights that average less than 1 are no counts.
     """
-    n_positive = np.count_nonzero(signs > 0)
-    targets = np.where(signs > 0, 1 / (n_positive + 2), 1 - 1 / (len(signs) - n_positive + 2))
+    shares, sides = weights / weights.sum(), (signs > 0, signs < 0)
+    counts = [shares[side].sum() * max(weights.sum(), len(weights)) for side in sides]
+    margins = np.maximum(1 / np.add(counts, 2), _LEAST_PROBABILITY)
+    targets = np.where(signs > 0, margins[0], 1 - margins[1])
+    # Against such targets, one far score would flatten the sigmoid for all the others.
+    ends = np.concatenate(
+        [np.quantile(scores[side], [0.25, 0.75], method="nearest") for side in sides]
+    )
+    middle = (ends.min() + ends.max()) / 2
+    spread = max(np.ptp(ends) or np.ptp(scores), 1e-12 * abs(middle)) or 1.0
+    standard = ((scores - middle) / spread).clip(-_MOST_SPREADS, _MOST_SPREADS)
+    slope, offset = _fit_line(standard, targets, shares)
+    if slope > -_LEAST_SLOPE:
+        slope, offset = -_LEAST_SLOPE, logit(shares @ targets) + _LEAST_SLOPE * (shares @ standard)
+    return float(slope / spread), float(offset - slope * middle / spread)
+
+
+def _fit_line(scores: Floats, targets: Floats, shares: Floats) -> Floats:
+    """Return the slope and offset of the least cross-entropy, by Newton's method."""
     rows = np.column_stack([scores, np.ones(len(scores))])
 
     def loss(line: Floats) -> float:
         z = rows @ line
-        return float((np.logaddexp(0, z) - targets * z).sum())
+        return float(shares @ (np.logaddexp(0, z) - targets * z))
 
     line = np.zeros(2)
     for _ in range(100):
-        chances = expit(rows @ line)
-        gradient = (chances - targets) @ rows
-        hessian = (rows.T * (chances * (1 - chances))) @ rows
+        probabilities = expit(rows @ line)
+        gradient = (shares * (probabilities - targets)) @ rows
+        hessian = (rows.T * (shares * probabilities * (1 - probabilities))) @ rows
         step, before = np.linalg.lstsq(hessian, gradient, rcond=None)[0], loss(line)
-        while gradient @ step > 1e-12 and loss(line - step) > before:
+        while gradient @ step > 1e-14 and loss(line - step) > before:
             step /= 2
         line -= step
-        if gradient @ step <= 1e-12:
+        if gradient @ step <= 1e-14:
             break
-    return float(line[0]), float(line[1])
+    return line
 
 
 def couple(scores: Floats, slopes: Floats, offsets: Floats, n_classes: int) -> Floats:
     """Return the class probabilities whose ratios best fit those of the pairs, in least squares."""
+    firsts_win = expit(-(scores * slopes + offsets)).clip(
+        _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY
+    )
+    if n_classes == 2:  # the solve's rounding could swap the order of close scores
+        return np.hstack([firsts_win, 1 - firsts_win])
     firsts, seconds = np.triu_indices(n_classes, 1)
     wins = np.zeros((len(scores), n_classes, n_classes))
-    chances = expit(-(scores * slopes + offsets)).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-    wins[:, firsts, seconds], wins[:, seconds, firsts] = chances, 1 - chances
+    wins[:, firsts, seconds], wins[:, seconds, firsts] = firsts_win, 1 - firsts_win
     # Adding 1 everywhere stands for the constraint that the probabilities add up to 1.
     system = 1 - wins * wins.transpose(0, 2, 1)
     system[:, np.arange(n_classes), np.arange(n_classes)] += np.square(wins).sum(axis=1)

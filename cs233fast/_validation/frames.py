@@ -1,0 +1,60 @@
+"""pandas and polars frames, which their own libraries convert."""
+
+from typing import Any
+
+import numpy as np
+
+from cs233fast._core.arrays import Array
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(data, "columns") and hasattr(data, "dtypes")
+
+
+def frame_values(frame: Any, name: str) -> Any:
+    """Return all the columns in one dtype, with NaN for missing numbers.
+
+    Text must come back as objects, for the caller to refuse: both libraries would parse it.
+    """
+    dtypes = [_of_values(dtype) for dtype in frame.dtypes]
+    distinct = set(dtypes)
+    if any(map(_is_temporal, distinct)):
+        column = [*map(_is_temporal, dtypes)].index(True)
+        raise TypeError(
+            f"Column {column} ({list(frame.columns)[column]!r}) of {name} holds dates or times. "
+            "Convert it to numbers."
+        )
+    if not hasattr(frame, "iloc"):
+        numeric = all(dtype.is_numeric() or dtype.to_python() is bool for dtype in distinct)
+        return (frame.cast(float) if numeric and any(map(_is_wide, distinct)) else frame).to_numpy()
+    if distinct and all(isinstance(dtype, np.dtype) for dtype in set(frame.dtypes)):
+        return frame.to_numpy(np.result_type(*distinct))
+    numeric = all(dtype.kind in "biuf" for dtype in distinct)
+    return frame.to_numpy(np.float64 if numeric else object, na_value=np.nan)
+
+
+def frame_column(frame: Any, column: int) -> Array:
+    return series_values(getattr(frame, "iloc", frame)[:, column])
+
+
+def series_values(series: Any) -> Array:
+    """Return one column exactly, in its own dtype or as objects."""
+    return np.array(series.to_list(), object) if _is_wide(series.dtype) else np.asarray(series)
+
+
+def is_series(data: Any) -> bool:
+    return hasattr(data, "to_list") and hasattr(data, "dtype")
+
+
+def _of_values(dtype: Any) -> Any:
+    """Return the dtype of a pandas categorical's values, and any other as it is."""
+    return dtype.categories.dtype if getattr(dtype, "name", None) == "category" else dtype
+
+
+def _is_temporal(dtype: Any) -> bool:
+    return getattr(dtype, "kind", "") in ("m", "M") or getattr(dtype, "is_temporal", bool)()
+
+
+def _is_wide(dtype: Any) -> bool:
+    """Return whether this is one of polars' 128-bit numbers, for which NumPy has no dtype."""
+    return type(dtype).__name__ in ("Decimal", "Int128", "UInt128")
