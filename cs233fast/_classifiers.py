@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import progress
 from cs233fast._estimator import Estimator, LinearModel
 from cs233fast._kernels.planes import plane_scores
@@ -48,6 +49,7 @@ class OneVsRestClassifier(Classifier, Estimator):
     def predict(self, X: ArrayLike) -> Array:
         """Return the class with the highest score; ties go to the first."""
         scores = self._scores(X)
+        require_memory(17 * len(scores), "The predictions")
         if "_weightless" in vars(self):
             scores = _for_both_classes(scores)
             scores[:, np.isin(self.classes_, self._weightless)] = -np.inf
@@ -99,7 +101,9 @@ class SoftmaxClassifier(LinearClassifier):
     @rowwise
     def predict_log_proba(self, X: ArrayLike) -> Floats:
         """Return the logarithms of the probabilities. They keep their digits for any score."""
-        scores = _for_both_classes(self._scores(X))
+        scores = self._scores(X)
+        require_memory(8 * len(scores) * (2 * len(self.classes_) + 3), "The probabilities")
+        scores = _for_both_classes(scores)
         top = scores.argmax(axis=1, keepdims=True)
         scores -= np.take_along_axis(scores, top, axis=1)
         others = np.exp(scores)

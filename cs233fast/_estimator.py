@@ -9,6 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cs233fast._core.arrays import Array, Floats, Table
+from cs233fast._core.memory import require_memory
+from cs233fast._core.shards import Sharded
 from cs233fast._validation.matrix import as_matrix, as_parameters, is_dask, refuse_dask
 from cs233fast._validation.ownership import detached
 from cs233fast._validation.parameters import check_random_seed, check_verbosity
@@ -111,6 +113,11 @@ class Estimator(BaseEstimator):
         from cs233fast._dask.table import DaskTable
 
         return DaskTable(X, n_threads if (self.n_jobs or 0) > 0 else 1, compact)
+
+    def _require_memory(self, X: Table, per_row: float, besides: float = 0) -> None:
+        """Refuse at once a fit whose working arrays cannot fit. Shards hold those of their rows."""
+        n_bytes = besides + (0 if isinstance(X, Sharded) else per_row * len(X))
+        require_memory(n_bytes, f"Fitting {type(self).__name__}", "Use fewer rows or columns.")
 
     def _as_more_training(self, X: Any, n_threads: int) -> Table:
         return self._with_known_columns(X, partial(self._as_training, X, n_threads))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, converted
+from cs233fast._core.memory import require_memory
 from cs233fast._estimator import Estimator
 from cs233fast._kernels.gram.formula import Formula
 from cs233fast._kernels.gram.sources import FormulaSource, FunctionSource, Gram, MatrixSource
@@ -72,6 +73,7 @@ class KernelEstimator(Estimator):
             raise ValueError(f"A precomputed kernel must be a square matrix, got {points.shape}.")
         formula, weights = None, as_sample_weight(sample_weight, len(points))
         if route == "formula":
+            self._require_memory(points, 160, 24 * points.size)  # centred, packed and kept
             gamma = resolve_gamma(self.gamma, None if self.kernel == "linear" else points, weights)
             formula = check_formula(str(self.kernel), gamma, self.degree, self.coef0)
         gram = self._gram(route, formula, points, np.arange(len(points)))
@@ -109,6 +111,7 @@ class KernelEstimator(Estimator):
             points = as_matrix(points, "support_vectors_")
             if points.shape[1] != queries.shape[1]:
                 raise ValueError(f"support_vectors_ must have {queries.shape[1]} columns.")
+            require_memory(16 * points.size, "Copies of the support vectors", "Fit fewer rows.")
         rows = np.arange(len(points))
         if self._route == "precomputed":
             rows = as_indices(self.support_, "support_", queries.shape[1])

@@ -102,6 +102,7 @@ class CondensedNearestNeighbour(Classifier, Estimator):
         (classes, *other_outputs), codes = as_labels(y, len(matrix))
         if other_outputs:
             raise ValueError(f"y must have one column, got {codes.shape[1]}.")
+        self._require_memory(matrix, 160, 8 * matrix.size if isinstance(matrix, np.ndarray) else 0)
         labels, order = codes.ravel(), np.arange(len(matrix))
         if check_flag("shuffle", self.shuffle):
             check_random_state(self.random_state).shuffle(order)

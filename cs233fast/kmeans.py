@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from cs233fast._core.arrays import Array, Floats, Table, frozen
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import progress
 from cs233fast._core.shards import Sharded, zero_rows
 from cs233fast._core.sparse import Sparse, unwrapped
@@ -56,7 +57,7 @@ class KMeans(Transformer, ClusterMixin, Estimator):
         Stopping here, short of `tol`, gives a `ConvergenceWarning`.
     tol : float, default=1e-4
         Stop once the centres' squared shifts add up to at most this times the mean variance of
-        the columns. 0 runs to a fixed point.
+        the columns, or that within the clusters if it is 1,000 times less. 0 runs to a fixed point.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" is spherical k-means: rows count by direction only, and centres have length 1.
     verbose : bool, default=False
@@ -126,6 +127,7 @@ class KMeans(Transformer, ClusterMixin, Estimator):
         matrix = self._as_training(X, settings.n_threads)
         if len(matrix) < self.n_clusters:
             raise ValueError(f"n_samples={len(matrix)} should be >= n_clusters={self.n_clusters}.")
+        self._require_memory(matrix, 80, _copies_bytes(matrix, self.n_clusters))
         rows, blank = (
             _directions(matrix, "X", settings.n_threads) if settings.spherical else (matrix, None)
         )
@@ -296,6 +298,8 @@ class KMeans(Transformer, ClusterMixin, Estimator):
         self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
         matrix = self._as_query_table(X, n_threads)
+        n_bytes = 32 * len(matrix) + _copies_bytes(matrix, len(self.cluster_centers_))
+        require_memory(n_bytes, "Labelling the rows")
         rows, blank = _directions(matrix, "X", n_threads) if self._spherical else (matrix, None)
         with progress(len(rows), "labelling", "row", self.verbose) as advance:
             labels = nearest_centres(rows, self._centres(), n_threads, advance)
@@ -306,6 +310,11 @@ class KMeans(Transformer, ClusterMixin, Estimator):
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
+
+
+def _copies_bytes(X: Table, n_centres: int) -> int:
+    """Return the size of the centres in all their forms, and of the rows' sketches."""
+    return 72 * n_centres * X.shape[1] + (2 * X.size if isinstance(X, np.ndarray) else 0)
 
 
 def _directions(X: Table, name: str, n_threads: int = 1) -> tuple[Table, Array]:

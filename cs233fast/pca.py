@@ -179,7 +179,9 @@ class PCA(Transformer, Estimator):
         """Return each row's log-likelihood under a Gaussian with `get_covariance`."""
         variances, noise = self._positive_variances()
         mean, components = self._model()
-        rows = self._as_queries(X, check_n_jobs(self.n_jobs)) - mean
+        rows = self._as_queries(X, check_n_jobs(self.n_jobs))
+        require_memory(16 * (rows.size + len(rows) * (len(components) + 1)), "The rows' residuals")
+        rows = rows - mean
         coordinates = rows @ components.T
         rows -= coordinates @ components
         squares = (
@@ -271,7 +273,9 @@ class PCA(Transformer, Estimator):
 
     def _matrix_with(self, along_components: Floats, along_others: float) -> Floats:
         components = self._model()[1]
-        require_memory(8 * self.n_features_in_**2, "The covariance", "Use fewer columns.")
+        require_memory(
+            8 * (self.n_features_in_**2 + components.size), "The covariance", "Use fewer columns."
+        )
         matrix = components.T * (along_components - along_others) @ components
         matrix[np.diag_indices_from(matrix)] += along_others
         return np.asarray(matrix)

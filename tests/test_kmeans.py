@@ -244,6 +244,16 @@ def test_fitting_in_one_precision_and_asking_in_another(fitted, asked):
     assert model.transform(X.astype(asked)).dtype == ("f4" if asked == "f4" else "f8")
 
 
+@pytest.mark.parametrize("far", [1e6, 1e12, 3.4e38, 1e150])
+@pytest.mark.parametrize("n_far", [1, 300])
+def test_far_rows_do_not_stop_the_iterations_early(far, n_far):
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    alone = KMeans(5, init=X[:5]).fit(X)
+    model = KMeans(6, init=[*X[:5], [far, 0, 0]]).fit([*X, *[[far, 0, 0]] * n_far])
+    assert model.n_iter_ >= alone.n_iter_ > 5
+    assert_allclose(model.inertia_, alone.inertia_, rtol=1e-3)
+
+
 def test_stopping_short_of_the_tolerance_gives_a_warning():
     with pytest.warns(ConvergenceWarning, match="max_iter=1 .*last shift was"):
         KMeans(2, init=[[0], [2]], max_iter=1).fit([[0], [2], [10], [12]])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 import sklearn.neighbors
 from hypothesis import given
 from hypothesis import strategies as st
@@ -102,6 +103,15 @@ def test_metric_parameters_mean_what_they_do_in_scikit_learn(ordinary, options):
     theirs = sklearn.neighbors.NearestNeighbors(**options).fit(X)
     assert ours.effective_metric_ == theirs.effective_metric_
     assert_allclose(ours.kneighbors(queries), theirs.kneighbors(queries))
+
+
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="an older scikit-learn")
+@pytest.mark.parametrize("graph", ["kneighbors_graph", "radius_neighbors_graph"])
+def test_graphs_follow_the_sparse_interface(graph):
+    model = NearestNeighbors(n_neighbors=1).fit([[0], [1]])
+    for name, kind in (("spmatrix", scipy.sparse.csr_matrix), ("sparray", scipy.sparse.csr_array)):
+        with sklearn.config_context(sparse_interface=name):
+            assert type(getattr(model, graph)()) is kind
 
 
 def test_radius_results_are_by_index_unless_sorted_and_may_be_empty():

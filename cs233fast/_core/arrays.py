@@ -60,6 +60,7 @@ def as_panels(rows: Array, width: int, dtype: DTypeLike | None = None) -> Array:
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Return an array that starts on a cache line: a load that straddles two costs double."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
+    require_memory(size, "A working array", "Use fewer rows or columns.")
     buffer = np.empty(size + _CACHE_LINE, np.uint8)
     address = ctypes.addressof(ctypes.c_char.from_buffer(buffer.data))  # `buffer.ctypes` is slow
     return np.ndarray(shape, dtype, buffer, -address % _CACHE_LINE)
@@ -79,7 +80,9 @@ def allocate(
 
 def converted(array: Array, dtype: DTypeLike, rows: Indices | None = None) -> Array:
     """Return a C-ordered copy of all or some rows. It is made in pieces, for Ctrl-C's sake."""
-    copy = np.empty((len(array if rows is None else rows), *array.shape[1:]), dtype)
+    shape = len(array if rows is None else rows), *array.shape[1:]
+    require_memory(math.prod(shape) * np.dtype(dtype).itemsize, "A copy of the rows")
+    copy = np.empty(shape, dtype)
     step = max(_COPIED_VALUES // math.prod(array.shape[1:]), 1)
     for start in range(0, len(copy), step):
         piece = slice(start, start + step)

@@ -37,7 +37,7 @@ def free_memory() -> float:
 
 
 def memory_limit() -> float:
-    """Return the tightest limit. Choices of method go by this, so that they are repeatable."""
+    """Return the tightest limit, whatever is in use."""
     return min(_physical_memory(), *_caps())
 
 

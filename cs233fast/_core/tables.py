@@ -4,6 +4,7 @@ Indexing any table by rows gives a clean block: C-ordered float32 or float64. A 
 for blocks therefore serves arrays, memory maps and sparse matrices alike.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.arrays import Array, Floats, Table, converted, frozen
 from cs233fast._core.blocks import row_blocks
-from cs233fast._core.memory import memory_limit, require_memory
+from cs233fast._core.memory import free_memory, memory_limit
 
 STREAMED_VALUES = 1 << 18  # in a block that is converted for one use
 STREAMED_SPARE = 64 << 20
@@ -60,7 +61,9 @@ def is_clean(array: Any, dtype: DTypeLike) -> bool:
 
 def spare_bytes(X: Table) -> float:
     """Return what a fit may keep, for speed's sake, beyond a few numbers per row."""
-    return X.spare if isinstance(X, Streamed) else memory_limit() / 4
+    if isinstance(X, Streamed):
+        return X.spare
+    return min(memory_limit() / 4, free_memory() / 2 if X.size > STREAMED_VALUES else math.inf)
 
 
 def threads_within_budget(X: Table, n_threads: int, bytes_each: int) -> int:
@@ -75,7 +78,6 @@ def short_blocks(X: Table) -> list[slice]:
 
 def unit_rows(X: Array) -> Floats:
     """Return a copy with the rows at unit length. Zero rows stay so."""
-    require_memory(8 * X.size, "A float64 copy of X")
     units = converted(X, np.float64)
     for rows in short_blocks(X):
         lengths = np.sqrt(np.square(units[rows]).sum(axis=1, keepdims=True))

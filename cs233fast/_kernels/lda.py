@@ -67,7 +67,7 @@ class Classes(NamedTuple):
 
     def residuals(self) -> Floats:
         """Return each row about its class's mean: for wide data, less than their scatter."""
-        require_memory(40 * self.rows.X.size, "The SVD of X")
+        require_memory(48 * self.rows.X.size, "The SVD of X")
         block = self.rows.block(slice(0, self.rows.n_rows))[:, 1:]
         residuals = np.empty(block.shape)
         for some in row_blocks(len(block), CACHED_VALUES // block.shape[1]):

@@ -115,6 +115,8 @@ def triangle(rows: Rows, n_threads: int, *, advance: Advance = silent) -> Floats
         advance(summary[1])
 
     height = (4 if isinstance(rows.X, Streamed) else 8) * rows.width
+    n_held = min(rows.n_rows, height * n_threads)
+    require_memory(24 * n_held * rows.width, "The QR factorisation of X", "Use fewer columns.")
     rows.sweep(work, merge, max(CACHED_VALUES // rows.width, height), n_threads)
     return merged[0]
 

@@ -47,6 +47,11 @@ def principal_axes(
     """Return the shift, the spectrum, and the `products` or `triangle` that it came from."""
     (n_rows, depth), shift = X.shape, sample_median(X)
     rows = Rows(X, shift[np.newaxis])
+    side = n_rows if is_wide(X, n_rows) else depth
+    n_axes = wanted if isinstance(wanted, int) else 1
+    require_memory(
+        24 * side**2 + 32 * n_axes * depth, "The principal axes", "Keep fewer components."
+    )
     if is_wide(X, n_rows):
         for dtype in _precisions(X, n_rows, wanted <= n_rows / 8):
             if spectrum := _from_gram(X, shift, wanted, dtype, n_threads):

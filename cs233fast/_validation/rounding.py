@@ -118,7 +118,7 @@ def _check_shifts(rounding: Rounding, name: str, columns: Any) -> None:
     lows, highs, _ = rounding
     # A constant such as Decimal("0.1") is the float that anyone would write for it.
     constant = (lows == highs).all(axis=0) & (np.abs(lows[0]) < LARGE / 2) & (lows[0] != 0)
-    for column in np.flatnonzero((lows[1] != 0) | (highs[1] != 0)):
+    for column in np.flatnonzero((lows[1] != 0) | (highs[1] != 0)).tolist():
         if not constant[column]:
             _check_shift(rounding, column, highs[0, column] - lows[0, column], name, columns)
 

@@ -145,8 +145,7 @@ def _encode(labels: Array) -> tuple[Array, Indices]:
         return np.flatnonzero(present).astype(labels.dtype), (present.cumsum(dtype=np.int64) - 1)[
             whole
         ]
-    classes, codes = np.unique(labels, return_inverse=True)
-    return classes, codes.astype(np.int64, copy=False)
+    return np.unique(labels, return_inverse=True)
 
 
 def _check_label_objects(labels: Array) -> None:

@@ -113,7 +113,8 @@ class AdaBoostClassifier(Classifier, Estimator):
         matrix = as_matrix(X, "X", n_threads, compact=stumps, owned=not stumps)
         classes, codes = as_classes(y, len(matrix))
         given = row_weights(None, classes, codes, as_sample_weight(sample_weight, len(codes)))
-        require_memory(40_000 * len(classes) * n_threads, "The tallies of every class")
+        tallies = 40_000 * len(classes) * n_threads
+        self._require_memory(matrix, 88 + 5 * matrix.shape[1] * stumps, tallies)
         weights = np.ones(len(codes)) if given is None else given
         n_counted = int(np.count_nonzero(np.bincount(codes, weights)))
         if stumps:
@@ -277,7 +278,10 @@ class AdaBoostClassifier(Classifier, Estimator):
                 np.where(rows[:, j].astype(np.float64) > at, b, a)
                 for j, at, (a, b) in zip(*self._stump_columns(), strict=True)
             )
-        totals, places = allocate((len(rows), len(self.classes_)), "votes"), np.arange(len(rows))
+        totals, places = (
+            allocate((len(rows), len(self.classes_)), "votes", n_copies=3),
+            np.arange(len(rows)),
+        )
         for chosen, vote, so_far in zip(choices, votes, votes.cumsum(), strict=True):
             totals[places, chosen] += vote
             yield totals / so_far

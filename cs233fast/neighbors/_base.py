@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 
 from cs233fast._core.arrays import Floats, Indices, Table
+from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import progress
 from cs233fast._core.shards import Sharded
 from cs233fast._core.sparse import Sparse, subset
@@ -104,7 +105,7 @@ class NeighborsBase(Estimator):
         """
         check_option("mode", mode, ("connectivity", "distance"))
         self._check_fitted()
-        distances, rows = self._nearest(X, self._k_or(n_neighbors))
+        distances, rows = self._nearest(X, self._k_or(n_neighbors), bytes_each=28)
         starts = np.arange(0, rows.size + 1, rows.shape[1])
         return self._graph(distances.ravel(), rows.ravel(), starts, mode)
 
@@ -163,9 +164,12 @@ class NeighborsBase(Estimator):
         return queries
 
     def _nearest(
-        self, X: ArrayLike | None, k: int, among: Indices | None = None
+        self, X: ArrayLike | None, k: int, among: Indices | None = None, bytes_each: int = 16
     ) -> tuple[Floats, Indices]:
-        """Search the training rows, or those listed in `among`."""
+        """Search the training rows, or those listed in `among`.
+
+        `bytes_each` is what the whole call will hold for each neighbour.
+        """
         n_threads, n_rows = check_n_jobs(self.n_jobs), len(self._fit_X if among is None else among)
         queries, n_searched = self._queries(X, n_threads), k + (X is None)
         if self._found is not None:
@@ -180,6 +184,8 @@ class NeighborsBase(Estimator):
         elif not self._searches:
             distances, rows = np.zeros((len(queries), k)), np.zeros((len(queries), k), np.int64)
         else:
+            n_bytes = max(bytes_each, 16 + 18 * (X is None)) * len(queries) * n_searched
+            require_memory(n_bytes, f"{k:,} neighbours of {len(queries):,} rows")
             searcher = self._searcher(among)
             with progress(len(queries), "neighbours", "row", self.verbose) as advance:
                 distances, rows = searcher.nearest(queries, n_searched, n_threads, advance)

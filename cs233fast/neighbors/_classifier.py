@@ -154,7 +154,7 @@ class KNeighborsClassifier(MultiOutputMixin, Classifier, NeighborsBase):
         return [(np.asarray(each), self._y[:, output]) for output, each in enumerate(classes)]
 
     def _nearest_voters(self, X: ArrayLike | None, k: int) -> tuple[Floats, Indices]:
-        return self._nearest(X, k, self._voters)
+        return self._nearest(X, k, self._voters, bytes_each=36)
 
     def _ballots(self, X: ArrayLike | None) -> tuple[Indices, Floats]:
         """Return the rows that vote on each query, nearest first, and their weights."""

@@ -76,7 +76,7 @@ class KNeighborsRegressor(MultiOutputMixin, Regressor, NeighborsBase):
     def predict(self, X: ArrayLike | None) -> Floats:
         """Predict the targets of X. None predicts each training row from the others."""
         distances, rows = self.kneighbors(X)
-        require_memory(24 * len(rows) * self._y[0].size, "The predictions")
+        require_memory(24 * (rows.size + len(rows) * self._y[0].size), "The predictions")
         weights = neighbor_weights(self.weights, distances)
         # An exact rescaling, so that a huge weight times a huge target cannot overflow.
         weights = np.ldexp(weights, -np.frexp(weights.max(axis=1, keepdims=True))[1])

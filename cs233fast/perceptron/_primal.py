@@ -248,6 +248,7 @@ class Perceptron(LinearClassifier, BasePerceptron):
         rule: Rule,
         schedule: Schedule,
     ) -> Training:
+        self._require_memory(matrix, 16)
         sides = side_weights(class_weights(self.class_weight, classes, codes, weights))
         if not sides.any():
             raise ValueError("class_weight leaves every row with a weight of zero.")

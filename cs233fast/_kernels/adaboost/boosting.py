@@ -74,7 +74,7 @@ def stump_votes(
     advance: Advance,
 ) -> Floats:
     """Return the votes by row and class. `labels` has a stump's two classes in each row."""
-    totals = allocate((len(X), n_classes), "votes")
+    totals = allocate((len(X), n_classes), "votes", n_copies=3)
 
     def work(rows: slice) -> int:
         _add_votes(X[rows], features, thresholds, labels, votes, totals[rows])

@@ -36,7 +36,7 @@ class Ordered(NamedTuple):
 
 def rank_columns(X: Array, rows: Indices, n_threads: int) -> list[Binned | Ordered]:
     """Rank `X[rows]`. Rows are numbered by their place in `rows`."""
-    require_memory(5 * len(rows) * X.shape[1], "The ranks of X")
+    require_memory((5 * len(rows) + 16 * BINS) * X.shape[1], "The ranks of X", "Use fewer columns.")
     parts: list[Binned | Ordered] = []
 
     def work(columns: slice) -> list[Binned | Ordered]:

@@ -14,10 +14,13 @@ from cs233fast._kernels.kmeans.sphere import onto_sphere
 from cs233fast._kernels.kmeans.totals import Totals, squared_gaps
 from cs233fast._kernels.metrics import SMALLEST_SUM
 
+# Past this ratio of total to within-cluster variance, the total tells of a few far rows or groups.
+_MOST_VARIANCE_RATIO = 1e3
+
 
 class Settings(NamedTuple):
     max_iter: int
-    tol: float  # on the centres' total squared shift, in units of the mean column variance
+    tol: float  # on the centres' total squared shift, in units of a mean column variance
     spherical: bool  # the rows are unit vectors, and the centres are kept so
     n_threads: int
 
@@ -47,7 +50,7 @@ def lloyd(
     if variance * X.shape[1] < SMALLEST_SUM and _varies(team, X, weights):
         raise ValueError(f"X is out of range: its variance is below {SMALLEST_SUM:g}. Rescale it.")
     inertias: list[float] = []
-    converged, shift = False, 0.0
+    converged, shift, unit = False, 0.0, variance
     while not converged and len(inertias) < settings.max_iter:
         if not totals.occupied.all():
             totals = _refilled(team, centres, totals)
@@ -55,12 +58,14 @@ def lloyd(
         if settings.spherical:
             moved = onto_sphere(moved, centres)
         shift = float(squared_gaps(moved, centres).sum())
-        converged = shift <= settings.tol * variance
         centres = moved
         totals = team.total(Members.totals, centres, merge=Totals.merged)
         inertias.append(float(totals.inertias(centres).sum()))
+        within = inertias[-1] / float(totals.weights.sum()) / X.shape[1]
+        unit = within if variance > _MOST_VARIANCE_RATIO * within else variance
+        converged = shift <= settings.tol * unit
         advance(1)
-    excess = 0.0 if converged else shift / variance if variance else np.inf
+    excess = 0.0 if converged else shift / unit if unit else np.inf
     labels = team.total(Members.labels, centres, merge=joined)
     return Clustering(centres, labels, inertias, int(totals.occupied.sum()), excess)
 

@@ -25,6 +25,7 @@ def solve_root(
     they were given, offset included, and that of the factorisation.
     """
     depth, alphas = problem.X.shape[1], problem.alphas
+    require_memory(32 * root.size, "Solving by QR", "Use fewer columns.")
     features, targets = root[:, :depth], root[:, depth:]
     length = rows.n_rows**0.5 * (np.median(rows.roots[rows.chosen]) if len(rows.roots) else 1)
     lengths, levels = column_lengths(features), np.abs(rows.shifts[0] + offset[:depth]) * length

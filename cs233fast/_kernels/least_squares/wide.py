@@ -27,7 +27,8 @@ _MOST_CONDITION = 1e6
 
 def centred_rows(problem: Problem, rows: Rows) -> tuple[Floats, Floats, Floats]:
     """Return the rows about their mean, the column of ones at unit length, and the mean."""
-    require_memory(40 * rows.n_rows * rows.width, "Solving with more columns than rows")
+    n_bytes = 8 * rows.n_rows * (rows.width + 4 * rows.n_rows)
+    require_memory(n_bytes, "Solving with more columns than rows", "Use fewer columns.")
     block = rows.block(slice(0, rows.n_rows))
     with single_threaded_blas():
         length = float(np.linalg.norm(block[:, 0]))

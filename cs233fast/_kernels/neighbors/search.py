@@ -9,7 +9,6 @@ import numpy as np
 from cs233fast._core.arrays import Array, Floats, Indices, Table, frozen
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.jit import kernel
-from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.target import TALL
 from cs233fast._kernels import metrics
@@ -54,7 +53,6 @@ class Searcher:
             found = self._nearest_to_one(queries, k, n_threads)
             advance(1)
             return found
-        require_memory(16 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows")
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
         def answer(numbers: Indices, block: Any, search: Callable[[Best], Array]) -> Array:

@@ -7,7 +7,6 @@ import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.blocks import row_blocks
-from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import Advance
 from cs233fast._core.shards import Sharded
 from cs233fast._kernels.metrics import Metric
@@ -68,7 +67,6 @@ class ShardedSearcher:
     def nearest(
         self, queries: Table, k: int, n_threads: int, advance: Advance
     ) -> tuple[Floats, Indices]:
-        require_memory(16 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows")
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         for batch in row_blocks(len(queries), _SENT_VALUES // (queries.shape[1] + k)):
             block, merge = queries[np.arange(batch.start, batch.stop)], partial(nearest_of_both, k)

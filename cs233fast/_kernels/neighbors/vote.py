@@ -20,7 +20,9 @@ def inverse_distances(distances: Floats) -> Floats:
 def shares(labels: Indices, weights: Floats, n_classes: int) -> Floats:
     """Return each class's share of each query's vote."""
     n_queries = len(labels)
-    require_memory(8 * n_queries * n_classes, f"{n_queries:,} x {n_classes:,} probabilities")
+    require_memory(
+        8 * (n_queries * n_classes + labels.size), f"{n_queries:,} x {n_classes:,} probabilities"
+    )
     if labels.max() >= n_classes:
         raise ValueError(_TOO_FEW_CLASSES)
     cells = labels + n_classes * np.arange(n_queries)[:, None]
