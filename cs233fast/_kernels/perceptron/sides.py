@@ -15,7 +15,8 @@ from cs233fast._core.sparse import Csr
 from cs233fast._core.target import WIDTH32
 from cs233fast._kernels.planes import deciding_score, estimated_dot, padded
 
-_SMALLEST_SQUARES = 1e-30
+_SMALLEST_SQUARES = 1e-30  # added to a squared length, for the terms that underflowed
+_MOST_LINES = 1 << 20  # the proof assumes it: in longer sums, the roundings compound
 
 
 class Planes(NamedTuple):
@@ -75,7 +76,8 @@ def _sketch_sparse_row(X: Csr, row: int, sketch: Array) -> None:
 @inlined
 def doubt_of(sketch: Array) -> float:
     """Return how far a row's estimated score may be off, per unit of a plane's length."""
-    return (len(sketch) // WIDTH32 + 12) * 2.0**-23 * _length(sketch)
+    n_lines = len(sketch) // WIDTH32
+    return (n_lines + 12) * 2.0**-23 * _length(sketch) if n_lines <= _MOST_LINES else math.inf
 
 
 @inlined
