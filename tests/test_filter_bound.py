@@ -1,5 +1,8 @@
-"""Attacks on the inequalities of docs/exactness.md, with scores from the real tile."""
+"""Attacks on the inequalities of docs/exactness.md, with the real tile and the real limits."""
 
+import math
+from fractions import Fraction
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -10,21 +13,64 @@ from hypothesis import strategies as st
 import inputs
 from cs233fast._core.arrays import frozen
 from cs233fast._core.jit import kernel
-from cs233fast._core.target import PAIR_PRODUCT, TALL, WIDTH32
-from cs233fast._kernels.neighbors import sketch
-from cs233fast._kernels.neighbors.filtered import _next_hit
+from cs233fast._core.target import LANES32, PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
+from cs233fast._kernels import metrics
+from cs233fast._kernels.kmeans.bounds import lower_bound, reach_of
+from cs233fast._kernels.kmeans.scores import HEIGHT, Sketched, base_of, score_rows
+from cs233fast._kernels.kmeans.sphere import directions
+from cs233fast._kernels.metrics import COSINE, SQUARED, make_metric
+from cs233fast._kernels.neighbors import filtered, sketch
+from cs233fast._kernels.neighbors.best import Best
+from cs233fast._kernels.neighbors.shortlist import Shortlist
 from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, Frame, Sketcher
+from cs233fast._kernels.perceptron import sides
+from cs233fast._kernels.planes import deciding_score, estimated_dot
+
+ANGULAR = make_metric("cosine")
+U, V = Fraction(1, 2**24), Fraction(1, 2**53)
+exact = np.vectorize(lambda value: Fraction(float(value)), [object])
 
 needs_integers = pytest.mark.skipif(PAIR_PRODUCT is None, reason="no int16 tile on this CPU")
 both_tiles = pytest.mark.parametrize("integers", [False, pytest.param(True, marks=needs_integers)])
+both_metrics = pytest.mark.parametrize("metric", [SQUARED, ANGULAR], ids=["euclidean", "cosine"])
 one_tile = inputs.rows_and_queries(
     st.just(WIDTH32), st.just(TALL), st.sampled_from([4, 5, 12, 33, 200, 1500])
 )
 
 
+class Pairs(NamedTuple):
+    """Each is by query and row. The limits are those of a ceiling at the pair's own sum."""
+
+    sums: np.ndarray
+    scores: np.ndarray
+    lower: np.ndarray  # L
+    floors: np.ndarray
+    gaps: np.ndarray
+    reaches: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
 @kernel
-def score_tile(words, group, panels, quantised, scores):
-    return _next_hit(words, group, panels, np.int64(0), len(panels), quantised, scores)
+def measure_tile(scorer, group, panels, points, n_axes, pairs):
+    shortlist, scores = scorer.shortlist, scorer.scores
+    filtered._next_hit(scorer.words, group, panels, np.int64(0), 1, scorer.quantised, scores)
+    for i in group:
+        for j in range(len(points)):
+            total = metrics.deciding_sum(shortlist.metric, shortlist.queries[i], shortlist.X[j])
+            pairs.sums[i, j] = shortlist.ceilings[i] = total
+            filtered._set_limits(scorer, i)
+            pairs.scores[i, j], pairs.floors[i, j] = scores[i, j], scorer.words[i, -1]
+            box = points[j, :n_axes]
+            pairs.gaps[i, j] = filtered._squared_gap(scorer.points[i], box, box)
+            pairs.reaches[i, j] = scorer.reaches[i]
+            pairs.lower[i, j] = filtered._base(scorer, i) - 2.0 * scores[i, j]
+            pairs.low[i, j], pairs.high[i, j] = filtered._interval(scorer, i, j, pairs.lower[i, j])
+
+
+@kernel
+def tolerance(metric, depth, total):
+    return metrics.tolerance(metric, depth, total)
 
 
 def make_sketcher(frame, integers, basis=None):
@@ -32,46 +78,69 @@ def make_sketcher(frame, integers, basis=None):
         return Sketcher(frame, basis)
 
 
-def measure(sketcher, X, queries):
-    """Return the lower bounds, true scaled sums, widths of the intervals, and the sketches."""
+def measure(sketcher, metric, X, queries):
+    """Return the Pairs, and the widths from the claim's lower bound to its upper."""
     rows, asked = sketcher(frozen(X), 1), sketcher(frozen(queries), 1)
-    words, scores = asked.words.copy(), np.empty((TALL, WIDTH32), np.float32)
-    words[:, -1] = -np.inf
+    tables = (np.array(table, np.float64) for table in (X, queries))
+    shortlist, group = Shortlist.start(metric, *tables, Best.nearest(TALL, 1)), np.arange(TALL)
+    scorer = filtered.Filter.start(shortlist, sketcher, rows.margins, asked, group)
     panels = np.ascontiguousarray(rows.words.T[None])
-    assert score_tile(words, np.arange(TALL), panels, sketcher.quantises, scores) == 0
-    lower = (1 - sketcher.slack) * asked.norms[:, None] - 2 * scores.astype(float)
-    differences = (queries.astype(float)[:, None] - X.astype(float)) * sketcher.frame.scale
-    width = asked.margins[:, None] + rows.margins
-    return lower, (differences**2).sum(axis=2), width, rows, asked
+    pairs = Pairs(*np.empty((len(Pairs._fields), TALL, WIDTH32)))
+    measure_tile(scorer, group, panels, rows.points, sketcher.n_axes, pairs)
+    return pairs, asked.margins[:, None] + rows.margins
 
 
-def assert_bounds_hold(sketcher, X, queries):
-    lower, truth, width, rows, asked = measure(sketcher, X, queries)
-    assert (lower - ABSOLUTE_SLACK <= truth).all()
-    assert (truth <= lower + width + ABSOLUTE_SLACK).all()
-    axes, slack = slice(sketcher.n_axes), sketcher.slack
-    gaps = ((asked.points[:, None, axes] - rows.points[:, axes]) ** 2).sum(axis=2)
-    reach = (1 + slack) * np.sqrt(truth + ABSOLUTE_SLACK) + 2 * slack * np.sqrt(asked.norms)[
-        :, None
-    ]
-    assert (gaps <= reach**2).all()
+def as_computed(X, metric):
+    """Return the rows that the claim is about: for cosine, the sketcher's own unit vectors."""
+    frame, rows = Frame(metric.kind == COSINE, np.zeros(X.shape[1]), 1.0), np.empty(X.shape)
+    sketch._place_rows(frame, frozen(X), rows, np.empty(len(X)), np.empty(len(X), bool))
+    return rows if frame.to_unit else X.astype(float)
+
+
+def squared_distances(queries, X):
+    return ((queries[:, None] - X) ** 2).sum(axis=2)
+
+
+def assert_limits_hold(pairs):
+    assert (pairs.scores >= pairs.floors).all()
+    assert (pairs.gaps <= pairs.reaches).all()
+    assert (pairs.low <= pairs.sums).all()
+    assert (pairs.sums <= pairs.high).all()
+
+
+def assert_bounds_hold(sketcher, metric, X, queries, number=np.asarray):
+    pairs, width = measure(sketcher, metric, X, queries)
+    placed = (number(as_computed(rows, metric) * sketcher.frame.scale) for rows in (queries, X))
+    truth, lower, slack = squared_distances(*placed), number(pairs.lower), number(ABSOLUTE_SLACK)
+    assert (lower - slack <= truth).all()
+    assert (truth - lower - slack <= width).all()
+    assert_limits_hold(pairs)
+
+
+def nearly_parallel(n_columns):
+    data = 1.7e9 + 0.01 * np.random.default_rng(0).normal(size=(WIDTH32 + TALL, n_columns))
+    return data[:WIDTH32], data[WIDTH32:]
 
 
 @both_tiles
+@both_metrics
 @given(one_tile)
-def test_plain_sketches_bracket_the_sum(integers, problem):
-    X, queries = problem
-    assert_bounds_hold(make_sketcher(Frame.around(X, False), integers), X, queries)
+def test_plain_sketches_bracket_the_sum(metric, integers, problem):
+    frame = Frame.around(problem[0], metric.kind == COSINE)
+    assert_bounds_hold(make_sketcher(frame, integers), metric, *problem)
 
 
 @both_tiles
+@both_metrics
 @given(one_tile, st.sampled_from([0, 1e-6, 1e-4]), st.integers(3, 30))
-def test_projections_bound_the_sum_even_with_a_skewed_basis(integers, problem, skew, n_axes):
+def test_projections_bound_the_sum_even_with_a_skewed_basis(
+    metric, integers, problem, skew, n_axes
+):
     X, queries = problem
-    frame = Frame.around(X, False)
+    frame = Frame.around(X, metric.kind == COSINE)
     basis = np.linalg.svd(frame.place(X).astype(float), full_matrices=False)[2][:n_axes]
     sketcher = make_sketcher(frame, integers, (basis * (1 + skew)).astype(np.float32))
-    assert_bounds_hold(sketcher, X, queries)
+    assert_bounds_hold(sketcher, metric, X, queries)
 
 
 @both_tiles
@@ -80,7 +149,7 @@ def test_constant_rows_whose_roundings_all_lean_one_way(integers, seed, n_column
     levels = np.random.default_rng(seed).uniform(-2, 2, (WIDTH32 + TALL, 1)) * 2.0**exponent
     data = np.repeat(levels, n_columns, axis=1)
     sketcher = make_sketcher(Frame(False, np.zeros(n_columns), 1.0), integers)
-    assert_bounds_hold(sketcher, data[:WIDTH32], data[WIDTH32:])
+    assert_bounds_hold(sketcher, SQUARED, data[:WIDTH32], data[WIDTH32:])
 
 
 @both_tiles
@@ -90,12 +159,124 @@ def test_the_attack_succeeds_against_a_much_smaller_slack(integers):
     sketcher = make_sketcher(Frame(False, np.zeros(data.shape[1]), 1.0), integers)
     sketcher.slack /= 32
     with pytest.raises(AssertionError):
-        assert_bounds_hold(sketcher, data[:WIDTH32], data[WIDTH32:])
+        assert_limits_hold(measure(sketcher, SQUARED, data[:WIDTH32], data[WIDTH32:])[0])
 
 
 @pytest.mark.parametrize("n_columns", [16, 784])
 def test_the_interval_is_narrow_far_from_the_origin(n_columns):
-    data = inputs.offset(np.random.default_rng(0), WIDTH32 + TALL, n_columns)
-    X, queries = data[:WIDTH32], data[WIDTH32:]
-    _, truth, width, _, _ = measure(Sketcher(Frame.around(X, False)), X, queries)
-    assert (width < 0.01 * truth).all()
+    X, queries = nearly_parallel(n_columns)
+    pairs, _ = measure(Sketcher(Frame.around(X, False)), SQUARED, X, queries)
+    assert (pairs.high - pairs.low < 0.01 * pairs.sums).all()
+
+
+@both_tiles
+@both_metrics
+def test_the_claim_in_rational_arithmetic(metric, integers):
+    X, queries = nearly_parallel(4)
+    sketcher = make_sketcher(Frame.around(X, metric.kind == COSINE), integers)
+    assert_bounds_hold(sketcher, metric, X, queries, exact)
+
+
+def test_cosine_needs_its_tolerance():
+    X, queries = nearly_parallel(4)
+    sketcher = Sketcher(Frame.around(X, True))
+    pairs, _ = measure(sketcher, ANGULAR, X, queries)
+    bounds = (exact(pairs.lower) - exact(ABSOLUTE_SLACK)) / exact(2 * sketcher.frame.scale**2)
+    a, b = exact(queries), exact(X)
+    squared_cosines = (a @ b.T) ** 2 / np.outer((a * a).sum(axis=1), (b * b).sum(axis=1))
+    assert ((1 - bounds) ** 2 < squared_cosines).any()  # above the true cosine distance
+    assert (bounds > pairs.sums).any()
+
+
+@given(one_tile, st.booleans())
+def test_the_lemma_on_computed_unit_vectors(problem, lean):
+    X, queries = problem[0][:3], problem[1][-2:]
+    if lean:  # two values a row, so that the roundings of a long sum lean one way
+        X, queries = (np.repeat(rows[:, :2], X.shape[1], axis=1) for rows in (X, queries))
+    X, queries = (np.ascontiguousarray(rows[:, :200]) for rows in (X, queries))
+    tiled = np.resize(X, (WIDTH32, X.shape[1])), np.resize(queries, (TALL, X.shape[1]))
+    sums = measure(Sketcher(Frame.around(X, True)), ANGULAR, *tiled)[0].sums[:2, :3]
+    halves = squared_distances(*(exact(as_computed(rows, ANGULAR)) for rows in (queries, X))) / 2
+    gaps, allowed = halves - exact(sums), Fraction(tolerance(ANGULAR, X.shape[1], 0.0)) / 2
+    assert (gaps <= allowed).all()
+    assert (-gaps <= allowed)[np.outer(queries.any(axis=1), X.any(axis=1))].all()
+
+
+def gamma(n, unit=U):
+    return n * unit / (1 - n * unit)
+
+
+@pytest.mark.parametrize("d", [1, 2, 4, 100, 5000, sketch.MOST_COLUMNS])
+def test_the_slack_and_the_tolerance_cover_what_the_proofs_add_up(d):
+    slack = Fraction(make_sketcher(Frame(False, np.zeros(d), 1.0), False).slack)
+    assert 2 * gamma(d + 1) + 6 * U + 7 * U <= slack  # the three steps, and the spare
+    eta = (1 + V) ** 2 / (1 - V) / (1 - gamma(d, V) * (1 + gamma(d, V)) / 2) - 1
+    assert eta <= (Fraction(d, 2) + 4) * V
+    lemma = 4 * eta + 2 * eta**2 + (2 * d + 6) * V
+    assert lemma <= (4 * d + 23) * V <= Fraction(tolerance(ANGULAR, d, 0.0)) / 2
+
+
+@kernel
+def bound_distances(rows, centres, members, scores, lowers, uppers):
+    score_rows(rows.words, rows.quantised, members, centres.panels, scores, False)
+    for i in members:
+        for k in range(len(centres.values)):
+            base = base_of(rows, i)
+            lowers[i, k] = lower_bound(base, scores[i, k])
+            uppers[i, k] = reach_of(rows, base, scores[i, k], centres.margins[k])[0]
+
+
+@pytest.mark.parametrize("spherical", [False, True])
+@given(one_tile)
+def test_k_means_bounds_bracket_the_distance(spherical, problem):
+    X, centres = (directions(rows) if spherical else frozen(rows.astype(float)) for rows in problem)
+    sketched, n_slots = Sketched(X, 1), -(-TALL // LANES32) * LANES32
+    slots = sketched.centres(centres, np.arange(TALL), n_slots)
+    scores = np.empty((len(X) + HEIGHT, n_slots), np.float32)
+    lowers, uppers = np.empty((2, len(X), TALL))
+    bound_distances(sketched.rows(X, slice(None)), slots, np.arange(len(X)), scores, lowers, uppers)
+    distances = np.sqrt(squared_distances(X, centres)) * math.sqrt(sketched.gain)
+    assert (lowers <= distances).all()
+    assert (distances <= uppers).all()
+
+
+@kernel
+def measure_side(planes, X, row):
+    """Return the float32 score, the bound on its error, and the deciding score."""
+    sides.sketch_row(X, 0, row)
+    estimate = np.float64(estimated_dot(planes.sketches[0], row, WIDTH32))
+    bound = sides.doubt_of(row) * planes.lengths[0]
+    return estimate, bound, deciding_score(X, 0, planes.weights[0], X.shape[1])
+
+
+def side(weights, row):
+    planes = sides.Planes.copy_of(weights[None])
+    return measure_side(planes, row[None], sides.row_sketches(len(row))[0])
+
+
+@given(one_tile, st.booleans(), st.integers(-170, 70))
+def test_the_perceptrons_bound_covers_its_estimate(problem, lean, exponent):
+    row, weights = (rows[0].astype(float) for rows in problem)
+    if lean:
+        row, weights = np.full(20 * len(row), row[0]), np.full(20 * len(row), weights[0])
+    estimate, bound, deciding = side(np.append(weights, weights[0]) * 2.0**exponent, row)
+    if math.isfinite(estimate) and math.isfinite(bound):  # otherwise it is not trusted
+        assert abs(Fraction(estimate) - Fraction(deciding)) <= bound
+
+
+@kernel
+def doubt_of(row):
+    return sides.doubt_of(row)
+
+
+@pytest.mark.parametrize("n_lines", [1, 2, 1000, sides._MOST_LINES])
+def test_the_perceptrons_bound_holds_beyond_first_order(n_lines):
+    row = np.zeros(n_lines * WIDTH32, np.float32)
+    row[0] = 1
+    n_roundings = 2 + n_lines + VECTORS_PER_LINE - 1 + int(math.log2(LANES32))
+    error = gamma(n_roundings) + gamma(len(row), V) + U  # the last is for underflow
+    assert error < Fraction(doubt_of(row)) * (1 - (n_roundings + 1) * U)
+
+
+def test_the_perceptron_trusts_no_sum_longer_than_its_proof_allows():
+    assert doubt_of(np.zeros((sides._MOST_LINES + 1) * WIDTH32, np.float32)) == math.inf

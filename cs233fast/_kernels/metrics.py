@@ -148,7 +148,10 @@ def place_of_largest(values: Floats) -> int:
 
 @inlined
 def tolerance(metric: Metric, depth: int, total: float) -> float:
-    """Bound the gap between a float64 sum near `total` and the exact one, or another rounding."""
+    """Bound the gap between a float64 sum near `total` and the exact one, or another rounding.
+
+    For cosine it also bounds the gap to half the squared distance between computed unit vectors.
+    """
     return (depth + 8) * 2.0**-50 * (abs(total) + (1.0 if metric.kind == COSINE else 1e-280))
 
 

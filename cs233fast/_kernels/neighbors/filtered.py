@@ -113,7 +113,10 @@ def _conclude(scorer: Filter, query: int) -> None:
 
 @inlined
 def _limit(scorer: Filter, query: int) -> float:
-    """Return the query's ceiling as a squared distance between sketches."""
+    """Return the query's ceiling as a squared distance between sketches.
+
+    Under cosine, only the tolerance covers the rounding of the unit vectors: the slack does not.
+    """
     shortlist, ceiling = scorer.shortlist, scorer.shortlist.ceilings[query]
     return float(
         scorer.gain * (ceiling + tolerance(shortlist.metric, shortlist.X.shape[1], ceiling))
@@ -121,8 +124,23 @@ def _limit(scorer: Filter, query: int) -> float:
 
 
 @inlined
+def _base(scorer: Filter, query: int) -> float:
+    """Return what, less twice a score, bounds the squared distance between sketches."""
+    return float((1.0 - scorer.slack) * scorer.norms[query])
+
+
+@inlined
 def _floor(scorer: Filter, query: int, limit: float) -> float:
-    return float(0.5 * ((1.0 - scorer.slack) * scorer.norms[query] - limit - ABSOLUTE_SLACK))
+    return 0.5 * (_base(scorer, query) - limit - ABSOLUTE_SLACK)
+
+
+@inlined
+def _interval(scorer: Filter, query: int, row: int, bound: float) -> tuple[float, float]:
+    """Return an interval around a pair's sum, given the base less twice its score."""
+    metric, depth, per_gain = scorer.shortlist.metric, scorer.shortlist.X.shape[1], 1 / scorer.gain
+    margin = scorer.margins[query] + scorer.row_margins[row] + ABSOLUTE_SLACK
+    low, high = (bound - ABSOLUTE_SLACK) * per_gain, (bound + margin) * per_gain
+    return low - tolerance(metric, depth, low), high + tolerance(metric, depth, high)
 
 
 @inlined
@@ -215,20 +233,14 @@ def _filter_panels(
 def _take_lanes(
     scorer: Filter, order: Indices, query: int, scores: Array, first: int, lanes: int
 ) -> None:
-    shortlist = scorer.shortlist
-    base, per_gain = (1.0 - scorer.slack) * scorer.norms[query], 1.0 / scorer.gain
+    shortlist, base = scorer.shortlist, _base(scorer, query)
     line, lanes = simd.line(scores, 0, scores), lanes & (1 << min(len(order) - first, WIDTH32)) - 1
     leaders = simd.lanes_at_most(simd.splat(simd.largest_lane(line)), line)
     while lanes:
         lane = simd.lowest_lane(lanes & leaders or lanes)  # the best may rule out the others
         lanes ^= 1 << lane
         row = order[first + lane]
-        bound = base - 2.0 * scores[lane]
-        low = (bound - ABSOLUTE_SLACK) * per_gain
-        margin = scorer.margins[query] + scorer.row_margins[row] + ABSOLUTE_SLACK
-        high = (bound + margin) * per_gain
-        low -= tolerance(shortlist.metric, shortlist.X.shape[1], low)
-        high += tolerance(shortlist.metric, shortlist.X.shape[1], high)
+        low, high = _interval(scorer, query, row, base - 2.0 * scores[lane])
         if low > shortlist.ceilings[query]:
             continue
         if high >= shortlist.ceilings[query]:  # too wide to tell: look at the row itself

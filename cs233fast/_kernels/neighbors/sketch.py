@@ -66,7 +66,10 @@ class Sketches(NamedTuple):
 
 
 class Sketcher:
-    """Makes sketches, and states their error: `slack` times the two rows' squared norms."""
+    """Makes sketches, and states their error: `slack` times the two rows' squared norms.
+
+    For cosine that is the error from the computed unit vectors, whose own is left to `tolerance`.
+    """
 
     def __init__(self, frame: Frame, basis: Array | None = None) -> None:
         self.frame, self.projects = frame, basis is not None
