@@ -12,7 +12,11 @@ from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
-from sklearn.model_selection import GridSearchCV
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.feature_selection import RFE
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
@@ -88,8 +92,11 @@ def test_each_region_has_a_tint_of_its_class(ax):
         make_pipeline(StandardScaler(), fast.SVC(kernel="linear")),
         GridSearchCV(make_pipeline(StandardScaler(), fast.SVC()), {"svc__kernel": ["linear"]}),
         fast.LinearSVC(loss="hinge"),
+        OneVsRestClassifier(sklearn.svm.SVC(kernel="linear")),
+        RFE(fast.SVC(kernel="linear", tol=2e-4), n_features_to_select=1),
+        FixedThresholdClassifier(fast.SVC(kernel="linear"), threshold=0.5),
     ],
-    ids=["ours", "theirs", "pipeline", "search", "LinearSVC"],
+    ids=["ours", "theirs", "pipeline", "search", "LinearSVC", "rest", "RFE", "threshold"],
 )
 def test_margins_and_support_vectors_are_where_the_scores_say(model, ax):
     X, y = animals(n_classes=2)
@@ -98,6 +105,48 @@ def test_margins_and_support_vectors_are_where_the_scores_say(model, ax):
         assert_allclose(model.decision_function(line), side)
     within = np.where(y == "bee", 1, -1) * model.decision_function(X) < 1.002
     assert sorted(points(ax, "support vector").tolist()) == sorted(X[within].tolist())
+
+
+@pytest.mark.parametrize(
+    "svm",
+    [
+        sklearn.svm.SVC(kernel="linear"),
+        make_pipeline(StandardScaler(), fast.SVC(kernel="linear", tol=2e-4)),
+        fast.LinearSVC(loss="hinge"),
+    ],
+    ids=["theirs", "pipeline", "LinearSVC"],
+)
+def test_one_against_the_rest_has_a_margin_for_each_class(svm, ax):
+    X, y = animals()
+    X += 3 * (y[:, None] == WORDS[1:])  # so that no class lies between the others
+    model = OneVsRestClassifier(svm).fit(X, y)
+    plot.decision_regions(model, X, y, ax=ax, resolution=30)
+    for member, line in zip(model.estimators_, dashed_lines(ax), strict=True):
+        assert_allclose(member.decision_function(line), 1)
+    margins = np.where(y[:, None] == WORDS, 1, -1) * model.decision_function(X)
+    within = margins.min(axis=1) < 1.002
+    assert sorted(points(ax, "support vector").tolist()) == sorted(X[within].tolist())
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda svm, X, y: OneVsOneClassifier(svm),
+        lambda svm, X, y: CalibratedClassifierCV(svm, ensemble=False),
+        lambda svm, X, y: FrozenEstimator(svm.fit(X, y)),
+    ],
+    ids=["pairs", "calibrated", "frozen"],
+)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_wrapper_shows_the_margins_of_the_svm_alone(wrap, n_classes):
+    X, y = animals(2, n_classes)
+    table, svm = pd.DataFrame(X, columns=["a", "b"]), sklearn.svm.SVC(kernel="linear", tol=1e-9)
+    alone, wrapped = Figure().subplots(2)
+    for model, ax in ((svm, alone), (wrap(svm, table, y), wrapped)):
+        plot.decision_regions(model.fit(table, y), table, y, ax=ax, resolution=20)
+    assert_allclose(np.vstack(dashed_lines(wrapped)), np.vstack(dashed_lines(alone)), atol=1e-4)
+    rings = [sorted(points(ax, "support vector").tolist()) for ax in (alone, wrapped)]
+    assert rings[0] == rings[1]
 
 
 def test_a_class_has_its_margin_against_the_nearest_other(ax):
@@ -137,6 +186,133 @@ def test_awkward_labels_and_a_class_that_is_not_shown(ax):
     plot.decision_regions(model, X[y != "plain"], y[y != "plain"], ax=ax, resolution=20)
     ax.figure.draw_without_rendering()
     assert legend(ax)[:3] == [r"\$\no\$", " _hidden", "plain"]
+
+
+def condensed(X, y, **settings):
+    return plot.prototypes(fast.CondensedNearestNeighbour().fit(X, y), X, y, **settings)
+
+
+def regions(X, y, **settings):
+    model = sklearn.tree.DecisionTreeClassifier(random_state=0).fit(X, y)
+    return plot.decision_regions(model, X, y, resolution=8, **settings)
+
+
+def mistakes(X, y, **settings):
+    with quietly():
+        model = fast.Perceptron(max_iter=3).fit(X, y)
+    return plot.training_curve(model, **settings)
+
+
+def both_planes(X, y, ax=None):
+    drawn = plot.pca_beside_lda(X, y, ax=ax)
+    return (drawn if ax is None else ax.child_axes)[1]
+
+
+@pytest.mark.parametrize("dtype", ["boolean", "Int64", "object", "category"])
+@pytest.mark.parametrize("draw", [regions, condensed, both_planes])
+def test_nullable_labels_are_written_as_they_were_given(draw, dtype, ax):
+    X, y = classes(60, 2, 2)
+    y = pd.Series(y == 1, dtype="boolean").astype(dtype)
+    if draw is regions and dtype in ("object", "category"):  # which scikit-learn does not take
+        model = sklearn.tree.DecisionTreeClassifier().fit(X, y.astype(float))
+        plot.decision_regions(model, X, y, ax=ax, resolution=8)
+    else:
+        ax = draw(X, y, ax=ax)
+    assert legend(ax)[:2] == (["0", "1"] if dtype == "Int64" else ["False", "True"])
+
+
+def test_a_curve_names_nullable_booleans(ax):
+    X, y = classes(60, 2, 2)
+    assert legend(mistakes(X, pd.Series(y == 1, dtype="boolean"), ax=ax)) == ["True against False"]
+
+
+@pytest.mark.parametrize("draw", [regions, condensed, mistakes, both_planes])
+def test_a_new_figure_grows_to_name_every_class(draw):
+    X, y = classes(200, 3, 50)
+    names = np.array([f"Species number {k:02} of a long and learned name" for k in range(50)])
+    ax = draw(X, names[y])
+    figure = ax.figure
+    pyplot.close(figure)
+    figure.draw_without_rendering()
+    assert legend(ax)[:50] == list(names)
+    assert min(ax.bbox.size) > 4 * figure.dpi
+    assert all(map(figure.bbox.contains, *ax.get_legend().get_window_extent().corners().T))
+
+
+@pytest.mark.parametrize(
+    ("draw", "size"), [(regions, (6.4, 4.8)), (mistakes, (3, 2.5)), (both_planes, (9, 4))]
+)
+def test_long_texts_give_way_on_the_callers_figure(draw, size):
+    X, y = classes(200, 2, 50)
+    names = np.array([f"{'long ' * 20}\n{k:02}{' name' * 20}" for k in range(50)])
+    figure = Figure(size, layout="constrained")
+    panel = figure.subplots()
+    ax = draw(pd.DataFrame(X, columns=["line\n" * 40, "wide" * 90]), names[y], ax=panel)
+    figure.draw_without_rendering()
+    assert tuple(figure.get_size_inches()) == size
+    assert (panel.get_position().size > [0.35, 0.6]).all()
+    assert "00" in legend(ax)[0] and "01" in legend(ax)[1]
+    assert len(set(legend(ax))) == len(legend(ax))
+    assert len(legend(ax)) >= 50 or legend(ax)[-5] == f"{51 - len(legend(ax))} more"
+    for text in (ax.get_legend(), ax.xaxis.label, ax.yaxis.label):
+        assert all(map(figure.bbox.padded(1).contains, *text.get_window_extent().corners().T))
+
+
+def test_the_legend_counts_the_classes_that_have_no_look_of_their_own():
+    ax = Figure((20, 10)).subplots()
+    assert legend(condensed(*classes(120, 2, 60), ax=ax))[55:57] == ["55", "4 more repeat these"]
+
+
+COLLINEAR = {
+    "plain": lambda t: t * [1, 2.1, -0.3],
+    "two columns": lambda t: t * [1, 2.1],
+    "units": lambda t: t * [1e9, 2.1, -0.3e-9],
+    "offset": lambda t: t * [1, 2.1, -0.3] + 1e12,
+    "float32": lambda t: (t * [1, 2.1, -0.3] + 1e4).astype("f4"),
+    "standardised": lambda t: StandardScaler().fit_transform(t * [1, 1.8, 0.8] + [290, 62, 14]),
+    "mixed frame": lambda t: pd.DataFrame(t * [1, 2.1, -0.3]).astype({1: "f4"}),
+    "wide": lambda t: (t * np.linspace(1, 2, 800) + 1e3).astype("f4"),
+}
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("kind", COLLINEAR)
+def test_collinear_columns_have_no_second_direction(kind, n_classes):
+    t, y = animals(1, n_classes)
+    for panel in plot.pca_beside_lda(COLLINEAR[kind](t), y, ax=Figure().subplots(2)):
+        across, up = np.vstack([points(panel, word) for word in WORDS[:n_classes]]).T
+        assert not up.any()
+        assert panel.get_ylabel() == "No spread"
+        assert abs(np.corrcoef(across, t[np.argsort(y, kind="stable"), 0])[0, 1]) > 1 - 1e-6
+
+
+def test_regions_and_cells_of_collinear_columns_are_bands():
+    t, y = animals(1)
+    X, (left, right) = COLLINEAR["plain"](t), Figure().subplots(2)
+    plot.decision_regions(fast.SVC().fit(X, y), X, y, ax=left, resolution=20)
+    plot.kmeans_cells(fast.KMeans(3, random_state=0).fit(X), X, ax=right, resolution=20)
+    for ax in (left, right):
+        colours = ax.collections[0].get_array()
+        assert ax.get_ylim() == (-1, 1)
+        assert (colours == colours[0]).all()
+        assert len(np.unique(colours[0], axis=0)) == 3
+
+
+@pytest.mark.parametrize("projection", ["pca", "lda"])
+@pytest.mark.parametrize(
+    "mixing", [[[1, 1, 1], [0, 1e-9, 0]], [[1e15, 0, 0], [0, 1, 2]]], ids=["thin", "units"]
+)
+def test_a_faint_second_direction_is_still_shown(mixing, projection):
+    t, y = animals(2, 2)
+    across, up = Plane(t @ mixing, y, projection).points.T
+    plane = np.column_stack([across / across.std(), up / up.std(), np.ones(len(t))])
+    assert_allclose(plane @ np.linalg.lstsq(plane, t, rcond=None)[0], t, atol=1e-3)
+
+
+def test_a_constant_column_rounded_two_ways_is_drawn_flat(ax):
+    t, y = animals(1)
+    regions(np.column_stack([t, np.resize([0.3, 0.1 + 0.2], len(t))]), y, ax=ax)
+    assert_allclose(ax.get_ylim(), (-0.7, 1.3))
 
 
 def test_crammer_and_singers_margin_is_against_the_best_other_class(ax):
@@ -216,6 +392,7 @@ def test_training_curves(ax):
         (lambda X, y: plot.decision_regions(fast.SVC(), X, y), ValueError, "not fitted"),
         (lambda X, y: plot.decision_regions(None, X, y[:5]), ValueError, "label for each"),
         (lambda X, y: plot.decision_regions(None, X, y, projection="z"), ValueError, "projection"),
+        (lambda X, y: plot.decision_regions(None, X, X[:, 0] * np.nan), ValueError, "NaN"),
         (lambda X, y: plot.elbow(X, []), ValueError, "n_clusters"),
     ],
 )

@@ -10,7 +10,17 @@ from numpy.typing import ArrayLike
 
 from cs233fast.kmeans import KMeans
 from cs233fast.plot._models import fitted_with, unwrap
-from cs233fast.plot._style import BLUE, MOST_NAMED, ORANGE, RED, finish, literal, look, new_axes
+from cs233fast.plot._style import (
+    BLUE,
+    MOST_NAMED,
+    ORANGE,
+    RED,
+    literal,
+    look,
+    new_axes,
+    note_unnamed,
+)
+from cs233fast.plot._texts import finish
 
 _MOST_MARKERS = 30  # on one curve
 
@@ -133,10 +143,11 @@ def training_curve(
         for step in steps:
             X = step.transform(X)
         curves["whole vote"] = 1 - np.array(list(final.staged_score(X, y)))
-    ax = ax or new_axes()
+    ax, is_new = ax or new_axes(), ax is None
     for number, (name, values) in enumerate(curves.items()):
         _curve(ax, np.arange(1, len(values) + 1), values, name, number)
-    return finish(ax, title=type(final).__name__, xlabel=unit, ylabel=figure)
+    note_unnamed(ax, len(curves))
+    return finish(ax, grow=is_new, title=type(final).__name__, xlabel=unit, ylabel=figure)
 
 
 def _history(model: Any) -> tuple[str, str, dict[str, Any]]:

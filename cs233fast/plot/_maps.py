@@ -10,9 +10,11 @@ from matplotlib.colors import to_rgba_array
 from numpy.typing import ArrayLike
 
 from cs233fast._core.arrays import Array, Floats
+from cs233fast._validation.targets import as_classes
 from cs233fast.plot._models import fitted_with, is_svm, leads, support_vectors, unwrap
 from cs233fast.plot._plane import Plane
-from cs233fast.plot._style import COLOURS, MOST_NAMED, finish, literal, look, new_axes
+from cs233fast.plot._style import COLOURS, MOST_NAMED, literal, look, new_axes, note_unnamed
+from cs233fast.plot._texts import finish, set_texts
 
 _TINT = 0.2
 _Grid = tuple[Floats, Floats]
@@ -57,13 +59,13 @@ def decision_regions(
     support = plane.place(support_vectors(model, X, plane.rows, labels))
     grid = plane.grid(resolution, support)
     regions = plane.ask(model, model.predict, grid)
-    classes = np.unique(
-        np.concatenate([labels, np.unique(regions), getattr(model, "classes_", labels)])
-    )
-    ax = ax or new_axes()
+    known = np.concatenate([np.unique(regions), getattr(model, "classes_", labels)])
+    classes = np.union1d(labels, _written_like(labels, known))
+    ax, is_new = ax or new_axes(), ax is None
     _shade(ax, grid, classes.searchsorted(regions))
     size = _scatter(ax, plane.points, labels, classes)
-    if is_svm(unwrap(model)[0]):
+    note_unnamed(ax, len(classes))
+    if is_svm(model):
         _draw_margins(ax, grid, plane.ask(model, partial(leads, model), grid))
     if len(support):
         ring: dict[str, Any] = {"facecolors": "none", "edgecolors": "black", "linewidths": 0.7}
@@ -78,7 +80,7 @@ def decision_regions(
             linewidths=0.8,
             label="misclassified",
         )
-    return finish(ax, **plane.texts(type(unwrap(model)[0]).__name__))
+    return finish(ax, grow=is_new, **plane.texts(type(unwrap(model)[0]).__name__))
 
 
 def prototypes(
@@ -107,14 +109,15 @@ def prototypes(
     labels, n_rows = _labels(y, plane), len(kept) + len(absorbed)
     if len(labels) != n_rows:
         raise ValueError(f"The model was fitted on {n_rows:,} rows, and X has {len(labels):,}.")
-    ax, classes = ax or new_axes(), np.unique(labels)
+    ax, is_new, classes = ax or new_axes(), ax is None, np.unique(labels)
     faint: dict[str, Any] = {"s": _size(n_rows) / 2, "alpha": 0.45, "linewidths": 0}
     bold: dict[str, Any] = {"s": 1.6 * _size(len(kept)), "edgecolors": "black", "linewidths": 0.8}
     _scatter(ax, plane.points[absorbed], labels[absorbed], classes, label=None, **faint)
     _scatter(ax, plane.points[kept], labels[kept], classes, **bold)
+    note_unnamed(ax, len(classes))
     ax.scatter([], [], c="white", label="prototype", **bold)
     ax.scatter([], [], c="black", label="absorbed", **faint)
-    return finish(ax, **plane.texts(f"{len(kept):,} prototypes of {n_rows:,} rows"))
+    return finish(ax, grow=is_new, **plane.texts(f"{len(kept):,} prototypes of {n_rows:,} rows"))
 
 
 def kmeans_cells(
@@ -144,13 +147,16 @@ def kmeans_cells(
         places = np.array([plane.points[labels == k].mean(axis=0) for k in np.unique(labels)])
     else:
         places = plane.place(centres)
-    ax, grid = ax or new_axes(), plane.grid(resolution, places)
-    _shade(ax, grid, plane.ask(model, model.predict, grid))
+    grid = plane.grid(resolution, places)
+    cells = plane.ask(model, model.predict, grid)
+    ax, is_new = ax or new_axes(), ax is None
+    _shade(ax, grid, cells)
     _scatter(ax, plane.points, names[labels], names)
+    note_unnamed(ax, len(names))
     ax.scatter(
         places[:, 0], places[:, 1], s=110, c="black", marker="X", edgecolors="white", label="centre"
     )
-    return finish(ax, **plane.texts(f"k-means, k = {len(centres)}"))
+    return finish(ax, grow=is_new, **plane.texts(f"k-means, k = {len(centres)}"))
 
 
 def pca_beside_lda(X: ArrayLike, y: ArrayLike, *, ax: Axes | Sequence[Axes] | None = None) -> Any:
@@ -178,8 +184,9 @@ def pca_beside_lda(X: ArrayLike, y: ArrayLike, *, ax: Axes | Sequence[Axes] | No
         left, right = given
     for panel, plane in zip((left, right), planes, strict=True):
         _scatter(panel, plane.points, labels, np.unique(labels))
-    left.set(**planes[0].texts("PCA"))
-    finish(right, **planes[1].texts("LDA"))
+    note_unnamed(right, len(np.unique(labels)))
+    set_texts(left, **planes[0].texts("PCA"))
+    finish(right, grow=ax is None, **planes[1].texts("LDA"))
     return given
 
 
@@ -187,7 +194,18 @@ def _labels(y: ArrayLike, plane: Plane) -> Array:
     labels, n_rows = np.asarray(y), len(plane.rows)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"y must have a label for each of {n_rows:,} rows, got {labels.shape}.")
+    if labels.dtype == object or (labels != labels).any():  # unbox booleans; refuse missing labels
+        classes, codes = as_classes(np.ravel(labels), n_rows, least=1)
+        return classes[codes]
     return labels.ravel()
+
+
+def _written_like(labels: Array, classes: Array) -> Array:
+    """scikit-learn keeps nullable booleans and integers as floats. Show them as y has them."""
+    if labels.dtype.kind in "biu" and classes.dtype.kind in "biuf":
+        converted = classes.astype(labels.dtype)
+        return converted if (converted == classes).all() else classes
+    return classes
 
 
 def _size(n_points: int) -> float:

@@ -1,24 +1,47 @@
-"""What can be read from any library's fitted model, also inside a pipeline or a search."""
+"""What can be read from any library's fitted model, also inside a pipeline or another wrapper."""
 
 import copy
 import itertools
 from typing import Any
 
 import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.feature_selection import RFE
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.pipeline import Pipeline
+from sklearn.semi_supervised import SelfTrainingClassifier
 
 from cs233fast._core.arrays import Array, Floats
+
+_WRAPPERS = FixedThresholdClassifier, TunedThresholdClassifierCV, SelfTrainingClassifier, RFE
 
 
 def unwrap(model: Any) -> tuple[Any, list[Any]]:
     """Return the estimator that answers, and the transformers that rows pass on their way to it."""
-    if hasattr(model, "best_estimator_"):
-        return unwrap(model.best_estimator_)
-    if not isinstance(model, Pipeline):
+    if isinstance(model, Pipeline):
+        inner = model[-1]
+        # Samplers act only while fitting, and have no `transform`.
+        steps = [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
+    else:
+        inner, steps = _wrapped(model), [model] if isinstance(model, RFE) else []
+    if inner is None:
         return model, []
-    final, inner = unwrap(model[-1])
-    # Samplers act only while fitting, and have no `transform`.
-    return final, [step for _, step in model.steps[:-1] if hasattr(step, "transform")] + inner
+    final, later = unwrap(inner)
+    return final, steps + later
+
+
+def _wrapped(model: Any) -> Any:
+    """Return the one estimator whose scores a wrapper uses, or None."""
+    if isinstance(model, FrozenEstimator):
+        return model.estimator
+    if isinstance(model, _WRAPPERS):
+        return getattr(model, "estimator_", model.estimator)
+    if isinstance(model, CalibratedClassifierCV):
+        folds = getattr(model, "calibrated_classifiers_", [])
+        return folds[0].estimator if len(folds) == 1 else None
+    return getattr(model, "best_estimator_", None)
 
 
 def fitted_with(model: Any, attribute: str, kinds: str) -> Any:
@@ -29,7 +52,16 @@ def fitted_with(model: Any, attribute: str, kinds: str) -> Any:
 
 
 def is_svm(model: Any) -> bool:
-    return any(kind.__name__ in ("SVC", "NuSVC", "LinearSVC") for kind in type(model).__mro__)
+    """Return whether an SVM answers, or one for each class or pair of classes."""
+    final = unwrap(model)[0]
+    if members := _members(final):
+        return all(map(is_svm, members))
+    return any(kind.__name__ in ("SVC", "NuSVC", "LinearSVC") for kind in type(final).__mro__)
+
+
+def _members(model: Any) -> list[Any]:
+    reduces = isinstance(model, OneVsRestClassifier | OneVsOneClassifier)
+    return list(model.estimators_) if reduces else []
 
 
 def leads(model: Any, X: Any) -> Floats:
@@ -37,16 +69,12 @@ def leads(model: Any, X: Any) -> Floats:
     svm, steps = unwrap(model)
     for step in steps:
         X = step.transform(X)
-    n_classes, by_pairs = len(svm.classes_), hasattr(svm, "decision_function_shape")
-    if by_pairs:
-        svm = copy.copy(svm)
-        svm.decision_function_shape = "ovo"
-    scores: Floats = svm.decision_function(X)
+    scores, n_classes = _scores(svm, X), len(svm.classes_)
     if n_classes == 2:
         return np.column_stack([-scores, scores])
     if _against_the_rest(svm):
         return scores
-    if not by_pairs:  # Crammer and Singer's scores count against the best of the others
+    if getattr(svm, "multi_class", None) == "crammer_singer":  # against the best of the others
         second, best = np.sort(scores, axis=1)[:, -2:, np.newaxis].transpose(1, 0, 2)
         return np.asarray(scores - np.where(scores == best, second, best))
     least = np.full((n_classes, len(scores)), np.inf)
@@ -60,19 +88,49 @@ def leads(model: Any, X: Any) -> Floats:
     return least.T
 
 
+def _scores(svm: Any, X: Any) -> Floats:
+    """Return the score of each binary problem, with the signs that `SVC` gives them."""
+    if isinstance(svm, OneVsOneClassifier):
+        X = np.asarray(X) if hasattr(X, "columns") else X  # as its members were fitted
+        kept = svm.pairwise_indices_ or itertools.repeat(slice(None))  # of a precomputed kernel
+        pairs = [leads(each, X[:, some]) for each, some in zip(svm.estimators_, kept, strict=False)]
+        return pairs[0][:, 1] if len(pairs) == 1 else np.column_stack([p[:, 0] for p in pairs])
+    if members := _members(svm):
+        return np.column_stack([leads(each, X)[:, 1] for each in members])
+    if hasattr(svm, "decision_function_shape"):
+        svm = copy.copy(svm)
+        svm.decision_function_shape = "ovo"
+    return np.asarray(svm.decision_function(X))
+
+
 def support_vectors(model: Any, X: Any, rows: Array, y: Array) -> Array:
     """Return them in the columns of `rows`. There are none if that cannot be done."""
-    final, steps = unwrap(model)
-    stored = getattr(final, "support_vectors_", None)
-    if not steps and isinstance(stored, np.ndarray) and stored.shape[1:] == rows.shape[1:]:
+    if (stored := _stored_vectors(model, rows.shape[1])) is not None:
         return stored
-    if not is_svm(final):
+    if not is_svm(model):
         return rows[:0]
     # Otherwise they are the rows on or within a margin.
+    final = unwrap(model)[0]
     own, scores = y[:, np.newaxis] == final.classes_, leads(model, X)
     margins = np.where(own, scores, -scores if _against_the_rest(final) else np.inf)
-    return np.asarray(rows[(margins <= 1 + 10 * final.tol).any(axis=1)])
+    return np.asarray(rows[(margins <= 1 + 10 * _tol(final)).any(axis=1)])
+
+
+def _stored_vectors(model: Any, n_columns: int) -> Array | None:
+    final, steps = unwrap(model)
+    if steps:
+        return None
+    if members := _members(final):
+        found = [part for each in members if (part := _stored_vectors(each, n_columns)) is not None]
+        return np.unique(np.vstack(found), axis=0) if len(found) == len(members) else None
+    stored = getattr(final, "support_vectors_", None)
+    return stored if isinstance(stored, np.ndarray) and stored.shape[1:] == (n_columns,) else None
+
+
+def _tol(model: Any) -> float:
+    svm = unwrap(model)[0]
+    return max(map(_tol, members)) if (members := _members(svm)) else float(svm.tol)
 
 
 def _against_the_rest(svm: Any) -> bool:
-    return getattr(svm, "multi_class", None) == "ovr"
+    return isinstance(svm, OneVsRestClassifier) or getattr(svm, "multi_class", None) == "ovr"

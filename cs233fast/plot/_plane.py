@@ -13,6 +13,7 @@ from cs233fast._validation.parameters import check_integer, check_option
 from cs233fast.lda import LinearDiscriminantAnalysis
 from cs233fast.least_squares import LinearRegression
 from cs233fast.pca import PCA
+from cs233fast.plot._rounding import real_directions, rounding_errors, without_empty_axes
 from cs233fast.plot._style import literal
 
 _PADDING = 0.06  # of the points' extent
@@ -29,25 +30,30 @@ class Plane:
         self.is_projected = n_columns > 2 or (always_project and n_columns == 2)
         if self.is_projected:
             self._centre = self.rows.mean(axis=0, dtype=np.float64)
-            self._axes, self.names = _axes(self.rows - self._centre, y, projection)
+            centred, errors = self.rows - self._centre, rounding_errors(X, self.rows)
+            axes, names = _axes(centred, errors, y, projection)
+            self._axes = without_empty_axes(axes, centred, errors)
+            self.names = [names[k] if self._axes[:, k].any() else "No spread" for k in (0, 1)]
         else:
             self._centre, self._axes = np.zeros(n_columns), np.eye(n_columns, 2)
-            names = getattr(X, "columns", [f"Column {j}" for j in range(n_columns)])
-            self.names = [*map(literal, names), ""][:2]
+            columns = getattr(X, "columns", [f"Column {j}" for j in range(n_columns)])
+            self.names = [*map(literal, columns), ""][:2]
         self.points = self.place(self.rows)
 
     def place(self, rows: Array) -> Floats:
         return np.asarray((rows - self._centre) @ self._axes)
 
-    def texts(self, title: str) -> dict[str, str]:
-        return {"title": title, "xlabel": self.names[0], "ylabel": self.names[1]}
+    def texts(self, title: str) -> dict[str, Any]:
+        ticks: dict[str, Any] = {} if self._axes[:, 1].any() else {"yticks": []}
+        return {"title": title, "xlabel": self.names[0], "ylabel": self.names[1], **ticks}
 
     def grid(self, resolution: int, *others: Floats) -> tuple[Floats, Floats]:
         """Return ticks along each axis, that span the points and any others."""
         resolution = check_integer("resolution", resolution, 2)
         points = np.vstack([self.points, *others])
         low, high = points.min(axis=0), points.max(axis=0)
-        spare = np.where(high > low, _PADDING * (high - low), np.maximum(_PADDING * abs(low), 1))
+        spreads = high - low > 4 * np.spacing(abs(low))  # else it is one value, rounded two ways
+        spare = np.where(spreads, _PADDING * (high - low), np.maximum(_PADDING * abs(low), 1))
         across, up = np.linspace(low - spare, high + spare, resolution).T
         return across, up
 
@@ -75,10 +81,10 @@ class Plane:
         return rows
 
 
-def _axes(centred: Floats, y: Any, projection: str) -> tuple[Floats, list[str]]:
+def _axes(centred: Floats, errors: Floats, y: Any, projection: str) -> tuple[Floats, list[str]]:
     if projection == "pca":
         return _principal(centred, 2), ["Principal component 1", "Principal component 2"]
-    axes = LinearDiscriminantAnalysis().fit(centred, y).scalings_[:, :2]
+    axes = _discriminants(centred, errors, y)
     if axes.shape[1] == 2:
         return axes, ["Discriminant 1", "Discriminant 2"]
     # Two classes have one discriminant. The other axis shows the most of what that leaves.
@@ -87,6 +93,14 @@ def _axes(centred: Floats, y: Any, projection: str) -> tuple[Floats, list[str]]:
     rest = _principal(centred - along @ explained, 1)
     names = ["Discriminant", "Principal component of the rest"]
     return np.hstack([axes, rest - axes @ (explained @ rest)]), names
+
+
+def _discriminants(centred: Floats, errors: Floats, y: Any) -> Floats:
+    """LDA stretches each direction to the same spread, so it must not see those of rounding."""
+    basis = real_directions(centred, errors)
+    rows = centred if basis is None else centred @ basis
+    axes = LinearDiscriminantAnalysis().fit(rows, y).scalings_[:, :2]
+    return axes if basis is None else basis @ axes
 
 
 def _principal(rows: Floats, count: int) -> Floats:

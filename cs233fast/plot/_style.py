@@ -1,6 +1,5 @@
-"""Colours, markers, axes and legends."""
+"""Colours, markers and axes."""
 
-import math
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -10,7 +9,6 @@ BLUE, ORANGE, _, _, _, RED, _, _ = COLOURS = (
 )  # fmt: skip
 MOST_NAMED = 56  # groups with a look of their own: the two cycles have no common factor
 _MARKERS = "os^DvP*"
-_LEGEND_ROWS = 16
 
 
 def look(number: int) -> dict[str, Any]:
@@ -23,21 +21,12 @@ def literal(label: object) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
+def note_unnamed(ax: Axes, n_groups: int) -> None:
+    if n_groups > MOST_NAMED:
+        ax.plot([], [], " ", label=f"{n_groups - MOST_NAMED:,} more repeat these")
+
+
 def new_axes(n_panels: int = 1) -> Any:
     from matplotlib import pyplot  # this chooses a back end, which a caller's own axes do not need
 
     return pyplot.subplots(1, n_panels, figsize=(2 + 5 * n_panels, 4.8), layout="constrained")[1]
-
-
-def finish(ax: Axes, **texts: str) -> Axes:
-    """Add the texts and a legend: beside the axes, if the figure will make room for it."""
-    ax.set(**texts)
-    n_entries = len(ax.get_legend_handles_labels()[1])
-    beside = getattr(ax.figure, "figure", ax.figure).get_layout_engine() is not None
-    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-    ax.legend(
-        ncols=max(math.ceil(n_entries / _LEGEND_ROWS), 1),
-        fontsize="small",
-        **(place if beside else {"loc": "best"}),
-    )
-    return ax
