@@ -251,7 +251,7 @@ def test_long_texts_give_way_on_the_callers_figure(draw, size):
     figure.draw_without_rendering()
     assert tuple(figure.get_size_inches()) == size
     assert (panel.get_position().size > [0.35, 0.6]).all()
-    assert "00" in legend(ax)[0] and "01" in legend(ax)[1]
+    assert all(f"{k:02}" in legend(ax)[k] for k in range(3))
     assert len(set(legend(ax))) == len(legend(ax))
     assert len(legend(ax)) >= 50 or legend(ax)[-5] == f"{51 - len(legend(ax))} more"
     for text in (ax.get_legend(), ax.xaxis.label, ax.yaxis.label):

@@ -14,10 +14,10 @@ from matplotlib.lines import Line2D
 _LEGEND_SHARE = 0.55  # of the axes' width
 _ROWS_BEFORE_GROWING = 20
 _GROWN_HEIGHT, _GROWN_LEGEND, _USUAL_LEGEND = 7.2, 7.0, 1.5  # inches
-_ROW_HEIGHT, _LETTER_WIDTH = 1.55, 0.55  # in font sizes
+_LETTER_HEIGHT, _LETTER_WIDTH = 1.05, 0.55  # in font sizes
 # Sizes of type, and the most letters of a name.
 _STYLES = ("small", 80), ("x-small", 80), ("x-small", 40), ("xx-small", 28), ("xx-small", 16)
-_TIGHT = {"handlelength": 1, "handletextpad": 0.4, "columnspacing": 0.8}
+_TIGHT = {"handlelength": 1, "handletextpad": 0.4, "columnspacing": 0.8, "labelspacing": 0.2}
 _LEAST_LABEL_LETTERS = 32  # our own axis labels are never cut
 _LAST_ENTRIES = 4  # a legend ends with the marks that are not classes
 
@@ -58,9 +58,10 @@ def _ever_smaller_legends(ax: Axes, beside: bool) -> Iterator[Legend]:
         if count < len(entries):
             gap = Line2D([], [], linestyle="none"), f"{len(entries) - count:,} more"
             entries[count - _LAST_ENTRIES : -_LAST_ENTRIES] = [gap]
-        n_rows = max(int(ax.bbox.height / (_ROW_HEIGHT * _pixels(ax, size))) - 1, 1)
-        layout: dict[str, Any] = {"ncols": math.ceil(len(entries) / n_rows), **place}
-        layout |= _TIGHT if size == "xx-small" else {}
+        spacing = _TIGHT if size == "xx-small" else {}
+        row = _LETTER_HEIGHT + spacing.get("labelspacing", rcParams["legend.labelspacing"])
+        n_rows = max(int(ax.bbox.height / (row * _pixels(ax, size))) - 1, 1)
+        layout: dict[str, Any] = {"ncols": math.ceil(len(entries) / n_rows), **place, **spacing}
         return ax.legend(*zip(*entries, strict=True), loc="upper left", fontsize=size, **layout)
 
     longest, count = max(map(len, names)), len(names)
@@ -80,7 +81,7 @@ def _all_shortened(names: list[str], length: int) -> list[str]:
         if len(group) == 1:
             short[group.pop()] = text
             continue
-        shared = os.path.commonprefix(list(group))
+        shared = os.path.commonprefix(list(group))  # noqa: RUF071 (these are not paths)
         start = max(shared.rfind(" ") + 1, len(shared) - length // 4)
         for name in group:
             short[name] = _shortened(f"…{name[start:]}" if start else name, length)
