@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import inputs
@@ -125,6 +125,7 @@ def nearly_parallel(n_columns):
 @both_tiles
 @both_metrics
 @given(one_tile)
+@example(nearly_parallel(33))
 def test_plain_sketches_bracket_the_sum(metric, integers, problem):
     frame = Frame.around(problem[0], metric.kind == COSINE)
     assert_bounds_hold(make_sketcher(frame, integers), metric, *problem)
@@ -133,6 +134,7 @@ def test_plain_sketches_bracket_the_sum(metric, integers, problem):
 @both_tiles
 @both_metrics
 @given(one_tile, st.sampled_from([0, 1e-6, 1e-4]), st.integers(3, 30))
+@example(nearly_parallel(33), 0, 30)
 def test_projections_bound_the_sum_even_with_a_skewed_basis(
     metric, integers, problem, skew, n_axes
 ):
