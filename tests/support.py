@@ -37,8 +37,8 @@ def assert_agrees(name, result, *arguments, within=math.inf, allowed=(), **optio
     case = dict(zip(inspect.signature(getattr(cs233ref, name)).parameters, arguments, strict=False))
     comparison = Comparison(SUBJECTS[name], lambda *_, **__: result, options, allowed, within)
     outcome = comparison.run(case)
-    assert outcome.gravest.verdict in ("agrees", "equivalent"), describe(outcome.gravest)
-    return outcome.expected
+    assert outcome.passed, describe(outcome.gravest)
+    return outcome.trial.expected
 
 
 def assert_verified(model, X, y=None, sample_weight=None, limits=None):

@@ -10,6 +10,7 @@ from numpy.random import Generator
 import cs233ref
 from cs233fast.check import _inputs as inputs
 from cs233fast.check._findings import Array
+from cs233fast.check._hard_inputs import OFFSETS, ONE_COLUMN
 from cs233fast.check._inputs import Kind
 from cs233fast.check._subjects.subject import Case, Subject
 
@@ -31,9 +32,10 @@ class Family(NamedTuple):
     classes: tuple[int, int] = (2, 3)
     far: bool = False
     dtype: Any = np.float64
+    hard: bool = True  # code with no mistake may fail on it
 
 
-ORDINARY = Family("ordinary data")
+ORDINARY = Family("ordinary data", hard=False)
 FAMILIES = [
     *[ORDINARY] * 4,
     Family("ties", inputs.ties),
@@ -43,10 +45,10 @@ FAMILIES = [
     Family("identical rows", inputs.all_equal),
     Family("zero rows", inputs.zero_rows),
     Family("one row", rows=(1, 1)),
-    Family("one column", columns=(1, 1)),
+    Family(ONE_COLUMN, columns=(1, 1)),
     Family("more columns than rows", rows=(3, 5), columns=(6, 9)),
-    Family("many classes", rows=(18, 24), classes=(5, 9)),
-    Family("large offsets", far=True),
+    Family("many classes", rows=(18, 24), classes=(5, 9), hard=False),
+    Family(OFFSETS, far=True),
     Family("large scores", inputs.large),
 ]
 

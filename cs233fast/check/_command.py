@@ -17,11 +17,11 @@ from cs233fast.check._counterexample import name_of
 from cs233fast.check._findings import VERDICTS
 from cs233fast.check._subjects import subject_named
 
-_STATUS = {"agrees": 0, "equivalent": 0, "wrong": 1, "inconclusive": 3}
+_STATUS = {"agrees": 0, "equivalent": 0, "fragile": 0, "wrong": 1, "inconclusive": 3}
 _CANNOT_START = 2
 
 
-def run_check(name: str | None, target: str | None, seed: int, as_json: bool) -> int:
+def run_check(name: str | None, target: str | None, seed: int, as_json: bool, strict: bool) -> int:
     """Return the exit status."""
     try:
         if name is not None:
@@ -33,7 +33,7 @@ def run_check(name: str | None, target: str | None, seed: int, as_json: bool) ->
     if name is None or function is None:
         return _check_fast_paths(name, seed, as_json)
     with _printing_to_stderr():
-        report = compare(name, function, seed=seed)
+        report = compare(name, function, seed=seed, strict=strict)
     if report.counterexample:
         code = f"{_import_line(str(target), function)}\n{report.counterexample}"
         report = dataclasses.replace(report, counterexample=code)

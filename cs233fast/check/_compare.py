@@ -2,22 +2,23 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from cs233fast.check._arguments import read_case
 from cs233fast.check._cases import FAMILIES, ORDINARY, Family, cases
+from cs233fast.check._causes import cause_of
 from cs233fast.check._counterexample import as_code, name_of
-from cs233fast.check._findings import WELL_FORMED, Finding, Verdict, worst_deviation
+from cs233fast.check._findings import Finding, Verdict, worst_deviation
 from cs233fast.check._report import Report, describe, freedoms_among
-from cs233fast.check._shrink import near_the_origin, shrink
+from cs233fast.check._shrink import shrink
 from cs233fast.check._subjects import subject_named
 from cs233fast.check._subjects.subject import Case, Subject
-from cs233fast.check._trial import RAISES, RETURNS, Outcome, run_trial
+from cs233fast.check._tally import OWN, Tally, Tried
+from cs233fast.check._trial import Outcome, run_trial
 
-_OWN = Family("the given data")
 _SHRINKING_SECONDS = 30
+_LEAST_FURTHER_CASES = 30
 
 
 def compare(
@@ -27,11 +28,16 @@ def compare(
     n_cases: int = 150,
     seed: int = 0,
     timeout: float | None = 30,
+    strict: bool = False,
 ) -> Report:
     """Run a function beside the `cs233ref` function of this name and signature.
 
     It is given only the required arguments, by position, with arrays as NumPy arrays. Labels run
     from 0, or are -1 and 1 where the reference says so.
+
+    The function is right ("agrees" or "equivalent"); or right on ordinary inputs ("fragile"), and
+    the report explains the hard inputs that break it; or "wrong", and the report has the smallest
+    failing input that was found. An iteration that is still converging is told so.
 
     Parameters
     ----------
@@ -45,6 +51,8 @@ def compare(
         How many inputs to generate, and from what.
     timeout : float or None, default=30
         Seconds after which a call on a generated input is interrupted.
+    strict : bool, default=False
+        Call every failure "wrong", on a hard input or before convergence too.
 
     Examples
     --------
@@ -64,15 +72,20 @@ def compare(
     if arguments:
         case = read_case(subject, arguments)
         if objection := subject.objection(case):
-            return Report("inconclusive", f"{title}, on {_OWN.name}", (f"Unknown: {objection}",))
-        return Comparison(subject, function).report(title, [(_OWN, case)])
+            return Report("inconclusive", f"{title}, on {OWN.name}", (f"Unknown: {objection}",))
+        comparison, own = Comparison(subject, function), [(OWN, case)]
+        return comparison.report(title, own) if strict else comparison.lenient_report(title, own)
     comparison = Comparison(subject, function, timeout=timeout)
-    return comparison.report(title, cases(subject, FAMILIES, n_cases, seed))
+    drawn = cases(subject, FAMILIES, n_cases, seed)
+    if strict:
+        return comparison.report(title, drawn)
+    further = cases(subject, [ORDINARY], max(n_cases, _LEAST_FURTHER_CASES), seed + 1)
+    return comparison.lenient_report(title, drawn, further)
 
 
 class Comparison:
-    """Our own code is held to more than a user's: `allowed` lists the only freedoms that pass,
-    and `within` bounds the deviations."""
+    """Our own code is held to more than a user's: no failure is excused, `allowed` lists the only
+    freedoms that pass, and `within` bounds the deviations."""
 
     def __init__(
         self,
@@ -87,42 +100,33 @@ class Comparison:
         self._allowed, self._within, self._timeout = allowed, within, timeout
 
     def report(self, title: str, drawn: Iterable[tuple[Family, Case]]) -> Report:
-        tried: list[tuple[str, Outcome]] = []
-        for family, case in drawn:
-            tried.append((family.name, self.run(case)))
-            if _hung(tried[-1][1]):
+        """Any failure is wrong."""
+        tally = self._try(drawn)
+        if not tally.failures:
+            return self._conclude(title, tally)
+        plainest = tally.failures[0]
+        explained = self._explain(plainest.outcome)
+        plainest.outcome = plainest.outcome._replace(cause=explained.cause)
+        return self._conclude(title, tally, plainest)
+
+    def lenient_report(
+        self,
+        title: str,
+        drawn: Iterable[tuple[Family, Case]],
+        further: Iterable[tuple[Family, Case]] = (),
+    ) -> Report:
+        """A failure is wrong unless a hard input or unfinished convergence accounts for it.
+
+        A rare mistake may happen to show only on a hard input, so the `further` ordinary inputs
+        must pass too before one is blamed.
+        """
+        tally = self._try(drawn)
+        mistake = self._first_mistake(tally.failures)
+        for family, case in further if tally.failures and not (mistake or tally.hung) else ():
+            tally.append(Tried(family, self.run(case)))
+            if tally.hung or (mistake := self._first_mistake(tally[-1:])):
                 break
-        failed = [(name, each) for name, each in tried if each.gravest.verdict == "wrong"]
-        unknown = [each for _, each in tried if each.gravest.verdict == "inconclusive"]
-        passed = [each for _, each in tried if each.gravest.verdict in ("agrees", "equivalent")]
-        findings = [finding for each in passed for finding in each.findings]
-        freedoms, shown = freedoms_among(findings), None
-        names = list(dict.fromkeys(name for name, _ in tried))
-        details = [] if names == [_OWN.name] else [f"Inputs: {', '.join(names)}."]
-        verdict: Verdict = "equivalent" if freedoms else "agrees"
-        if failed:
-            verdict, (summary, shown) = "wrong", self._diagnose(tried, failed)
-            details += [summary, describe(shown.gravest)]
-            findings += [*shown.findings, *(f for _, each in failed for f in each.findings)]
-        elif len(unknown) >= len(passed) or any(map(_hung, unknown)):
-            verdict, shown = "inconclusive", next(filter(_hung, unknown), None)
-            details += [describe(each.gravest) for each in unknown[-1:]]
-        else:
-            details.append(f"Checked: {'; '.join(dict.fromkeys(f.claim for f in findings))}.")
-            if freedoms:
-                details.append(f"The same up to {'; '.join(freedoms)}.")
-            if unknown:
-                details.append(f"{len(unknown)} undecided: {unknown[0].gravest.claim}.")
-        inputs = _OWN.name if names == [_OWN.name] else f"{len(tried)} generated inputs"
-        code = shown and as_code(shown, self._function, self._options)
-        return Report(
-            verdict,
-            f"{title}, on {inputs}",
-            tuple(details),
-            freedoms,
-            worst_deviation(findings),
-            code,
-        )
+        return self._conclude(title, tally, mistake)
 
     def run(self, case: Case) -> Outcome:
         outcome = run_trial(self._subject, self._function, case, self._options, self._timeout)
@@ -133,38 +137,66 @@ class Comparison:
         if restricted and finding.remark not in (self._allowed or ()):
             return finding._replace(verdict="wrong", remark=f"only up to {finding.remark}")
         if finding.verdict != "wrong" and (finding.deviation or 0) > self._within:
-            return finding._replace(verdict="wrong", remark=f"the limit is {self._within:g}")
+            return finding._replace(verdict="wrong", remark="", limit=self._within)
         return finding
 
-    def _diagnose(
-        self, tried: list[tuple[str, Outcome]], failed: list[tuple[str, Outcome]]
-    ) -> tuple[str, Outcome]:
-        """Say where it fails, and shrink the plainest failure."""
-        others = [pair for pair in failed if not self._is_right_near_the_origin(pair[1])]
-        # An exception or a NaN is more than a loss of precision, if that is all there is to show.
-        inexact = [
-            pair for pair in failed if not pair[1].gravest.claim.startswith((RAISES, WELL_FORMED))
+    def _try(self, drawn: Iterable[tuple[Family, Case]]) -> Tally:
+        tally = Tally()
+        for family, case in drawn:
+            tally.append(Tried(family, self.run(case)))
+            if tally[-1].outcome.hung:
+                break
+        return tally
+
+    def _explain(self, outcome: Outcome) -> Outcome:
+        return cause_of(self._subject, self.run, outcome)
+
+    def _first_mistake(self, trials: Iterable[Tried]) -> Tried | None:
+        """Find each failure's cause, up to the first that has none."""
+        for each in (each for each in trials if each.outcome.failed):
+            each.outcome = self._explain(each.outcome)
+            if each.outcome.failed and not each.hard_input:
+                return each
+        return None
+
+    def _conclude(self, title: str, tally: Tally, mistake: Tried | None = None) -> Report:
+        findings = [
+            finding for each in tally if each.outcome.passed for finding in each.outcome.findings
         ]
-        if inexact and not others:
-            farthest = max(inexact, key=lambda pair: pair[0] == "large offsets")[1]
-            place = "nearer the origin" if failed[0][0] == _OWN.name else "on ordinary data"
-            summary = f"It is right {place}, and loses only precision at large offsets."
-            return summary, self._shrunk(farthest, for_offset=True)
-        totals, counts = (Counter(name for name, _ in pairs) for pairs in (tried, failed))
-        shares = ", ".join(f"{name} ({count} of {totals[name]})" for name, count in counts.items())
-        summary = f"It fails on {shares}."
-        if totals[ORDINARY.name] and not counts[ORDINARY.name]:
-            summary = f"It is right on ordinary data, but fails on {shares}."
-        plainest = max(others or failed, key=lambda pair: pair[0] == ORDINARY.name)[1]
-        return summary.replace(" (1 of 1)", ""), self._shrunk(plainest, for_offset=not others)
+        freedoms, shown = freedoms_among(findings), None
+        verdict: Verdict = "equivalent" if freedoms else "agrees"
+        if mistake:
+            verdict, shown = "wrong", self._shrunk(mistake)
+            details = [*tally.where_it_fails(mistake), describe(shown.gravest)]
+        elif tally.hung or tally.mostly_undecided:
+            verdict, shown = "inconclusive", tally.hung
+            details = tally.why_undecided()
+        elif tally.failures:
+            verdict, shown = "fragile", self._shrunk(tally.failures[0])
+            details = [*tally.what_breaks_it(), *tally.convergence(), describe(shown.gravest)]
+        else:
+            details = tally.what_was_checked()
+        if shown and shown.failed:
+            findings += [
+                *shown.findings,
+                *(f for each in tally.failures for f in each.outcome.findings),
+            ]
+        return Report(
+            verdict,
+            f"{title}, on {OWN.name if tally.is_own else f'{len(tally)} generated inputs'}",
+            (*tally.inputs(), *details),
+            freedoms,
+            worst_deviation(findings),
+            shown and as_code(shown, self._function, self._options),
+            tally.hard_inputs if verdict == "fragile" else (),
+        )
 
-    def _is_right_near_the_origin(self, outcome: Outcome) -> bool:
-        moved = near_the_origin(outcome.case) if self._subject.offset else None
-        return moved is not None and self.run(moved).gravest.verdict in ("agrees", "equivalent")
-
-    def _shrunk(self, outcome: Outcome, *, for_offset: bool) -> Outcome:
+    def _shrunk(self, failure: Tried) -> Outcome:
         """Keep to the same fault: a smaller case may fail for a reason of its own."""
-        smallest, deadline = outcome, time.monotonic() + _SHRINKING_SECONDS
+        outcome = smallest = failure.outcome
+        deadline = time.monotonic() + _SHRINKING_SECONDS
+        # A case that fails by a hair shows the reader nothing.
+        clearly = min(outcome.gravest.deviation or 0, 3 * (outcome.gravest.limit or 0))
 
         def fails(case: Case) -> bool:
             nonlocal smallest
@@ -172,7 +204,8 @@ class Comparison:
                 return False
             other = self.run(case)
             same = other.gravest[:2] == outcome.gravest[:2]
-            if same and self._is_right_near_the_origin(other) == for_offset:
+            clear = (other.gravest.deviation or 0) >= clearly
+            if same and clear and self._explain(other).cause == outcome.cause:
                 smallest = other
             return smallest is other
 
@@ -180,7 +213,3 @@ class Comparison:
         from_zero = labels is not None and labels.dtype.kind == "i" and labels.min() == 0
         shrink(outcome.case, fails, renumber=from_zero)
         return smallest
-
-
-def _hung(outcome: Outcome) -> bool:
-    return outcome.gravest.claim == RETURNS

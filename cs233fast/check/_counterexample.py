@@ -21,8 +21,8 @@ def as_code(outcome: Outcome, function: Callable[..., Any], options: dict[str, A
     modules = {"functools.": "functools", "cs233ref.": "cs233ref", "np.": "numpy as np"}
     imports = [f"import {module}" for use, module in modules.items() if use in "".join(lines)]
     results = {
-        "expected": _plain(outcome.expected),
-        "actual": _actual(outcome.actual, outcome.gravest),
+        "expected": _plain(outcome.trial.expected),
+        "actual": _actual(outcome.trial.actual, outcome.gravest),
     }
     for name, value in results.items():
         lines += textwrap.wrap(

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Verdict = Literal["agrees", "equivalent", "inconclusive", "wrong"]
+Verdict = Literal["agrees", "equivalent", "fragile", "inconclusive", "wrong"]
 Findings = Iterable["Finding"]
 
-VERDICTS: tuple[Verdict, ...] = ("agrees", "equivalent", "inconclusive", "wrong")
+VERDICTS: tuple[Verdict, ...] = ("agrees", "equivalent", "fragile", "inconclusive", "wrong")
 EPSILON = 2.0**-52
 TIE = 1e-9  # quantities this close, relative to their size, are equal but for rounding
 SINGLE_TIE = 1e-6  # the same, for float32 input
@@ -19,6 +19,9 @@ COARSE = 1e-5  # what float32 arithmetic leaves
 WELL_FORMED = "the result is well formed"
 ROUNDING = "coarser rounding"
 EARLY_STOP = "stopping near the optimum"
+CONVERGING = "it is still converging"
+UNFINISHED = "stopping while still converging"
+_HALF_WAY = 0.5  # of the way from the start to the optimum, by the objective
 
 
 class Finding(NamedTuple):
@@ -28,6 +31,7 @@ class Finding(NamedTuple):
     claim: str
     remark: str = ""
     deviation: float | None = None
+    limit: float | None = None  # that the deviation is over
 
 
 class Undecided(Exception):
@@ -69,6 +73,13 @@ def freedom(claim: str, which: str) -> Finding:
     return Finding("equivalent", claim, which)
 
 
+def converging(left: float | None) -> Finding:
+    """`left` is the share of the way that remains, or None if the way is not known to be right."""
+    if left is not None and left <= _HALF_WAY:
+        return Finding("equivalent", CONVERGING, UNFINISHED, max(float(left), 0.0))
+    return Finding("inconclusive", CONVERGING, "", left)
+
+
 def measured(
     claim: str, deviation: float, tight: float = TIE, loose: float = COARSE, why: str = ROUNDING
 ) -> Finding:
@@ -80,7 +91,7 @@ def measured(
         return Finding("agrees", claim, "", deviation)
     if deviation <= loose:
         return Finding("equivalent", claim, why, deviation)
-    return Finding("wrong", claim, f"the limit is {max(tight, loose):.2g}", deviation)
+    return Finding("wrong", claim, "", deviation, max(tight, loose))
 
 
 def relative(errors: Any, scale: Any) -> float:
@@ -106,7 +117,7 @@ def close(
     overall = np.maximum(np.max(scale), 0 if coarse is None else coarse)
     if relative(actual - expected, overall) <= COARSE:
         return Finding("equivalent", claim, ROUNDING, relative(actual - expected, overall))
-    return finding._replace(deviation=relative(actual - expected, overall))
+    return finding._replace(deviation=relative(actual - expected, overall), limit=COARSE)
 
 
 def parts(result: Any, *names: str) -> list[Any]:

@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from cs233fast.check._findings import Array
-from cs233fast.check._subjects.subject import Case
+from cs233fast.check._subjects.subject import POINTS, Case, is_numeric
 
 _ROW_GROUPS = (("X", "y", "weights"), ("queries",), ("centres",), ("points",))
 _COUNTS = ("max_iter", "n_estimators", "k", "n_components", "degree")
 _WITH_COLUMNS = ("X", "queries", "centres", "points", "a", "b", "w", "scores")
-_POINTS = ("X", "queries", "centres", "a", "b", "scores")
 _MOST_TRIALS = 1500
-_FAR = 100  # an offset of this many times the spread is large
 
 
 def shrink(case: Case, fails: Callable[[Case], bool], *, renumber: bool) -> Case:
@@ -32,21 +30,6 @@ def shrink(case: Case, fails: Callable[[Case], bool], *, renumber: bool) -> Case
     return case
 
 
-def near_the_origin(case: Case) -> Case | None:
-    """Return the case with its large offsets taken off, if it has any.
-
-    The rows end up beside the origin, not around it: code that forgets to centre must still fail.
-    """
-    names = [name for name in _POINTS if _is_numeric(case.get(name))]
-    if not names:
-        return None
-    points = np.vstack([case[name] for name in names]).astype(np.float64)
-    axis = 0 if case[names[0]].ndim == 2 else None
-    least, spread = points.min(axis=axis), np.ptp(points, axis=axis)
-    shift = np.where(np.abs(least) > _FAR * spread, least - np.where(spread, spread, 1), 0)
-    return {**case, **{name: case[name] - shift for name in names}} if shift.any() else None
-
-
 def _smaller_counts(case: Case) -> Iterator[Case]:
     for name in (name for name in _COUNTS if name in case):
         for count in sorted({1, 2, case[name] // 2, case[name] - 1}):
@@ -62,7 +45,7 @@ def _fewer_rows(case: Case) -> Iterator[Case]:
 
 
 def _fewer_columns(case: Case) -> Iterator[Case]:
-    names = [name for name in _WITH_COLUMNS if _is_numeric(case.get(name))]
+    names = [name for name in _WITH_COLUMNS if is_numeric(case.get(name))]
     if names and (case[names[0]].ndim == 2 or names[0] != "X"):
         for kept in _subsets(case[names[0]].shape[-1]):
             yield {**case, **{name: case[name][..., kept] for name in names}}
@@ -71,7 +54,7 @@ def _fewer_columns(case: Case) -> Iterator[Case]:
 def _rounder_values(case: Case) -> Iterator[Case]:
     """Round all the points together, which keeps copies alike, and then each argument alone."""
     names = [name for name, value in case.items() if np.asarray(value).dtype.kind == "f"]
-    for group in ([name for name in names if name in _POINTS], *([name] for name in names)):
+    for group in ([name for name in names if name in POINTS], *([name] for name in names)):
         for decimals in range(4):
             rounded = {name: _rounded(case[name], decimals) for name in group}
             if all(np.array_equal(rounded[name], case[name]) for name in group):
@@ -90,7 +73,3 @@ def _subsets(length: int) -> Iterator[Array]:
         for start in range(0, length, size):
             yield np.arange(length) // size != start // size
         size //= 2
-
-
-def _is_numeric(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim > 0 and value.dtype.kind in "biuf"

@@ -5,12 +5,20 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast.check._findings import Finding, Findings, Undecided, gather, gravest
+from cs233fast.check._findings import (
+    CONVERGING,
+    Finding,
+    Findings,
+    Malformed,
+    Undecided,
+    gather,
+    gravest,
+)
 from cs233fast.check._subjects.subject import Case, Subject, Trial
 
 RETURNS, RAISES = "it returns a result", "it raises"
@@ -19,12 +27,24 @@ RETURNS, RAISES = "it returns a result", "it raises"
 class Outcome(NamedTuple):
     case: Case
     findings: list[Finding]
-    expected: Any = None
-    actual: Any = None
+    trial: Trial
+    cause: str = ""  # of a failure, once it is known
 
     @property
     def gravest(self) -> Finding:
         return gravest(self.findings)
+
+    @property
+    def passed(self) -> bool:
+        return self.gravest.verdict in ("agrees", "equivalent")
+
+    @property
+    def hung(self) -> bool:
+        return self.gravest.claim == RETURNS
+
+    @property
+    def failed(self) -> bool:
+        return self.gravest.verdict == "wrong"
 
 
 class Raised(Exception):
@@ -82,7 +102,28 @@ def run_trial(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         found = gather(findings())
-    return Outcome(case, found, expected, actual)
+    return Outcome(case, found, Trial(actual, expected, call, options, single))
+
+
+def excused(subject: Subject, outcome: Outcome) -> Outcome:
+    """Return the outcome, judged again if it failed only because it is still converging."""
+    finding = _ask(subject.converging, outcome) if outcome.failed else None
+    return outcome._replace(findings=[finding], cause=CONVERGING) if finding else outcome
+
+
+def hazard_in(subject: Subject, outcome: Outcome) -> str:
+    return _ask(subject.hazard, outcome) or ""
+
+
+def _ask(question: Callable[..., Any] | None, outcome: Outcome) -> Any:
+    """A result that cannot be read, or a further call that fails, gives no answer."""
+    if question is None or outcome.trial.expected is None:
+        return None
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        with suppress(Malformed, Raised, _Timeout):
+            return question(outcome.trial, **_widened(outcome.case))
+    return None
 
 
 def _widened(case: Case) -> Case:

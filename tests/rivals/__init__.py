@@ -1,6 +1,16 @@
 """Other people's implementations, as they tend to be written: some right, and some with a bug."""
 
-from rivals import boosting, linear, margins, neighbors, projections
-from rivals.registry import CORRECT, PLANTED
+from rivals import boosting, linear, margins, neighbors, projections, textbook
+from rivals.registry import CORRECT, PLANTED, TEXTBOOK
 
-__all__ = ["CORRECT", "PLANTED", "boosting", "linear", "margins", "neighbors", "projections"]
+__all__ = [
+    "CORRECT",
+    "PLANTED",
+    "TEXTBOOK",
+    "boosting",
+    "linear",
+    "margins",
+    "neighbors",
+    "projections",
+    "textbook",
+]

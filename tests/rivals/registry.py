@@ -1,6 +1,6 @@
 from functools import partial
 
-CORRECT, PLANTED = {}, {}  # by "reference function: description"
+CORRECT, PLANTED, TEXTBOOK = {}, {}, {}  # by "reference function: description"
 
 
 def correct(name, description, function, freedom=None, **settings):
@@ -10,3 +10,8 @@ def correct(name, description, function, freedom=None, **settings):
 
 def planted(name, description, function, **settings):
     PLANTED[f"{name}: {description}"] = name, partial(function, **settings)
+
+
+def textbook(name, description, function, **settings):
+    """A student's version with no mistake, however naive its arithmetic or its stopping rule."""
+    TEXTBOOK[f"{name}: {description}"] = name, partial(function, **settings)

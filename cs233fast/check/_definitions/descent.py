@@ -36,6 +36,10 @@ class Objective(NamedTuple):
     def value(self, planes: Array) -> float:
         return self.loss(self.rows @ planes.T).value + float(np.sum(self.penalties * planes**2)) / 2
 
+    def gradient(self, planes: Array) -> Array:
+        slopes = self.loss(self.rows @ planes.T).slopes
+        return np.asarray(slopes.T @ self.rows + self.penalties * planes)
+
     def share_of_a_loose_stop(self, planes: Array) -> float:
         """Return what a solver may leave if it stops at a gradient far below its first."""
         return float(np.clip(1e-3 * self.value(0 * planes) / self.value(planes), 0.01, 0.2))

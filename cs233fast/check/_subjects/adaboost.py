@@ -233,9 +233,21 @@ def _has_a_useful_stump(X: Array, y: Array, weights: Any = 1, **_: Any) -> bool:
     return not first.is_chance(first.least_cost(X, "error"))
 
 
+def _hazard(trial: Trial, X: Array, y: Array, **_: Any) -> str:
+    classes, codes = encoded(y)
+    first = Round.first(np.ones(len(X)), codes, len(classes))
+    return "a perfect stump" if first.least_cost(X, "error") <= TIE else ""
+
+
 _SHAPE: dict[str, Any] = {"rows": (6, 16), "columns": (1, 3), "least_rows": 2, "offset": FAR}
 SUBJECTS = [
     Subject("best_stump", _judge_stump, condition=_has_a_useful_stump, **_SHAPE),
-    Subject("adaboost", _judge_rounds, condition=_has_a_useful_stump, **_SHAPE),
-    Subject("adaboost_predict", _judge_predictions, condition=_has_a_useful_stump, **_SHAPE),
+    Subject("adaboost", _judge_rounds, condition=_has_a_useful_stump, hazard=_hazard, **_SHAPE),
+    Subject(
+        "adaboost_predict",
+        _judge_predictions,
+        condition=_has_a_useful_stump,
+        hazard=_hazard,
+        **_SHAPE,
+    ),
 ]

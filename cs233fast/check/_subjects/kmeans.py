@@ -27,7 +27,8 @@ from cs233fast.check._subjects.subject import FAR, Subject, Trial, spread
 
 CENTRE_TIE = "another tie choice among equidistant centres"
 LABEL_TIE = "another tie choice for a final label"
-_EMPTY, _SMALL_MOVE = "another rule for empty clusters", "stopping at a small move"
+_EMPTY = "another rule for empty clusters"
+_SMALL_MOVE = "stopping at a small move, while still converging"
 _CENTRES, _LABELS = "the centres are Lloyd's", "each label is that of the nearest centre"
 _MOST_ASSIGNMENTS = 256
 _USUAL_TOL = 1e-4  # of the mean variance, for the squared moves
@@ -55,8 +56,9 @@ class _Run:
             finding = next(iter(_judge_centres(self._X, found, *step)))
             if finding.verdict != "wrong":
                 continue
-            stopped = count > 1 and np.array_equal(found, before)
-            if stopped and self.moved_little(self.after(count - 2), before):
+            # The move that is tested may be the last one made, or the one that is then not made.
+            moves = [step[0], self.after(count - 2)] if count > 1 else [step[0]]
+            if np.array_equal(found, before) and any(self.moved_little(before, m) for m in moves):
                 taken.append(_SMALL_MOVE)
             elif which := self._explain(before, found):
                 taken.append(which)
@@ -158,4 +160,13 @@ def _judge_centres(X: Array, found: Array, centres: Any, labels: Any) -> Finding
     yield finding
 
 
-SUBJECTS = [Subject("kmeans", _judge, rows=(6, 50), offset=FAR)]
+def _hazard(trial: Trial, X: Array, centres: Array, max_iter: int) -> str:
+    for _ in range(max_iter):
+        labels = cdist(X, centres).argmin(axis=1)
+        if len(np.unique(labels)) < len(centres):
+            return "an empty cluster"
+        centres = cluster_means(X, np.ones(len(X)), labels, centres)
+    return ""
+
+
+SUBJECTS = [Subject("kmeans", _judge, rows=(6, 50), offset=FAR, hazard=_hazard)]

@@ -112,7 +112,11 @@ def _whitened(classes: Classes) -> Whitened:
     return Whitened(classes.means, classes.covariance(), classes.counts / classes.counts.sum())
 
 
-_SHAPE: dict[str, Any] = {"rows": (12, 24), "columns": (2, 4), "offset": _OFFSET}
+def _hazard(trial: Trial, y: Array, **_: Array) -> str:
+    return "a class with one row" if np.bincount(encoded(y)[1]).min() == 1 else ""
+
+
+_SHAPE: dict[str, Any] = {"rows": (12, 24), "columns": (2, 4), "offset": _OFFSET, "hazard": _hazard}
 SUBJECTS = [
     Subject("scatter_matrices", _judge_scatter, **_SHAPE),
     Subject("lda", _judge_axes, least_rows=6, condition=_has_every_axis, **_SHAPE),

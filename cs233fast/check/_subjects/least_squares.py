@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast.check._findings import Array, Findings, close, freedom, numbers, parts
+from cs233fast.check._definitions.descent import Loss, Objective
+from cs233fast.check._findings import Array, Finding, Findings, close, freedom, numbers, parts
+from cs233fast.check._subjects.convergence import judge_plane_descent
 from cs233fast.check._subjects.subject import Subject, Trial
 
 _OFFSET = 1e5  # QR on the raw columns loses five digits here, and the normal equations ten
@@ -34,6 +36,15 @@ def _judge_plane(trial: Trial, X: Array, y: Array) -> Findings:
         yield freedom(claim, "another of the solutions that fit equally well")
 
 
+def _converging(trial: Trial, X: Array, y: Array) -> Finding | None:
+    def loss(scores: Array) -> Loss:
+        errors = scores - y[:, None]
+        return Loss(float(np.square(errors).sum()) / 2, errors, np.ones(errors.shape))
+
+    rows = np.c_[X, np.ones(len(X))]
+    return judge_plane_descent(trial, X, Objective(rows, np.zeros(rows.shape[1]), loss))
+
+
 def _judge_dual(trial: Trial, X: Array, y: Array, kernel: Any, alpha: float) -> Findings:
     actual, size = numbers(trial.actual, "the result", len(X)), np.abs(trial.expected).max()
     yield close("the weights are the reference's", actual, trial.expected, size)
@@ -59,6 +70,8 @@ SUBJECTS = [
         (1, 4),
         _OFFSET,
         condition=_has_a_clear_rank,
+        converging=_converging,
+        takes_steps=True,
     ),
     Subject("kernel_ridge", _judge_dual, "values", (3, 12)),
 ]

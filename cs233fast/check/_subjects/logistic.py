@@ -1,11 +1,14 @@
 """Logistic regression and the softmax."""
 
+from typing import Any
+
 import numpy as np
 
 from cs233fast.check._definitions.logistic import NEAR_OPTIMUM, cross_entropy, with_free_bias
 from cs233fast.check._findings import (
     EARLY_STOP,
     Array,
+    Finding,
     Findings,
     close,
     freedom,
@@ -14,6 +17,7 @@ from cs233fast.check._findings import (
     parts,
     relative,
 )
+from cs233fast.check._subjects.convergence import judge_descent
 from cs233fast.check._subjects.subject import Subject, Trial, encoded, has_two_classes
 
 _COMMON_BIAS = "a constant added to every bias"
@@ -43,6 +47,25 @@ def _judge_planes(trial: Trial, X: Array, y: Array, C: float) -> Findings:
     yield measured("the objective is the least", excess, -1, 10 * NEAR_OPTIMUM, EARLY_STOP)
 
 
+def _converging(trial: Trial, X: Array, y: Array, C: float) -> Finding | None:
+    def read(result: Any) -> Array:
+        (coef, biases), n_planes = parts(result, "weights", "biases"), len(trial.expected[1])
+        biases = numbers(biases, "biases", n_planes)
+        common = biases.mean() if n_planes > 1 else 0
+        return np.asarray(np.c_[numbers(coef, "weights", n_planes, X.shape[1]), biases - common])
+
+    rows, penalties = np.c_[X, np.ones(len(X))], np.r_[np.full(X.shape[1], 1 / C), 0]
+    objective = cross_entropy(rows, penalties, encoded(y)[1], np.ones(len(X)))
+    return judge_descent(
+        objective, read(trial.actual), read(trial.expected), lambda: read(trial.rerun(X=-X))
+    )
+
+
+def _hazard(trial: Trial, **_: Any) -> str:
+    n_planes = len(numbers(parts(trial.actual, "weights", "biases")[1], "biases", None))
+    return "more than two classes" if n_planes == 1 < len(trial.expected[1]) else ""
+
+
 SUBJECTS = [
     Subject("softmax", _judge_softmax, columns=(2, 8)),
     Subject(
@@ -52,5 +75,8 @@ SUBJECTS = [
         columns=(1, 3),
         least_rows=2,
         condition=has_two_classes,
+        hazard=_hazard,
+        converging=_converging,
+        takes_steps=True,
     ),
 ]

@@ -92,10 +92,14 @@ def _election(trial: Trial, X: Array, queries: Array, k: int) -> tuple[Ranking, 
     return _ranking(trial, X, queries, k), np.ones((len(queries), len(X)))
 
 
+def _hazard(trial: Trial, X: Array, k: int, **_: Array) -> str:
+    return "k equal to the number of rows" if k == len(X) else ""
+
+
 SUBJECTS = [
-    Subject("nearest_neighbors", _judge_nearest, offset=FAR),
+    Subject("nearest_neighbors", _judge_nearest, offset=FAR, hazard=_hazard),
     Subject("radius_neighbors", _judge_radius, offset=FAR),
-    Subject("knn_predict", _judge_labels, offset=FAR),
-    Subject("knn_predict_proba", _judge_shares, offset=FAR),
-    Subject("knn_regress", _judge_targets, "values", offset=FAR),
+    Subject("knn_predict", _judge_labels, offset=FAR, hazard=_hazard),
+    Subject("knn_predict_proba", _judge_shares, offset=FAR, hazard=_hazard),
+    Subject("knn_regress", _judge_targets, "values", offset=FAR, hazard=_hazard),
 ]

@@ -9,11 +9,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 import cs233ref
-from cs233fast.check._findings import SINGLE_TIE, TIE, Array, Findings
+from cs233fast.check._findings import SINGLE_TIE, TIE, Array, Finding, Findings
 from cs233fast.check._inputs import Kind
 
 Case = dict[str, Any]  # the required arguments, in order
 FAR = 1.7e9  # a timestamp
+POINTS = ("X", "queries", "centres", "a", "b", "scores")  # the arguments that share a space
 
 
 class Trial(NamedTuple):
@@ -36,6 +37,11 @@ class Subject:
 
     The judge takes a `Trial` and the arguments by name. `offset` is how far the rows can be moved
     with no harm to a sound implementation; 0 if the problem itself would change or grow too hard.
+
+    Two more functions take the judge's arguments, and are asked only about a result that failed.
+    `hazard` names a difficulty in the case that textbooks pass over, or returns "". `converging`
+    returns a finding if the result is that of a sound iteration cut short. `takes_steps` says that
+    the problem is often solved with a fixed step size.
     """
 
     name: str
@@ -47,6 +53,9 @@ class Subject:
     least_rows: int = 1
     unsuited: tuple[Kind, ...] = ()
     condition: Callable[..., Any] | None = None
+    hazard: Callable[..., str] | None = None
+    converging: Callable[..., Finding | None] | None = None
+    takes_steps: bool = False
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -81,6 +90,10 @@ def encoded(y: Array) -> tuple[Array, Array]:
 
 def has_two_classes(y: Array, **_: Any) -> bool:
     return len(np.unique(y)) >= 2
+
+
+def is_numeric(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim > 0 and value.dtype.kind in "biuf"
 
 
 def spread(*tables: Array) -> float:
