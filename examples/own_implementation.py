@@ -1,4 +1,4 @@
-"""Check two k-NN classifiers of your own. One has a fault that ordinary data does not show."""
+"""Check two k-NN classifiers of your own. One is right, and one only on ordinary data."""
 
 from typing import Any
 

@@ -24,6 +24,10 @@ def predict(X, y, queries, k, first=0):
     order = np.linalg.norm(queries[:, None] - X, axis=2).argsort(axis=1, kind="stable")
     return [np.bincount(y[rows[first:][:k]]).argmax() for rows in order]
 
+def expanded(X, y, queries, k):
+    order = ((X * X).sum(axis=1) - 2 * queries @ X.T).argsort(axis=1)
+    return [np.bincount(y[rows[:k]]).argmax() for rows in order]
+
 def skipping(*arguments):
     return predict(*arguments, first=FIRST)
 """
@@ -67,6 +71,7 @@ def test_a_faulty_fast_path_fails(fault, monkeypatch, capfd):
     [
         ("my_file.py:predict", 0, "agrees"),
         ("my_file:predict", 0, "agrees"),
+        ("my_file.py:expanded", 0, "fragile"),
         ("my_file.py:skipping", 1, "wrong"),
     ],
 )
@@ -75,9 +80,11 @@ def test_a_users_function(target, status, verdict, capfd):
     assert capfd.readouterr().out.startswith(f"{verdict}: ")
     assert main(["check", "knn_predict", "--json", target, "--seed", "3"]) == status
     result = json.loads(capfd.readouterr().out)
-    assert (result["verdict"], result["counterexample"] is None) == (verdict, status == 0)
+    assert (result["verdict"], result["counterexample"] is None) == (verdict, verdict == "agrees")
+    assert result["hard_inputs"] == ["large offsets"] * (verdict == "fragile")
     if status:
         run_python(result["counterexample"])
+    assert main(["check", "knn_predict", target, "--strict"]) == (verdict != "agrees")
 
 
 @pytest.mark.usefixtures("folder")

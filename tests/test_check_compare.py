@@ -1,6 +1,7 @@
 """`check.compare` must catch every planted bug, and accuse no correct version."""
 
 import json
+import re
 import sys
 import threading
 from functools import partial
@@ -11,10 +12,20 @@ from sklearn.datasets import load_iris
 
 import cs233ref
 from cs233fast import check
+from cs233fast.check._cases import FAMILIES
+from cs233fast.check._definitions.neighbors import DISTANCE_TIE, VOTE_TIE
+from cs233fast.check._fast_paths import Path
+from cs233fast.check._findings import EARLY_STOP, UNFINISHED
+from cs233fast.check._hard_inputs import EXPLANATIONS
+from cs233fast.check._inputs import offset
 from cs233fast.check._subjects import SUBJECTS
-from rivals import CORRECT, PLANTED
+from rivals import CORRECT, FRAGILE, PLANTED
+from rivals.boosting import boost
 from rivals.neighbors import in_a_tree, knn, lloyd
 from rivals.projections import by_svd
+from rivals.textbook.fits import logistic
+from rivals.textbook.projections import pca_by_powers
+from support import assert_agrees
 
 IRIS = load_iris(return_X_y=True)
 ALGORITHMS = [
@@ -25,8 +36,11 @@ ALGORITHMS = [
 SLOW = ["linear_svm", "logistic_regression", "mistake_bound", "separable", "shatters"]
 
 
-def compare(name, function):
-    return check.compare(name, function, **({"n_cases": 30} if name in SLOW else {}))
+def compare(name, function, **settings):
+    n_cases = 30 if name in SLOW else 150
+    if "textbook" in getattr(function.func, "__module__", ""):
+        n_cases = 16 if SUBJECTS[name].takes_steps else 64
+    return check.compare(name, function, n_cases=n_cases, **settings)
 
 
 def test_every_reference_function_can_be_compared_and_has_rivals():
@@ -46,10 +60,31 @@ def test_the_reference_agrees_with_itself(name):
 def test_a_correct_version_is_not_accused(name, function, freedom):
     report = compare(name, function)
     report.raise_if_wrong()
-    assert report, report
+    assert report.verdict in ("agrees", "equivalent"), report
     if freedom:
         assert report.verdict == "equivalent"
         assert freedom in str(report)
+
+
+def arguments_of(report):
+    calls = []
+    exec(report.counterexample, {"function": lambda *arguments: calls.append(arguments)})
+    return calls[0]
+
+
+@pytest.mark.parametrize(("name", "function", "hard_input"), FRAGILE.values(), ids=FRAGILE)
+def test_a_version_that_only_hard_inputs_break_is_told_which(name, function, hard_input):
+    report = compare(name, function)
+    report.raise_if_wrong()
+    assert (report.verdict, bool(report)) == ("fragile", True), report
+    assert hard_input in report.hard_inputs, report
+    assert "right on ordinary data" in str(report)
+    assert all(EXPLANATIONS[each] in str(report) for each in report.hard_inputs)
+    assert check.compare(name, function, *arguments_of(report)).verdict == "wrong"
+
+
+def test_every_hard_family_is_explained():
+    assert {family.name for family in FAMILIES if family.hard} <= EXPLANATIONS.keys()
 
 
 @pytest.mark.parametrize(("name", "function"), PLANTED.values(), ids=PLANTED)
@@ -57,10 +92,56 @@ def test_a_planted_bug_is_caught_with_code_that_shows_it(name, function):
     report = compare(name, function)
     assert (report.verdict, bool(report)) == ("wrong", False), report
     assert "only precision" not in str(report)
-    calls = []
-    exec(report.counterexample, {"function": lambda *arguments: calls.append(arguments)})
-    assert check.compare(name, function, *calls[0]).verdict == "wrong"
-    assert np.size(calls[0][0]) <= 24
+    assert check.compare(name, function, *arguments_of(report)).verdict == "wrong"
+    assert np.size(arguments_of(report)[0]) <= 24
+
+
+def test_a_rare_mistake_is_not_blamed_on_the_hard_input_that_first_shows_it():
+    def mine(a, b):
+        return np.linalg.norm(a - b) + (np.all(a == a.round()) or len(a) == 9)
+
+    first_five = check.compare("distance", mine, n_cases=5, strict=True)
+    assert "It fails on ties." in str(first_five)
+    assert check.compare("distance", mine, n_cases=5).verdict == "wrong"
+
+
+def test_a_descent_that_is_still_converging_is_told_so():
+    X, y, name = IRIS[0][::10], IRIS[1][::10], "logistic_regression"
+    barely_begun = check.compare(name, partial(logistic, steps=1, rate=0.01), n_cases=4)
+    on_own_data = check.compare(name, logistic, X, y, 1)
+    for report in (barely_begun, on_own_data):
+        assert (report.verdict, report.counterexample) == ("inconclusive", None)
+        assert "It is still converging" in str(report)
+    assert check.compare(name, partial(logistic, steps=10_000), X - X.mean(axis=0), y, 1)
+    never_moves = check.compare(name, partial(logistic, steps=0), X, y, 1)
+    assert never_moves.verdict == "wrong"
+    assert "converging" not in str(never_moves)
+    powers = check.compare("pca", partial(pca_by_powers, steps=2), IRIS[0], 1)
+    assert "It is still converging" in str(powers)
+
+
+def test_strictness_and_our_own_tests_excuse_nothing():
+    X, y, name = IRIS[0][::10], IRIS[1][::10], "logistic_regression"
+    assert check.compare(name, logistic, X, y, 1, strict=True).verdict == "wrong"
+    with pytest.raises(AssertionError, match="the objective is the least"):
+        assert_agrees(name, logistic(X, y, 1), X, y, 1, allowed=(EARLY_STOP, UNFINISHED))
+    path = Path("knn_predict", "", knn_by_expansion, [offset], allowed=(DISTANCE_TIE, VOTE_TIE))
+    assert path.check(0).verdict == "wrong"
+
+
+@pytest.mark.parametrize("excess", [1e-2, 1e-4, 1e-7])
+def test_a_message_has_the_digits_that_tell_a_deviation_from_its_limit(excess):
+    report = check.compare("distance", lambda a, b: 1 + 1e-5 * (1 + excess), [0], [1])
+    deviation, limit = map(
+        float, re.search(r"off by (.*); the limit is (.*)\)", str(report)).groups()
+    )
+    assert deviation > limit == 1e-5
+
+
+def test_code_for_two_classes_is_told_that_it_is_right_for_two():
+    report = check.compare("adaboost", partial(boost, samme=False), n_cases=100)
+    assert report.verdict == "wrong"
+    assert "right on ordinary data with two classes" in str(report)
 
 
 def test_the_counterexample_is_the_smallest_and_has_both_results():
@@ -105,8 +186,9 @@ def pca_in_one_pass(X, k):
 )
 def test_losing_only_precision_is_named_as_such(name, function):
     report = check.compare(name, function)
-    assert report.verdict == "wrong"
+    assert (report.verdict, report.hard_inputs) == ("fragile", ("large offsets",))
     assert "right on ordinary data, and loses only precision at large offsets" in str(report)
+    assert check.compare(name, function, strict=True).verdict == "wrong"
 
 
 def test_the_users_own_data():
@@ -118,6 +200,7 @@ def test_the_users_own_data():
     assert check.compare("knn_predict", by_tree, X[:, :2], y, X[:, :2], 4).verdict == "equivalent"
     assert check.compare("pca", by_svd, X.tolist(), 2)
     far = check.compare("pca", pca_in_one_pass, X + 1.7e9, 2)
+    assert far.verdict == "wrong"
     assert "right nearer the origin, and loses only precision at large offsets" in str(far)
     uncentred = check.compare("pca", lambda X, k: by_svd(X, k, centre=False), X + 1.7e9, 2)
     assert uncentred.verdict == "wrong"

@@ -72,6 +72,35 @@ def test_sound_models_pass(name, settings, dtype):
             assert report, report
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero:RuntimeWarning:sklearn")
+@pytest.mark.parametrize(
+    ("name", "settings", "by_class"),
+    [
+        ("SVC", {"class_weight": "balanced", "gamma": 0.1}, [1, 9, 0.2]),
+        ("SVC", {"gamma": "scale"}, [20, 0.1, 0.1]),
+        ("RidgeClassifier", {"class_weight": "balanced"}, [1, 9, 0.2]),
+        ("RidgeClassifier", {"fit_intercept": False}, [0, 1, 1]),
+        ("AdaBoostClassifier", {"n_estimators": 4}, [0, 1, 1]),
+    ],
+)
+def test_each_library_is_held_to_its_own_meaning_of_weights(name, settings, by_class):
+    X, y = SCALED
+    weights = np.take(by_class, y)
+    for kind in (THEIRS[name], getattr(fast, name)):
+        model = kind(**settings).fit(X, y, sample_weight=weights)
+        assert (report := verify(model, X, y, sample_weight=weights)), report
+        assert verify(model, X, y).verdict == "wrong"
+
+
+@pytest.mark.parametrize("name", ["KNeighborsClassifier", "AdaBoostClassifier", "RidgeClassifier"])
+def test_long_integer_labels_stay_distinct(name):
+    X, labels = SCALED[0], np.array([5, 2**63 + 1, 2**63 + 2], np.uint64)[SCALED[1]]
+    model = getattr(fast, name)().fit(X, labels)
+    assert (report := verify(model, X, labels.tolist())), report
+    swapped = np.unique(labels)[[0, 2, 1]][SCALED[1]]
+    assert verify(model, X, swapped.tolist()).verdict == "wrong"
+
+
 def scaled(attribute, factor):
     return lambda model, X, y: setattr(model, attribute, getattr(model, attribute) * factor)
 

@@ -14,7 +14,7 @@ PRINTS = {
     "circle": r"given: False.*squares: True.*: (\d+) on the map, \1 with.*scores: True",
     "strings": r"something +English.*wahrheit +German",
     "margins": r"triangle: True.*square: False.*hold \[0\.5 0\.5\]",
-    "own_implementation": r"^equivalent.*\nwrong.*large offsets",
+    "own_implementation": r"^equivalent.*\nfragile.*large offsets",
 }
 
 

@@ -1,8 +1,9 @@
 """Why a trial failed: for a hard input, for want of iterations, or for a mistake."""
 
+import math
 from collections.abc import Callable
 
-from cs233fast.check._findings import CONVERGING
+from cs233fast.check._findings import COARSE, CONVERGING, WELL_FORMED, worst_deviation
 from cs233fast.check._hard_inputs import (
     OFFSETS,
     UNSCALED,
@@ -21,11 +22,11 @@ def cause_of(subject: Subject, run: Callable[[Case], Outcome], outcome: Outcome)
     Where a difficulty can be taken out of the case, it is blamed only if the function then passes.
     """
 
-    def passes(case: Case | None) -> bool:
+    def passes(case: Case | None, *, unfinished: bool = False, within: float = math.inf) -> bool:
         if case is None or subject.objection(case):
             return False
-        easier = run(case)
-        return easier.passed or excused(subject, easier).passed
+        easier = excused(subject, run(case)) if unfinished else run(case)
+        return easier.passed and worst_deviation(easier.findings) <= within
 
     case = outcome.case
     if subject.offset and (moved := near_the_origin(case)):
@@ -40,6 +41,11 @@ def cause_of(subject: Subject, run: Callable[[Case], Outcome], outcome: Outcome)
         return outcome._replace(cause=ZERO_DISTANCE)
     if hazard := hazard_in(subject, outcome):
         return outcome._replace(cause=hazard)
-    if subject.takes_steps and any(map(passes, rescaled(case))):
-        return outcome._replace(cause=UNSCALED)
+    if subject.takes_steps:
+        # Rescaling can also shrink a mistake in the objective, so a near miss must vanish.
+        fault = outcome.gravest
+        diverged = fault.claim == WELL_FORMED or (fault.deviation or 0) > 1
+        within = math.inf if diverged else COARSE
+        if any(passes(each, unfinished=diverged, within=within) for each in rescaled(case)):
+            return outcome._replace(cause=UNSCALED)
     return outcome

@@ -19,6 +19,7 @@ from cs233fast.check._trial import Outcome, run_trial
 
 _SHRINKING_SECONDS = 30
 _LEAST_FURTHER_CASES = 30
+_NOT_DESCENT = "Plain gradient descent does not pass this way. Run any other iteration for longer."
 
 
 def compare(
@@ -168,6 +169,8 @@ class Comparison:
         if mistake:
             verdict, shown = "wrong", self._shrunk(mistake)
             details = [*tally.where_it_fails(mistake), describe(shown.gravest)]
+            if self._subject.takes_steps and shown.gravest.deviation and not shown.cause:
+                details.append(_NOT_DESCENT)
         elif tally.hung or tally.mostly_undecided:
             verdict, shown = "inconclusive", tally.hung
             details = tally.why_undecided()
@@ -206,8 +209,8 @@ class Comparison:
             same = other.gravest[:2] == outcome.gravest[:2]
             clear = (other.gravest.deviation or 0) >= clearly
             if same and clear and self._explain(other).cause == outcome.cause:
-                smallest = other
-            return smallest is other
+                smallest = other._replace(cause=outcome.cause)
+            return smallest.case is case
 
         labels = outcome.case.get("y") if self._subject.labels == "classes" else None
         from_zero = labels is not None and labels.dtype.kind == "i" and labels.min() == 0

@@ -171,9 +171,22 @@ def indices(value: Any, name: str, count: int, *shape: int | None) -> Array:
     return array.astype(np.int64)
 
 
+def unrounded(labels: Any) -> Any:
+    """NumPy makes floats of 5 and 2**63 + 1 side by side, so keep such labels as objects."""
+    try:
+        array = np.asarray(labels)
+    except (TypeError, ValueError, RuntimeError):
+        return labels
+    rounded = array.dtype == np.float64 and (np.abs(array) >= 2**53).any()
+    if rounded and hasattr(labels, "astype"):  # a frame converts each column by itself
+        labels = labels.astype(object)
+    return np.array(labels, object) if rounded else array
+
+
 def places(value: Any, name: str, classes: Array, *shape: int | None) -> Array:
     """Read labels, as their places among the classes."""
-    labels, place_of = shaped(value, name, *shape), {c: i for i, c in enumerate(classes.tolist())}
+    labels = shaped(unrounded(value), name, *shape)
+    place_of = {label: place for place, label in enumerate(classes.tolist())}
     try:
         found = [place_of[label] for label in labels.ravel().tolist()]
     except (KeyError, TypeError) as stranger:

@@ -83,7 +83,9 @@ class Tally(list[Tried]):
 
     def why_undecided(self) -> list[str]:
         if self._converging and not self.hung:
-            return [*self.convergence(), "Unknown: whether it would end at the right answer"]
+            doubt = "A mistake in the objective can look the same"
+            cure = "; generated inputs tell them apart." if self.is_own else " at this stage."
+            return [*self.convergence(), doubt + cure]
         unknown = self._undecided or [each.outcome for each in self.failures]
         return [describe(each.gravest) for each in unknown[-1:]]
 

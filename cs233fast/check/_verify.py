@@ -98,7 +98,7 @@ def verify(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> R
     found = examine(model, data)
     verdict, details = gravest(found).verdict, list(map(describe, found))
     if verdict == "wrong" and ran_out(model):
-        details.append(f"Its fit ended at max_iter={model.max_iter}.")
+        details.append(f"Its fit ended at max_iter={model.max_iter}: it may still be converging.")
     for step, *seen in passed if verdict == "wrong" else ():
         if not _transforms_as_it_fits(step, *seen):
             verdict, name = "inconclusive", type(step).__name__

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 
 from rivals.margins import gram_of
-from rivals.registry import correct, planted
+from rivals.registry import correct, fragile, planted
 
 
 def cross_entropy(X, y, C, inside=lambda s: s, bias_penalty=0, mean=False, start=0.0):
@@ -34,8 +34,8 @@ def one_against_the_rest(X, y, C):
 
 
 correct("softmax", "log-sum-exp", lambda scores: np.exp(scores - logsumexp(scores)))
-planted("softmax", "no shift", lambda scores: np.exp(scores) / np.exp(scores).sum())
-planted("softmax", "shifted by the mean", lambda s: (e := np.exp(s - s.mean())) / e.sum())
+fragile("softmax", "no shift", lambda s: np.exp(s) / np.exp(s).sum(), "large scores")
+fragile("softmax", "less the mean", lambda s: (e := np.exp(s - s.mean())) / e.sum(), "large scores")
 planted("softmax", "a sigmoid inside", lambda scores: softmax(expit(scores)))
 correct("logistic_regression", "scikit-learn", lbfgs, "near the optimum")
 correct("logistic_regression", "BFGS from ones", cross_entropy, "every bias", start=1.0)

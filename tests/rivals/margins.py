@@ -8,7 +8,7 @@ from scipy.optimize import linprog, minimize
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import PolynomialFeatures
 
-from rivals.registry import correct, planted
+from rivals.registry import correct, fragile, planted
 
 
 def gram_of(X, kernel):
@@ -183,6 +183,7 @@ planted("separable", "through the origin", by_linear_program, bias=0)
 correct("mistake_bound", "quadratic program", novikoff)
 planted("mistake_bound", "not squared", novikoff, power=1)
 correct("shatters", "rank", lambda P: np.linalg.matrix_rank(np.c_[P, np.ones(len(P))]) == len(P))
-planted("shatters", "counts the points", lambda P: len(P) <= P.shape[1] + 1)
+fragile("shatters", "counts the points", lambda P: len(P) <= P.shape[1] + 1, "duplicates")
+planted("shatters", "forgets the bias", lambda P: np.linalg.matrix_rank(P) == len(P))
 correct("distance_contrast", "scipy", contrast)
 planted("distance_contrast", "mean", contrast, middle=np.mean)

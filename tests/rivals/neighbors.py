@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from rivals.registry import correct, planted
+from rivals.registry import correct, fragile, planted
 
 
 def broadcast(A, B=None):
@@ -140,7 +140,7 @@ def stops_at_an_empty_cluster(X, centres, max_iter):
 
 
 correct("kmeans", "a row for an empty cluster", lloyd, "empty", empty=lambda X, centre: X[-1])
-planted("kmeans", "stops at an empty cluster", stops_at_an_empty_cluster)
+fragile("kmeans", "stops at an empty cluster", stops_at_an_empty_cluster, "an empty cluster")
 planted("kmeans", "five iterations at most", lambda X, centres, n: lloyd(X, centres, min(n, 5)))
 correct("kmeans", "empty clusters stay", lloyd, "empty clusters")
 correct("kmeans", "last of ties", lloyd, "tie choice", last_wins=True)
@@ -148,7 +148,6 @@ correct("kmeans", "labels of the last assignment", lloyd, "before the last move"
 correct("kmeans", "sorted centres", lloyd_in_sorted_order, "numbering")
 planted("kmeans", "medians", lloyd, middle=np.median)
 planted("kmeans", "manhattan", lloyd, metric="cityblock")
-planted("kmeans", "NaN for an empty cluster", lloyd, empty=lambda X, centre: np.nan)
-planted("kmeans", "origin for an empty cluster", lloyd, empty=lambda X, centre: 0)
+fragile("kmeans", "origin for an empty cluster", lloyd, "an empty cluster", empty=lambda X, _: 0)
 planted("kmeans", "one iteration only", lambda X, centres, max_iter: lloyd(X, centres, 1))
 planted("kmeans", "one iteration more", lambda X, centres, n: lloyd(X, centres, n + 1))

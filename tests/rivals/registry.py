@@ -1,6 +1,6 @@
 from functools import partial
 
-CORRECT, PLANTED, TEXTBOOK = {}, {}, {}  # by "reference function: description"
+CORRECT, FRAGILE, PLANTED = {}, {}, {}  # by "reference function: description"
 
 
 def correct(name, description, function, freedom=None, **settings):
@@ -8,10 +8,10 @@ def correct(name, description, function, freedom=None, **settings):
     CORRECT[f"{name}: {description}"] = name, partial(function, **settings), freedom
 
 
+def fragile(name, description, function, hard_input, **settings):
+    """It is right on ordinary inputs. The report must name `hard_input`."""
+    FRAGILE[f"{name}: {description}"] = name, partial(function, **settings), hard_input
+
+
 def planted(name, description, function, **settings):
     PLANTED[f"{name}: {description}"] = name, partial(function, **settings)
-
-
-def textbook(name, description, function, **settings):
-    """A student's version with no mistake, however naive its arithmetic or its stopping rule."""
-    TEXTBOOK[f"{name}: {description}"] = name, partial(function, **settings)

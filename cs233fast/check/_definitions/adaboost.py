@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast.check._definitions.data import Data, predicts_the_best
+from cs233fast.check._definitions.data import Data, is_scikit_learns, predicts_the_best
 from cs233fast.check._findings import (
     EPSILON,
     TIE,
@@ -32,19 +32,20 @@ class Round(NamedTuple):
     weights: Array
     codes: Array
     n_classes: int
+    n_counted: int  # the classes that have weight
 
     @classmethod
     def first(cls, weights: Array, codes: Array, n_classes: int) -> "Round":
-        return cls(weights / weights.sum(), codes, n_classes)
+        return cls(weights / weights.sum(), codes, n_classes, len(np.unique(codes[weights > 0])))
 
     def error(self, guesses: Array) -> float:
         return float(self.weights[guesses != self.codes].sum())
 
     def is_chance(self, error: float) -> bool:
-        return error >= 1 - 1 / self.n_classes - TIE
+        return error >= 1 - 1 / self.n_counted - TIE
 
     def vote(self, error: float) -> float:
-        return float(np.log(np.float64(1 - error) / error)) + math.log(self.n_classes - 1)
+        return float(np.log(np.float64(1 - error) / error)) + math.log(self.n_counted - 1)
 
     def after(self, guesses: Array, vote: float) -> "Round":
         weights = self.weights * np.exp(-vote * (guesses == self.codes))
@@ -99,11 +100,13 @@ def verify_adaboost(model: Any, data: Data) -> Findings:
         numbers(getattr(model, name)[: len(learners)], name, len(learners))
         for name in ("estimator_weights_", "estimator_errors_")
     )
-    criterion = _criterion(model)
+    state, error = Round.first(data.weights, data.codes(classes), len(classes)), 1.0
+    if is_scikit_learns(model):
+        state = state._replace(n_counted=len(classes))
+    criterion = _criterion(model, state.n_counted)
     n_searched = min(max(_SEARCH_VALUES // (X.size * len(classes)), 2), len(learners))
     searched = np.linspace(0, len(learners) - 1, n_searched if criterion else 0).round()
     best = BEST if len(searched) == len(learners) else f"{BEST}, in {n_searched} rounds searched"
-    state, error = Round.first(data.weights, data.codes(classes), len(classes)), 1.0
     rows = data.sample()
     totals = np.zeros((len(rows), len(classes)))
     for number, learner in enumerate(learners):
@@ -121,7 +124,7 @@ def verify_adaboost(model: Any, data: Data) -> Findings:
     yield predicts_the_best(model, data, rows, totals, TIE * np.abs(votes).sum())
 
 
-def _criterion(model: Any) -> str:
+def _criterion(model: Any, n_classes: int) -> str:
     """Return what the stumps minimise; nothing, for other weak classifiers."""
     if model.estimator is not None:
         tree = model.estimator.get_params()
@@ -129,7 +132,7 @@ def _criterion(model: Any) -> str:
         is_stump = {**tree, "random_state": None} == plain and tree["splitter"] == "best"
         return "gini" if is_stump else ""
     criterion = getattr(model, "criterion", "gini")
-    return criterion.replace("auto", "error" if len(model.classes_) == 2 else "gini")
+    return criterion.replace("auto", "gini" if n_classes > 2 else "error")
 
 
 def _guesses(learner: Any, data: Data, classes: Array) -> tuple[Array, Array]:

@@ -16,6 +16,7 @@ from cs233fast.check._findings import (
     holds,
     numbers,
     places,
+    unrounded,
 )
 
 _BLOCK_VALUES = 1 << 22
@@ -67,7 +68,7 @@ class Data:
         """The targets, with a column for each output."""
         if self._y is None:
             raise ValueError("This model can be verified only with the y that it was fitted on.")
-        return self._per_row(self._y, "y").reshape(self.n_rows, -1)
+        return self._per_row(unrounded(self._y), "y").reshape(self.n_rows, -1)
 
     @property
     def weights(self) -> Array:
@@ -82,13 +83,18 @@ class Data:
         except Malformed as fault:
             raise ValueError(f"The model was not fitted on these labels: {fault}.") from None
 
-    def class_weights(self, model: Any, *, weighted: bool) -> Array:
-        """`weighted` says whether "balanced" balances the sample weights or the counts."""
+    def class_weights(self, model: Any, *, weighted: bool = True) -> Array:
+        """The rule "balanced" balances the sample weights, or the counts if not `weighted`."""
         rule, classes = getattr(model, "class_weight", None), np.asarray(model.classes_)
         if not isinstance(rule, str):
             return np.array([(rule or {}).get(label, 1) for label in classes.tolist()], np.float64)
         totals = np.bincount(self.codes(classes), self.weights if weighted else None, len(classes))
         return np.where(totals > 0, totals.sum() / (np.count_nonzero(totals) * totals), 0)
+
+    def have_weight(self, model: Any) -> Array:
+        """Return which of a model's classes have a row that counts."""
+        totals = np.bincount(self.codes(model.classes_), self.weights, len(model.classes_))
+        return np.asarray(totals * self.class_weights(model) > 0)
 
     def require_size(self, fitted: int | None, axis: int = 0) -> None:
         """Refuse data that is evidently not the model's."""
@@ -191,7 +197,8 @@ def predicts_the_best(model: Any, data: Data, rows: Array, scores: Array, slack:
     scores = by_class(scores) if len(model.classes_) > 1 else scores
     answer = data.ask(model, "predict", data.points[rows])
     chosen = places(answer, "predict's result", np.asarray(model.classes_), len(rows))
-    beaten = scores.max(axis=1) - scores[np.arange(len(rows)), chosen] > slack
+    rivals = scores[:, data.have_weight(model)]  # a class of no weight need never be predicted
+    beaten = rivals.max(axis=1) - scores[np.arange(len(rows)), chosen] > slack
     claim = "predict follows from the fitted attributes"
     return holds(claim, not beaten.any(), f"it differs on {beaten.sum()} of {len(rows)} rows")
 

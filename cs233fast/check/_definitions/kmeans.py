@@ -83,7 +83,7 @@ def _judge_shifts(
             "equivalent", claim, "rows that a last move within tol relabelled", deviation
         )
     if ran_out(model):
-        return Finding("inconclusive", claim, "it stopped at max_iter", deviation)
+        return Finding("inconclusive", claim, "still converging at max_iter", deviation)
     return Finding("wrong", claim, f"centre {(shifts - reach).argmax()} is not", deviation)
 
 

@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 
 from cs233fast.check._definitions.data import (
     Data,
+    is_scikit_learns,
     one_vs_rest,
     plane_scores,
     precision,
@@ -47,7 +48,7 @@ def verify_ridge_classifier(model: Any, data: Data) -> Findings:
     codes = data.codes(model.classes_)
     targets = one_vs_rest(codes, len(model.classes_))
     coef, biases = read_planes(model, data, targets.shape[1])
-    weights = data.weights * data.class_weights(model, weighted=False)[codes]
+    weights = data.weights * data.class_weights(model, weighted=not is_scikit_learns(model))[codes]
     yield _judge_fit(model, data, targets, weights, coef, biases)
     yield predicts_by_planes(model, data, coef, biases)
 

@@ -74,7 +74,7 @@ def judge_probabilities(model: Any, data: Data, coef: Array, biases: Array) -> F
 def verify_logistic(model: Any, data: Data) -> Findings:
     codes, C, n_classes = data.codes(model.classes_), _effective_c(model), len(model.classes_)
     coef, biases = read_planes(model, data, 1 if n_classes == 2 else n_classes)
-    weights = data.weights * data.class_weights(model, weighted=True)[codes]
+    weights = data.weights * data.class_weights(model)[codes]
     if model.fit_intercept and model.solver != "liblinear":
         rows, penalties, planes = with_free_bias(data.X, C, coef, biases)
     else:

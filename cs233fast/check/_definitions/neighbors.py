@@ -164,7 +164,7 @@ def verify_classifier(model: Any, data: Data) -> Findings:
     outputs = model.classes_ if several else [model.classes_]
     weights = data.weights
     if not several:
-        weights = weights * data.class_weights(model, weighted=True)[data.codes(model.classes_)]
+        weights = weights * data.class_weights(model)[data.codes(model.classes_)]
     yield from _judge_search(model, data, *(search := _search(model, data)))
     queries, ranking, says = _election(model, data, search, weights)
     predicted, shares = (data.ask(model, name, queries) for name in ("predict", "predict_proba"))

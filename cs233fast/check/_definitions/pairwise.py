@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from cs233fast.check._definitions.data import Data, blocks, middle
+from cs233fast.check._definitions.data import Data, blocks, is_scikit_learns, middle
 from cs233fast.check._findings import Array, Undecided
 
 _CANCELLED = 1e-4  # of the squared lengths: a smaller result has lost too many digits
@@ -80,6 +80,14 @@ def squared_distances_to(B: Array) -> Callable[[Array], Array]:
     return squares
 
 
+def _variance(X: Array, weights: Array) -> float:
+    """Return the variance of all the values, with each row counted by its weight."""
+    values, weights = X[weights > 0], weights[weights > 0]
+    values -= values[0, 0]
+    values -= np.average(values.mean(axis=1), weights=weights)
+    return float(np.average(np.einsum("ij,ij->i", values, values), weights=weights) / X.shape[1])
+
+
 class Kernel:
     """A model's kernel among its training points, from its parameters."""
 
@@ -90,7 +98,8 @@ class Kernel:
         self.is_formula = isinstance(self._function, str) and self._function != "precomputed"
         self._gamma = model.gamma
         if self.is_formula and isinstance(model.gamma, str | None):
-            variance = (data.X - data.X[0, 0]).var() if model.gamma == "scale" else 1
+            weights = np.ones(data.n_rows) if is_scikit_learns(model) else data.weights
+            variance = _variance(data.X, weights) if model.gamma == "scale" else 1
             self._gamma = 1 / (data.X.shape[1] * variance) if variance else 1.0
 
     def sums(self, rows: Array, support: Array, weights: Array) -> tuple[Array, Array]:

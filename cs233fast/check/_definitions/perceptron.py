@@ -6,6 +6,7 @@ import numpy as np
 
 from cs233fast.check._definitions.data import (
     Data,
+    is_scikit_learns,
     one_vs_rest,
     plane_scores,
     precision,
@@ -30,7 +31,7 @@ def verify_perceptron(model: Any, data: Data) -> Findings:
     signs = one_vs_rest(codes, len(model.classes_))
     coef, biases = read_planes(model, data, signs.shape[1])
     scores, sizes = plane_scores(data.X, coef, biases)
-    by_class = data.class_weights(model, weighted=False)[codes, None]
+    by_class = data.class_weights(model, weighted=not is_scikit_learns(model))[codes, None]
     counted = (data.weights[:, None] > 0) & ((by_class > 0) | ((signs < 0) & (len(coef) > 1)))
     slack = 16 * precision(model.coef_) * sizes
     yield from _judge_convergence(model, counted & (signs * scores <= -slack))

@@ -67,7 +67,7 @@ def judge_dual(
 def verify_svc(model: Any, data: Data) -> Findings:
     data.require_size(model.shape_fit_[0])
     codes, n_classes = data.codes(model.classes_), len(model.classes_)
-    limits = data.weights * data.class_weights(model, weighted=False)[codes]
+    limits = data.weights * data.class_weights(model, weighted=not is_scikit_learns(model))[codes]
     limits = np.where(limits > 0, limits * model.C, 0)
     support = indices(model.support_, "support_", data.n_rows, None)
     pairs = list(itertools.combinations(range(n_classes), 2))
@@ -157,7 +157,7 @@ def verify_linear_svc(model: Any, data: Data) -> Findings:
     coef, biases = read_planes(model, data, len(problems))
     unit = model.intercept_scaling if model.fit_intercept else 1
     rows = np.c_[data.X, np.full(data.n_rows, unit * model.fit_intercept)]
-    by_class, squared = data.class_weights(model, weighted=True)[codes], model.loss != "hinge"
+    by_class, squared = data.class_weights(model)[codes], model.loss != "hinge"
     for signs, plane in zip(problems, np.c_[coef, biases / unit], strict=True):
         limits = model.C * data.weights * np.where((signs > 0) | (len(problems) == 1), by_class, 1)
         objective = hinge_objective(rows, signs, limits, squared)

@@ -24,8 +24,9 @@ def judge_descent(
 ) -> Finding | None:
     """The bias is the last column. `mirrored` runs the function on -X, and returns its planes."""
     start, reached, least = (objective.value(each) for each in (0 * best, planes, best))
+    radius = float(np.linalg.norm(planes - best)) / 2
     if reached < start and any(
-        _is_near(planes.ravel(), _flow(objective, basis, best.shape))
+        _is_near(planes.ravel(), _flow(objective, basis, best, radius))
         for basis in _bases(objective.rows[:, :-1])
     ):
         return converging((reached - least) / (start - least))
@@ -58,19 +59,21 @@ def _bases(X: Array) -> Iterator[Array]:
         yield basis
 
 
-def _flow(objective: Objective, basis: Array, shape: tuple[int, ...]) -> Array:
-    """Return points along the path of steepest descent from zero."""
+def _flow(objective: Objective, basis: Array, best: Array, radius: float) -> Array:
+    """Return points on the path of steepest descent from zero, up to `radius` from the optimum."""
     metric = basis.T @ basis
 
     def velocity(_: float, flat: Array) -> Array:
-        return np.ravel(-objective.gradient(flat.reshape(shape)) @ metric)
+        return np.ravel(-objective.gradient(flat.reshape(best.shape)) @ metric)
 
-    points = [np.zeros(shape).ravel()]
+    points = [np.zeros(best.size)]
     solver = LSODA(velocity, 0, points[0], _END_OF_TIME, rtol=1e-6, atol=1e-9)
     while solver.status == "running" and len(points) < _MOST_STEPS:
         solver.step()
         points.append(solver.y.copy())
-    return np.array(points)
+        if np.linalg.norm(solver.y - best.ravel()) < radius:
+            return np.array([*points, best.ravel()])
+    return np.array(points)  # of several optima, it reached another
 
 
 def _is_near(point: Array, path: Array) -> bool:

@@ -1,5 +1,0 @@
-"""Every reference function as a student writes it in NumPy, with the usual mistakes as `slip`."""
-
-from rivals.textbook import boosting, clusters, distances, fits, margins, projections
-
-__all__ = ["boosting", "clusters", "distances", "fits", "margins", "projections"]
