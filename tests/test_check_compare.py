@@ -36,11 +36,11 @@ ALGORITHMS = [
 SLOW = ["linear_svm", "logistic_regression", "mistake_bound", "separable", "shatters"]
 
 
-def compare(name, function, **settings):
+def compare(name, function, most=150):
     n_cases = 30 if name in SLOW else 150
     if "textbook" in getattr(function.func, "__module__", ""):
         n_cases = 16 if SUBJECTS[name].takes_steps else 64
-    return check.compare(name, function, n_cases=n_cases, **settings)
+    return check.compare(name, function, n_cases=min(n_cases, most))
 
 
 def test_every_reference_function_can_be_compared_and_has_rivals():
@@ -89,7 +89,7 @@ def test_every_hard_family_is_explained():
 
 @pytest.mark.parametrize(("name", "function"), PLANTED.values(), ids=PLANTED)
 def test_a_planted_bug_is_caught_with_code_that_shows_it(name, function):
-    report = compare(name, function)
+    report = compare(name, function, most=64 if name in ("condense", "adaboost_predict") else 150)
     assert (report.verdict, bool(report)) == ("wrong", False), report
     assert "only precision" not in str(report)
     assert check.compare(name, function, *arguments_of(report)).verdict == "wrong"

@@ -176,7 +176,7 @@ class Comparison:
             details = tally.why_undecided()
         elif tally.failures:
             verdict, shown = "fragile", self._shrunk(tally.failures[0])
-            details = [*tally.what_breaks_it(), *tally.convergence(), describe(shown.gravest)]
+            details = [*tally.what_breaks_it(), describe(shown.gravest)]
         else:
             details = tally.what_was_checked()
         if shown and shown.failed:

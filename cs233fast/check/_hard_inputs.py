@@ -36,7 +36,8 @@ EXPLANATIONS = {
     "identical rows": "All rows are the same, so every distance and variance is zero, and nothing "
     "can be divided by them or inverted.",
     "zero rows": "Some rows are all zeros, so they have no direction and no length to divide by.",
-    "one row": "There is no second row, n - 1 is zero, and squeeze drops the axis.",
+    "one row": "There is no second row, n - 1 is zero, X.T @ X is singular, and squeeze drops "
+    "the axis.",
     "more columns than rows": "X.T @ X and the covariance are singular, so they have no inverse. "
     "Use lstsq, pinv or the SVD.",
     "large scores": "exp overflows above 709. Subtract the largest score first.",

@@ -107,6 +107,7 @@ class Tally(list[Tried]):
         return [
             summary,
             *(f"- {name} ({count} failed): {EXPLANATIONS[name]}" for name, count in counts.items()),
+            *self.convergence(),
             f"The smallest failure found, for {self.hard_inputs[0]}:",
         ]
 

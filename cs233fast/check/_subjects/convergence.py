@@ -11,11 +11,12 @@ import numpy as np
 from scipy.integrate import LSODA
 
 from cs233fast.check._definitions.descent import Objective
-from cs233fast.check._findings import Array, Finding, converging, numbers, parts
+from cs233fast.check._findings import COARSE, Array, Finding, converging, numbers, parts
 from cs233fast.check._subjects.subject import Trial
 
 _OFF_THE_FLOW = 0.2  # of the distance from the flow's nearer end
 _FROM_THE_START = 0.2  # of the distance from the optimum
+_ABOVE_ZERO = 1.2  # times the objective at zero: the most that a random start is allowed to leave
 _MOST_STEPS, _END_OF_TIME = 2000, 1e7
 
 
@@ -24,18 +25,18 @@ def judge_descent(
 ) -> Finding | None:
     """The bias is the last column. `mirrored` runs the function on -X, and returns its planes."""
     start, reached, least = (objective.value(each) for each in (0 * best, planes, best))
-    radius = float(np.linalg.norm(planes - best)) / 2
-    if reached < start and any(
-        _is_near(planes.ravel(), _flow(objective, basis, best, radius))
-        for basis in _bases(objective.rows[:, :-1])
-    ):
-        return converging((reached - least) / (start - least))
-    # Negating X negates the optimal weights, but not a random start.
+    if reached > _ABOVE_ZERO * start:
+        return None
+    on_the_way = converging((reached - least) / (start - least)) if reached < start else None
+    if on_the_way and _follows_the_flow(objective, planes, best):
+        return on_the_way
+    # Negating X negates the optimal weights but not a random start, which the mean then cancels.
     other = mirrored() * np.r_[-np.ones(best.shape[1] - 1), 1]
     moved, left = (np.linalg.norm(objective.rows @ (planes - each).T) for each in (other, best))
-    if moved > _FROM_THE_START * left:
-        return converging(None)
-    return None
+    mean = (planes + other) / 2
+    if on_the_way and moved > COARSE * left and _follows_the_flow(objective, mean, best):
+        return on_the_way
+    return converging(None) if moved > _FROM_THE_START * left else None
 
 
 def judge_plane_descent(trial: Trial, X: Array, objective: Objective) -> Finding | None:
@@ -48,6 +49,12 @@ def judge_plane_descent(trial: Trial, X: Array, objective: Objective) -> Finding
     return judge_descent(
         objective, read(trial.actual), read(trial.expected), lambda: read(trial.rerun(X=-X))
     )
+
+
+def _follows_the_flow(objective: Objective, planes: Array, best: Array) -> bool:
+    radius = float(np.linalg.norm(planes - best)) / 2
+    paths = (_flow(objective, basis, best, radius) for basis in _bases(objective.rows[:, :-1]))
+    return any(_is_near(planes.ravel(), path) for path in paths)
 
 
 def _bases(X: Array) -> Iterator[Array]:

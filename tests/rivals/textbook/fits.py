@@ -50,7 +50,7 @@ fragile("logistic_regression", "descent in long steps", logistic, "unscaled colu
 fragile("logistic_regression", "binary descent", logistic, "more than two classes", binary=True)
 for slip in ("C for 1/C", "no penalty", "no bias", "ascent"):
     planted("logistic_regression", f"descent, {slip}", logistic, slip=slip)
-fragile("least_squares", "normal equations", least_squares, "identical rows")
+fragile("least_squares", "normal equations", least_squares, "one row")
 fragile("least_squares", "gradient descent", least_squares_by_descent, "unscaled columns")
 planted("least_squares", "the bias taken from the wrong end", least_squares, slip="order")
 planted("least_squares", "descent, no bias", least_squares_by_descent, slip="no bias")
