@@ -1,11 +1,16 @@
 from functools import partial
 
-CORRECT, PLANTED = {}, {}  # by "reference function: description"
+CORRECT, FRAGILE, PLANTED = {}, {}, {}  # by "reference function: description"
 
 
 def correct(name, description, function, freedom=None, **settings):
     """`freedom` is a phrase that the report must use."""
     CORRECT[f"{name}: {description}"] = name, partial(function, **settings), freedom
+
+
+def fragile(name, description, function, hard_input, **settings):
+    """It is right on ordinary inputs. The report must name `hard_input`."""
+    FRAGILE[f"{name}: {description}"] = name, partial(function, **settings), hard_input
 
 
 def planted(name, description, function, **settings):
