@@ -1,13 +1,14 @@
-# Each target sets up what it needs, in .venv.
+# Each target sets up what it needs, in .venv or .venv-lowest.
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv-lowest
 # pip compiles no bytecode here, so each module must keep its own from its first import.
 unexport PYTHONDONTWRITEBYTECODE
 
 BASE ?= main
 RANGE ?= HEAD~10..HEAD
 
-.PHONY: demo test lint docs wheel installs bench race sweep regress history
+.PHONY: demo test lowest lint docs wheel installs bench race sweep regress history
 
 demo: .venv/.base
 	$(BIN)/python examples/tour.py
@@ -15,6 +16,10 @@ demo: .venv/.base
 test: .venv/.dev
 	$(BIN)/cs233fast warm
 	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
+
+lowest: $(LOWEST)/.dev
+	$(LOWEST)/bin/cs233fast warm
+	$(LOWEST)/bin/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -72,3 +77,12 @@ $(BIN)/python:
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
 	touch $@ .venv/.base
+
+# What users install is pinned to its lower bound. The test tools are the newest that allow that.
+$(LOWEST)/.dev: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip compile pyproject.toml --python $(LOWEST) --extra dask --extra plot \
+		--resolution lowest-direct --no-deps --no-header --no-annotate -o $(LOWEST)/pins.txt
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) -c $(LOWEST)/pins.txt --editable ".[dev]"
+	touch $@

@@ -23,6 +23,16 @@ jobs:
       - run: make docs
       - run: make wheel
 
+  lowest:
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make lowest
+
   regress:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
