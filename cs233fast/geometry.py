@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.blas import single_threaded_blas, using_blas
 from cs233fast._core.progress import silent
-from cs233fast._core.threads import single_threaded_blas, thread_count
+from cs233fast._core.threads import thread_count
 from cs233fast._kernels.geometry import affine_dependence, contrast_ratios, fits_every_labelling
 from cs233fast._kernels.planes import plane_scores
 from cs233fast._kernels.svm.design import Design, centred
@@ -134,6 +135,7 @@ def margin(X: ArrayLike, y: ArrayLike, w: ArrayLike, b: ArrayLike = 0) -> float:
     return float((as_signs(y, len(rows))[1] * signed_distance(rows, w, b)).min())
 
 
+@using_blas()
 def separate(X: ArrayLike, y: ArrayLike) -> Separation:
     """Find the hyperplane that best separates two classes, or a point in both their hulls.
 
@@ -185,6 +187,7 @@ def mistake_bound(X: ArrayLike, y: ArrayLike) -> float:
     return radius_over_margin * radius_over_margin
 
 
+@using_blas()
 def shatters(points: ArrayLike) -> bool:
     """Return whether hyperplanes can give the points every labelling, by trying each.
 
@@ -204,6 +207,7 @@ def shatters(points: ArrayLike) -> bool:
     return affine_dependence(rows) is None and fits_every_labelling(rows)
 
 
+@using_blas()
 def radon_partition(points: ArrayLike) -> RadonPartition:
     """Split points into two sets whose convex hulls meet, so that no hyperplane separates them.
 

@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike
 
 from cs233fast._classifiers import SoftmaxClassifier
 from cs233fast._core.arrays import Array, Floats, require_memory
+from cs233fast._core.blas import using_blas
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.lda import Classes, discriminant_axes, ledoit_wolf
+from cs233fast._kernels.linalg import product
 from cs233fast._kernels.moments import is_wide, project
 from cs233fast._mixins import Transformer
 from cs233fast._rowwise import rowwise
@@ -103,6 +105,7 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
         self.n_jobs = n_jobs
 
     @fitting
+    @using_blas()
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Find the axes and the classifier."""
         pooled, n_threads = self._check_settings(), check_n_jobs(self.n_jobs)
@@ -218,4 +221,4 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
 
 def _products(rows: Floats) -> Floats:
     require_memory(8 * rows.shape[1] ** 2, "The scatter matrix", "Use fewer columns.")
-    return rows.T @ rows
+    return product(rows.T, rows)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from cs233fast._classifiers import SoftmaxClassifier, positive_classes
+from cs233fast._core.blas import using_blas
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
 from cs233fast._kernels.logistic.newton import Outcome, minimise
@@ -125,6 +126,7 @@ class LogisticRegression(SoftmaxClassifier):
         self.n_jobs = n_jobs
 
     @fitting
+    @using_blas()
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find the optimum."""
         C, n_threads = self._effective_c(), check_n_jobs(self.n_jobs)

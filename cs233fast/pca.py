@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cs233fast._core.arrays import Array, Floats, require_memory
+from cs233fast._core.blas import using_blas
 from cs233fast._core.progress import progress, silent
 from cs233fast._core.samples import sample_median
 from cs233fast._estimator import Estimator, fitting
+from cs233fast._kernels.linalg import product
 from cs233fast._kernels.moments import project, stacked_triangle, triangle
 from cs233fast._kernels.pca import Spectrum, Wanted, from_triangle, principal_axes, triangle_from
 from cs233fast._kernels.rows import Rows
@@ -99,6 +101,7 @@ class PCA(Transformer, Estimator):
         self.n_jobs = n_jobs
 
     @fitting
+    @using_blas()
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the components of these rows alone."""
         n_threads = check_n_jobs(self.n_jobs)
@@ -113,6 +116,7 @@ class PCA(Transformer, Estimator):
         return self
 
     @fitting
+    @using_blas()
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Add these rows to those seen so far. The result is that of one `fit` on them all.
 
@@ -179,11 +183,10 @@ class PCA(Transformer, Estimator):
         variances, noise = self._positive_variances()
         mean, components = self._model()
         rows = self._as_queries(X, check_n_jobs(self.n_jobs)) - mean
-        coordinates = rows @ components.T
-        rows -= coordinates @ components
-        squares = (
-            np.square(coordinates) @ (1 / variances) + np.einsum("ij,ij->i", rows, rows) / noise
-        )
+        coordinates = product(rows, components.T)
+        rows -= product(coordinates, components)
+        squares = product(np.square(coordinates), 1 / variances)
+        squares += np.einsum("ij,ij->i", rows, rows) / noise
         n_others = len(mean) - len(variances)
         log_volume = np.log(variances).sum() + (n_others * math.log(noise) if n_others else 0)
         return np.asarray(-(squares + log_volume + len(mean) * math.log(2 * math.pi)) / 2)
@@ -271,7 +274,7 @@ class PCA(Transformer, Estimator):
     def _matrix_with(self, along_components: Floats, along_others: float) -> Floats:
         components = self._model()[1]
         require_memory(8 * self.n_features_in_**2, "The covariance", "Use fewer columns.")
-        matrix = components.T * (along_components - along_others) @ components
+        matrix = product(components.T * (along_components - along_others), components)
         matrix[np.diag_indices_from(matrix)] += along_others
         return np.asarray(matrix)
 

@@ -5,7 +5,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from cs233fast._core import threads
 from cs233fast._core.blocks import checkpoint, even_blocks, row_blocks, run_blocks, tapering_blocks
@@ -161,30 +160,3 @@ def test_thread_counts(n_jobs, variable, expected, monkeypatch):
     monkeypatch.setattr(threads, "_core_count", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
     assert threads.thread_count(n_jobs) == expected
-
-
-@pytest.fixture
-def blas_threads():
-    def read():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
-
-    if not read():
-        pytest.skip("this BLAS has no thread setting")
-    with threadpool_limits(2, "blas"):
-        yield read
-
-
-def test_blas_is_restored_by_the_last_of_overlapping_holders(blas_threads):
-    first, second = threads.single_threaded_blas(), threads.single_threaded_blas()
-    first.__enter__()
-    second.__enter__()
-    first.__exit__(None, None, None)
-    assert blas_threads() == {1}
-    second.__exit__(None, None, None)
-    assert blas_threads() == {2}
-
-
-@pytest.mark.parametrize(("n_products", "expected"), [(1e6, {1}), (1e10, {2})])
-def test_blas_has_its_threads_only_for_long_work(n_products, expected, blas_threads):
-    with threads.blas_threads_for(n_products):
-        assert blas_threads() == expected

@@ -134,7 +134,7 @@ started = lambda: signal.raise_signal(signal.SIGINT)
 try:
     twice(0)
 except KeyboardInterrupt:
-    print(len(twice.signatures), gc.isenabled(), end=" ")
+    print(len(twice.signatures), gc.get_threshold()[0] > 0, end=" ")
 """
     assert call(package, WHILE_COMPILING + script) == "1 True 2 compiled"
     assert call(package) == "2 cached"

@@ -33,7 +33,7 @@ def test_after_warming_nothing_is_left_to_compile():
         import gc, warnings
         import numpy as np, scipy.sparse
         from cs233fast import _warm
-        from cs233fast._core.cache import KernelCache
+        from cs233fast._core.numba_hooks import _Cache
         from cs233fast.check._fast_paths import fast_paths
         from estimators import VARIANTS, answers, classes, make
 
@@ -41,7 +41,7 @@ def test_after_warming_nothing_is_left_to_compile():
             return {
                 (kernel.py_func.__module__, kernel.py_func.__name__, str(signature))
                 for kernel in gc.get_objects()
-                if type(kernel).__name__ == "CPUDispatcher" and type(kernel._cache) is KernelCache
+                if type(kernel).__name__ == "CPUDispatcher" and type(kernel._cache) is _Cache
                 for signature in kernel.signatures
             }
 
@@ -82,6 +82,6 @@ def test_threads_may_race_to_the_first_import():
         from concurrent.futures import ThreadPoolExecutor
         with ThreadPoolExecutor(8) as pool:
             names = list(pool.map(lambda n: getattr(cs233fast, n).__name__, cs233fast.__all__))
-        print(names == cs233fast.__all__, gc.isenabled())
+        print(names == cs233fast.__all__, gc.get_threshold()[0] > 0)
     """
     assert run_python(script) == "True True"

@@ -4,16 +4,19 @@ Blocks are cut from the data alone and merged in order, so results have the same
 any number of threads. The calling thread works too, and takes Ctrl-C between kernel calls.
 """
 
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
+from cs233fast._core.blas import Using, callers_blas, give_way
 from cs233fast._core.threads import helpers
 
 _Block = TypeVar("_Block")
 _Summary = TypeVar("_Summary")
 
 _BACKLOG_PER_THREAD = 8  # summaries that may wait for a slow earlier block
+_POLL_SECONDS = 0.05
 _current = threading.local()
 
 
@@ -57,6 +60,7 @@ def run_blocks(
         _Pass(work, blocks, merge, min(n_threads, len(blocks))).run()
         return
     for block in blocks:
+        give_way()
         merge(work(block))
 
 
@@ -78,6 +82,7 @@ def fold_blocks(
 
 def checkpoint() -> None:
     """Stop here if the pass was interrupted. A long block calls this between its kernels."""
+    give_way()
     interrupted = getattr(_current, "interrupted", None)
     if interrupted is not None and interrupted.is_set():
         raise _Cancelled
@@ -104,7 +109,7 @@ class _Pass(Generic[_Block, _Summary]):
 
     def run(self) -> None:
         try:
-            with helpers(self._help, self._n_threads):
+            with helpers(functools.partial(self._help, callers_blas()), self._n_threads):
                 self._take_blocks(Exception)
                 self._await_helpers()
         except BaseException:
@@ -114,20 +119,28 @@ class _Pass(Generic[_Block, _Summary]):
         if self._errors:
             raise self._errors[min(self._errors)]
 
-    def _help(self) -> None:
-        """Join in. A helper that starts after the pass has ended finds nothing to claim."""
-        _current.interrupted = self._interrupted
+    def _help(self, blas: Using) -> None:
+        """Join in, unless the pass has no more blocks to hand out."""
         with self._changed:
+            if self._is_over():
+                return
             self._n_helping += 1
-        self._take_blocks(BaseException)
-        with self._changed:
-            self._n_helping -= 1
-            self._changed.notify_all()
+        _current.interrupted = self._interrupted
+        try:
+            with blas:
+                self._take_blocks(BaseException)
+        finally:
+            with self._changed:
+                self._n_helping -= 1
+                self._changed.notify_all()
 
     def _await_helpers(self) -> None:
-        with self._changed:
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: self._n_helping == 0)
+        while True:
+            with self._changed:
+                self._changed.notify_all()
+                if self._changed.wait_for(lambda: self._n_helping == 0, _POLL_SECONDS):
+                    return
+            give_way()  # a helper may be queued for BLAS behind a thread that waits for this one
 
     def _take_blocks(self, recorded: type[BaseException]) -> None:
         while (number := self._claim()) is not None:
@@ -138,16 +151,20 @@ class _Pass(Generic[_Block, _Summary]):
                     self._errors[number] = error
                     self._changed.notify_all()
 
+    def _is_over(self) -> bool:
+        all_claimed = self._n_claimed == len(self._blocks)
+        return all_claimed or bool(self._errors) or self._interrupted.is_set()
+
     def _claim(self) -> int | None:
-        with self._changed:
-            while not (self._errors or self._interrupted.is_set()):
-                if self._n_claimed == len(self._blocks):
-                    break
+        while True:
+            give_way()
+            with self._changed:
+                if self._is_over():
+                    return None
                 if len(self._unmerged) < _BACKLOG_PER_THREAD * self._n_threads:
                     self._n_claimed += 1
                     return self._n_claimed - 1
-                self._changed.wait()
-            return None
+                self._changed.wait(_POLL_SECONDS)
 
     def _deliver(self, number: int, summary: _Summary) -> None:
         with self._changed:

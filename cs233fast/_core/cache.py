@@ -11,7 +11,6 @@ import functools
 import hashlib
 import math
 import os
-import pickle
 import shutil
 import sys
 import time
@@ -22,8 +21,8 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import compiler, serialize
-from numba.misc.appdirs import AppDirs
+
+from cs233fast._core.numba_hooks import CPU, user_cache_folder
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -57,8 +56,8 @@ def _folders() -> list[Path]:
     private = f"cs233fast-{_digest(_PACKAGE)}"
     if numba.config.CACHE_DIR:
         return [Path(numba.config.CACHE_DIR, private, _SOURCES)]
-    user = AppDirs(appname="numba", appauthor=False).user_cache_dir
-    return [_PACKAGE / "__pycache__" / "kernels" / _SOURCES, Path(user, private, _SOURCES)]
+    own, user = _PACKAGE / "__pycache__" / "kernels" / _SOURCES, user_cache_folder()
+    return [own, Path(user, private, _SOURCES)] if user else [own]
 
 
 def writable_folder() -> Path | None:
@@ -90,15 +89,13 @@ _notice = _Notice()
 
 
 class KernelCache:
-    """Takes the place of the cache object of a Numba dispatcher."""
-
-    cache_path = None
+    """The compiled code of one kernel, by signature."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        name = self._file_name(signature, context.codegen())
+    def load(self, signature: Any) -> bytes | None:
+        name = self._file_name(signature)
         for folder in _folders():
             try:
                 entry = (folder / name).read_bytes()
@@ -106,26 +103,26 @@ class KernelCache:
                 continue
             checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
             if hashlib.sha256(payload).digest() == checksum:
-                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+                return payload
         _notice.begin()
         return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def save(self, signature: Any, payload: bytes | None) -> None:
+        """`payload` is None for code that cannot be kept."""
         _notice.end()
         # Sources that changed under a running process no longer describe what it compiled.
-        if result.library.has_dynamic_globals or _digest_sources() != _SOURCES:
+        if payload is None or _digest_sources() != _SOURCES:
             return
-        payload = serialize.dumps(result._reduce())
-        name = self._file_name(signature, result.codegen)
+        name = self._file_name(signature)
         for folder in _folders():
             with contextlib.suppress(OSError):  # with nowhere to write, each process compiles
                 _write_entry(folder / name, hashlib.sha256(payload).digest() + payload)
                 return
 
-    def _file_name(self, signature: Any, codegen: Any) -> str:
+    def _file_name(self, signature: Any) -> str:
         versions = sys.version, numba.__version__, np.__version__
         settings = numba.config.BOUNDSCHECK, numba.config.OPT
-        return f"{self._name}-{_digest(signature, codegen.magic_tuple(), versions, settings)}"
+        return f"{self._name}-{_digest(signature, CPU, versions, settings)}"
 
 
 def _write_entry(path: Path, entry: bytes) -> None:

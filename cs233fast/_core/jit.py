@@ -9,53 +9,45 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload
 
 from cs233fast._core.cache import KernelCache
-from cs233fast._core.pauses import collection_paused, forks_wait_for, interrupts_held
-from cs233fast._core.pipeline import HelperCompiler, KernelCompiler
+from cs233fast._core.numba_hooks import jit_enabled, shortcuts, take_over
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # fastmath is spelled out because a callee that leaves it unset inherits its caller's.
-_OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
-
-forks_wait_for(global_compiler_lock._lock)
+_OPTIONS = {"fastmath": False, "error_model": "numpy"}
+_ENTRY_POINT = {**_OPTIONS, **shortcuts(is_entry_point=True), "nogil": True}
+_INTERNAL = {**_OPTIONS, **shortcuts(is_entry_point=False)}
 
 
 def kernel(function: _Function) -> _Function:
     """Compile an entry point: callable from Python, cached on disk, run without the GIL."""
-    dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
-    dispatcher.compile = _undisturbed(dispatcher.compile)
-    return cast(_Function, dispatcher)
-
-
-def _undisturbed(compile_for: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def compile_whole(signature: Any) -> Any:
-        # Ctrl-C is held first: raised just as the lock is won, it would leave that locked for ever.
-        with interrupts_held(), global_compiler_lock, collection_paused():
-            return compile_for(signature)
-
-    return compile_whole
+    dispatcher = _jit(function, _ENTRY_POINT)
+    take_over(dispatcher, KernelCache(function))
+    return dispatcher
 
 
 def helper(function: _Function) -> _Function:
     """Compile a function that only compiled code may call."""
-    return cast(_Function, numba.njit(**_INTERNAL)(function))
+    return _jit(function, _INTERNAL)
 
 
 def inlined(function: _Function) -> _Function:
     """Compile a helper into its callers, so that its arguments stay in registers."""
-    return cast(_Function, numba.njit(forceinline=True, **_INTERNAL)(function))
+    return _jit(function, {**_INTERNAL, "forceinline": True})
 
 
 def reordered(function: _Function) -> _Function:
     """Compile an inlined helper whose sums may be regrouped, and therefore vectorised."""
-    options = {**_INTERNAL, "fastmath": {"reassoc", "contract", "nsz"}}
-    return cast(_Function, numba.njit(forceinline=True, **options)(function))
+    fastmath = {"reassoc", "contract", "nsz"}
+    return _jit(function, {**_INTERNAL, "forceinline": True, "fastmath": fastmath})
+
+
+def _jit(function: _Function, options: dict[str, Any]) -> _Function:
+    with jit_enabled():
+        return cast(_Function, numba.njit(**options)(function))
 
 
 def implements(generic: Callable[..., Any], owner: type) -> Callable[[_Function], _Function]:

@@ -20,11 +20,17 @@ def progress(total: int | None, label: str, unit: str, verbose: bool | int) -> I
         yield silent
         return
     from tqdm.auto import tqdm  # slow to import, and rarely wanted
+    from tqdm.std import TqdmDefaultWriteLock
 
     class Bar(tqdm):
+        monitor_interval = 0  # its monitor is a thread that would never end
+
         def refresh(self, *_: object, **__: object) -> None:
             with self.get_lock():  # tqdm's own would keep it after Ctrl-C or a failed write
                 super().refresh(nolock=True)
+
+    # Making tqdm's default lock would fix the start method of the program's multiprocessing.
+    Bar.set_lock(TqdmDefaultWriteLock.th_lock)
 
     def keep_time() -> None:  # a long step, such as a factorisation, must not look like a hang
         with contextlib.suppress(OSError):

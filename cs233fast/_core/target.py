@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from numba.core.registry import cpu_target
+from cs233fast._core.numba_hooks import CPU
 
 
 class Target(NamedTuple):
@@ -24,7 +24,7 @@ def describe(triple: str, features: str) -> Target:
     return Target(128, 6, 2, "sse2.pmadd.wd" if triple.startswith("x86_64") else None)
 
 
-_triple, _, _features = cpu_target.target_context.codegen().magic_tuple()
+_triple, _, _features = CPU or ("", "", "")  # every CPU can run the narrowest tile
 VECTOR_BITS, TALL, VECTORS_PER_LINE, PAIR_PRODUCT = describe(_triple, _features)
 
 # The height for leftover rows, and for tiles that need registers for their differences. It leaves

@@ -1,4 +1,4 @@
-"""The thread pool, how many threads to use, and keeping BLAS out of their way.
+"""The thread pool, and how many threads to use.
 
 Kernels release the GIL and run on plain threads. Numba's `parallel=True` is avoided: it aborts
 when two Python threads enter it, or kills a forked child, depending on its threading layer.
@@ -10,41 +10,27 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController
-
-from cs233fast._core.pauses import forks_wait_for
 
 _Result = TypeVar("_Result")
 
 _MOST_THREADS = 512  # the pool starts a thread only when none is idle
-_LEAST_THREADED_BLAS_WORK = 5e8  # products: about as long as its workers go on spinning
 
 
 class _Process:
     """The state that a forked child must not inherit: threads, and what they hold."""
 
     def __init__(self) -> None:
-        self.blas_threads: list[tuple[Any, int]] = []  # each library's own setting, while held
         self.reset()
 
     def reset(self) -> None:
         self.pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="cs233fast")
         self.claims: dict[object, int] = {}  # the threads of each pass that is running
-        self.blas_holders: set[object] = set()
-        self.restore_blas()
-
-    def restore_blas(self) -> None:
-        for library, n_threads in self.blas_threads:
-            if library.num_threads == 1:  # otherwise someone else has set it since
-                library.set_num_threads(n_threads)
-        self.blas_threads = []
 
 
-_process, _blas_lock = _Process(), threading.RLock()
-forks_wait_for(_blas_lock)
+_process = _Process()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_process.reset)
 
@@ -103,36 +89,3 @@ def in_processes(tasks: Sequence[Callable[[], _Result]]) -> Iterator[_Result]:
     with joblib.parallel_config("loky", inner_max_num_threads=n_cores):
         run = joblib.Parallel(min(n_cores, len(tasks)), return_as="generator", batch_size=1)
         yield from run(joblib.delayed(task)() for task in tasks)
-
-
-@functools.cache
-def _blas_libraries() -> Any:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-@contextlib.contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread: its idle workers spin, and take cores from ours.
-
-    The setting is process-wide, so the last of overlapping callers restores it.
-    """
-    holders, holder = _process.blas_holders, object()
-    try:
-        with _blas_lock:
-            holders.add(holder)
-            if not _process.blas_threads:
-                _process.blas_threads = [(each, each.num_threads) for each in _blas_libraries()]
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
-        yield
-    finally:
-        with _blas_lock:
-            holders.discard(holder)
-            if not holders:
-                _process.restore_blas()
-
-
-def blas_threads_for(n_products: float) -> contextlib.AbstractContextManager[None]:
-    """Let BLAS wake its workers only for work that repays the time they then take from ours."""
-    short = n_products < _LEAST_THREADED_BLAS_WORK
-    return single_threaded_blas() if short else contextlib.nullcontext()

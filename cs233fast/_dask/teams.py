@@ -10,6 +10,7 @@ from typing import Any
 
 from dask.delayed import delayed
 
+from cs233fast._core.blas import blas_released
 from cs233fast._core.shards import Merge, added
 
 Read = Callable[[Any], Any]  # makes a table of a block
@@ -34,6 +35,7 @@ class SchedulerTeam:
         shards = zip(blocks, reads, parts, strict=True)
         self._shards = [(b, read, sealed(part)) for b, read, part in shards if part is not None]
 
+    @blas_released()
     def total(self, work: Callable[..., Any], *arguments: Any, merge: Merge = added) -> Any:
         return self.lazy_total(functools.partial(_bound, work, arguments), None, merge).compute()
 
@@ -64,6 +66,7 @@ class ClusterTeam:
         self._make_parts, self._lock = make_parts, threading.Lock()
         self._placed: dict[int, tuple[str, Any]] = {}  # by block: its worker, and its part there
 
+    @blas_released()
     def total(self, work: Callable[..., Any], *arguments: Any, merge: Merge = added) -> Any:
         with self._lock, still_held(self._client):
             for _ in range(_MOST_ATTEMPTS):

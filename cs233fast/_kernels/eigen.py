@@ -4,7 +4,7 @@ import numpy as np
 import scipy.linalg
 
 from cs233fast._core.arrays import EPSILON, Floats
-from cs233fast._core.threads import blas_threads_for, single_threaded_blas
+from cs233fast._core.blas import blas_threads_for, blas_threads_to_factor, single_threaded_blas
 from cs233fast._kernels import lapack
 
 _LEAST_LANCZOS_SIZE = 500
@@ -33,7 +33,7 @@ def leading_eigenpairs(matrix: Floats, count: int, precision: float) -> tuple[Fl
 
 def all_eigenpairs(matrix: Floats) -> tuple[Floats, Floats]:
     """Return the values, largest first, and a row for each."""
-    with blas_threads_for(5 * len(matrix) ** 3):
+    with blas_threads_to_factor(matrix):
         values, vectors = np.linalg.eigh(matrix)
     return values[::-1], vectors.T[::-1]
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from cs233fast._core.arrays import EPSILON, Floats
-from cs233fast._core.threads import blas_threads_for
+from cs233fast._core.blas import blas_threads_for, blas_threads_to_factor
 
 
 def solve_kernel(
@@ -50,6 +50,7 @@ def _by_cholesky(matrix: Floats, targets: Floats) -> Floats | None:
 
 
 def _by_eigenvalues(matrix: Floats, targets: Floats) -> tuple[Floats, bool]:
-    values, vectors = np.linalg.eigh(matrix)
-    kept = np.abs(values) > (len(values) + 8) * EPSILON * np.abs(values).max()
-    return vectors[:, kept] / values[kept] @ (vectors[:, kept].T @ targets), not kept.all()
+    with blas_threads_to_factor(matrix):
+        values, vectors = np.linalg.eigh(matrix)
+        kept = np.abs(values) > (len(values) + 8) * EPSILON * np.abs(values).max()
+        return vectors[:, kept] / values[kept] @ (vectors[:, kept].T @ targets), not kept.all()

@@ -6,12 +6,12 @@ import numpy as np
 import scipy.linalg
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table, require_memory
+from cs233fast._core.blas import blas_threads_to_factor, single_threaded_blas
 from cs233fast._core.blocks import row_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance, silent
 from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median
 from cs233fast._core.shards import Sharded
-from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
 from cs233fast._kernels.moments import about_the_mean, products
 from cs233fast._kernels.rows import CACHED_VALUES, Rows, over_shards
@@ -144,7 +144,8 @@ def discriminant_axes(
     with single_threaded_blas():  # NumPy's and SciPy's threads would spin against each other
         mixed = None if is_root else _whitener_if_broad(standard, tol)
     if mixed is None:
-        deviations, directions = (_axes_of_root if is_root else _axes_of)(standard)
+        with blas_threads_to_factor(standard):
+            deviations, directions = (_axes_of_root if is_root else _axes_of)(standard)
         mixed = _whitener(deviations, directions, means[:, varying] / units, n_free, tol)
     mixed /= units
     gaps, axes = _spread_of(means[:, perfect] / between[perfect], 1e-10)

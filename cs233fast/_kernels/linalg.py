@@ -7,6 +7,7 @@ import numpy as np
 import scipy.linalg
 
 from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.blas import blas_threads_for, blas_threads_to_factor, blas_threads_unless_tiny
 from cs233fast._core.blocks import checkpoint, row_blocks
 from cs233fast._kernels import lapack
 
@@ -77,14 +78,22 @@ class Cholesky:
         return inverse
 
 
+def product(left: Floats, right: Floats) -> Floats:
+    """Return `left @ right`, outside any other context from `blas`."""
+    with blas_threads_unless_tiny(left.size * right.size / max(len(right), 1)):
+        return left @ right
+
+
 def qr_triangle(rows: Floats) -> Floats:
     """Return the R of a QR factorisation. NumPy's releases the GIL."""
-    return np.asarray(np.linalg.qr(rows, mode="r"))
+    with blas_threads_for(rows.size * min(rows.shape)):
+        return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def singular_values(rows: Floats) -> Floats:
     """SciPy's threads are still spinning from the factorisation, and would stall NumPy's."""
-    return np.asarray(scipy.linalg.svdvals(rows, check_finite=False))
+    with blas_threads_to_factor(rows):
+        return np.asarray(scipy.linalg.svdvals(rows, check_finite=False))
 
 
 def row_basis(rows: Floats, noise: Floats, decorrelate: bool) -> Floats:

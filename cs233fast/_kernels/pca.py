@@ -10,9 +10,9 @@ import numpy as np
 import scipy.linalg
 
 from cs233fast._core.arrays import Array, Floats, Table, require_memory
+from cs233fast._core.blas import blas_threads_to_factor, single_threaded_blas
 from cs233fast._core.progress import Advance
 from cs233fast._core.samples import sample_median
-from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.eigen import all_eigenpairs, leading_eigenpairs
 from cs233fast._kernels.linalg import column_lengths, with_fixed_signs
 from cs233fast._kernels.moments import (
@@ -76,7 +76,8 @@ def triangle_from(moments: Floats) -> Floats:
     """Return rows that stand for `products` in a later `triangle`."""
     offset, scatter = about_the_mean(moments)
     lengths = np.sqrt(scatter.diagonal().clip(1e-300))
-    values, vectors = np.linalg.eigh(scatter / lengths / lengths[:, np.newaxis])
+    with blas_threads_to_factor(scatter):
+        values, vectors = np.linalg.eigh(scatter / lengths / lengths[:, np.newaxis])
     root = np.sqrt(values.clip(0))[:, np.newaxis] * vectors.T * lengths
     return np.vstack(
         [np.sqrt(moments[0, 0]) * np.append(1, offset), np.pad(root, [(0, 0), (1, 0)])]
@@ -201,13 +202,15 @@ def _from_root(offset: Floats, root: Floats, wanted: Wanted, n_rows: int) -> Spe
     scaled = root / (largest or 1)
     graded = largest > _GRADED * lengths[lengths > 0].min(initial=np.inf)
     if graded and len(root) == root.shape[1]:  # Jacobi's method keeps each value's own digits
-        values, _, vectors, factors, _, _ = scipy.linalg.lapack.dgejsv(
-            scaled, joba=0, jobu=3, jobv=0, jobr=0, jobp=0
-        )
+        with blas_threads_to_factor(root):
+            values, _, vectors, factors, _, _ = scipy.linalg.lapack.dgejsv(
+                scaled, joba=0, jobu=3, jobv=0, jobr=0, jobp=0
+            )
         values, axes = values * (factors[0] / factors[1]), vectors.T
     else:
         order = np.argsort(-lengths, kind="stable")
-        _, values, turned = np.linalg.svd(scaled[:, order], full_matrices=False)
+        with blas_threads_to_factor(root):
+            _, values, turned = np.linalg.svd(scaled[:, order], full_matrices=False)
         axes = turned[:, np.argsort(order)]
     noise = np.linalg.norm(axes * (lengths / (largest or 1)), axis=1) if graded else values[0]
     values = np.where(values > 2.0**-50 * (4 + n_rows**0.5) * noise, values, 0)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cs233fast._core.arrays import Array, Floats, Indices, Table
+from cs233fast._core.blas import single_threaded_blas
 from cs233fast._core.blocks import fold_blocks, row_blocks, run_blocks
 from cs233fast._core.jit import inlined, kernel
 from cs233fast._core.progress import silent
@@ -19,7 +20,6 @@ from cs233fast._core.shards import Merge, Sharded, added
 from cs233fast._core.simd import load_some, multiply, prefetch, splat, store_some, subtract
 from cs233fast._core.tables import STREAMED_VALUES, threads_within_budget
 from cs233fast._core.target import LANES64
-from cs233fast._core.threads import single_threaded_blas
 
 _Summary = TypeVar("_Summary")
 _Pass = TypeVar("_Pass", bound=Callable[..., Any])

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.blas import single_threaded_blas
 from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.linalg import Cholesky
 from cs233fast._kernels.moments import LEAST_SQUARES
 

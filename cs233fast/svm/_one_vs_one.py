@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from cs233fast._core.arrays import Array, Floats, Indices, allocate
+from cs233fast._core.blas import blas_threads_unless_tiny
 from cs233fast._core.blocks import row_blocks, run_blocks
 from cs233fast._core.progress import progress, silent
 from cs233fast._kernel_estimator import KernelEstimator
@@ -74,7 +75,8 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         n_classes = len(self.classes_)
         shape = (n_classes * (n_classes - 1) // 2,)
         A, B = (as_parameters(getattr(self, name), name, shape) for name in ("probA_", "probB_"))
-        return self._from_scores(X, n_classes, lambda scores: couple(scores, A, B, n_classes))
+        with blas_threads_unless_tiny(n_classes**2):
+            return self._from_scores(X, n_classes, lambda scores: couple(scores, A, B, n_classes))
 
     @_with_probabilities
     @rowwise

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
+from cs233fast._core.numba_hooks import cgutils
 from cs233fast._core.simd.block import (
     INT32,
     INT64,

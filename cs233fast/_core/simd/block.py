@@ -5,9 +5,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from cs233fast._core.numba_hooks import cgutils
 from cs233fast._core.target import VECTOR_BITS
 
 Block = Any  # a value of BlockType; it exists only inside compiled code

@@ -6,8 +6,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
+from cs233fast._core.numba_hooks import cgutils
 from cs233fast._core.simd.block import (
     INT32,
     INT64,

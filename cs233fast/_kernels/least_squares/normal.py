@@ -3,8 +3,8 @@
 import numpy as np
 
 from cs233fast._core.arrays import EPSILON, Floats
+from cs233fast._core.blas import blas_threads_for
 from cs233fast._core.progress import Advance
-from cs233fast._core.threads import blas_threads_for
 from cs233fast._kernels.least_squares.problem import (
     MOST_REFINEMENTS,
     SINGLE_GOAL,

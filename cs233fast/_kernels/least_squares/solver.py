@@ -7,6 +7,7 @@ Otherwise the rows are reduced by blocked QR, and solved on a basis of what they
 import numpy as np
 
 from cs233fast._core.arrays import require_memory
+from cs233fast._core.blas import blas_threads_to_factor, using_blas
 from cs233fast._core.blocks import row_blocks
 from cs233fast._core.progress import Advance
 from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
@@ -20,6 +21,7 @@ from cs233fast._kernels.rows import Rows
 _LEAST_TARGETS = 256  # in a group
 
 
+@using_blas()
 def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
     """Targets ride along as further columns, at a quadratic cost, so very many go in groups."""
     groups = row_blocks(len(problem.alphas), max(min(problem.X.shape), _LEAST_TARGETS))
@@ -71,4 +73,5 @@ def _solve_tall(problem: Problem, rows: Rows, n_threads: int, advance: Advance) 
     offset = upper[0, 1:] / upper[0, 0] * problem.fit_intercept
     root = upper[int(problem.fit_intercept) :, 1:]
     root = np.pad(root, [(0, int(len(root) < min(rows.n_rows, X.shape[1]))), (0, 0)])  # wide shards
-    return solve_root(problem, rows, root, offset)
+    with blas_threads_to_factor(root):
+        return solve_root(problem, rows, root, offset)

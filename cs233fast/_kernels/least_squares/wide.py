@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from cs233fast._core.arrays import Array, Floats, require_memory
+from cs233fast._core.blas import blas_threads_to_factor, single_threaded_blas
 from cs233fast._core.blocks import row_blocks
-from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.least_squares.orthogonal import solve_root
 from cs233fast._kernels.least_squares.problem import (
     MOST_REFINEMENTS,
@@ -37,7 +37,8 @@ def solve_wide(problem: Problem, rows: Rows, n_threads: int) -> Solution:
         for dtype in () if np.ptp(problem.alphas) else problem.precisions(len(root)):
             if found := _solve_by_products(problem, root, ones, offset, dtype, n_threads):
                 return found
-    return solve_root(problem, rows, root, offset)
+    with blas_threads_to_factor(root):
+        return solve_root(problem, rows, root, offset)
 
 
 def _solve_by_products(
@@ -91,7 +92,8 @@ def _solve_by_products(
 
 def _singular_values(features: Floats, gram: Floats, rank: int) -> Floats:
     """The eigenvalues of the products serve, unless rows of unlike lengths spread them far."""
-    squares = np.linalg.eigvalsh(gram)[::-1][:rank]
+    with blas_threads_to_factor(gram):
+        squares = np.linalg.eigvalsh(gram)[::-1][:rank]
     if rank and squares[-1] * _MOST_CONDITION < squares[0]:
         return singular_values(features)
     return np.pad(np.sqrt(squares), (0, len(gram) - rank))

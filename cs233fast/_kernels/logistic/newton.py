@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.arrays import Floats
+from cs233fast._core.blas import single_threaded_blas
 from cs233fast._core.progress import Advance
-from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.objective import Objective, Point
 from cs233fast._kernels.logistic.preconditioner import Preconditioner

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.linalg
 
 from cs233fast._core.arrays import Array
+from cs233fast._core.blas import single_threaded_blas
 from cs233fast._core.samples import sample_rows
-from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
 
 _DEPTHS = (16, 32, 48, 96, 144, 192)  # the deeper ones fill whole panels at every vector width

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.arrays import Floats, Indices, Table, allocate
+from cs233fast._core.blas import single_threaded_blas
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.entries import row_length
 from cs233fast._core.progress import Advance
 from cs233fast._core.sparse import Sparse
-from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels import metrics
 from cs233fast._kernels.postings import own_sums
 from cs233fast._kernels.svm import interior, newton, reduction

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Indices, require_memory
+from cs233fast._core.blas import single_threaded_blas
 from cs233fast._core.blocks import run_blocks
 from cs233fast._core.jit import kernel
 from cs233fast._core.progress import Advance
-from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels.gram.expansion import expand
 from cs233fast._kernels.gram.sources import Gram
 from cs233fast._kernels.svm.binary import Solution, solve
