@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.blas import using_blas
 from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import progress, silent
 from cs233fast._core.samples import sample_median
 from cs233fast._estimator import Estimator, fitting
+from cs233fast._kernels.linalg import product
 from cs233fast._kernels.moments import project, stacked_triangle, triangle
 from cs233fast._kernels.pca import Spectrum, Wanted, from_triangle, principal_axes, triangle_from
 from cs233fast._kernels.rows import Rows
@@ -100,6 +102,7 @@ class PCA(Transformer, Estimator):
         self.n_jobs = n_jobs
 
     @fitting
+    @using_blas()
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the components of these rows alone."""
         n_threads = check_n_jobs(self.n_jobs)
@@ -114,6 +117,7 @@ class PCA(Transformer, Estimator):
         return self
 
     @fitting
+    @using_blas()
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Add these rows to those seen so far. The result is that of one `fit` on them all.
 
@@ -182,11 +186,10 @@ class PCA(Transformer, Estimator):
         rows = self._as_queries(X, check_n_jobs(self.n_jobs))
         require_memory(16 * (rows.size + len(rows) * (len(components) + 1)), "The rows' residuals")
         rows = rows - mean
-        coordinates = rows @ components.T
-        rows -= coordinates @ components
-        squares = (
-            np.square(coordinates) @ (1 / variances) + np.einsum("ij,ij->i", rows, rows) / noise
-        )
+        coordinates = product(rows, components.T)
+        rows -= product(coordinates, components)
+        squares = product(np.square(coordinates), 1 / variances)
+        squares += np.einsum("ij,ij->i", rows, rows) / noise
         n_others = len(mean) - len(variances)
         log_volume = np.log(variances).sum() + (n_others * math.log(noise) if n_others else 0)
         return np.asarray(-(squares + log_volume + len(mean) * math.log(2 * math.pi)) / 2)
@@ -276,7 +279,7 @@ class PCA(Transformer, Estimator):
         require_memory(
             8 * (self.n_features_in_**2 + components.size), "The covariance", "Use fewer columns."
         )
-        matrix = components.T * (along_components - along_others) @ components
+        matrix = product(components.T * (along_components - along_others), components)
         matrix[np.diag_indices_from(matrix)] += along_others
         return np.asarray(matrix)
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from cs233fast._core.arrays import EPSILON, Floats
+from cs233fast._core.blas import blas_threads_for, blas_threads_to_factor
 from cs233fast._core.memory import require_memory
-from cs233fast._core.threads import blas_threads_for
 from cs233fast._kernels.linalg import column_lengths
 
 _MOST_LEFT_OUT = 1e-6  # of a target, in the directions that rounding has erased
@@ -60,8 +60,9 @@ def _by_cholesky(matrix: Floats, targets: Floats) -> Floats | None:
 def _by_eigenvalues(matrix: Floats, targets: Floats) -> tuple[Floats, float]:
     """Also return the largest share of a target that lies along the eigenvectors left out."""
     require_memory(32 * matrix.size, "The eigenvectors of the Gram matrix")
-    values, vectors = np.linalg.eigh(matrix)
-    kept = np.abs(values) > (len(values) + 8) * EPSILON * np.abs(values).max()
-    parts = vectors.T @ targets
-    left_out = column_lengths(parts[~kept]) / column_lengths(parts).clip(1e-300)
-    return vectors[:, kept] / values[kept] @ parts[kept], float(left_out.max())
+    with blas_threads_to_factor(matrix):
+        values, vectors = np.linalg.eigh(matrix)
+        kept = np.abs(values) > (len(values) + 8) * EPSILON * np.abs(values).max()
+        parts = vectors.T @ targets
+        left_out = column_lengths(parts[~kept]) / column_lengths(parts).clip(1e-300)
+        return vectors[:, kept] / values[kept] @ parts[kept], float(left_out.max())

@@ -14,8 +14,8 @@ import numpy as np
 import scipy.optimize
 
 from cs233fast._core.arrays import EPSILON, Array, Floats
+from cs233fast._core.blas import blas_threads_for
 from cs233fast._core.blocks import checkpoint
-from cs233fast._core.threads import blas_threads_for
 from cs233fast._kernels.linalg import Cholesky, column_lengths
 
 _MOST_DIRECT_WORK = 1 << 26  # for SciPy's solver, which Ctrl-C cannot stop

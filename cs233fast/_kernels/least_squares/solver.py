@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from cs233fast._core.arrays import Floats, frozen
+from cs233fast._core.blas import blas_threads_to_factor, using_blas
 from cs233fast._core.blocks import row_blocks
 from cs233fast._core.memory import require_memory
 from cs233fast._core.progress import Advance, silent
@@ -23,6 +24,7 @@ from cs233fast._kernels.rows import Rows
 _LEAST_TARGETS = 256  # in a group
 
 
+@using_blas()
 def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
     """Targets ride along as further columns, at a quadratic cost, so very many go in groups."""
     groups = row_blocks(len(problem.alphas), max(min(problem.X.shape), _LEAST_TARGETS))
@@ -78,7 +80,8 @@ def _solve_shifted(problem: Problem, rows: Rows, n_threads: int, advance: Advanc
         root = upper[int(problem.fit_intercept) :, 1:]
         short = len(root) < min(rows.n_rows, X.shape[1])  # on wide shards
         root = np.pad(root, [(0, int(short)), (0, 0)])
-    return solve_root(problem, rows, root, offset, partial(_solve_unconstrained, n_threads))
+    with blas_threads_to_factor(root):
+        return solve_root(problem, rows, root, offset, partial(_solve_unconstrained, n_threads))
 
 
 def _solve_unconstrained(n_threads: int, features: Floats, y: Floats, alpha: float) -> Floats:
