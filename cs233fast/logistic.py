@@ -11,8 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from cs233fast._classifiers import SoftmaxClassifier, positive_classes
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
-from cs233fast._kernels.logistic.newton import Outcome, minimise
-from cs233fast._kernels.logistic.objective import Objective
+from cs233fast._kernels.logistic.columns import Columns
+from cs233fast._kernels.logistic.continuation import Fit, fit
+from cs233fast._kernels.logistic.objective import Problem
 from cs233fast._kernels.logistic.reduction import Reduction
 from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import (
@@ -145,25 +146,25 @@ class LogisticRegression(SoftmaxClassifier):
         heaviest, n_planes = float(weights.max()), len(positive_classes(len(classes)))
         fit_intercept = check_flag("fit_intercept", self.fit_intercept)
         warm = self._planes() if self._starts_warm(self.warm_start, classes, matrix) else None
-        reduction = None
-        if math.isfinite(C):
-            reduction = Reduction.if_wide(matrix, n_planes, fit_intercept, n_threads)
+        weights, C = weights / heaviest, C * heaviest
+        columns, reduction = Columns.robust(matrix, weights, C, fit_intercept, n_threads), None
+        if math.isfinite(C) and columns.spreads is None:
+            reduction = Reduction.if_wide(matrix, n_planes, columns.shift, n_threads)
         rows = reduction.rows() if reduction else matrix
-        objective = Objective(
-            rows, codes, weights / heaviest, n_planes, C * heaviest, fit_intercept, n_threads
-        )
-        with np.errstate(all="ignore"):  # a wild start is passed over
-            start = objective.start(reduction.lowered(*warm) if reduction and warm else warm)
+        if reduction:
+            columns = Columns.of(rows, fit_intercept, n_threads)
+            with np.errstate(all="ignore"):  # a wild start is passed over
+                warm = warm and reduction.lowered(*warm)
+        problem = Problem(rows, codes, weights, n_planes, C, fit_intercept, n_threads)
         with progress(None, "logistic", "step", self.verbose) as advance:
-            outcome = minimise(objective, start, tol, max_iter, advance)
-        self._warn_about(outcome)
+            found = fit(problem, columns, warm, tol, max_iter, advance)
+        self._warn_about(found)
 
         self._remember_columns(X, matrix)
-        planes = objective.in_given_units(outcome.planes)
-        self.coef_, self.intercept_ = reduction.lifted(*planes) if reduction else planes
+        self.coef_, self.intercept_ = reduction.lifted(*found.planes) if reduction else found.planes
         self.classes_ = classes
-        self.loss_history_ = np.array(outcome.values) / objective.weights.sum()
-        self.n_iter_ = np.array([len(outcome.values)])
+        self.loss_history_ = np.array(found.outcome.values) / weights.sum()
+        self.n_iter_ = np.array([len(found.outcome.values)])
         return self
 
     def _effective_c(self) -> float:
@@ -180,7 +181,8 @@ class LogisticRegression(SoftmaxClassifier):
             check_supported("penalty", self.penalty, "l2", "None is also allowed.")
         return check_number("C", check_positive("C", self.C), 1e-150)
 
-    def _warn_about(self, outcome: Outcome) -> None:
+    def _warn_about(self, found: Fit) -> None:
+        outcome = found.outcome
         if outcome.unbounded:
             message = (
                 "Some classes are separable, so without a penalty there is no optimum: the weights "
@@ -191,6 +193,8 @@ class LogisticRegression(SoftmaxClassifier):
                 f"Logistic regression stopped at max_iter={self.max_iter}, short of the optimum: "
                 f"the last step's gap was {outcome.gap:.3g}, and tol is {self.tol:g}."
             )
+        elif found.unsettled:
+            message = "unsettled"
         else:
             return
         warn(message, ConvergenceWarning)

@@ -25,9 +25,10 @@ class Frame(NamedTuple):
     n_planes: int
     n_threads: int
     share: float  # of all the rows, that are in this shard
+    shrinks: Floats  # a factor for each of its rows, 1 in front included; or empty
 
     def rows(self, X: Table) -> Rows:
-        return Rows(X, self.shift[np.newaxis], self.scales)
+        return Rows(X, self.shift[np.newaxis], self.scales, roots=self.shrinks)
 
     def total(self, X: Table, work: Callable[[slice], Any], size: int) -> Any:
         """Add up the summaries of blocks of `size` rows."""
@@ -98,6 +99,8 @@ def _framed(X: Sparse, frame: Frame) -> Sparse:
     starts, columns, values = np.zeros(len(X) + 1, np.int64), np.empty(room, "i4"), np.empty(room)
     for rows in X.blocks(16 * BLOCK_PRODUCTS):
         _frame(X.csr, rows.start, rows.stop, shift, frame.scales, Csr(starts, columns, values))
+    if len(frame.shrinks):
+        values[: starts[-1]] *= np.repeat(frame.shrinks, np.diff(starts))
     starts = starts.astype(np.int32 if room < 2**31 else np.int64)  # else SciPy widens the columns
     return Sparse(scipy.sparse.csr_array((values, columns, starts), (len(X), X.shape[1] + 1)))
 

@@ -111,6 +111,8 @@ class Losses:
                 roots = np.empty(len(X))  # the pages of other batches are never touched
                 own = np.ascontiguousarray(curvatures[:, k])
                 np.sqrt(np.maximum(own, floors[k]), out=roots[batch])
+                if len(view.roots):
+                    roots[batch] *= view.roots[batch]
                 rows = view._replace(roots=roots)
                 if floors[k] or len(own) < len(X):
                     chosen = np.flatnonzero(own >= self._draws[batch] * floors[k])
@@ -138,6 +140,17 @@ class Losses:
             return int(np.count_nonzero(matters & (new < 0.7 * old)))
 
         return int(self._total(X, work))
+
+    def by_row(self, X: Table, place: Place) -> Floats:
+        """Return each row's loss, times its weight."""
+        losses = np.empty(len(X))
+
+        def work(rows: slice, block: Any) -> int:
+            losses[rows] = self._differentiate(place, rows, block)[2]
+            return 0
+
+        self._total(X, work)
+        return losses
 
     @cached_property
     def _draws(self) -> Floats:

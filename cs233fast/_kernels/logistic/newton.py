@@ -18,6 +18,7 @@ from cs233fast._kernels.logistic.objective import Objective, Point
 from cs233fast._kernels.logistic.preconditioner import Preconditioner
 
 _FEWEST_PRODUCTS, _MOST_PRODUCTS = 25, 1000  # allowed for one step
+_MOST_KEPT_VALUES = 1 << 22
 _ROUNDING = 1e-15  # of the objective
 _NOISE = 1e-27  # a decrement that the gradient's own rounding could give
 _TAIL_SLOPE = 0.2  # a step leaves none of a parabola's slope, and 1/e of an exponential's
@@ -72,6 +73,15 @@ def minimise(
     return Outcome(point.planes, values or [point.value], gap, unbounded)
 
 
+def solve_at(objective: Objective, planes: Floats, gradient: Floats) -> Floats:
+    """Return the Newton step that another gradient would give, solved for closely."""
+    preconditioner = Preconditioner(objective)
+    with single_threaded_blas():
+        point = objective.at(planes)._replace(gradient=gradient)
+        preconditioner.prepare(point, True)
+        return _newton_step(preconditioner, point, 0, math.inf, _MOST_PRODUCTS)[0]
+
+
 def _most_left(objective: Objective, point: Point) -> float:
     """Bound the share of the objective that blocks could yet promise, by the penalty alone.
 
@@ -102,7 +112,12 @@ def _newton_step(
     """Return the step, and whether it was solved for as closely as it needs to be."""
     budget = int(min(max(preconditioner.price, budget), _MOST_PRODUCTS))
     bend = partial(preconditioner.bend, point)
-    solve = partial(_conjugate_gradients, bend, point.gradient, last_gap, far, budget)
+    # The nearer the optimum, the more a closer solution is worth.
+    share = min(max(last_gap, 1e-6), 0.05)
+    solve = partial(_conjugate_gradients, bend, point.gradient, share, far, budget)
+    if preconditioner.stiffness > 1:  # what is left may be that much more than it seems
+        share /= preconditioner.stiffness
+        solve = partial(_conjugate_directions, bend, point.gradient, share)
     step, solved = solve(preconditioner.apply)
     # A true Newton step promises at least this much. Less means that rounding spoiled it.
     least = np.vdot(point.gradient, preconditioner.apply_diagonal(point.gradient)) / step.size
@@ -114,7 +129,7 @@ def _newton_step(
 def _conjugate_gradients(
     bend: Callable[[Floats], Floats],
     gradient: Floats,
-    last_gap: float,
+    share: float,
     far: float,
     budget: int,
     precondition: Callable[[Floats], Floats],
@@ -122,8 +137,7 @@ def _conjugate_gradients(
     step, residual = np.zeros(gradient.shape), -_balanced(gradient)
     direction = _balanced(precondition(residual))
     first = size = float(np.vdot(residual, direction))
-    # The nearer the optimum, the more a closer solution is worth.
-    share, promised = min(max(last_gap, 1e-6), 0.05), 0.0
+    promised = 0.0
     for n_products in range(1, budget + 1):
         bent = bend(direction)
         curvature = float(np.vdot(direction, bent))
@@ -143,6 +157,38 @@ def _conjugate_gradients(
             return step, True
         direction = improved + size / before * direction
     return step, size <= 1e-3 * min(first, promised)
+
+
+def _conjugate_directions(
+    bend: Callable[[Floats], Floats],
+    gradient: Floats,
+    share: float,
+    precondition: Callable[[Floats], Floats],
+) -> tuple[Floats, bool]:
+    """The same with full orthogonalisation, as a stiff Hessian soon undoes the short recurrence."""
+    step, residual, promised = np.zeros(gradient.shape), -_balanced(gradient), 0.0
+    n_kept = max(min(_MOST_KEPT_VALUES // step.size, step.size, _MOST_PRODUCTS), 1)
+    directions, bents = np.zeros((2, n_kept, step.size))
+    for n_products in range(min(_MOST_PRODUCTS, 4 * step.size + 20)):
+        direction = _balanced(precondition(residual))
+        if not np.vdot(residual, direction) > share * promised:
+            return step, True
+        if n_products % step.size == 0:  # only rounding is left to orthogonalise
+            used = 0
+        for _ in range(2):
+            direction -= (bents[:used] @ direction.ravel() @ directions[:used]).reshape(step.shape)
+        bent = _balanced(bend(direction))
+        curvature = float(np.vdot(direction, bent))
+        if not curvature > 0:
+            return step, True
+        direction, bent = direction / math.sqrt(curvature), bent / math.sqrt(curvature)
+        length = float(np.vdot(residual, direction))
+        step += length * direction
+        residual -= length * bent
+        promised += length**2
+        slot = n_products % step.size % n_kept
+        directions[slot], bents[slot], used = direction.ravel(), bent.ravel(), max(used, slot + 1)
+    return step, False
 
 
 def _search(objective: Objective, start: Point, step: Floats, decrement: float) -> Point:

@@ -10,12 +10,14 @@ import numpy as np
 
 from cs233fast._core.arrays import Floats, Indices, Table
 from cs233fast._core.entries import row_length
-from cs233fast._core.samples import sample_median
-from cs233fast._core.shards import column_ranges, team_for
+from cs233fast._core.shards import team_for
 from cs233fast._core.sparse import Sparse
 from cs233fast._kernels.logistic.binary import BinaryLosses
+from cs233fast._kernels.logistic.columns import Columns
 from cs233fast._kernels.logistic.design import Frame
 from cs233fast._kernels.logistic.losses import Losses, Place
+
+_NO_SHRINKS = np.empty(0)
 
 
 class Point(NamedTuple):
@@ -29,36 +31,37 @@ class Point(NamedTuple):
         return self.place.planes
 
 
+class Problem(NamedTuple):
+    X: Table
+    codes: Indices
+    weights: Floats  # at most 1
+    n_planes: int
+    C: float
+    fit_intercept: bool
+    n_threads: int
+
+
 class Objective:
-    def __init__(
-        self,
-        X: Table,
-        codes: Indices,
-        weights: Floats,
-        n_planes: int,
-        C: float,
-        fit_intercept: bool,
-        n_threads: int,
-    ) -> None:
+    def __init__(self, problem: Problem, columns: Columns, shrinks: Floats = _NO_SHRINKS) -> None:
+        """Each row's scores are multiplied by its entry in `shrinks`, if there are any."""
+        X, codes, weights, n_planes, C, fit_intercept, n_threads = problem
         self.X, self._codes, self.weights, self.n_threads = X, codes, weights, n_threads
         self.shape, self.row_length = (n_planes, X.shape[1] + 1), row_length(X) + 1
-        centre = X.sample_median() if isinstance(X, Sparse) else sample_median(X)
-        self.shift = centre * fit_intercept
-        lows, highs = column_ranges(X, n_threads)
-        reach = np.maximum(highs - self.shift, self.shift - lows)
+        self.shift, reach, spreads = columns
         # Powers of two scale exactly. A column too small to matter under the penalty stays small.
         self.scales = np.ldexp(
             1.0, -np.frexp(np.maximum(reach, 1e-100 / C**0.5 + 1e-300))[1] * (reach > 0)
         )
+        self.spreads = None if spreads is None else np.append(1, spreads * self.scales)
         self.penalties = np.append(0, np.square(self.scales / C**0.5))
         self.learned = np.append(float(fit_intercept), reach > 0)
         self._numbers = itertools.count()
-        self.kind = BinaryLosses if n_planes == 1 and not isinstance(X, Sparse) else Losses
+        in_place = n_planes == 1 and not isinstance(X, Sparse) and not len(shrinks)
+        self.kind = BinaryLosses if in_place else Losses
 
         def losses_of(rows: slice, n_threads: int) -> Losses:
-            frame = Frame(
-                self.shift, self.scales, n_planes, n_threads, (rows.stop - rows.start) / len(X)
-            )
+            share = (rows.stop - rows.start) / len(X)
+            frame = Frame(self.shift, self.scales, n_planes, n_threads, share, shrinks[rows])
             return self.kind(codes[rows], weights[rows], rows.start, frame)
 
         self.team = team_for(X, n_threads, losses_of)
@@ -70,17 +73,22 @@ class Objective:
         planes[:, 0] = (logs if len(planes) > 1 else np.diff(logs)) * self.learned[0]
         if warm is None:
             return planes
-        coef, intercept = warm
-        given = np.column_stack([intercept + coef @ self.shift, coef / self.scales]) * self.learned
-        return given if self.at(given).value <= self.at(planes).value else planes
+        with np.errstate(all="ignore"):  # a wild start is passed over
+            coef, intercept = warm
+            given = np.column_stack([intercept + coef @ self.shift, coef / self.scales])
+            given *= self.learned
+            return given if self.at(given).value <= self.at(planes).value else planes
 
     def in_given_units(self, planes: Floats) -> tuple[Floats, Floats]:
         """Return the weights and biases."""
         coef = planes[:, 1:] * self.scales
         return coef, planes[:, 0] - coef @ self.shift
 
+    def place(self, planes: Floats) -> Place:
+        return Place(next(self._numbers), planes)
+
     def at(self, planes: Floats) -> Point:
-        place, pulls = Place(next(self._numbers), planes), self.penalties * planes
+        place, pulls = self.place(planes), self.penalties * planes
         loss, slopes, curvatures = self.team.total(self.kind.at, place)
         value, gradient = loss + np.vdot(planes, pulls) / 2, (slopes + pulls) * self.learned
         return Point(place, float(value), gradient, curvatures / len(self.weights))

@@ -22,6 +22,7 @@ _HEAD_START = 3  # products that a step is likely to save by new blocks
 _TRIFLING_WORK = 1e6  # blocks that cost less are made for every step
 _LEAST_DAMPING = 1e-13  # keeps rounding errors from driving the weights where no score changes
 _FAINTEST = 1e-30  # of the first curvature: the same, where every row has faded
+_STIFF = 1e6  # beyond this, a Hessian that is summed has lost too much of the near rows' share
 _FIRM = 1e-5  # of the diagonal
 _SAMPLED_BELOW = 0.2  # of the mean curvature: lighter rows are taken with a chance in proportion
 
@@ -33,7 +34,7 @@ class Preconditioner:
         self._dtype: type[np.floating] = np.float64
         self._solve_blocks: Solver | None = None
         self._whole: Floats | None = None  # the losses' Hessian, if the one block is exactly that
-        self._n_uses, self.price = 0, 1.0
+        self._n_uses, self.price, self.stiffness = 0, 1.0, 1.0
         n_planes = objective.shape[0]
         value_work = 0.3 if objective.kind is BinaryLosses else 0.4 + n_planes / 8
         row_work = objective.row_length * value_work + 2 * n_planes
@@ -49,20 +50,23 @@ class Preconditioner:
         objective, n_planes = self._objective, self._objective.shape[0]
         floors = _SAMPLED_BELOW * point.mean_curvatures
         floors *= self._estimate_price(len(objective.X) * n_planes) > _CHEAP
+        floors *= objective.spreads is None  # a far row matters even with little curvature
         squares, n_taken = objective.team.total(objective.kind.survey, point.place, floors)
         self.price, diagonal = self._estimate_price(n_taken), squares + objective.penalties
         due = self._n_uses + _HEAD_START >= self.price or (confirming and not self.can_confirm)
         due |= self.price * self._product_work < _TRIFLING_WORK
         if not len(self._first_diagonal):
             self._first_diagonal = squares.max(axis=0) / point.value
-        self._damping = (
-            _LEAST_DAMPING * diagonal.max(axis=0) + _FAINTEST * point.value * self._first_diagonal
-        )
+        largest = diagonal.max(axis=0)
+        typical = self._without_far_rows(point, largest)
+        self.stiffness = float(np.max(largest / np.maximum(typical, 1e-300), initial=1))
+        self._damping = _LEAST_DAMPING * typical + _FAINTEST * point.value * self._first_diagonal
         self._diagonal = diagonal + self._damping
         self._inverses = objective.learned / np.where(self._diagonal > 1e-300, self._diagonal, 1)
         # The penalty bounds the conditioning. Where it is firm, float32 curvature is close enough.
         firm = (objective.penalties >= _FIRM * diagonal.clip(1e-6))[:, 1:].all()
         single = firm and self.price > _CHEAP and not isinstance(objective.X, Sparse)
+        single = single and self.stiffness == 1
         self._dtype = np.float32 if single else np.float64
         self._whole = None
         if not due:
@@ -71,7 +75,7 @@ class Preconditioner:
         blocks = objective.team.total(Losses.hessian_blocks, point.place, floors, self._dtype)
         unlearned, diagonals = objective.learned == 0, np.einsum("kii->ki", blocks)
         blocks[:, unlearned], blocks[:, :, unlearned] = 0, 0
-        if n_planes == 1 and not floors[0] and not single:
+        if n_planes == 1 and not floors[0] and not single and self.stiffness < _STIFF:
             self._whole = blocks[0].copy()
         seen = diagonals + objective.penalties + self._damping
         # The sample may have missed the few rows that use a column.
@@ -97,6 +101,14 @@ class Preconditioner:
 
     def apply_diagonal(self, residual: Floats) -> Floats:
         return residual * self._inverses
+
+    def _without_far_rows(self, point: Point, diagonal: Floats) -> Floats:
+        """Cap the diagonal at what rows within a few spreads of the centre would give."""
+        objective = self._objective
+        if objective.spreads is None:
+            return diagonal
+        total = point.mean_curvatures.max() * len(objective.weights)
+        return np.minimum(diagonal, objective.penalties + total * np.square(4 * objective.spreads))
 
     def _estimate_price(self, n_taken: int) -> float:
         (n_planes, width), X = self._objective.shape, self._objective.X

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.arrays import Array, Floats, Table, frozen
-from cs233fast._core.samples import sample_median
 from cs233fast._core.tables import spare_bytes
 from cs233fast._kernels.span import Span
 
@@ -20,14 +19,13 @@ class Reduction(NamedTuple):
 
     @classmethod
     def if_wide(
-        cls, X: Table, n_planes: int, fit_intercept: bool, n_threads: int
+        cls, X: Table, n_planes: int, centre: Floats, n_threads: int
     ) -> "Reduction | None":
         n_rows, depth = X.shape
         saved = _SAVED_PRODUCTS * (n_planes + 2) * (depth - n_rows)
         pays = depth >= 2 * n_rows and n_rows * (n_rows + depth) <= saved
         if not (pays and isinstance(X, np.ndarray) and 24 * X.size <= spare_bytes(X)):
             return None
-        centre = sample_median(X) * fit_intercept
         span = Span.if_clear(X - centre, n_threads)
         return span and cls(span, centre)
 
