@@ -152,7 +152,7 @@ class LogisticRegression(SoftmaxClassifier):
             reduction = Reduction.if_wide(matrix, n_planes, columns.shift, n_threads)
         rows = reduction.rows() if reduction else matrix
         if reduction:
-            columns = Columns.of(rows, fit_intercept, n_threads)
+            columns = Columns.of(rows, weights, fit_intercept, n_threads)
             with np.errstate(all="ignore"):  # a wild start is passed over
                 warm = warm and reduction.lowered(*warm)
         problem = Problem(rows, codes, weights, n_planes, C, fit_intercept, n_threads)
@@ -163,8 +163,8 @@ class LogisticRegression(SoftmaxClassifier):
         self._remember_columns(X, matrix)
         self.coef_, self.intercept_ = reduction.lifted(*found.planes) if reduction else found.planes
         self.classes_ = classes
-        self.loss_history_ = np.array(found.outcome.values) / weights.sum()
-        self.n_iter_ = np.array([len(found.outcome.values)])
+        self.loss_history_ = np.array(found.values) / weights.sum()
+        self.n_iter_ = np.array([len(found.values)])
         return self
 
     def _effective_c(self) -> float:
@@ -182,19 +182,23 @@ class LogisticRegression(SoftmaxClassifier):
         return check_number("C", check_positive("C", self.C), 1e-150)
 
     def _warn_about(self, found: Fit) -> None:
-        outcome = found.outcome
-        if outcome.unbounded:
+        if found.unbounded:
             message = (
                 "Some classes are separable, so without a penalty there is no optimum: the weights "
                 "would grow for ever. Use a finite C."
             )
-        elif outcome.gap:
+        elif found.gap:
             message = (
                 f"Logistic regression stopped at max_iter={self.max_iter}, short of the optimum: "
-                f"the last step's gap was {outcome.gap:.3g}, and tol is {self.tol:g}."
+                f"the last step's gap was {found.gap:.3g}, and tol is {self.tol:g}."
             )
-        elif found.unsettled:
-            message = "unsettled"
+        elif found.unresolved:
+            message = (
+                f"{len(found.unresolved):,} of the rows, starting with row {found.unresolved[0]}, "
+                "lie so far out that float64 cannot hold the scores that the optimum gives them. "
+                "The weights suit the other rows, but these rows' probabilities are unreliable. "
+                "If they hold a placeholder for missing values, drop or impute it."
+            )
         else:
             return
         warn(message, ConvergenceWarning)

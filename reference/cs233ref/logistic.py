@@ -1,12 +1,19 @@
-"""Logistic regression by Newton's method, for a finite optimum on well-scaled data."""
+"""Logistic regression by Newton's method, for a finite optimum.
+
+One far row can outweigh the others in the Hessian by the square of its size, so sums are taken in
+decimals with that many more digits.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from decimal import Decimal, getcontext, localcontext
+from itertools import chain
+from typing import Any, cast
 
-from cs233ref.kernels import dot
 from cs233ref.linalg import Matrix, solve
 from cs233ref.pairwise import Row, Rows
+
+Long = list[Decimal]
 
 
 def softmax(scores: Row) -> list[float]:
@@ -36,45 +43,59 @@ def logistic_regression(
     >>> round(math.exp(weights[0][0]), 9)
     2.0
     """
-    classes, width = sorted(set(y)), len(X[0]) + 1
-    rows, codes = [[*x, float(fit_intercept)] for x in X], [classes.index(label) for label in y]
-    weights = [1.0] * len(X) if sample_weight is None else sample_weight
-    learned = range(len(classes) == 2, len(classes))
-    unknowns = [(k, j) for k in learned for j in range(width)]
-    penalties = [(j < width - 1) / C for _, j in unknowns]
+    rows = [[Decimal(float(value)) for value in (*x, fit_intercept)] for x in X]
+    weights = [Decimal(float(w)) for w in ([1] * len(X) if sample_weight is None else sample_weight)]
+    classes = sorted(set(y))
+    with localcontext(prec=38 + 2 * max(0, *(value.adjusted() for x in rows for value in x))):
+        planes = _newton(rows, [classes.index(label) for label in y], weights, Decimal(1 / C))
+    found = [[float(value) for value in plane] for plane in planes[len(classes) == 2 :]]
+    return [plane[:-1] for plane in found], [plane[-1] for plane in found]
 
-    def planes(theta: Row) -> Matrix:
-        found = [list(theta[at : at + width]) for at in range(0, len(theta), width)]
-        return [[0.0] * width] * learned.start + found
 
-    def objective(theta: Row) -> float:
-        losses = []
-        for x, code in zip(rows, codes, strict=True):
-            scores = [dot(plane, x) for plane in planes(theta)]
-            losses.append(max(scores) - scores[code] - math.log(max(softmax(scores))))
-        return dot(weights, losses) + dot(penalties, [t * t for t in theta]) / 2
+def _newton(rows: list[Long], codes: list[int], weights: Long, penalty: Decimal) -> list[Long]:
+    n_classes, width = max(codes) + 1, len(rows[0])
+    unknowns = [(k, j) for k in range(n_classes == 2, n_classes) for j in range(width)]
+    penalties = [(j < width - 1) * penalty for _, j in unknowns]
 
-    theta = [0.0] * len(unknowns)
-    for _ in range(200):
-        gradient = [penalty * t for penalty, t in zip(penalties, theta, strict=True)]
+    def planes(theta: Long) -> list[Long]:
+        found = [theta[at : at + width] for at in range(0, len(theta), width)]
+        return [[Decimal(0)] * width] * (n_classes == 2) + found
+
+    def evaluate(theta: Long) -> tuple[float, list[Long]]:
+        """Return the objective, and each row's probabilities."""
+        terms, probabilities = [float(_dot(penalties, [t * t for t in theta])) / 2], []
+        for x, code, weight in zip(rows, codes, weights, strict=True):
+            scores = [_dot(plane, x) for plane in planes(theta)]
+            powers = [Decimal(math.exp(score - max(scores))) for score in scores]
+            terms.append(float(weight) * (float(max(scores) - scores[code]) + math.log(sum(powers))))
+            probabilities.append([power / sum(powers) for power in powers])
+        return math.fsum(terms), probabilities
+
+    theta = [Decimal(0)] * len(unknowns)
+    for _ in range(5 * getcontext().prec):  # a far row's margin grows by about 1 a step
+        before, probabilities = evaluate(theta)
+        gradient = [p * t for p, t in zip(penalties, theta, strict=True)]
         # A shift common to all the planes changes nothing. A little damping keeps it out.
         hessian = [
-            [(a == b) * (p + 1e-9) for b in unknowns]
+            [(a == b) * (p + Decimal("1e-9")) for b in unknowns]
             for a, p in zip(unknowns, penalties, strict=True)
         ]
-        for x, code, weight in zip(rows, codes, weights, strict=True):
-            p = softmax([dot(plane, x) for plane in planes(theta)])
+        for x, code, weight, p in zip(rows, codes, weights, probabilities, strict=True):
             for a, (k, j) in enumerate(unknowns):
                 gradient[a] += weight * (p[k] - (k == code)) * x[j]
                 for b, (m, i) in enumerate(unknowns):
                     hessian[a][b] += weight * p[k] * ((k == m) - p[m]) * x[j] * x[i]
-        step, before = solve(hessian, gradient), objective(theta)
-        while (
-            objective(moved := [t - s for t, s in zip(theta, step, strict=True)]) > before + 1e-12
-        ):
-            step = [s / 2 for s in step]
+        step = cast(Long, solve(cast(Rows, hessian), cast(Row, gradient)))
+        after, next_ones = evaluate(moved := [t - s for t, s in zip(theta, step, strict=True)])
+        # A step that promises little proves little is left, unless some probability still falls.
+        pairs = zip(chain(*probabilities), chain(*next_ones), strict=True)
+        if _dot(gradient, step) < 1e-16 and all(2 * new >= old for old, new in pairs):
+            return planes(moved if after <= before * (1 + 1e-12) else theta)
+        while after > before * (1 + 1e-12):
+            after, _ = evaluate(moved := [(t + m) / 2 for t, m in zip(theta, moved, strict=True)])
         theta = moved
-        if dot(gradient, step) < 1e-16:
-            found = planes(theta)[learned.start :]
-            return [plane[:-1] for plane in found], [plane[-1] for plane in found]
-    raise RuntimeError("no optimum was found in 200 steps")
+    raise RuntimeError("no optimum was found")
+
+
+def _dot(a: Long, b: Long) -> Decimal:
+    return sum((x * y for x, y in zip(a, b, strict=True)), Decimal(0))

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import Floats, Indices, Table
+from cs233fast._core.arrays import Array, Floats, Indices, Table
 from cs233fast._core.blocks import fold_blocks, run_blocks
 from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
 from cs233fast._core.shards import added, column_ranges, joined, team_for
-from cs233fast._core.sparse import BLOCK_PRODUCTS, Sparse
+from cs233fast._core.sparse import BLOCK_PRODUCTS, Sparse, subset
 from cs233fast._core.tables import short_blocks
 
 FAR = 1e4  # spreads: Newton's method needs no help with rows that are nearer
@@ -28,38 +28,41 @@ class Columns(NamedTuple):
     spreads: Floats | None = None  # only if some row is far
 
     @classmethod
-    def of(cls, X: Table, fit_intercept: bool, n_threads: int) -> "Columns":
+    def of(cls, X: Table, weights: Floats, fit_intercept: bool, n_threads: int) -> "Columns":
         """Measure columns that have no far rows."""
-        return cls._about(_median(X) * fit_intercept, *column_ranges(X, n_threads))
+        shift = _median(_sample(X, weights)) * fit_intercept
+        return cls._about(shift, *column_ranges(X, n_threads))
 
     @classmethod
     def robust(
         cls, X: Table, weights: Floats, C: float, fit_intercept: bool, n_threads: int
     ) -> "Columns":
         """Also look for far rows. That takes a pass only if the ranges and a sample leave doubt."""
-        lows, highs = column_ranges(X, n_threads)
-        plain = cls._about(_median(X) * fit_intercept, lows, highs)
+        sample, (lows, highs) = _sample(X, weights), column_ranges(X, n_threads)
+        plain = cls._about(_median(sample) * fit_intercept, lows, highs)
         least = max(C**-0.5, _LEAST_SPREAD)  # the penalty keeps smaller values from mattering
         suspects = np.flatnonzero(plain.reach > FAR * least)
-        # If most rows hold a placeholder, that is the median, and subtracting it erases the rest.
-        centres = np.array([plain.shift, np.clip(0.0, lows, highs) * fit_intercept])
-        spreads = np.maximum(plain.reach / FAR, least)
-        if len(suspects):
-            suspects = suspects[~_cleared(X, weights, suspects, centres, spreads)]
         if not len(suspects):
             return plain
-        measure, shift = partial(spreads_among, X, weights > 0, n_threads), plain.shift.copy()
-        found = measure(suspects, shift)
-        moved = centres[0, suspects] != centres[1, suspects]
-        other = np.full(len(suspects), np.inf)
-        other[moved] = measure(suspects[moved], centres[1]) if moved.any() else np.inf
-        better = FAR * np.maximum(other, least) < found
-        shift[suspects[better]] = centres[1, suspects[better]]
-        found = np.where(better, other, found)
-        spreads[suspects] = np.where(found < np.inf, np.maximum(found, least), least)
+        shift, other = plain.shift.copy(), plain.shift.copy()
+        if fit_intercept:
+            movable = suspects[shift[suspects] != 0] if isinstance(X, Sparse) else suspects
+            nearest_zero = np.clip(0.0, lows[movable], highs[movable])
+            other[movable] = _other_centres(_dense(sample, movable), shift[movable], nearest_zero)
+        if not isinstance(X, Sparse):
+            centres = shift[suspects], other[suspects]
+            least_seen = _sample_spreads(_dense(sample, suspects), centres)
+            suspects = suspects[FAR * least_seen < plain.reach[suspects]]
+
+        measure = partial(spreads_among, X, weights > 0, n_threads)
+        spreads, moved = plain.reach.copy(), suspects[other[suspects] != shift[suspects]]
+        spreads[suspects], about_other = measure(suspects, shift), measure(moved, other)
+        better = FAR * about_other.clip(least) < spreads[moved]
+        shift[moved[better]], spreads[moved[better]] = other[moved[better]], about_other[better]
         columns = cls._about(shift, lows, highs)
-        far = columns.reach / spreads > 2 * FAR
-        spreads = np.where(far, spreads, np.maximum(columns.reach, least))
+        spreads = np.where(spreads < np.inf, spreads, 0).clip(least)
+        far = columns.reach > FAR * spreads
+        spreads = np.where(far, spreads, columns.reach.clip(least))
         return columns._replace(spreads=spreads) if far.any() else plain
 
     @classmethod
@@ -69,13 +72,15 @@ class Columns(NamedTuple):
 
 def spreads_among(
     X: Table,
-    counted: Any,
+    counted: Array,
     n_threads: int,
     columns: Indices,
     shift: Floats,
     beyond: Floats | None = None,
 ) -> Floats:
     """Return some columns' spreads over the counted rows, and over distances `beyond` these."""
+    if not len(columns):
+        return np.empty(0)
     team = team_for(X, n_threads, lambda rows, n_threads: (counted[rows], n_threads))
     floors = np.zeros(len(columns)) if beyond is None else beyond
     return _power_mean(*team.total(_tally_shard, columns, shift[columns], floors))
@@ -87,22 +92,39 @@ def largest_distances(X: Table, shift: Floats, factors: Floats, n_threads: int) 
     return np.asarray(team.total(_largest_in_shard, shift, factors, merge=joined))
 
 
-def _median(X: Table) -> Floats:
-    return X.sample_median() if isinstance(X, Sparse) else sample_median(X)
+def _sample(X: Table, weights: Floats) -> Table:
+    if weights.all():
+        return subset(X, sample_rows(len(X), CENTRE_SAMPLE_ROWS))
+    counted = np.flatnonzero(weights)
+    return subset(X, counted[sample_rows(len(counted), CENTRE_SAMPLE_ROWS)])
 
 
-def _cleared(X: Table, weights: Floats, columns: Indices, centres: Floats, enough: Floats) -> Any:
-    """Return whether a sample shows each of these columns to have enough spread."""
-    rows = sample_rows(len(X), CENTRE_SAMPLE_ROWS)
-    rows = rows[weights[rows] > 0]
-    if isinstance(X, Sparse) or len(rows) < _FEWEST_DISTINCT:
-        return np.zeros(len(columns), np.bool_)
-    sample = np.sort(X[rows][:, columns], axis=0)
-    cleared = np.count_nonzero(np.diff(sample, axis=0), axis=0) + 1 >= _FEWEST_DISTINCT
-    for centre in centres[:, columns]:
-        tallies = _tally(np.abs(sample - centre), np.zeros(len(columns)))
-        cleared &= _power_mean(*tallies) >= enough[columns]
-    return cleared
+def _median(sample: Table) -> Floats:
+    return sample.sample_median() if isinstance(sample, Sparse) else sample_median(sample)
+
+
+def _dense(sample: Table, columns: Indices) -> Floats:
+    """Return the sorted values of these columns."""
+    part = sample.matrix[:, columns].toarray() if isinstance(sample, Sparse) else sample[:, columns]
+    return np.sort(part.astype(np.float64), axis=0)
+
+
+def _other_centres(sample: Floats, medians: Floats, otherwise: Floats) -> Floats:
+    """Return the median of the values that differ from the median.
+
+    If most rows hold a placeholder, that is the median, and subtracting it would erase the rest.
+    """
+    differs = sample != medians
+    counts = differs.cumsum(axis=0)
+    middles = np.take_along_axis(sample, (2 * counts > counts[-1]).argmax(axis=0)[np.newaxis], 0)
+    return np.where(counts[-1] > 0, middles[0], otherwise)
+
+
+def _sample_spreads(sample: Floats, centres: tuple[Floats, ...]) -> Floats:
+    """Return the least spread about any of the centres, or 0 if the sample cannot tell."""
+    spreads = [_power_mean(*_tally(np.abs(sample - each), 0 * each)) for each in centres]
+    n_distinct = 1 + np.count_nonzero(np.diff(sample, axis=0), axis=0)
+    return np.where(n_distinct >= _FEWEST_DISTINCT, np.min(spreads, axis=0), 0)
 
 
 def _power_mean(counts: Floats, sums: Floats) -> Floats:
@@ -120,7 +142,7 @@ def _tally(distances: Any, floors: Floats) -> tuple[Floats, Floats]:
 
 
 def _tally_shard(
-    part: tuple[Any, int], X: Table, columns: Indices, shift: Floats, floors: Floats
+    part: tuple[Array, int], X: Table, columns: Indices, shift: Floats, floors: Floats
 ) -> tuple[Floats, Floats]:
     def work(rows: slice) -> tuple[Floats, Floats]:
         return _tally(_distances(_block(X, rows)[:, columns][part[0][rows]], shift), floors)

@@ -19,6 +19,8 @@ from cs233fast._kernels.logistic.losses import Losses, Place
 
 _NO_SHRINKS = np.empty(0)
 
+Planes = tuple[Floats, Floats]  # weights and biases, in the units of X
+
 
 class Point(NamedTuple):
     place: Place
@@ -47,6 +49,7 @@ class Objective:
         X, codes, weights, n_planes, C, fit_intercept, n_threads = problem
         self.X, self._codes, self.weights, self.n_threads = X, codes, weights, n_threads
         self.shape, self.row_length = (n_planes, X.shape[1] + 1), row_length(X) + 1
+        self.lightest = float(weights.min(initial=1, where=weights > 0))
         self.shift, reach, spreads = columns
         # Powers of two scale exactly. A column too small to matter under the penalty stays small.
         self.scales = np.ldexp(
@@ -66,7 +69,7 @@ class Objective:
 
         self.team = team_for(X, n_threads, losses_of)
 
-    def start(self, warm: tuple[Floats, Floats] | None) -> Floats:
+    def start(self, warm: Planes | None) -> Floats:
         """Return planes for the class shares, or for `warm` weights and biases if better."""
         planes, shares = np.zeros(self.shape), np.bincount(self._codes, self.weights)
         logs = np.log(shares.clip(1e-200))
@@ -79,8 +82,7 @@ class Objective:
             given *= self.learned
             return given if self.at(given).value <= self.at(planes).value else planes
 
-    def in_given_units(self, planes: Floats) -> tuple[Floats, Floats]:
-        """Return the weights and biases."""
+    def in_given_units(self, planes: Floats) -> Planes:
         coef = planes[:, 1:] * self.scales
         return coef, planes[:, 0] - coef @ self.shift
 
@@ -95,6 +97,8 @@ class Objective:
 
     def hessian_times(self, point: Point, direction: Floats, dtype: type[np.floating]) -> Floats:
         size = max(direction.max(), -direction.min(), 1e-300)
+        if point.value < 1e-100 and dtype is np.float64:  # else every term is dropped as tiny
+            size *= 1e-100 if size > 1e-200 else 1
         unit = (direction / size).astype(dtype, copy=False)
         product = size * self.team.total(self.kind.hessian_times, point.place, unit)
         product += self.penalties * direction

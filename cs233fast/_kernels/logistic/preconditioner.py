@@ -34,7 +34,9 @@ class Preconditioner:
         self._dtype: type[np.floating] = np.float64
         self._solve_blocks: Solver | None = None
         self._whole: Floats | None = None  # the losses' Hessian, if the one block is exactly that
-        self._n_uses, self.price, self.stiffness = 0, 1.0, 1.0
+        self._n_uses, self.price = 0, 1.0
+        self.stiffness = 1.0  # how many times far rows multiply the diagonal
+        self.blur = 0.0  # the decrement that the rounding of their scores can give
         n_planes = objective.shape[0]
         value_work = 0.3 if objective.kind is BinaryLosses else 0.4 + n_planes / 8
         row_work = objective.row_length * value_work + 2 * n_planes
@@ -60,6 +62,8 @@ class Preconditioner:
         largest = diagonal.max(axis=0)
         typical = self._without_far_rows(point, largest)
         self.stiffness = float(np.max(largest / np.maximum(typical, 1e-300), initial=1))
+        roundings = 2.0**-51 * point.planes if self.stiffness > 1 else None
+        self.blur = 0.0 if roundings is None else float(np.vdot(squares, np.square(roundings)))
         self._damping = _LEAST_DAMPING * typical + _FAINTEST * point.value * self._first_diagonal
         self._diagonal = diagonal + self._damping
         self._inverses = objective.learned / np.where(self._diagonal > 1e-300, self._diagonal, 1)

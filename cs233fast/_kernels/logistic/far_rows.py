@@ -1,0 +1,122 @@
+"""The objective with its far rows shrunk to a radius, and the way from one radius to the next.
+
+Far rows of different classes may contradict each other, and so keep their loss at any radius. The
+optimum then makes their scores small in one of three ways: weights near 0, classes with equal
+weights, or columns that cancel.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.shards import joined
+from cs233fast._core.threads import single_threaded_blas
+from cs233fast._kernels.logistic.columns import Columns, largest_distances, spreads_among
+from cs233fast._kernels.logistic.losses import Losses
+from cs233fast._kernels.logistic.newton import solve_at
+from cs233fast._kernels.logistic.objective import Objective, Planes, Problem
+
+RADII = [30.0 * 100**number for number in range(7)]  # in spreads; at the last, scores keep 2 digits
+_LIGHTEST = 0.01  # of the mean weight: a lighter row would need a larger radius to hold its side
+_LOST = 0.5  # a loss: of rows that contradict each other, one has at least log(2)
+_OUTWEIGHS = 300  # times the total weight: only another far row can resist such a pull
+_MOST_TERM = 1e3  # of a score in which nothing large cancels
+
+
+class Stage(NamedTuple):
+    number: int
+    objective: Objective
+    columns: Columns
+    shrinks: Floats
+
+    def losses(self, planes: Floats) -> Floats:
+        """Return the losses of the shrunk rows, without their weights, and 0 for the others."""
+        objective, shrunk = self.objective, (self.shrinks > 0) & (self.shrinks < 1)
+        losses = objective.team.total(Losses.by_row, objective.place(planes), merge=joined)
+        return np.divide(losses, objective.weights, out=np.zeros(len(losses)), where=shrunk)
+
+    def lost(self, losses: Floats) -> Array:
+        return losses > _LOST
+
+    def worst(self, losses: Floats) -> Array:
+        return np.asarray(losses >= losses.max() / 2)
+
+    def gap(self, losses: Floats) -> float:
+        """Bound what shrinking adds to the duality gap. A loss bounds the chance of error."""
+        if self.lost(losses).any():
+            return math.inf
+        entropies = losses * (1 + np.log(self.objective.shape[0] / losses.clip(1e-290)))
+        return float((self.objective.weights * entropies).sum())
+
+
+class FarRows:
+    def __init__(self, problem: Problem, columns: Columns, spreads: Floats) -> None:
+        self._problem, self._columns, self._spreads = problem, columns, spreads
+        self._sizes = largest_distances(problem.X, columns.shift, 1 / spreads, problem.n_threads)
+
+    def stage(self, number: int) -> Stage:
+        weights, shrinks = self._problem.weights, self._shrinks(number)
+        counted = weights > 0
+        lightest = _LIGHTEST * weights[counted].mean()
+        raised = np.maximum(weights, np.minimum(weights / np.where(counted, shrinks, 1), lightest))
+        reach = self._spreads * np.clip(self._sizes[counted].max(), 1, RADII[number])
+        shift, whole_reach, _ = self._columns
+        columns = Columns(shift, np.minimum(reach, whole_reach), self._spreads)
+        objective = Objective(self._problem._replace(weights=raised), columns, shrinks)
+        return Stage(number, objective, columns, shrinks)
+
+    def can_grow(self, stage: Stage, lost: Array) -> bool:
+        """The last radius costs digits, so it is not tried on rows that contradict beyond it."""
+        beyond = bool((self._sizes[lost] > RADII[-1]).any())
+        return stage.number + 1 + beyond < len(RADII)
+
+    def predict(self, stage: Stage, planes: Floats) -> Planes:
+        """Follow the path's tangent to the next stage: a row with curvature keeps its scores."""
+        objective = stage.objective
+        changes = 1 - stage.shrinks / self._shrinks(stage.number + 1).clip(1e-305)
+        growing = self._problem._replace(weights=objective.weights * changes, C=math.inf)
+        far = Objective(growing, stage.columns, stage.shrinks)
+        with single_threaded_blas():
+            pull = far.hessian_times(far.at(planes), planes, np.float64)
+        return objective.in_given_units(planes + solve_at(objective, planes, pull))
+
+    def rescaled(self, stage: Stage, planes: Floats, lost: Array) -> "FarRows | None":
+        """Where rows that no radius reaches hold a column's weights near 0, they set its spread."""
+        X, weights, radius = self._problem.X, stage.objective.weights, RADII[stage.number]
+        lost = lost & (self._sizes > RADII[-2]) & (weights * radius >= _OUTWEIGHS * weights.sum())
+        if not lost.any():
+            return None
+        largest = np.abs(stage.objective.in_given_units(planes)[0]).max(axis=0)
+        terms = largest_distances(X, self._columns.shift, largest, self._problem.n_threads)
+        levels = self._levels(stage, lost & (terms * stage.shrinks <= _MOST_TERM))
+        held = (levels < np.inf) & (largest * self._spreads * radius <= _MOST_TERM)
+        if not held.any():
+            return None
+        return FarRows(self._problem, self._columns, np.where(held, levels, self._spreads))
+
+    def with_ties(self, stage: Stage, planes: Floats, lost: Array) -> Floats:
+        """Draw together the weights that contradicting rows tie, as their full size would."""
+        objective, planes, levels = stage.objective, planes.copy(), self._levels(stage, lost)
+        edges = self._spreads * RADII[stage.number]
+        # A class that is held off trails by about twice this, in a far row's scores.
+        apart = math.log(RADII[stage.number] / len(lost)) / 2
+        for j in np.flatnonzero(levels < np.inf):
+            order = np.argsort(planes[:, j + 1])
+            line = planes[order, j + 1]
+            gaps = np.diff(line, prepend=line[0]) * objective.scales[j] * edges[j]
+            groups = np.cumsum(gaps > apart, dtype=np.int64)
+            means = (np.bincount(groups, line) / np.bincount(groups))[groups]
+            planes[order, j + 1] = means + (line - means) * (edges[j] / levels[j])
+        return planes
+
+    def _levels(self, stage: Stage, rows: Array) -> Floats:
+        """Return each column's spread over these rows' values beyond the radius; inf if none."""
+        X, n_threads = self._problem.X, self._problem.n_threads
+        every, beyond = np.arange(X.shape[1], dtype=np.int64), self._spreads * RADII[stage.number]
+        return spreads_among(X, rows, n_threads, every, self._columns.shift, beyond)
+
+    def _shrinks(self, number: int) -> Floats:
+        shrinks = RADII[number] / np.maximum(self._sizes, RADII[number])
+        return np.asarray(shrinks * (self._problem.weights > 0))
