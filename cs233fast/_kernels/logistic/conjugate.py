@@ -61,24 +61,26 @@ def conjugate_directions(
     """The same with full orthogonalisation, as a stiff Hessian soon undoes the short recurrence."""
     step, residual, promised = np.zeros(gradient.shape), -balanced(gradient), 0.0
     n_kept = max(min(_MOST_KEPT_VALUES // step.size, step.size, MOST_PRODUCTS), 1)
-    directions, bents = np.zeros((2, n_kept, step.size))
+    directions, bents = np.zeros((2, n_kept, step.size))  # each of unit curvature
     for n_products in range(min(MOST_PRODUCTS, 4 * step.size + 20)):
         direction = balanced(precondition(residual))
         if not np.vdot(residual, direction) > share * promised:
-            return step, True
-        if n_products % step.size == 0:  # only rounding is left to orthogonalise
-            used = 0
+            break
+        n_earlier = n_products % step.size  # once they span everything, only rounding is left
         for _ in range(2):
-            direction -= (bents[:used] @ direction.ravel() @ directions[:used]).reshape(step.shape)
+            overlaps = bents[:n_earlier] @ direction.ravel()
+            direction -= (overlaps @ directions[:n_earlier]).reshape(step.shape)
         bent = balanced(bend(direction))
-        curvature = float(np.vdot(direction, bent))
+        curvature, slot = float(np.vdot(direction, bent)), n_earlier % n_kept
         if not curvature > 0:
-            return step, True
-        direction, bent = direction / math.sqrt(curvature), bent / math.sqrt(curvature)
-        length = float(np.vdot(residual, direction))
-        step += length * direction
-        residual -= length * bent
-        promised += length**2
-        slot = n_products % step.size % n_kept
-        directions[slot], bents[slot], used = direction.ravel(), bent.ravel(), max(used, slot + 1)
-    return step, False
+            break
+        directions[slot] = direction.ravel() / math.sqrt(curvature)
+        bents[slot] = bent.ravel() / math.sqrt(curvature)
+        lengths = directions[: n_earlier + 1] @ residual.ravel()
+        step += (lengths @ directions[: n_earlier + 1]).reshape(step.shape)
+        residual -= (lengths @ bents[: n_earlier + 1]).reshape(step.shape)
+        promised += float(lengths @ lengths)
+    else:
+        return step, False
+    # The two are equal, unless rounding has spoiled the step.
+    return step, math.isclose(promised, -np.vdot(gradient, step), rel_tol=0.1)

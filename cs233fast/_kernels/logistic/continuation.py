@@ -15,7 +15,7 @@ import numpy as np
 from cs233fast._core.progress import Advance
 from cs233fast._kernels.logistic.columns import Columns
 from cs233fast._kernels.logistic.far_rows import RADII, FarRows, Stage
-from cs233fast._kernels.logistic.newton import minimise
+from cs233fast._kernels.logistic.newton import minimise, solve_at
 from cs233fast._kernels.logistic.objective import Objective, Planes, Problem
 
 _LEAST_GAP = 1e-10  # of the objective: a far row needs this much to stay clear of rounding
@@ -69,10 +69,12 @@ def fit(
 
 
 def _warm_stage(rows: FarRows, warm: Planes, enough: float) -> Stage:
-    """Return the stage at which a fit would end on these planes, or else the first."""
+    """Return the first stage; or one that could end on these planes, if its optimum is near."""
     for stage in map(rows.stage, range(len(RADII))):
-        planes = stage.objective.start(warm)
-        ends = stage.gap(stage.losses(planes)) <= enough * stage.objective.at(planes).value
-        if ends and planes[:, 1:].any():
-            return stage
+        point = stage.objective.at(stage.objective.start(warm))
+        if stage.gap(stage.losses(point.planes)) <= enough * point.value:
+            step = solve_at(stage.objective, point.planes, point.gradient)
+            if abs(np.vdot(point.gradient, step)) <= 100 * enough * point.value:
+                return stage
+            break
     return rows.stage(0)

@@ -55,7 +55,7 @@ def minimise(
             far = _FAR * point.value if len(values) < _MOST_ROUGH_STEPS else math.inf
             step, solved = _newton_step(preconditioner, point, gap, far, budget)
             decrement = -float(np.vdot(point.gradient, step))
-            gap = math.sqrt(max(decrement, 0) / point.value)
+            gap = math.sqrt(abs(decrement) / point.value)
             before, blur = point, preconditioner.blur
             point, whole = _search(objective, point, step, decrement, math.sqrt(blur))
             values.append(min([point.value, *values[-1:]]))
