@@ -83,25 +83,27 @@ class FarRows:
         return objective.in_given_units(planes + solve_at(objective, planes, pull))
 
     def rescaled(self, stage: Stage, planes: Floats, lost: Array) -> "FarRows | None":
-        """Where rows that no radius reaches hold a column's weights near 0, they set its spread."""
+        """Where contradicting rows hold a column's weights near 0, far values set its spread."""
         X, weights, radius = self._problem.X, stage.objective.weights, RADII[stage.number]
-        lost = lost & (self._sizes > RADII[-2]) & (weights * radius >= _OUTWEIGHS * weights.sum())
-        if not lost.any():
-            return None
+        lost = lost & (weights * radius >= _OUTWEIGHS * weights.sum())
         largest = np.abs(stage.objective.in_given_units(planes)[0]).max(axis=0)
+        held = largest * self._spreads * radius <= _MOST_TERM
+        held &= self._columns.reach > RADII[-2] * self._spreads  # else the stages get there
+        if not (lost.any() and held.any()):
+            return None
         terms = largest_distances(X, self._columns.shift, largest, self._problem.n_threads)
-        levels = self._levels(stage, lost & (terms * stage.shrinks <= _MOST_TERM))
-        held = (levels < np.inf) & (largest * self._spreads * radius <= _MOST_TERM)
+        held &= self._levels(lost & (terms * stage.shrinks <= _MOST_TERM), radius) < np.inf
         if not held.any():
             return None
+        levels = self._levels(weights > 0, radius / _OUTWEIGHS)
         return FarRows(self._problem, self._columns, np.where(held, levels, self._spreads))
 
     def with_ties(self, stage: Stage, planes: Floats, lost: Array) -> Floats:
         """Draw together the weights that contradicting rows tie, as their full size would."""
-        objective, planes, levels = stage.objective, planes.copy(), self._levels(stage, lost)
-        edges = self._spreads * RADII[stage.number]
+        objective, planes, radius = stage.objective, planes.copy(), RADII[stage.number]
+        edges, levels = self._spreads * radius, self._levels(lost, radius)
         # A class that is held off trails by about twice this, in a far row's scores.
-        apart = math.log(RADII[stage.number] / len(lost)) / 2
+        apart = math.log(radius / len(lost)) / 2
         for j in np.flatnonzero(levels < np.inf):
             order = np.argsort(planes[:, j + 1])
             line = planes[order, j + 1]
@@ -111,10 +113,10 @@ class FarRows:
             planes[order, j + 1] = means + (line - means) * (edges[j] / levels[j])
         return planes
 
-    def _levels(self, stage: Stage, rows: Array) -> Floats:
+    def _levels(self, rows: Array, radius: float) -> Floats:
         """Return each column's spread over these rows' values beyond the radius; inf if none."""
         X, n_threads = self._problem.X, self._problem.n_threads
-        every, beyond = np.arange(X.shape[1], dtype=np.int64), self._spreads * RADII[stage.number]
+        every, beyond = np.arange(X.shape[1], dtype=np.int64), self._spreads * radius
         return spreads_among(X, rows, n_threads, every, self._columns.shift, beyond)
 
     def _shrinks(self, number: int) -> Floats:
