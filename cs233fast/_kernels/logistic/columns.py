@@ -49,6 +49,7 @@ class Columns(NamedTuple):
             movable = suspects[shift[suspects] != 0] if isinstance(X, Sparse) else suspects
             nearest_zero = np.clip(0.0, lows[movable], highs[movable])
             other[movable] = _other_centres(_dense(sample, movable), shift[movable], nearest_zero)
+            other[(shift == 0) & ((other == lows) | (other == highs))] = 0  # as in an indicator
         if not isinstance(X, Sparse):
             centres = shift[suspects], other[suspects]
             least_seen = _sample_spreads(_dense(sample, suspects), centres)
@@ -135,7 +136,7 @@ def _tally(distances: Any, floors: Floats) -> tuple[Floats, Floats]:
     """Count each column's distances above its floor, and add up their inverse roots."""
     if isinstance(distances, np.ndarray):
         above = distances > floors
-        return above.sum(axis=0), (above / np.sqrt(np.maximum(distances, 5e-324))).sum(axis=0)
+        return above.sum(axis=0), (above / np.sqrt(distances + ~above)).sum(axis=0)
     above = distances.data > floors[distances.indices]
     count = partial(np.bincount, distances.indices[above], minlength=len(floors))
     return count(), count(1 / np.sqrt(distances.data[above]))
@@ -145,7 +146,9 @@ def _tally_shard(
     part: tuple[Array, int], X: Table, columns: Indices, shift: Floats, floors: Floats
 ) -> tuple[Floats, Floats]:
     def work(rows: slice) -> tuple[Floats, Floats]:
-        return _tally(_distances(_block(X, rows)[:, columns][part[0][rows]], shift), floors)
+        block, counted = _block(X, rows), part[0][rows]
+        block = block if len(columns) == X.shape[1] else block[:, columns]
+        return _tally(_distances(block if counted.all() else block[counted], shift), floors)
 
     tallies: tuple[Floats, Floats] = fold_blocks(work, _blocks(X), part[1], added)
     return tallies

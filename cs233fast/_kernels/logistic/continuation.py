@@ -18,6 +18,7 @@ from cs233fast._kernels.logistic.far_rows import RADII, FarRows, Stage
 from cs233fast._kernels.logistic.newton import minimise, solve_at
 from cs233fast._kernels.logistic.objective import Objective, Planes, Problem
 
+_MOST_DIRECT_STEPS, _MOST_CONFIRMING_STEPS = 25, 3  # before any row is shrunk
 _LEAST_GAP = 1e-10  # of the objective: a far row needs this much to stay clear of rounding
 
 
@@ -38,12 +39,40 @@ def fit(
     advance: Advance,
 ) -> Fit:
     if columns.spreads is None:
-        objective = Objective(problem, columns)
-        outcome = minimise(objective, objective.start(warm), tol, max_iter, advance)
-        return Fit(objective.in_given_units(outcome.planes), *outcome[1:])
-    rows, enough = FarRows(problem, columns, columns.spreads), max(tol**2, _LEAST_GAP)
-    stage = _warm_stage(rows, warm, enough) if warm and problem.C < math.inf else rows.stage(0)
-    values, unbounded = list[float](), False
+        return _directly(problem, columns, warm, tol, max_iter, advance)
+    values: list[float] = []
+    if (columns.reach <= RADII[-2] * columns.spreads).all():  # as heavy tails are, and often easy
+        plain, n_steps = columns._replace(spreads=None), min(max_iter, _MOST_DIRECT_STEPS)
+        found = _directly(problem, plain, warm, tol, n_steps, advance)
+        values, n_steps = found.values, min(max_iter - len(found.values), _MOST_CONFIRMING_STEPS)
+        if n_steps and not (found.gap or found.unbounded):
+            found = _directly(problem, columns, found.planes, tol, n_steps, advance)
+            values += found.values
+        if not (found.gap or found.unbounded) or len(values) >= max_iter:
+            return found._replace(values=values)
+    rows = FarRows(problem, columns, columns.spreads)
+    first = _warm_stage(rows, warm, tol) if warm and problem.C < math.inf else rows.stage(0)
+    found = _in_stages(rows, first, warm, tol, max_iter - len(values), advance)
+    return found._replace(values=values + found.values)
+
+
+def _directly(
+    problem: Problem,
+    columns: Columns,
+    warm: Planes | None,
+    tol: float,
+    max_iter: int,
+    advance: Advance,
+) -> Fit:
+    objective = Objective(problem, columns)
+    outcome = minimise(objective, objective.start(warm), tol, max_iter, advance)
+    return Fit(objective.in_given_units(outcome.planes), *outcome[1:])
+
+
+def _in_stages(
+    rows: FarRows, stage: Stage, warm: Planes | None, tol: float, max_iter: int, advance: Advance
+) -> Fit:
+    values, unbounded, enough = list[float](), False, max(tol**2, _LEAST_GAP)
     while True:
         objective = stage.objective
         outcome = minimise(objective, objective.start(warm), tol, max_iter - len(values), advance)
@@ -68,8 +97,9 @@ def fit(
             )
 
 
-def _warm_stage(rows: FarRows, warm: Planes, enough: float) -> Stage:
+def _warm_stage(rows: FarRows, warm: Planes, tol: float) -> Stage:
     """Return the first stage; or one that could end on these planes, if its optimum is near."""
+    enough = max(tol**2, _LEAST_GAP)
     for stage in map(rows.stage, range(len(RADII))):
         point = stage.objective.at(stage.objective.start(warm))
         if stage.gap(stage.losses(point.planes)) <= enough * point.value:
