@@ -47,7 +47,7 @@ class LogisticRegression(SoftmaxClassifier):
         ``math.inf`` gives plain cross-entropy, and a `ConvergenceWarning` on separable data, where
         that has no minimum.
     tol : float, default=1e-4
-        Stop after a Newton step that promised at most ``tol**2`` of the objective.
+        Stop within ``tol**2`` of the least objective, as a share of it.
     fit_intercept : bool, default=True
     class_weight : dict or "balanced", default=None
     max_iter : int, default=100
@@ -72,7 +72,8 @@ class LogisticRegression(SoftmaxClassifier):
         Two classes have one plane, for the second. Otherwise each has one, and they add up to 0.
     intercept_ : ndarray of shape (n_planes,)
     loss_history_ : ndarray of shape (n_iter_[0],)
-        The objective after each step, divided by the total weight of the rows.
+        The objective after each step, divided by the total weight of the rows. Rows that are very
+        far from the rest are brought in by stages, and count as they stood at that step.
     n_iter_ : ndarray of shape (1,)
     classes_ : ndarray of shape (n_classes,)
     n_features_in_ : int

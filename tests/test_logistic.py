@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import inputs
 from cs233fast import LogisticRegression
-from cs233fast._kernels.logistic import design, objective, preconditioner, reduction
+from cs233fast._kernels.logistic import columns, design, objective, preconditioner, reduction
 from cs233fast.check._definitions.descent import NEWTON
 from support import assert_agrees, assert_verified, skip_on_older_scikit_learn
 
@@ -93,7 +93,7 @@ def test_far_rows_among_many_classes_leave_the_optimum_within_reach(seed):
     X = rng.normal(size=(300, 13))
     y = (X @ rng.normal(size=(13, 8))).argmax(axis=1)
     X[:3] *= 1e5
-    assert LogisticRegression(C=1e4, max_iter=200).fit(X, y).n_iter_[0] < 100
+    assert LogisticRegression(C=1e4).fit(X, y).n_iter_[0] < 70
 
 
 @pytest.mark.parametrize("data", [IRIS, WINE, CANCER, load_digits(return_X_y=True)])
@@ -203,7 +203,8 @@ def test_the_sums_of_two_classes_at_awkward_sizes(shape, dtype):
     rng = np.random.default_rng(0)
     X, y = (1000 + rng.normal(size=shape)).astype(dtype), np.arange(shape[0]) % 2
     weights, (plane, direction) = rng.random(shape[0]), rng.normal(0, 0.2, (2, 1, shape[1] + 1))
-    sums = objective.Objective(X, y, weights, 1, math.inf, True, 2)
+    problem = objective.Problem(X, y, weights, 1, math.inf, True, 2)
+    sums = objective.Objective(problem, columns.Columns.of(X, weights, True, 2))
     point = sums.at(plane)
 
     rows = np.column_stack([np.ones(len(X)), (X - sums.shift) * sums.scales])
@@ -259,7 +260,8 @@ def test_wide_rows_have_the_same_optimum_in_their_span(change, intercept, n_clas
     X += 1.7e9 * (change == "offset") * intercept
     X[:, 0] *= 1e6 if change == "one large column" else 1
     X[1] = X[0] if change == "a row twice" else X[1]
-    is_reduced = reduction.Reduction.if_wide(X, n_classes, intercept, 1) is not None
+    centre = columns.Columns.of(X, np.ones(len(X)), intercept, 1).shift
+    is_reduced = reduction.Reduction.if_wide(X, n_classes, centre, 1) is not None
     assert is_reduced == (change in ("none", "offset"))
     settings, weights = {"tol": 1e-7, "fit_intercept": intercept}, np.resize([0, 1, 4], len(y))
     model = LogisticRegression(warm_start=True, **settings).fit(X, y, weights)

@@ -51,7 +51,8 @@ def fit(
         if not (found.gap or found.unbounded) or len(values) >= max_iter:
             return found._replace(values=values)
     rows = FarRows(problem, columns, columns.spreads)
-    first = _warm_stage(rows, warm, tol) if warm and problem.C < math.inf else rows.stage(0)
+    # Without a penalty, the smallest radius tells a far row's slow fall from true separation.
+    first = rows.stage(0) if math.isinf(problem.C) else _start(rows, warm, tol)
     found = _in_stages(rows, first, warm, tol, max_iter - len(values), advance)
     return found._replace(values=values + found.values)
 
@@ -87,7 +88,7 @@ def _in_stages(
         if len(values) >= max_iter:
             return found._replace(gap=max(outcome.gap, math.sqrt(min(gap, 1))))
         if rescaled := rows.rescaled(stage, planes, lost):
-            rows, stage, warm = rescaled, rescaled.stage(0), None
+            rows, stage, warm = rescaled, rescaled.first_stage(), None
         elif rows.can_grow(stage, lost):
             warm, stage = rows.predict(stage, planes), rows.stage(stage.number + 1)
         else:
@@ -97,14 +98,14 @@ def _in_stages(
             )
 
 
-def _warm_stage(rows: FarRows, warm: Planes, tol: float) -> Stage:
+def _start(rows: FarRows, warm: Planes | None, tol: float) -> Stage:
     """Return the first stage; or one that could end on these planes, if its optimum is near."""
     enough = max(tol**2, _LEAST_GAP)
-    for stage in map(rows.stage, range(len(RADII))):
+    for stage in map(rows.stage, range(len(RADII) if warm else 0)):
         point = stage.objective.at(stage.objective.start(warm))
         if stage.gap(stage.losses(point.planes)) <= enough * point.value:
             step = solve_at(stage.objective, point.planes, point.gradient)
             if abs(np.vdot(point.gradient, step)) <= 100 * enough * point.value:
                 return stage
             break
-    return rows.stage(0)
+    return rows.first_stage()

@@ -19,6 +19,7 @@ from cs233fast._kernels.logistic.newton import solve_at
 from cs233fast._kernels.logistic.objective import Objective, Planes, Problem
 
 RADII = [30.0 * 100**number for number in range(7)]  # in spreads; at the last, scores keep 2 digits
+_LAST_START = 3  # of the radii: beyond it, Newton's method needs the stage before
 _LIGHTEST = 0.01  # of the mean weight: a lighter row would need a larger radius to hold its side
 _LOST = 0.5  # a loss: of rows that contradict each other, one has at least log(2)
 _OUTWEIGHS = 300  # times the total weight: only another far row can resist such a pull
@@ -55,6 +56,11 @@ class FarRows:
     def __init__(self, problem: Problem, columns: Columns, spreads: Floats) -> None:
         self._problem, self._columns, self._spreads = problem, columns, spreads
         self._sizes = largest_distances(problem.X, columns.shift, 1 / spreads, problem.n_threads)
+
+    def first_stage(self) -> Stage:
+        """Start beyond a heavy tail: each stage within it would be a whole fit."""
+        counts = np.bincount(np.searchsorted(RADII, self._sizes), minlength=len(RADII))
+        return self.stage(next((n for n in range(_LAST_START) if not counts[n + 1]), _LAST_START))
 
     def stage(self, number: int) -> Stage:
         weights, shrinks = self._problem.weights, self._shrinks(number)
