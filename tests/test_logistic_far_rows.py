@@ -120,9 +120,9 @@ def test_wide_rows_pass_over_a_placeholder(n_classes):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_memory_maps_and_shards_pass_over_a_placeholder(n_classes, tmp_path, everything_is_large):
+def test_memory_maps_and_shards_pass_over_a_placeholder(n_classes, tmp_path):
     def mapped(rows):
-        np.save(tmp_path / "rows.npy", rows)
+        np.save(tmp_path / "rows.npy", np.asfortranarray(rows))
         return np.load(tmp_path / "rows.npy", mmap_mode="r")
 
     def sharded(rows):

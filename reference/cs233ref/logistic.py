@@ -44,7 +44,9 @@ def logistic_regression(
     2.0
     """
     rows = [[Decimal(float(value)) for value in (*x, fit_intercept)] for x in X]
-    weights = [Decimal(float(w)) for w in ([1] * len(X) if sample_weight is None else sample_weight)]
+    weights = [
+        Decimal(float(w)) for w in ([1] * len(X) if sample_weight is None else sample_weight)
+    ]
     classes = sorted(set(y))
     with localcontext(prec=38 + 2 * max(0, *(value.adjusted() for x in rows for value in x))):
         planes = _newton(rows, [classes.index(label) for label in y], weights, Decimal(1 / C))
@@ -67,7 +69,9 @@ def _newton(rows: list[Long], codes: list[int], weights: Long, penalty: Decimal)
         for x, code, weight in zip(rows, codes, weights, strict=True):
             scores = [_dot(plane, x) for plane in planes(theta)]
             powers = [Decimal(math.exp(score - max(scores))) for score in scores]
-            terms.append(float(weight) * (float(max(scores) - scores[code]) + math.log(sum(powers))))
+            terms.append(
+                float(weight) * (float(max(scores) - scores[code]) + math.log(sum(powers)))
+            )
             probabilities.append([power / sum(powers) for power in powers])
         return math.fsum(terms), probabilities
 

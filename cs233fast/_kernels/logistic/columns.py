@@ -129,10 +129,11 @@ def _sample_spreads(sample: Floats, centres: tuple[Floats, ...]) -> Floats:
 
 
 def _power_mean(counts: Floats, sums: Floats) -> Floats:
-    return np.square(np.divide(counts, sums, out=np.full(len(sums), np.inf), where=sums > 0))
+    roots: Floats = np.divide(counts, sums, out=np.full(len(sums), np.inf), where=sums > 0)
+    return roots * roots
 
 
-def _tally(distances: Any, floors: Floats) -> tuple[Floats, Floats]:
+def _tally(distances: Any, floors: Floats) -> tuple[Array, Array]:
     """Count each column's distances above its floor, and add up their inverse roots."""
     if isinstance(distances, np.ndarray):
         above = distances > floors

@@ -12,7 +12,12 @@ import numpy as np
 from cs233fast._core.arrays import Floats
 from cs233fast._core.progress import Advance
 from cs233fast._core.threads import single_threaded_blas
-from cs233fast._kernels.logistic.conjugate import MOST_PRODUCTS, balanced, conjugate_directions, conjugate_gradients
+from cs233fast._kernels.logistic.conjugate import (
+    MOST_PRODUCTS,
+    balanced,
+    conjugate_directions,
+    conjugate_gradients,
+)
 from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.objective import Objective, Point
 from cs233fast._kernels.logistic.preconditioner import Preconditioner

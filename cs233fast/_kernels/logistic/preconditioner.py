@@ -112,7 +112,8 @@ class Preconditioner:
         if objective.spreads is None:
             return diagonal
         total = point.mean_curvatures.max() * len(objective.weights)
-        return np.minimum(diagonal, objective.penalties + total * np.square(4 * objective.spreads))
+        most = objective.penalties + total * np.square(4 * objective.spreads)
+        return np.asarray(np.minimum(diagonal, most))
 
     def _estimate_price(self, n_taken: int) -> float:
         (n_planes, width), X = self._objective.shape, self._objective.X

@@ -18,9 +18,7 @@ class Reduction(NamedTuple):
     centre: Floats
 
     @classmethod
-    def if_wide(
-        cls, X: Table, n_planes: int, centre: Floats, n_threads: int
-    ) -> "Reduction | None":
+    def if_wide(cls, X: Table, n_planes: int, centre: Floats, n_threads: int) -> "Reduction | None":
         n_rows, depth = X.shape
         saved = _SAVED_PRODUCTS * (n_planes + 2) * (depth - n_rows)
         pays = depth >= 2 * n_rows and n_rows * (n_rows + depth) <= saved
