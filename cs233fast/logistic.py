@@ -12,8 +12,9 @@ from cs233fast._classifiers import SoftmaxClassifier, positive_classes
 from cs233fast._core.blas import using_blas
 from cs233fast._core.progress import progress
 from cs233fast._estimator import fitting
-from cs233fast._kernels.logistic.newton import Outcome, minimise
-from cs233fast._kernels.logistic.objective import Objective
+from cs233fast._kernels.logistic.columns import Columns
+from cs233fast._kernels.logistic.continuation import Fit, fit
+from cs233fast._kernels.logistic.objective import Problem
 from cs233fast._kernels.logistic.reduction import Reduction
 from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import (
@@ -47,7 +48,7 @@ class LogisticRegression(SoftmaxClassifier):
         ``math.inf`` gives plain cross-entropy, and a `ConvergenceWarning` on separable data, where
         that has no minimum.
     tol : float, default=1e-4
-        Stop after a Newton step that promised at most ``tol**2`` of the objective.
+        Stop within ``tol**2`` of the least objective, as a share of it.
     fit_intercept : bool, default=True
     class_weight : dict or "balanced", default=None
     max_iter : int, default=100
@@ -72,7 +73,8 @@ class LogisticRegression(SoftmaxClassifier):
         Two classes have one plane, for the second. Otherwise each has one, and they add up to 0.
     intercept_ : ndarray of shape (n_planes,)
     loss_history_ : ndarray of shape (n_iter_[0],)
-        The objective after each step, divided by the total weight of the rows.
+        The objective after each step, divided by the total weight of the rows. Rows that are very
+        far from the rest are brought in by stages, and count as they stood at that step.
     n_iter_ : ndarray of shape (1,)
     classes_ : ndarray of shape (n_classes,)
     n_features_in_ : int
@@ -147,25 +149,25 @@ class LogisticRegression(SoftmaxClassifier):
         heaviest, n_planes = float(weights.max()), len(positive_classes(len(classes)))
         fit_intercept = check_flag("fit_intercept", self.fit_intercept)
         warm = self._planes() if self._starts_warm(self.warm_start, classes, matrix) else None
-        reduction = None
-        if math.isfinite(C):
-            reduction = Reduction.if_wide(matrix, n_planes, fit_intercept, n_threads)
+        weights, C = weights / heaviest, C * heaviest
+        columns, reduction = Columns.robust(matrix, weights, C, fit_intercept, n_threads), None
+        if math.isfinite(C) and columns.spreads is None:
+            reduction = Reduction.if_wide(matrix, n_planes, columns.shift, n_threads)
         rows = reduction.rows() if reduction else matrix
-        objective = Objective(
-            rows, codes, weights / heaviest, n_planes, C * heaviest, fit_intercept, n_threads
-        )
-        with np.errstate(all="ignore"):  # a wild start is passed over
-            start = objective.start(reduction.lowered(*warm) if reduction and warm else warm)
+        if reduction:
+            columns = Columns.of(rows, weights, fit_intercept, n_threads)
+            with np.errstate(all="ignore"):  # a wild start is passed over
+                warm = warm and reduction.lowered(*warm)
+        problem = Problem(rows, codes, weights, n_planes, C, fit_intercept, n_threads)
         with progress(None, "logistic", "step", self.verbose) as advance:
-            outcome = minimise(objective, start, tol, max_iter, advance)
-        self._warn_about(outcome)
+            found = fit(problem, columns, warm, tol, max_iter, advance)
+        self._warn_about(found)
 
         self._remember_columns(X, matrix)
-        planes = objective.in_given_units(outcome.planes)
-        self.coef_, self.intercept_ = reduction.lifted(*planes) if reduction else planes
+        self.coef_, self.intercept_ = reduction.lifted(*found.planes) if reduction else found.planes
         self.classes_ = classes
-        self.loss_history_ = np.array(outcome.values) / objective.weights.sum()
-        self.n_iter_ = np.array([len(outcome.values)])
+        self.loss_history_ = np.array(found.values) / weights.sum()
+        self.n_iter_ = np.array([len(found.values)])
         return self
 
     def _effective_c(self) -> float:
@@ -182,16 +184,23 @@ class LogisticRegression(SoftmaxClassifier):
             check_supported("penalty", self.penalty, "l2", "None is also allowed.")
         return check_number("C", check_positive("C", self.C), 1e-150)
 
-    def _warn_about(self, outcome: Outcome) -> None:
-        if outcome.unbounded:
+    def _warn_about(self, found: Fit) -> None:
+        if found.unbounded:
             message = (
                 "Some classes are separable, so without a penalty there is no optimum: the weights "
                 "would grow for ever. Use a finite C."
             )
-        elif outcome.gap:
+        elif found.gap:
             message = (
                 f"Logistic regression stopped at max_iter={self.max_iter}, short of the optimum: "
-                f"the last step's gap was {outcome.gap:.3g}, and tol is {self.tol:g}."
+                f"the last step's gap was {found.gap:.3g}, and tol is {self.tol:g}."
+            )
+        elif found.unresolved:
+            message = (
+                f"{len(found.unresolved):,} of the rows, starting with row {found.unresolved[0]}, "
+                "lie so far out that float64 cannot hold the scores that the optimum gives them. "
+                "The weights suit the other rows, but these rows' probabilities are unreliable. "
+                "If they hold a placeholder for missing values, drop or impute it."
             )
         else:
             return

@@ -1,0 +1,111 @@
+"""Reaching the optimum when some rows are very far from the rest, by continuation.
+
+A far row's curvature hides that of all the others, and Newton's method then sees little to gain.
+So each such row is shrunk to a radius, by a factor on its scores, and the radius is raised in
+stages. A row on its own side only loses less when it is put back. Multiplying its dual variables
+by the factor keeps them feasible, so the duality gap grows by at most their entropy. The fit ends
+when that entropy is within the tolerance, or no row is shrunk.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.progress import Advance
+from cs233fast._kernels.logistic.columns import Columns
+from cs233fast._kernels.logistic.far_rows import RADII, FarRows, Stage
+from cs233fast._kernels.logistic.newton import minimise, solve_at
+from cs233fast._kernels.logistic.objective import Objective, Planes, Problem
+
+_MOST_DIRECT_STEPS, _MOST_CONFIRMING_STEPS = 25, 3  # before any row is shrunk
+_LEAST_GAP = 1e-10  # of the objective: a far row needs this much to stay clear of rounding
+
+
+class Fit(NamedTuple):
+    planes: Planes
+    values: list[float]  # as in Newton's `Outcome`, like the next two
+    gap: float
+    unbounded: bool
+    unresolved: tuple[int, ...] = ()  # rows whose scores at the optimum are lost in rounding
+
+
+def fit(
+    problem: Problem,
+    columns: Columns,
+    warm: Planes | None,
+    tol: float,
+    max_iter: int,
+    advance: Advance,
+) -> Fit:
+    if columns.spreads is None:
+        return _directly(problem, columns, warm, tol, max_iter, advance)
+    values: list[float] = []
+    if (columns.reach <= RADII[-2] * columns.spreads).all():  # as heavy tails are, and often easy
+        plain, n_steps = columns._replace(spreads=None), min(max_iter, _MOST_DIRECT_STEPS)
+        found = _directly(problem, plain, warm, tol, n_steps, advance)
+        values, n_steps = found.values, min(max_iter - len(found.values), _MOST_CONFIRMING_STEPS)
+        if n_steps and not (found.gap or found.unbounded):
+            found = _directly(problem, columns, found.planes, tol, n_steps, advance)
+            values += found.values
+        if not (found.gap or found.unbounded) or len(values) >= max_iter:
+            return found._replace(values=values)
+    rows = FarRows(problem, columns, columns.spreads)
+    # Without a penalty, the smallest radius tells a far row's slow fall from true separation.
+    first = rows.stage(0) if math.isinf(problem.C) else _start(rows, warm, tol)
+    found = _in_stages(rows, first, warm, tol, max_iter - len(values), advance)
+    return found._replace(values=values + found.values)
+
+
+def _directly(
+    problem: Problem,
+    columns: Columns,
+    warm: Planes | None,
+    tol: float,
+    max_iter: int,
+    advance: Advance,
+) -> Fit:
+    objective = Objective(problem, columns)
+    outcome = minimise(objective, objective.start(warm), tol, max_iter, advance)
+    return Fit(objective.in_given_units(outcome.planes), *outcome[1:])
+
+
+def _in_stages(
+    rows: FarRows, stage: Stage, warm: Planes | None, tol: float, max_iter: int, advance: Advance
+) -> Fit:
+    values, unbounded, enough = list[float](), False, max(tol**2, _LEAST_GAP)
+    while True:
+        objective = stage.objective
+        outcome = minimise(objective, objective.start(warm), tol, max_iter - len(values), advance)
+        if not values:  # shrinking changes no separability, and the first stage sees it best
+            unbounded = outcome.unbounded
+        values += outcome.values
+        planes, losses = outcome.planes, stage.losses(outcome.planes)
+        found = Fit(objective.in_given_units(planes), values, outcome.gap, unbounded)
+        gap, lost = stage.gap(losses) / values[-1], stage.lost(losses)
+        if gap <= enough or (unbounded and values[-1] < tol and not lost.any()):
+            return found
+        if len(values) >= max_iter:
+            return found._replace(gap=max(outcome.gap, math.sqrt(min(gap, 1))))
+        if rescaled := rows.rescaled(stage, planes, lost):
+            rows, stage, warm = rescaled, rescaled.first_stage(), None
+        elif rows.can_grow(stage, lost):
+            warm, stage = rows.predict(stage, planes), rows.stage(stage.number + 1)
+        else:
+            return found._replace(
+                planes=objective.in_given_units(rows.with_ties(stage, planes, lost)),
+                unresolved=tuple(np.flatnonzero(lost if lost.any() else stage.worst(losses))),
+            )
+
+
+def _start(rows: FarRows, warm: Planes | None, tol: float) -> Stage:
+    """Return the first stage; or one that could end on these planes, if its optimum is near."""
+    enough = max(tol**2, _LEAST_GAP)
+    for stage in map(rows.stage, range(len(RADII) if warm else 0)):
+        point = stage.objective.at(stage.objective.start(warm))
+        if stage.gap(stage.losses(point.planes)) <= enough * point.value:
+            step = solve_at(stage.objective, point.planes, point.gradient)
+            if abs(np.vdot(point.gradient, step)) <= 100 * enough * point.value:
+                return stage
+            break
+    return rows.first_stage()
