@@ -17,7 +17,7 @@ from cs233fast._core.progress import silent
 from cs233fast._core.threads import single_threaded_blas, thread_count
 from cs233fast._kernels.geometry import affine_dependence, contrast_ratios, fits_every_labelling
 from cs233fast._kernels.planes import plane_scores
-from cs233fast._kernels.svm.design import Design, centred
+from cs233fast._kernels.svm.design import centred
 from cs233fast._kernels.svm.margins import widest_plane
 from cs233fast._kernels.svm.separation import Inseparable, common_point
 from cs233fast._validation.matrix import as_matrix, as_parameters
@@ -153,7 +153,7 @@ def separate(X: ArrayLike, y: ArrayLike) -> Separation:
     features, centre = centred(rows)
     try:
         with single_threaded_blas():
-            w, b = widest_plane(Design.of(features, free_bias=True), signs)
+            w, b = widest_plane(features, signs, free_bias=True)
     except Inseparable as proof:
         return Separation(False, weights=proof.weights, point=common_point(rows, proof.weights))
     return Separation(True, w, b - float(w @ centre), 1 / math.hypot(*w))
@@ -176,7 +176,7 @@ def mistake_bound(X: ArrayLike, y: ArrayLike) -> float:
     lifted = np.column_stack([rows, np.ones(len(rows))])
     with single_threaded_blas():
         try:
-            w, _ = widest_plane(Design.of(lifted, free_bias=False), signs)
+            w, _ = widest_plane(lifted, signs, free_bias=False)
         except Inseparable:
             raise ValueError(
                 "The rows are too far from the origin for float64 to give a bound."

@@ -16,7 +16,7 @@ from cs233fast._kernels.gram.formula import LINEAR
 from cs233fast._kernels.gram.sources import FormulaSource, Gram
 from cs233fast._kernels.svm.descent import Descent, Settings, extreme_wishes
 from cs233fast._kernels.svm.design import Design, centred
-from cs233fast._kernels.svm.margins import best_plane
+from cs233fast._kernels.svm.margins import best_plane, longest_weights
 from cs233fast._kernels.svm.reduction import work_estimate
 from cs233fast._kernels.svm.separation import Inseparable
 from cs233fast._kernels.svm.working_set import Dual
@@ -93,9 +93,11 @@ def _solve_linear(gram: Gram, signs: Floats, limits: Floats, settings: Settings)
     found = solution(descent.dual.signed, descent.dual.signed @ features, descent.n_steps)
     if found.gap <= settings.tol or descent.n_steps == settings.max_iter:
         return found
-    design = Design.of(features, free_bias=True)
-    fit = best_plane(design, signs, limits, settings.tol, exact=True)
-    found = solution(signs * fit.multipliers, design.plane(fit.v)[0], descent.n_steps + fit.n_iter)
+    design = Design.of(features, True, longest_weights(limits))
+    w, bias, fit = best_plane(design, signs, limits, settings.tol, exact=True)
+    found = solution(signs * fit.multipliers, w, descent.n_steps + fit.n_iter)
+    if design.far is not None:  # a far row's wish is rounding, so the duality gap must judge
+        return found._replace(bias=bias - float(w @ centre), gap=fit.imbalance)
     return found._replace(gap=max(found.gap, fit.imbalance))
 
 
@@ -107,8 +109,8 @@ def _affordable_rank(n_rows: int, rank: int, work: float) -> int:
 
 def _jump(descent: Descent, features: Floats, signs: Floats, limits: Floats, tol: float) -> int:
     """Move to the optimum for these features, unless the true kernel rates it lower."""
-    design, dual = Design.of(centred(features)[0], free_bias=True), descent.dual
-    _, multipliers, n_iter, _ = best_plane(design, signs, limits, tol, exact=False)
+    design, dual = Design.of(centred(features)[0], True, 0), descent.dual
+    _, multipliers, n_iter, _ = best_plane(design, signs, limits, tol, exact=False).fit
     before, value_before = dual.signed.copy(), dual.signed @ (signs + dual.wishes)
     descent.restart_from(signs * multipliers)
     if dual.signed @ (signs + dual.wishes) < value_before - 1e-6 * abs(value_before):

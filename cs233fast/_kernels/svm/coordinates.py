@@ -42,7 +42,30 @@ class Linear(NamedTuple):
     def objective(self, w: Floats, margins: Floats) -> float:
         with np.errstate(over="ignore"):
             losses = np.maximum(1 - margins, 0) ** (1 + self.squared_loss)
-            return float(w @ w / 2 + self.limits @ losses)
+            return float(w @ w / 2 + self.limits @ np.where(self.limits > 0, losses, 0))
+
+    def lifted(self, w: Floats, margins: Floats, violation: float) -> tuple[Floats, float]:
+        """Stretch w over the margins' last errors, if that pays. Return it with its objective.
+
+        With a large C, those errors cost the most.
+        """
+        stretches = 1, 1 + 1e-12, 1 + 1e-9, 1 + 2 * min(violation, 0.1)
+        value, by = min((self.objective(by * w, by * margins), by) for by in stretches)
+        return by * w, value
+
+    def implied_deficits(self, multipliers: Floats) -> Floats:
+        """Return those that the multipliers ask of the rows which are not at a bound."""
+        return multipliers / np.where(self.squared_loss & (self.limits > 0), 2 * self.limits, np.inf)
+
+    def violation(self, margins: Floats, multipliers: Floats) -> float:
+        """Return the worst error in a row's margin."""
+        slopes = 1 - margins - self.implied_deficits(multipliers)
+        rising = self.limits > (0 if self.squared_loss else multipliers)
+        return float(np.abs(slopes).max(initial=0, where=np.where(slopes > 0, rising, multipliers > 0)))
+
+    def lower_bound(self, w: Floats, multipliers: Floats) -> float:
+        """Return the dual objective, for multipliers that add up to w."""
+        return float(multipliers @ (1 - self.implied_deficits(multipliers) / 2) - w @ w / 2)
 
 
 class Sweeps(NamedTuple):
@@ -54,20 +77,43 @@ class Sweeps(NamedTuple):
     gauges: Floats
 
 
-def descend(problem: Linear, tol: float, most_visits: float) -> tuple[Floats, Floats, float, float]:
-    """Return the weights, the multipliers, the visits, and the last full sweep's violation."""
+class Descended(NamedTuple):
+    w: Floats
+    multipliers: Floats
+    visits: float
+    violation: float  # in the last full sweep
+    proven: Floats | None  # w as lifted, if it is within `tol`
+
+
+def descend(problem: Linear, tol: float, most_visits: float) -> Descended:
+    """Sweep until the margins, or the duality gap over the objective, are within `tol`."""
+    # liblinear's `tol` bounds the range of the slopes, which lie on both sides of 0. The plain
+    # hinge feels their errors to first order, and the last passes are cheap, so it goes further.
+    goal, proven = tol / (2 if problem.squared_loss else 4), None
     order, depth = np.flatnonzero(problem.limits), problem.X.shape[1]
     clock, gauges = np.array([0, len(order), 0]), np.array([0, math.inf, 0, math.inf])
     state = np.zeros(depth + 1), np.zeros(len(problem.X)), order, np.zeros(1, np.int64)
     sweeps, violation = Sweeps(*state, clock, gauges), math.inf
     compiled, length = problem._replace(X=for_kernels(problem.X)), row_length(problem.X)
     shuffle(order, sweeps.random)
-    while violation > tol and gauges[_VISITS] < most_visits:
+    while proven is None and gauges[_VISITS] < most_visits:
         checkpoint()
         n_visits = min(most_visits - gauges[_VISITS], _CALL_WORK // (length + 32))
-        found = _sweep(compiled, sweeps, tol, math.ceil(max(n_visits, 1)))
+        found = _sweep(compiled, sweeps, goal, math.ceil(max(n_visits, 1)))
         violation = violation if found < 0 else found
-    return sweeps.w, sweeps.multipliers, float(gauges[_VISITS]), violation
+        if 0 <= found <= goal or (violation <= tol and gauges[_VISITS] >= most_visits):
+            proven, goal = _if_optimal(problem, sweeps, violation, tol), violation / 4
+            if violation == 0:
+                break
+    return Descended(sweeps.w, sweeps.multipliers, float(gauges[_VISITS]), violation, proven)
+
+
+def _if_optimal(problem: Linear, sweeps: Sweeps, violation: float, tol: float) -> Floats | None:
+    """A sweep proves nothing: the least move after a far row's visit can upset its margin."""
+    margins = problem.margins(sweeps.w)
+    w, value = problem.lifted(sweeps.w, margins, violation)
+    closed = problem.lower_bound(sweeps.w, sweeps.multipliers) >= (1 - tol) * value
+    return w if closed or problem.violation(margins, sweeps.multipliers) <= tol else None
 
 
 @kernel

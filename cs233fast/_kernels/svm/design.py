@@ -1,9 +1,11 @@
 """Features in coordinates that suit Newton's method, whatever their units.
 
 Scaling columns changes only the penalty on each weight. Columns that are nearly dependent, or
-more than the rows, are first rotated onto a basis of the rows, which changes nothing.
+more than the rows, are first rotated onto a basis of the rows, which changes nothing. Far rows
+are scaled down while that basis is chosen, or the others would pass for their rounding errors.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +13,12 @@ import scipy.sparse
 
 from cs233fast._core.arrays import Array, Floats, converted, require_memory
 from cs233fast._core.blocks import checkpoint, row_blocks
-from cs233fast._core.samples import sample_median
-from cs233fast._core.sparse import Sparse
+from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
 from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis
 from cs233fast._kernels.span import Span
+from cs233fast._kernels.svm.outliers import FAR, Reflection, bulk_scales, row_sizes
 
+_MOST_FILLED_VALUES = 1 << 25
 _LEAST_PIVOT = 1e-4  # the share of a column's length that the columns before it must leave
 _BLOCK_VALUES = 1 << 16
 
@@ -23,42 +26,111 @@ _BLOCK_VALUES = 1 << 16
 def centred(rows: Array) -> tuple[Floats, Floats]:
     """Return the rows about a central point, and that point. A free bias absorbs the move."""
     centre = sample_median(rows)
+    # Where most rows hold one placeholder, subtracting it would erase the other values.
+    sample = rows[sample_rows(len(rows), CENTRE_SAMPLE_ROWS)].astype(np.float64)
+    smaller = (sample != 0) & (np.abs(sample) < np.abs(centre) / FAR)
+    centre[smaller.any(axis=0) & ((sample == centre).sum(axis=0) >= smaller.sum(axis=0))] = 0
     moved = converted(rows, np.float64)
     moved -= centre
     return moved, centre
 
 
+class FarRows(NamedTuple):
+    """What a design keeps if some of its rows are far."""
+
+    features: Any
+    bulk: Floats  # of the features
+    opposed: Floats  # the multipliers of the rows that have axes of their own, and otherwise 0
+    sizes: Floats  # of the rows, on the other axes
+    typical: Floats  # for each of the design's columns, the size of the values that decide
+    reach: float
+
+
 class Design(NamedTuple):
     """Scores are `rows @ v`, and the squared length of the weights is that of `v * units`."""
 
-    rows: Floats  # or a SciPy array, which then has a sparse basis too
+    rows: Floats  # or a SciPy array
     units: Floats  # 0 for a free bias, which is the last column
     basis: Floats | None
+    far: FarRows | None = None
 
     @classmethod
-    def of(cls, features: Floats, free_bias: bool) -> "Design":
+    def of(cls, features: Floats, free_bias: bool, longest: float = math.inf) -> "Design":
+        """The weights will be at most `longest`. With 0, no row counts as far."""
         require_memory(3 * features.nbytes, "The second-order solver's copies of X")
         checkpoint()
-        scales, basis = _column_scales(features), None
-        checkpoint()
+        largest = _largest(features)
+        if (bulk := bulk_scales(features, largest, longest)) is not None:
+            return cls._of_far_rows(features, free_bias, bulk, np.zeros(len(features)))
+        scales, basis = _powers_of_two(largest), None
         if not _is_well_conditioned(_scaled(features, scales, False)):
             basis = _basis_of(features)
             features = features @ basis
-            scales = _column_scales(features)
+            scales = _powers_of_two(_largest(features))
         rows = _scaled(features, scales, free_bias)
         return cls(rows, np.append(1 / scales, [0.0] * free_bias), basis)
 
     @classmethod
-    def of_sparse(cls, X: Sparse, bias_scale: float) -> "Design":
-        """A rotation would fill the rows in, so the basis only leaves out the empty columns."""
-        used = np.append(X.used_columns(), X.shape[1])
-        require_memory(40 * len(used) ** 2, "The second-order solver's matrices", "Lower max_iter.")
-        basis = scipy.sparse.csc_array((np.ones(len(used)), used, np.arange(len(used) + 1)))
-        bias = scipy.sparse.csr_array(np.full((len(X), 1), bias_scale))
-        rows = scipy.sparse.csr_array(scipy.sparse.hstack([X.matrix[:, used[:-1]], bias]))
-        scales = _column_scales(abs(rows).max(axis=0).toarray().reshape(1, -1))
+    def of_sparse(cls, features: Any, longest: float) -> "Design":
+        """A rotation would fill the rows in, so only far rows get one, and only if it fits."""
+        largest, (n_rows, depth), far = _largest(features), features.shape, None
+        bulk = bulk_scales(features, largest, longest)
+        if bulk is not None and n_rows * depth <= _MOST_FILLED_VALUES:
+            return cls._of_far_rows(features.toarray(), False, bulk, np.zeros(n_rows))
+        require_memory(40 * depth**2, "The second-order solver's matrices", "Lower max_iter.")
+        scales = _powers_of_two(largest if bulk is None else np.sqrt(largest) * np.sqrt(bulk))
+        if bulk is not None:
+            reach = FAR * row_sizes(features, bulk).max()
+            far = FarRows(features, bulk, np.zeros(n_rows), np.ones(n_rows), bulk / scales, reach)
+        rows = features.copy()
         rows.data /= scales[rows.indices]
-        return cls(rows, 1 / scales, basis)
+        return cls(rows, 1 / scales, None, far)
+
+    @classmethod
+    def _of_far_rows(
+        cls, features: Floats, free_bias: bool, bulk: Floats, opposed: Floats
+    ) -> "Design":
+        require_memory(6 * features.nbytes, "The second-order solver's copies of X")
+        turned = Reflection.of(features, bulk, opposed)
+        pivots, others = turned.pivots, np.setdiff1d(np.arange(len(bulk)), turned.pivots)
+        rest, rest_bulk, axes = turned.rows[:, others], turned.bulk[others], None
+        sizes = row_sizes(rest, rest_bulk)
+        # Made faint, a far row stays in the span and cannot hide a dependence among the others.
+        faint = rest / np.where(sizes > 1, sizes * FAR, 1)[:, np.newaxis]
+        if len(others) and not _is_well_conditioned(faint / _powers_of_two(_largest(faint))):
+            axes = _basis_of(faint)
+            rest, rest_bulk = rest @ axes, _largest(faint @ axes)
+        basis = axes
+        if pivots:
+            basis = np.zeros((len(bulk), len(pivots) + rest.shape[1]))
+            basis[pivots, np.arange(len(pivots))] = 1
+            basis[others, len(pivots) :] = np.eye(len(others)) if axes is None else axes
+            basis = turned.undone(basis)
+        rows = np.hstack([turned.rows[:, pivots], rest])
+        typical = np.append(turned.bulk[pivots], rest_bulk).clip(2.0**-500)
+        # Halfway between the far values and the others, the squares of both stay in range.
+        scales = _powers_of_two(np.sqrt(np.maximum(_largest(rows), typical)) * np.sqrt(typical))
+        np.maximum(typical, opposed @ np.abs(rows), out=typical)
+        typical = np.append(typical / scales, [1.0] * free_bias)
+        far = FarRows(features, bulk, opposed, sizes, typical, FAR * row_sizes(features, bulk).max())
+        units = np.append(1 / scales, [0.0] * free_bias)
+        return cls(_scaled(rows, scales, free_bias), units, basis, far)
+
+    def realigned(self, multipliers: Floats) -> "Design | None":
+        """Return a design with axes for the far rows that oppose each other here, if any do."""
+        if self.far is None or not multipliers.any():
+            return None
+        shares = multipliers / multipliers.sum()
+        terms = shares * self.far.sizes
+        if not terms.max() > FAR**0.5:
+            return None
+        opposed = np.where(terms > max(terms.max() / FAR, 1), shares, self.far.opposed)
+        free_bias = bool(self.units[-1] == 0)
+        return self._of_far_rows(self.far.features, free_bias, self.far.bulk, opposed)
+
+    @property
+    def reach(self) -> float:
+        return 1.0 if self.far is None else self.far.reach
 
     def penalties(self, C: float) -> Floats:
         """Return each coordinate's factor in `|w|^2 / C`."""
@@ -73,6 +145,15 @@ class Design(NamedTuple):
     def coordinates(self, w: Floats) -> Floats:
         """Invert `plane`, for a design with no free bias."""
         return np.asarray((w if self.basis is None else w @ self.basis) / self.units)
+
+
+def can_take_far_rows(features: Any, longest: float) -> bool:
+    """Return whether some rows are far, and their design is of a bearable size."""
+    n_rows, depth = features.shape
+    dense = not scipy.sparse.issparse(features) or n_rows * depth <= _MOST_FILLED_VALUES
+    if (min(n_rows, depth) if dense else depth) ** 2 > _MOST_FILLED_VALUES:
+        return False
+    return bulk_scales(features, _largest(features), longest) is not None
 
 
 def as_dense(rows: Any) -> Floats:
@@ -104,13 +185,19 @@ def _basis_of(rows: Floats) -> Floats:
     return basis if basis.size else np.eye(len(basis), 1)  # every row is zero
 
 
-def _column_scales(features: Floats) -> Floats:
-    """Return powers of two, by which division is exact."""
+def _largest(features: Any) -> Floats:
+    if scipy.sparse.issparse(features):
+        return np.asarray(abs(features).max(axis=0).toarray().ravel())
     largest = np.zeros(features.shape[1])
     for block in row_blocks(len(features), _BLOCK_VALUES // len(largest)):
         checkpoint()
         np.maximum(largest, np.abs(features[block]).max(axis=0), out=largest)
-    return np.asarray(np.ldexp(1.0, np.maximum(np.frexp(largest)[1], -500)))
+    return largest
+
+
+def _powers_of_two(sizes: Floats) -> Floats:
+    """Return the next ones above, by which division is exact."""
+    return np.asarray(np.ldexp(1.0, np.maximum(np.frexp(sizes)[1], -500)))
 
 
 def _scaled(features: Floats, scales: Floats, with_ones: bool) -> Floats:

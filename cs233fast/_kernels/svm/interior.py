@@ -12,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Floats
+from cs233fast._core.arrays import Array, Floats
 from cs233fast._core.jit import kernel, reordered
 from cs233fast._kernels.svm.design import as_dense, normal_equations
+from cs233fast._kernels.svm.outliers import row_sizes
 
 MOST_ITERATIONS = 300
 _GOAL = 1e-14  # the duality gap over the objective
+_MOST_SLACK = 1e300
 _PATIENCE = 4  # iterations in which a gap near rounding level fails to halve
 # The rows of a state, or of a direction. A share and its rest add up to 1.
 _SHARE, _REST, _SURPLUS, _DEFICIT = range(4)
@@ -28,13 +30,19 @@ class Hinge(NamedTuple):
     signs: Floats
     weights: Floats
     penalties: Floats
+    reach: float = 1.0  # how many times the farthest row exceeds the ordinary ones
+
+    def among(self, some: Array) -> "Hinge":
+        return Hinge(self.rows[some], self.signs[some], self.weights[some], *self[3:])
 
 
 class Fit(NamedTuple):
     v: Floats
     multipliers: Floats
     n_iter: int
-    imbalance: float  # how far the multipliers are from adding up to v, relative to their total
+    # How far the multipliers are from adding up to v, relative to their total. With far rows, whose
+    # margins are no guide, it is also at least the duality gap over the objective.
+    imbalance: float
 
 
 def work_estimate(n_rows: int, depth: int) -> float:
@@ -54,17 +62,16 @@ def minimise(
 
     With `give`, a row's margin may fall short by that much per unit of share, at a squared cost.
     """
-    rows, signs, weights, penalties = problem
+    rows, signs, weights, penalties, reach = problem
     if not weights.all():
         some, multipliers = weights > 0, np.zeros(len(weights))
-        fit = minimise(
-            Hinge(rows[some], signs[some], weights[some], penalties), tol, max_iter, give=give
-        )
+        fit = minimise(problem.among(some), tol, max_iter, give=give)
         multipliers[some] = fit.multipliers
         return fit._replace(multipliers=multipliers)
     # Every row's weighted products start equal and are kept so. Light rows then converge last.
+    # The slacks start as large as they may end: from smaller ones, the method stalls.
     v, state = np.zeros(len(penalties)), np.full((4, len(signs)), 0.5)
-    state[_SURPLUS] = weights.max() / weights
+    state[_SURPLUS] = (reach * (weights.max() / weights)).clip(max=_MOST_SLACK)
     state[_DEFICIT] = state[_SURPLUS] + 1
     direction, scratch = np.empty_like(state), np.empty((2, len(signs)))
     least_gap, n_iter, n_stalled = math.inf, 0, 0
@@ -101,9 +108,16 @@ def minimise(
         v, state, n_iter = v + length * step, state + length * direction, n_iter + 1
     clear = min(math.sqrt(relative_gap * unevenness), tol / 4)
     shares = np.where(state[_SHARE] < 0.5, state[_SHARE], 1 - state[_REST])
-    shares[(margins > 1 + clear) & (state[_SHARE] < 0.5)] = 0
+    outside = (margins > 1 + clear) & (state[_SHARE] < 0.5)
+    if reach > 1:  # a far row's share may be tiny, and its margin huge, while it holds v in place
+        outside &= weights * shares * row_sizes(rows, _totals(problem, shares), 0) <= clear
+    shares[outside] = 0
     shares[(margins < 1 - clear) & (state[_SHARE] > 0.5)] = 1
     shares, imbalance = _rebalance(problem, v, shares)
+    if reach > 1:
+        residuals = np.abs((1 - margins) + (state[_SURPLUS] - state[_DEFICIT]))
+        infeasibility = (residuals / (1 + abs(rows) @ np.abs(v))).max()
+        imbalance = max(imbalance, relative_gap * unevenness, infeasibility)
     return Fit(v, weights * shares, n_iter, imbalance)
 
 
@@ -121,18 +135,32 @@ def minimise_squares(problem: Hinge, tol: float, max_iter: int) -> Fit:
 
 
 def _imbalances(problem: Hinge, v: Floats, shares: Floats) -> Floats:
-    rows, signs, weights, penalties = problem
-    return (penalties * v - (signs * weights * shares) @ rows) / (weights @ shares + 1e-300)
+    rows, signs, weights, penalties, _ = problem
+    return (penalties * v - (signs * weights * shares) @ rows) / _totals(problem, shares)
+
+
+def _totals(problem: Hinge, shares: Floats) -> Floats:
+    """Return what each coordinate's imbalance is measured against.
+
+    With far rows, a column's largest value says nothing. The measure is then the size of the terms,
+    plus the imbalance that would add about the objective to the duality gap.
+    """
+    rows, _, weights, penalties, reach = problem
+    total = weights @ shares + 1e-300
+    if reach == 1:
+        return np.full(len(penalties), total)
+    return np.asarray((weights * shares) @ abs(rows) + np.sqrt(penalties * total) + 1e-300)
 
 
 def _rebalance(problem: Hinge, v: Floats, shares: Floats) -> tuple[Floats, float]:
     """Adjust the shares between 0 and 1 for the rounding in the last steps, if that helps."""
-    (rows, signs, weights, _), residual = problem, partial(_imbalances, problem, v)
+    (rows, signs, weights, _, _), residual = problem, partial(_imbalances, problem, v)
     before, free = residual(shares), np.flatnonzero((shares > 0) & (shares < 1))
     if np.abs(before).max() <= _GOAL or not len(free):
         return shares, float(np.abs(before).max())
     room, adjusted = shares[free] * (1 - shares[free]), shares.copy()
-    effects = as_dense(rows[free]).T * (signs[free] * weights[free] * room / (weights @ shares))
+    effects = as_dense(rows[free]).T * (signs[free] * weights[free] * room)
+    effects /= _totals(problem, shares)[:, np.newaxis]
     moves = scipy.linalg.lstsq(effects, before, cond=1e-12, lapack_driver="gelsy")[0]
     adjusted[free] += room * moves.clip(-1, 1)
     outcomes = [(some, float(np.abs(residual(some)).max())) for some in (shares, adjusted)]

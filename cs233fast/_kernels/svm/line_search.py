@@ -1,4 +1,4 @@
-"""How far to go along a step, under the squared hinge loss."""
+"""How far to go along a step under the squared hinge loss, and whether it can be the last."""
 
 import math
 
@@ -26,6 +26,20 @@ def best_length(
             return guess
         length = guess if low < guess < high else min((low + high) / 2, 2 * length)
     return length
+
+
+@kernel
+def keeps_sides(limits: Floats, deficits: Floats, gains: Floats) -> bool:
+    """Return whether a whole step leaves every row clearly on the same side of its margin.
+
+    Only then are the multipliers after a Newton step feasible, so that the decrease which it
+    promises bounds the distance to the optimum. A far row on its margin makes any step look useless.
+    """
+    n_crossing = 0
+    for i in range(len(gains)):
+        after = deficits[i] - 2 * gains[i]
+        n_crossing += (limits[i] > 0) & ((deficits[i] > 0) != (after > 0))
+    return n_crossing == 0
 
 
 @reordered

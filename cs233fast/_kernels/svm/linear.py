@@ -6,9 +6,10 @@ that a second-order method needs, that method takes over. A few columns go to `n
 
 import math
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from cs233fast._core.arrays import Floats, Indices, Table, allocate
 from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
@@ -19,11 +20,12 @@ from cs233fast._core.threads import single_threaded_blas
 from cs233fast._kernels import metrics
 from cs233fast._kernels.postings import own_sums
 from cs233fast._kernels.svm import interior, newton, reduction
-from cs233fast._kernels.svm.coordinates import Linear, descend
-from cs233fast._kernels.svm.design import Design
-from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Hinge
-from cs233fast._kernels.svm.margins import soft_margin
+from cs233fast._kernels.svm.coordinates import Descended, Linear, descend
+from cs233fast._kernels.svm.design import Design, can_take_far_rows
+from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
+from cs233fast._kernels.svm.margins import longest_weights, optimum, soft_margin
 from cs233fast._kernels.svm.narrow import columns_if_narrow, minimise_narrow
+from cs233fast._kernels.svm.outliers import cleared
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
 _TRIFLING_WORK = 1e9  # or this many nanoseconds
@@ -57,7 +59,9 @@ def train(
     advance: Advance,
 ) -> list[Plane]:
     """In problem p, class `positives[p]` is +1, and `side_weights[p]` multiply the rows' C."""
-    squared_norms, planes, design = _squared_norms(X), list[Plane](), _SharedDesign(X, objective)
+    squared_norms, planes = _squared_norms(X), list[Plane]()
+    longest = longest_weights(row_limits) * math.sqrt(side_weights.max())
+    design = _SharedDesign(X, objective.bias_scale, longest)
     columns = columns_if_narrow(X, objective.bias_scale) if objective.squared_loss else None
 
     def work(p: int) -> Plane:
@@ -91,25 +95,41 @@ def _squared_norms(X: Table) -> Floats:
 
 
 class _SharedDesign:
-    """Built by the first problem that needs it."""
+    """Built by the first problem that needs it. Of sparse rows, it has only the used columns."""
 
-    def __init__(self, X: Table, objective: Objective) -> None:
-        self._X, self._bias_scale, self._lock = X, objective.bias_scale, threading.Lock()
+    def __init__(self, X: Table, bias_scale: float, longest: float) -> None:
+        self._X, self._bias_scale, self._longest = X, bias_scale, longest
+        self._lock = threading.Lock()
         self._design: Design | None = None
-        self.n_used_columns = len(X.used_columns()) if isinstance(X, Sparse) else X.shape[1]
+        used = X.used_columns() if isinstance(X, Sparse) else np.arange(X.shape[1], dtype=np.int64)
+        self.columns = np.append(used, X.shape[1])
+
+    def features(self) -> Any:
+        if isinstance(self._X, Sparse):
+            bias = scipy.sparse.csr_array(np.full((len(self._X), 1), self._bias_scale))
+            used = self._X.matrix[:, self.columns[:-1]]
+            return scipy.sparse.csr_array(scipy.sparse.hstack([used, bias]))
+        features = allocate((len(self._X), len(self.columns)), "values of a copy of X")
+        for rows in row_blocks(len(features), _COPIED_ROWS):
+            checkpoint()
+            features[rows, :-1], features[rows, -1] = self._X[rows], self._bias_scale
+        return features
 
     def get(self) -> Design:
         with self._lock:
             checkpoint()
             if self._design is None and isinstance(self._X, Sparse):
-                self._design = Design.of_sparse(self._X, self._bias_scale)
+                self._design = Design.of_sparse(self.features(), self._longest)
             if self._design is None:
-                features = allocate((len(self._X), self._X.shape[1] + 1), "values of a copy of X")
-                for rows in row_blocks(len(features), _COPIED_ROWS):
-                    checkpoint()
-                    features[rows, :-1], features[rows, -1] = self._X[rows], self._bias_scale
-                self._design = Design.of(features, free_bias=False)
+                self._design = Design.of(self.features(), False, self._longest)
             return self._design
+
+    def has_far_rows(self, features: Any) -> bool:
+        return can_take_far_rows(features, self._longest)
+
+    def spread(self, w: Floats) -> Floats:
+        """Return weights for all of X's columns."""
+        return np.bincount(self.columns, w)
 
 
 def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plane:
@@ -117,7 +137,7 @@ def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plan
     pass_work = n_rows * (25 + row_length(problem.X) / 2 + min(n_rows / 2000, 150))
     rank = min(depth + 1, n_rows)
     if isinstance(problem.X, Sparse):
-        depth = rank = shared.n_used_columns + 1
+        depth = rank = len(shared.columns)
     if squared_loss:
         work = newton.work_estimate(n_rows, rank)
     else:
@@ -126,53 +146,80 @@ def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plan
     work += n_rows * depth * rank / 5 if depth >= n_rows else 0  # to find a basis of the rows
     affordable = work <= max(_MOST_OVERRUN * max_iter * pass_work, _TRIFLING_WORK)
     n_passes = min(work / (3 * pass_work), max_iter / 2) if affordable else max_iter
-    # liblinear's `tol` bounds the range of the slopes, which lie on both sides of 0. The plain
-    # hinge feels their errors to first order, and the last passes are cheap, so it goes further.
-    goal = tol / (2 if squared_loss else 4)
-    w, multipliers, visits, violation = descend(problem, goal, n_passes * n_rows)
-    plane = Plane(w, math.ceil(visits / n_rows), violation)
-    if violation > tol and affordable and plane.n_iter < max_iter:
-        design, left = shared.get(), max_iter - plane.n_iter
-        if squared_loss:
-            v, n_iter, violation = _finish_squares(problem, design, w, tol, left)
-        else:
-            v, n_iter, violation = _finish_hinge(problem, design, w, multipliers, tol, left)
-        plane = Plane(design.plane(v)[0], plane.n_iter + n_iter, violation)
-    return plane._replace(w=_lifted(problem, plane.w, min(plane.violation, tol)))
+    start = descend(problem, tol, n_passes * n_rows)
+    n_iter = math.ceil(start.visits / n_rows)
+    if start.proven is not None:
+        return Plane(start.proven, n_iter, min(start.violation, tol))
+    if not affordable or n_iter >= max_iter:
+        return _out_of_passes(problem, objective, shared, start)._replace(n_iter=n_iter)
+    design, left = shared.get(), max_iter - n_iter
+    if design.far is not None:
+        w, n_steps, violation = _solve_far(problem, design, tol, left)
+    else:
+        finish = _finish_squares if squared_loss else _finish_hinge
+        v, n_steps, violation = finish(problem, design, start, shared.columns, tol, left)
+        w = design.plane(v)[0]
+    w = shared.spread(w)
+    w, _ = problem.lifted(w, problem.margins(w), min(violation, tol))
+    return Plane(w, min(n_iter + n_steps, max_iter), violation)
+
+
+def _out_of_passes(
+    problem: Linear, objective: Objective, shared: _SharedDesign, start: Descended
+) -> Plane:
+    """A far row on its margin never looks settled, so judge by the duality gap.
+
+    Far rows that oppose each other need the second-order method, whatever it costs.
+    """
+    features, tol = shared.features(), objective.tol
+    w = shared.spread(cleared(features, problem.signs, start.multipliers, start.w[shared.columns]))
+    margins = problem.margins(w)
+    w, value = problem.lifted(w, margins, min(start.violation, tol))
+    if problem.lower_bound(start.w, start.multipliers) >= (1 - tol) * value:
+        return Plane(w, 0, 0.0)
+    if shared.has_far_rows(features):
+        w, _, violation = _solve_far(problem, shared.get(), tol, objective.max_iter)
+        return Plane(shared.spread(w), 0, violation)
+    return Plane(w, 0, problem.violation(margins, start.multipliers))
+
+
+def _solve_far(problem: Linear, design: Design, tol: float, max_iter: int) -> tuple[Floats, int, float]:
+    """Newton's method would take a far row on its margin for a wall that cannot be left."""
+    signs, limits, C = problem.signs, problem.limits, float(problem.limits.max())
+    max_iter = min(max_iter, MOST_ITERATIONS)
+
+    def solve(axes: Design) -> Fit:
+        if not problem.squared_loss:
+            return soft_margin(axes, signs, limits, tol, max_iter)
+        hinge = Hinge(axes.rows, signs, limits / C, axes.penalties(C), axes.reach)
+        fit = interior.minimise_squares(hinge, tol, max_iter)
+        return fit._replace(multipliers=C * fit.multipliers)
+
+    w, _, fit = optimum(design, signs, solve)
+    return w, fit.n_iter, fit.imbalance
 
 
 def _finish_squares(
-    problem: Linear, design: Design, w: Floats, tol: float, max_iter: int
+    problem: Linear, design: Design, start: Descended, columns: Indices, tol: float, max_iter: int
 ) -> tuple[Floats, int, float]:
     """With a huge C, deficits vanish in rounding and Newton's method cannot find its rows."""
     signs, C = problem.signs, float(problem.limits.max())
     hinge = Hinge(design.rows, signs, problem.limits / C, design.penalties(C))
-    most_steps = min(max_iter, _MOST_NEWTON_STEPS)
-    v, n_iter, violation = newton.minimise_squares(hinge, design.coordinates(w), most_steps)
+    v, most_steps = design.coordinates(start.w[columns]), min(max_iter, _MOST_NEWTON_STEPS)
+    v, n_iter, violation = newton.minimise_squares(hinge, v, most_steps)
     if violation <= tol or n_iter == max_iter:
         return v, n_iter, violation
     fit = interior.minimise_squares(hinge, tol, min(max_iter - n_iter, MOST_ITERATIONS))
-    implied = fit.multipliers / np.where(hinge.weights > 0, 2 * hinge.weights, math.inf)
-    deficits = np.maximum(1 - signs * (design.rows @ fit.v), 0)
-    violation = np.abs(deficits - implied).max(initial=fit.imbalance, where=hinge.weights > 0)
-    return fit.v, n_iter + fit.n_iter, violation
+    violation = problem.violation(signs * (design.rows @ fit.v), C * fit.multipliers)
+    return fit.v, n_iter + fit.n_iter, max(violation, fit.imbalance)
 
 
 def _finish_hinge(
-    problem: Linear, design: Design, w: Floats, multipliers: Floats, tol: float, max_iter: int
+    problem: Linear, design: Design, start: Descended, columns: Indices, tol: float, max_iter: int
 ) -> tuple[Floats, int, float]:
-    signs, limits = problem.signs, problem.limits
-    lower_bound = multipliers.sum() - w @ w / 2
-    close = lower_bound > _GOOD_GUESS * problem.objective(w, problem.margins(w))
-    guess = design.coordinates(w) if close else None
-    fit = soft_margin(design, signs, limits, tol, min(max_iter, MOST_ITERATIONS), guess)
-    slopes = 1 - signs * (design.rows @ fit.v)
-    movable = np.where(slopes > 0, fit.multipliers < limits, fit.multipliers > 0)
-    violation = np.abs(slopes).max(initial=fit.imbalance, where=movable)
-    return fit.v, min(fit.n_iter, max_iter), violation
-
-
-def _lifted(problem: Linear, w: Floats, violation: float) -> Floats:
-    """Stretch w over the margins' last errors, if that pays: with a large C, they cost the most."""
-    margins, stretches = problem.margins(w), (1, 1 + 1e-12, 1 + 1e-9, 1 + 2 * min(violation, 0.1))
-    return w * min(stretches, key=lambda by: problem.objective(by * w, by * margins))
+    signs, value = problem.signs, problem.objective(start.w, problem.margins(start.w))
+    close = problem.lower_bound(start.w, start.multipliers) > _GOOD_GUESS * value
+    guess = design.coordinates(start.w[columns]) if close else None
+    fit = soft_margin(design, signs, problem.limits, tol, min(max_iter, MOST_ITERATIONS), guess)
+    violation = problem.violation(signs * (design.rows @ fit.v), fit.multipliers)
+    return fit.v, fit.n_iter, max(violation, fit.imbalance)

@@ -1,6 +1,8 @@
 """Soft and hard margins on explicit features."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +10,23 @@ from cs233fast._core.arrays import Floats
 from cs233fast._kernels.svm import reduction
 from cs233fast._kernels.svm.design import Design
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
-from cs233fast._kernels.svm.separation import Separator, find_separator
+from cs233fast._kernels.svm.outliers import cleared
+from cs233fast._kernels.svm.separation import Inseparable, Separator, find_separator
+
+_MOST_DESIGNS = 8
+
+
+class Optimum(NamedTuple):
+    """A plane in the features' own coordinates."""
+
+    w: Floats
+    bias: float
+    fit: Fit
+
+
+def longest_weights(limits: Floats) -> float:
+    """Return a bound on the optimal |w|: longer weights cost more than none at all."""
+    return math.sqrt(2 * limits.sum())
 
 
 def soft_margin(
@@ -21,7 +39,7 @@ def soft_margin(
 ) -> Fit:
     """Return the optimum for rows with a finite C each."""
     C = float(limits.max())
-    problem = Hinge(design.rows, signs, limits / C, design.penalties(C))
+    problem = Hinge(design.rows, signs, limits / C, design.penalties(C), design.reach)
     fit = reduction.minimise(problem, tol, max_iter, guess)
     multipliers = np.where(fit.multipliers == limits / C, limits, fit.multipliers * C)
     return fit._replace(multipliers=multipliers)
@@ -37,26 +55,63 @@ def hard_margin(design: Design, signs: Floats, tol: float, separator: Separator)
     if axes is not None:  # turn the lens so that the penalty stays diagonal
         _, units, turn = np.linalg.svd(design.units[:, np.newaxis] * axes)
         axes = axes @ turn.T
-        design = Design(design.rows @ axes, units, None)
+        design = Design(design.rows @ axes, units, None, design.far)
     fit = soft_margin(design, signs, np.full(len(signs), C), tol)
     v = fit.v if axes is None else axes @ fit.v
     return fit._replace(v=v, n_iter=separator.n_iter + fit.n_iter)
 
 
-def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact: bool) -> Fit:
+def optimum(design: Design, signs: Floats, solve: Callable[[Design], Fit]) -> Optimum:
+    """Solve, and again on new axes for as long as far rows turn out to oppose each other."""
+    n_iter = 0
+    for _ in range(_MOST_DESIGNS):
+        fit = solve(design)
+        (w, bias), n_iter = design.plane(fit.v), n_iter + fit.n_iter
+        if (better := design.realigned(fit.multipliers)) is None:
+            break
+        design, fit = better, fit._replace(imbalance=math.inf)
+    if design.far is not None:
+        w = cleared(design.far.features, signs, fit.multipliers, w, bias)
+    return Optimum(w, bias, fit._replace(n_iter=n_iter))
+
+
+def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact: bool) -> Optimum:
     """Return the optimum, or raise Inseparable. `limits` are all finite, or none is.
 
     Features that are not `exact` have noise in their last digits, which must not separate them.
     """
     if limits[0] < math.inf:
-        return soft_margin(design, signs, limits, tol)
-    return hard_margin(design, signs, tol, find_separator(design.rows, signs, magnify=exact))
+        return optimum(design, signs, lambda axes: soft_margin(axes, signs, limits, tol))
+    first, separator = _separated(design, signs, exact)
+
+    def solve(axes: Design) -> Fit:
+        if axes is first:
+            return hard_margin(axes, signs, tol, separator)
+        w, _ = first.plane(separator.v)
+        return soft_margin(axes, signs, np.full(len(signs), 2 * (w @ w)), tol)
+
+    return optimum(first, signs, solve)
 
 
-def widest_plane(design: Design, signs: Floats) -> tuple[Floats, float]:
+def _separated(design: Design, signs: Floats, magnify: bool) -> tuple[Design, Separator]:
+    """Far rows that oppose each other seem to meet, until they have axes of their own."""
+    for _ in range(_MOST_DESIGNS):
+        typical = None if design.far is None else design.far.typical
+        try:
+            return design, find_separator(design.rows, signs, magnify, typical)
+        except Inseparable as proof:
+            if (better := design.realigned(proof.weights)) is None:
+                raise
+            design = better
+    raise ValueError("Whether the classes are separable cannot be decided in float64.")
+
+
+def widest_plane(features: Floats, signs: Floats, free_bias: bool) -> tuple[Floats, float]:
     """Return the weights and bias with the widest margin, at a least score of 1; or raise."""
-    v = hard_margin(design, signs, 1e-9, find_separator(design.rows, signs)).v
-    least = (signs * (design.rows @ v)).min()
-    if not least > 0.5:
+    design, limits = Design.of(features, free_bias), np.full(len(signs), math.inf)
+    w, bias, fit = best_plane(design, signs, limits, 1e-9, exact=True)
+    scores = design.rows @ fit.v if design.far is None else features @ w + bias
+    least = (signs * scores).min()
+    if not least > 0.5 or (design.far is not None and fit.imbalance > 1e-6):
         raise ValueError("The classes are separable, but their margin is beyond float64's reach.")
-    return design.plane(v / least)
+    return w / least, bias / least

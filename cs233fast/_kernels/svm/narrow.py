@@ -1,7 +1,7 @@
 """The squared hinge loss on a few columns: all of Newton's method in one kernel.
 
 X is transposed, so that every loop runs along the rows. Where the columns are nearly dependent, or
-the deficits vanish in rounding, it gives up, and the general methods start afresh.
+a deficit vanishes in rounding, it gives up, and the general methods start afresh.
 """
 
 import math
@@ -13,7 +13,7 @@ from cs233fast._core.arrays import Floats, Table
 from cs233fast._core.blocks import checkpoint
 from cs233fast._core.entries import regrouped_product
 from cs233fast._core.jit import helper, inlined, kernel
-from cs233fast._kernels.svm.line_search import best_length
+from cs233fast._kernels.svm.line_search import best_length, keeps_sides
 
 MOST_COLUMNS = 24
 _MOST_VALUES = 1 << 23  # keeps a step short enough for Ctrl-C
@@ -78,12 +78,14 @@ def _iterate(problem: _Problem, state: _State, n_steps: int) -> tuple[int, int]:
         promised = _solve(state.matrix, step)
         if not (promised < math.inf and problem.least_objective < objective < math.inf):
             return _FAILED, taken
+        for first in range(0, len(state.gains), _RUN):
+            _margins(problem, step, first, state.gains[first : first + _RUN])
         if promised <= _GOAL * objective:
+            if not keeps_sides(problem.limits, state.deficits, state.gains):
+                return _FAILED, taken
             for j in range(len(w)):  # in tiny units, this one step is all of the answer
                 w[j] += step[j]
             return _DONE, taken
-        for first in range(0, len(state.gains), _RUN):
-            _margins(problem, step, first, state.gains[first : first + _RUN])
         base, bend = _dot(w, step), _dot(step, step)
         length = best_length(base, bend, problem.limits, state.deficits, state.gains, 1e-3)
         for j in range(len(w)):

@@ -1,11 +1,13 @@
 """The squared hinge loss by Newton's method. It is exact once the violating rows stay the same."""
 
+import math
+
 import numpy as np
 
 from cs233fast._core.arrays import Floats
 from cs233fast._kernels.svm.design import normal_equations
 from cs233fast._kernels.svm.interior import Hinge
-from cs233fast._kernels.svm.line_search import best_length
+from cs233fast._kernels.svm.line_search import best_length, keeps_sides
 
 _GOAL = 1e-14  # the decrease that a step promises, over the objective
 
@@ -18,9 +20,10 @@ def work_estimate(n_rows: int, depth: int) -> float:
 def minimise_squares(problem: Hinge, start: Floats, max_iter: int) -> tuple[Floats, int, float]:
     """Minimise `penalties @ v**2 / 2 + weights @ deficits**2`.
 
-    Return v, the iterations, and by how much the next step would still move a margin.
+    Return v, the iterations, and by how much the next step would still move a margin. That
+    is infinite if the steps have ceased with no proof of the optimum.
     """
-    rows, signs, weights, penalties = problem
+    rows, signs, weights, penalties, _ = problem
     v, n_iter = start, 0
     if _objective(problem, v, 1 - signs * (rows @ v)) > weights.sum():
         v = np.zeros(len(v))
@@ -32,7 +35,7 @@ def minimise_squares(problem: Hinge, start: Floats, max_iter: int) -> tuple[Floa
         step = normal_equations(some, doubled, penalties).solve(descent)
         gains = signs * (rows @ step)
         if descent @ step <= _GOAL * _objective(problem, v, deficits):
-            return v, n_iter, 0.0
+            return v, n_iter, 0.0 if keeps_sides(weights, deficits, gains) else math.inf
         if n_iter == max_iter:
             return v, n_iter, float(np.abs(gains).max())
         base, bend = float(v @ (penalties * step)), float(step @ (penalties * step))

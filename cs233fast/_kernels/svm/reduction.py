@@ -26,14 +26,14 @@ def work_estimate(n_rows: int, depth: int, guessed: bool) -> float:
 
 def minimise(problem: Hinge, tol: float, max_iter: int, guess: Floats | None = None) -> Fit:
     """Solve as `interior.minimise` does, from a `guess` at v if there is one."""
-    rows, signs, weights, _ = problem
+    rows, signs, weights, _, _ = problem
     size, n_iter = _first_size(len(signs), rows.shape[1], guess is not None), 0
     if 3 * size > np.count_nonzero(weights):
         return interior.minimise(problem, tol, max_iter)
     if guess is None:
         some = np.flatnonzero(weights)
         some = np.sort(some[sample_rows(len(some), len(some) // _SAMPLED)])
-        sample = Hinge(rows[some], signs[some], weights[some], problem.penalties / _SAMPLED)
+        sample = problem.among(some)._replace(penalties=problem.penalties / _SAMPLED)
         guess = minimise(sample, tol, max_iter).v
     surpluses = signs * (rows @ guess) - 1
     inside, distances = surpluses < 0, np.where(weights > 0, np.abs(surpluses), math.inf)
@@ -67,7 +67,7 @@ def _least(values: Floats, count: int) -> Array:
 
 
 def _minimise_on(problem: Hinge, kept: Array, merged: Array, tol: float, max_iter: int) -> Fit:
-    rows, signs, weights, penalties = problem
+    rows, signs, weights, penalties, reach = problem
     sides = np.array([sign for sign in (-1.0, 1.0) if weights[merged & (signs == sign)].any()])
     members = weights * merged * (signs == sides[:, np.newaxis])
     totals = members.sum(axis=1)
@@ -76,6 +76,7 @@ def _minimise_on(problem: Hinge, kept: Array, merged: Array, tol: float, max_ite
         np.concatenate([signs[kept], sides]),
         np.concatenate([weights[kept], totals]),
         penalties,
+        reach,
     )
     fit, n_kept = interior.minimise(reduced, tol, max_iter), np.count_nonzero(kept)
     multipliers = (fit.multipliers[n_kept:] / totals) @ members

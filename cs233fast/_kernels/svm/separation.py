@@ -41,14 +41,16 @@ def common_point(X: Array, weights: Floats) -> Floats:
     return centre + weights[used] @ rows / 2
 
 
-def find_separator(rows: Floats, signs: Floats, magnify: bool = True) -> Separator:
+def find_separator(rows: Floats, signs: Floats, magnify: bool, typical: Floats | None) -> Separator:
     """Separate rows through the origin, or raise Inseparable.
 
     A gap below 1e-8 of the rows' spread looks closed. With `magnify`, the search is then repeated
-    on axes that spread out the rows where the hulls seemed to meet.
+    on axes that spread out the rows where the hulls seemed to meet. `typical` is the size of each
+    column's values, if a sample would not show it.
     """
-    magnitudes = np.abs(rows[sample_rows(len(signs), CENTRE_SAMPLE_ROWS)])
-    typical = np.array([np.median(c[c > 0]) if c.any() else 1 for c in magnitudes.T]).clip(1e-100)
+    if typical is None:
+        columns = np.abs(rows[sample_rows(len(signs), CENTRE_SAMPLE_ROWS)]).T
+        typical = np.array([np.median(c[c > 0]) if c.any() else 1 for c in columns]).clip(1e-100)
     scaled, lens, proof, n_iter = rows / typical, None, None, 0
     for _ in range(_MOST_LOOKS if magnify else 1):
         seen = scaled if lens is None else scaled @ lens

@@ -1,0 +1,137 @@
+"""Rows with values far beyond the rest of their columns, such as a placeholder for "no data".
+
+On its own class's side, such a row has a multiplier of 0. On the other side it confines the weights
+to a half-space, with a multiplier as small as the row is long. Several can also *oppose* each
+other: their terms in the weights are then huge and cancel, unless they are given axes of their own.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from cs233fast._core.arrays import EPSILON, Floats, Indices
+from cs233fast._core.blocks import checkpoint, row_blocks
+
+FAR = 2.0**16
+_LEAST_BULK = 1 / 16  # of a column's non-zero values
+_MOST_SIZE = 2.0**560  # so that squares on either side of its root stay in range
+_CANCELLED = 2.0**-47  # a difference this small, beside its terms, is rounding
+_BLOCK_VALUES = 1 << 16
+_MOST_PROJECTIONS = 200
+
+
+def bulk_scales(features: Any, largest: Floats, longest: float) -> Floats | None:
+    """Return the largest of each column's ordinary values, or None if every value is ordinary.
+
+    Weights are at most `longest`. A column that they cannot give a huge score has no outliers.
+    """
+    if not longest or largest.max() <= FAR / longest:
+        return None
+    bulk, counts = largest, _nonzeros_up_to(features, largest)[0]
+    while True:
+        fewer, lower = _nonzeros_up_to(features, bulk / FAR)
+        moving = (fewer > 0) & (fewer >= _LEAST_BULK * counts) & (bulk > FAR / longest)
+        if not moving.any():
+            break
+        bulk, counts = np.where(moving, lower, bulk), np.where(moving, fewer, counts)
+    if bulk is largest:
+        return None
+    least = np.maximum(np.minimum(largest, 1 / longest), largest / _MOST_SIZE)
+    return np.asarray(np.maximum(bulk, least).clip(2.0**-500))
+
+
+def _nonzeros_up_to(features: Any, limits: Floats) -> tuple[Indices, Floats]:
+    """Return how many magnitudes in each column lie above 0 and within its limit, and the most."""
+    counts, largest = np.zeros(len(limits), np.int64), np.zeros(len(limits))
+    if scipy.sparse.issparse(features):
+        values, columns = np.abs(features.data), features.indices
+        within = (values > 0) & (values <= limits[columns])
+        np.maximum.at(largest, columns[within], values[within])
+        return counts + np.bincount(columns[within], minlength=len(limits)), largest
+    for block in row_blocks(len(features), _BLOCK_VALUES // len(limits)):
+        checkpoint()
+        values = np.abs(features[block])
+        values *= values <= limits
+        counts += np.count_nonzero(values, axis=0)
+        np.maximum(largest, values.max(axis=0), out=largest)
+    return counts, largest
+
+
+def row_sizes(features: Any, bulk: Floats, least: float = 1.0) -> Floats:
+    """Return how many times each row exceeds the bulk, and at least `least`."""
+    if scipy.sparse.issparse(features):
+        ratios = abs(features) @ scipy.sparse.diags_array(1 / bulk)
+        return np.asarray(ratios.max(axis=1).toarray().ravel().clip(least))
+    return np.asarray((np.abs(features) / bulk).max(axis=1, initial=least))
+
+
+class Reflection(NamedTuple):
+    """Rows after Householder reflections, which leave the opposed ones far only in `pivots`."""
+
+    rows: Floats
+    bulk: Floats
+    pivots: list[int]
+    normals: list[Floats]
+
+    @classmethod
+    def of(cls, features: Floats, bulk: Floats, opposed: Floats) -> "Reflection":
+        """`opposed` holds those rows' multipliers. The one with the largest term goes first."""
+        found, free = cls(features, bulk, [], []), np.ones(len(bulk), np.bool_)
+        if not opposed.any():
+            return found
+        rows, terms, ordinary = features.copy(), np.abs(features), row_sizes(features, bulk) == 1
+        some = np.flatnonzero(opposed)
+        while True:
+            checkpoint()
+            bulk = np.maximum(bulk, np.abs(rows[ordinary]).max(axis=0, initial=0))
+            sizes = row_sizes(rows[some] * free, bulk)
+            if sizes.max() <= FAR**0.5:
+                return found._replace(rows=rows, bulk=bulk)
+            normal = rows[some[(opposed[some] * sizes * (sizes > FAR**0.5)).argmax()]] * free
+            pivot = int(np.abs(normal).argmax())
+            normal /= normal[pivot]
+            normal[pivot] += np.linalg.norm(normal)
+            normal *= 2**0.5 / np.linalg.norm(normal)
+            np.maximum(terms, np.outer(np.abs(rows) @ np.abs(normal), np.abs(normal)), out=terms)
+            rows -= np.outer(rows @ normal, normal)
+            free[pivot] = False
+            rows[(np.abs(rows) <= _CANCELLED * terms) & free] = 0
+            terms[rows == 0] = 0
+            found.pivots.append(pivot)
+            found.normals.append(normal)
+
+    def undone(self, axes: Floats) -> Floats:
+        """Return these columns in the features' own coordinates."""
+        for normal in reversed(self.normals):
+            checkpoint()
+            axes = axes - np.outer(normal, normal @ axes)
+        return axes
+
+
+def cleared(
+    features: Any, signs: Floats, multipliers: Floats, w: Floats, bias: float = 0.0
+) -> Floats:
+    """Move w by a trifle, so that rounding cannot put a far row inside its margin.
+
+    This is Kaczmarz's method, in units where moving any weight costs the objective about the same.
+    """
+    total, magnitudes = multipliers.sum(), abs(features)
+    if not total > 0:
+        return w
+    costs = multipliers @ magnitudes / total + total**-0.5
+    far = np.flatnonzero((sizes := row_sizes(features, costs)) > FAR**0.5)
+    rows, magnitudes, signs, sizes = features[far], magnitudes[far], signs[far], sizes[far]
+    counts = np.asarray((magnitudes > 0).sum(axis=1))
+    for _ in range(_MOST_PROJECTIONS if len(far) else 0):
+        checkpoint()
+        rounding = (counts + 8) * EPSILON * (magnitudes @ np.abs(w) + abs(bias))
+        deficits = 1 + 2 * rounding - signs * (rows @ w + bias)
+        # A row whose multiplier is not tiny has a deficit by right.
+        wanting = np.where(multipliers[far] * sizes <= FAR * total, deficits / sizes, 0)
+        wanting[multipliers[far] * deficits > total / FAR] = 0
+        if wanting[worst := int(wanting.argmax())] <= 0:
+            break
+        row = rows[[worst]].T @ np.array([signs[worst] / sizes[worst]]) / costs
+        w = w + (deficits[worst] + 2 * rounding[worst]) / sizes[worst] / (row @ row) * row / costs
+    return w
