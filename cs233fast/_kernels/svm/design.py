@@ -13,10 +13,9 @@ import scipy.sparse
 
 from cs233fast._core.arrays import Array, Floats, converted, require_memory
 from cs233fast._core.blocks import checkpoint, row_blocks
-from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
 from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis
 from cs233fast._kernels.span import Span
-from cs233fast._kernels.svm.outliers import FAR, Reflection, bulk_scales, row_sizes
+from cs233fast._kernels.svm.outliers import FAR, Reflection, as_dense, bulk_centre, bulk_scales, offset_sizes, row_sizes
 
 _MOST_FILLED_VALUES = 1 << 25
 _LEAST_PIVOT = 1e-4  # the share of a column's length that the columns before it must leave
@@ -25,11 +24,7 @@ _BLOCK_VALUES = 1 << 16
 
 def centred(rows: Array) -> tuple[Floats, Floats]:
     """Return the rows about a central point, and that point. A free bias absorbs the move."""
-    centre = sample_median(rows)
-    # Where most rows hold one placeholder, subtracting it would erase the other values.
-    sample = rows[sample_rows(len(rows), CENTRE_SAMPLE_ROWS)].astype(np.float64)
-    smaller = (sample != 0) & (np.abs(sample) < np.abs(centre) / FAR)
-    centre[smaller.any(axis=0) & ((sample == centre).sum(axis=0) >= smaller.sum(axis=0))] = 0
+    centre = bulk_centre(rows)
     moved = converted(rows, np.float64)
     moved -= centre
     return moved, centre
@@ -60,7 +55,10 @@ class Design(NamedTuple):
         require_memory(3 * features.nbytes, "The second-order solver's copies of X")
         checkpoint()
         largest = _largest(features)
-        if (bulk := bulk_scales(features, largest, longest)) is not None:
+        bulk = bulk_scales(features, largest, longest)
+        strays = None if free_bias else offset_sizes(features)
+        if bulk is not None or (strays is not None and strays.max() > FAR**0.5):
+            bulk = largest.clip(2.0**-500) if bulk is None else bulk
             return cls._of_far_rows(features, free_bias, bulk, np.zeros(len(features)))
         scales, basis = _powers_of_two(largest), None
         if not _is_well_conditioned(_scaled(features, scales, False)):
@@ -72,19 +70,23 @@ class Design(NamedTuple):
 
     @classmethod
     def of_sparse(cls, features: Any, longest: float) -> "Design":
-        """A rotation would fill the rows in, so only far rows get one, and only if it fits."""
-        largest, (n_rows, depth), far = _largest(features), features.shape, None
-        bulk = bulk_scales(features, largest, longest)
-        if bulk is not None and n_rows * depth <= _MOST_FILLED_VALUES:
-            return cls._of_far_rows(features.toarray(), False, bulk, np.zeros(n_rows))
+        """A rotation fills the rows in, so it is only for far rows and offsets, as far as it fits."""
+        (n_rows, depth), largest, far, basis = features.shape, _largest(features), None, None
+        bulk, offset = bulk_scales(features, largest, longest), offset_sizes(features) is not None
+        if (offset or bulk is not None) and n_rows * depth <= _MOST_FILLED_VALUES:
+            return cls.of(features.toarray(), False, longest)
         require_memory(40 * depth**2, "The second-order solver's matrices", "Lower max_iter.")
+        if offset and bulk is None:
+            basis = _basis_of_full_columns(features)
+            features = scipy.sparse.csr_array(features @ basis)
+            largest = _largest(features)
         scales = _powers_of_two(largest if bulk is None else np.sqrt(largest) * np.sqrt(bulk))
         if bulk is not None:
             reach = FAR * row_sizes(features, bulk).max()
             far = FarRows(features, bulk, np.zeros(n_rows), np.ones(n_rows), bulk / scales, reach)
         rows = features.copy()
         rows.data /= scales[rows.indices]
-        return cls(rows, 1 / scales, None, far)
+        return cls(rows, 1 / scales, basis, far)
 
     @classmethod
     def _of_far_rows(
@@ -95,6 +97,8 @@ class Design(NamedTuple):
         pivots, others = turned.pivots, np.setdiff1d(np.arange(len(bulk)), turned.pivots)
         rest, rest_bulk, axes = turned.rows[:, others], turned.bulk[others], None
         sizes = row_sizes(rest, rest_bulk)
+        if not free_bias and (strays := offset_sizes(features)) is not None:
+            np.maximum(sizes, strays, out=sizes, where=opposed == 0)
         # Made faint, a far row stays in the span and cannot hide a dependence among the others.
         faint = rest / np.where(sizes > 1, sizes * FAR, 1)[:, np.newaxis]
         if len(others) and not _is_well_conditioned(faint / _powers_of_two(_largest(faint))):
@@ -111,20 +115,24 @@ class Design(NamedTuple):
         # Halfway between the far values and the others, the squares of both stay in range.
         scales = _powers_of_two(np.sqrt(np.maximum(_largest(rows), typical)) * np.sqrt(typical))
         np.maximum(typical, opposed @ np.abs(rows), out=typical)
+        reach = FAR * row_sizes(rows, typical).max()
         typical = np.append(typical / scales, [1.0] * free_bias)
-        far = FarRows(features, bulk, opposed, sizes, typical, FAR * row_sizes(features, bulk).max())
+        far = FarRows(features, bulk, opposed, sizes, typical, reach)
         units = np.append(1 / scales, [0.0] * free_bias)
         return cls(_scaled(rows, scales, free_bias), units, basis, far)
 
-    def realigned(self, multipliers: Floats) -> "Design | None":
-        """Return a design with axes for the far rows that oppose each other here, if any do."""
+    def realigned(self, multipliers: Floats, failed: bool = False) -> "Design | None":
+        """Return a design with axes for the far rows that oppose each other here, if any do.
+
+        Their terms are huge. If the solver `failed`, it may not have seen that, so any will do.
+        """
         if self.far is None or not multipliers.any():
             return None
         shares = multipliers / multipliers.sum()
-        terms = shares * self.far.sizes
-        if not terms.max() > FAR**0.5:
+        terms = shares * self.far.sizes * (self.far.sizes > FAR**0.5)
+        if not terms.max() > (0 if failed else FAR**0.5):
             return None
-        opposed = np.where(terms > max(terms.max() / FAR, 1), shares, self.far.opposed)
+        opposed = np.where(terms > max(terms.max() / FAR, not failed), shares, self.far.opposed)
         free_bias = bool(self.units[-1] == 0)
         return self._of_far_rows(self.far.features, free_bias, self.far.bulk, opposed)
 
@@ -156,23 +164,18 @@ def can_take_far_rows(features: Any, longest: float) -> bool:
     return bulk_scales(features, _largest(features), longest) is not None
 
 
-def as_dense(rows: Any) -> Floats:
-    """Return some rows of a design as an array."""
-    return np.asarray(rows.toarray() if scipy.sparse.issparse(rows) else rows)
-
-
 def stacked(rows: Any, more: Floats) -> Any:
     if not scipy.sparse.issparse(rows):
         return np.concatenate([rows, more])
     return scipy.sparse.csr_array(scipy.sparse.vstack([rows, scipy.sparse.csr_array(more)]))
 
 
-def normal_equations(rows: Floats, weights: Floats, penalties: Floats) -> Cholesky:
-    """Factor `diag(penalties) + rows.T @ diag(weights) @ rows`."""
-    matrix, roots, depth = np.diag(penalties), np.sqrt(weights)[:, np.newaxis], rows.shape[1]
-    for block in row_blocks(len(weights), max(_BLOCK_VALUES // depth, 2 * depth)):
+def normal_equations(rows: Floats, roots: Floats, penalties: Floats) -> Cholesky:
+    """Factor `diag(penalties) + rows.T @ diag(roots**2) @ rows`."""
+    matrix, depth = np.diag(penalties), rows.shape[1]
+    for block in row_blocks(len(roots), max(_BLOCK_VALUES // depth, 2 * depth)):
         checkpoint()
-        scaled = as_dense(rows[block]) * roots[block]
+        scaled = as_dense(rows[block]) * roots[block, np.newaxis]
         matrix += scaled.T @ scaled
     return Cholesky(matrix)
 
@@ -183,6 +186,15 @@ def _basis_of(rows: Floats) -> Floats:
     noise = 2.0**-50 * max(rows.shape) ** 0.5 * column_lengths(rows)
     basis = row_basis(rows, noise.clip(1e-300), decorrelate=True)
     return basis if basis.size else np.eye(len(basis), 1)  # every row is zero
+
+
+def _basis_of_full_columns(features: Any) -> Any:
+    """Return a sparse basis that turns only the columns which have no zeros to lose."""
+    n_rows, depth = features.shape
+    full = 2 * np.bincount(features.indices, minlength=depth) > n_rows
+    same = scipy.sparse.eye_array(depth, format="csc")
+    turn = scipy.sparse.csc_array(_basis_of(features[:, full].toarray()))
+    return scipy.sparse.hstack([same[:, ~full], same[:, full] @ turn], format="csc")
 
 
 def _largest(features: Any) -> Floats:

@@ -14,8 +14,8 @@ import scipy.linalg
 
 from cs233fast._core.arrays import Array, Floats
 from cs233fast._core.jit import kernel, reordered
-from cs233fast._kernels.svm.design import as_dense, normal_equations
-from cs233fast._kernels.svm.outliers import row_sizes
+from cs233fast._kernels.svm.design import normal_equations
+from cs233fast._kernels.svm.outliers import as_dense, row_sizes
 
 MOST_ITERATIONS = 300
 _GOAL = 1e-14  # the duality gap over the objective
@@ -76,7 +76,7 @@ def minimise(
     direction, scratch = np.empty_like(state), np.empty((2, len(signs)))
     least_gap, n_iter, n_stalled = math.inf, 0, 0
     goal = min(max(tol / 30, 1e-12) ** 2, _GOAL)  # a margin may be off by the root of the gap
-    unevenness = weights.mean() / weights.min()
+    unevenness, root_weights = weights.mean() / weights.min(), np.sqrt(weights)
     passable: tuple[Floats, Floats, Floats, float] | None = None  # the last point within `tol`
     while True:
         margins = signs * (rows @ v) + give * state[_SHARE]
@@ -94,16 +94,18 @@ def minimise(
         finished = relative_gap * unevenness <= goal or n_stalled == _PATIENCE or n_iter == max_iter
         if finished or gap < 1e-280 or (until_separated and margins.min() > 0.5):
             break
-        stiffness = 1 / (state[_DEFICIT] / state[_REST] + state[_SURPLUS] / state[_SHARE] + give)
-        equations = normal_equations(rows, weights * stiffness, penalties)
+        # A row's stiffness is its change of share for a unit of margin. A far row's would underflow.
+        softness = state[_DEFICIT] / state[_REST] + give
+        roots = np.sqrt(state[_SHARE]) / np.sqrt(state[_SURPLUS] + softness * state[_SHARE])
+        equations = normal_equations(rows, root_weights * roots, penalties)
         direction[:], target, length = 0, 0.0, 0.0
         for predicted in (False, True):
             if predicted:
                 reached = _complementarity(weights, state, direction, min(length, 1.0))
                 target = (reached / gap) ** 3 * gap / (2 * len(weights))
-            _aim(signs, weights, state, direction, margins, stiffness, target, scratch)
+            _aim(signs, weights, state, direction, margins, roots, target, scratch)
             step = equations.solve(scratch[1] @ rows - penalties * v)
-            length = _follow(signs, state, direction, stiffness, scratch[0], rows @ step)
+            length = _follow(signs, state, direction, roots, scratch[0], rows @ step)
         length = min(0.99 * length, 1.0)
         v, state, n_iter = v + length * step, state + length * direction, n_iter + 1
     clear = min(math.sqrt(relative_gap * unevenness), tol / 4)
@@ -192,7 +194,7 @@ def _aim(
     state: Floats,
     direction: Floats,
     margins: Floats,
-    stiffness: Floats,
+    roots: Floats,
     target: float,
     scratch: Floats,
 ) -> None:
@@ -209,7 +211,7 @@ def _aim(
         residual = (1 - margins[i]) + (state[_SURPLUS, i] - state[_DEFICIT, i])
         scratch[0, i] = residual + (direction[_SURPLUS, i] - direction[_DEFICIT, i])
     for i in range(len(margins)):
-        share = state[_SHARE, i] + stiffness[i] * scratch[0, i]
+        share = state[_SHARE, i] + roots[i] * (roots[i] * scratch[0, i])
         scratch[1, i] = signs[i] * weights[i] * share
 
 
@@ -218,13 +220,13 @@ def _follow(
     signs: Floats,
     state: Floats,
     direction: Floats,
-    stiffness: Floats,
+    roots: Floats,
     wanted: Floats,
     score_changes: Floats,
 ) -> float:
     """Complete the direction. Return the longest step along it that keeps the state positive."""
     for i in range(len(signs)):
-        direction[_SHARE, i] = stiffness[i] * (wanted[i] - signs[i] * score_changes[i])
+        direction[_SHARE, i] = roots[i] * (roots[i] * (wanted[i] - signs[i] * score_changes[i]))
     for i in range(len(signs)):
         direction[_REST, i] = -direction[_SHARE, i]
     for slack, partner in ((_SURPLUS, _SHARE), (_DEFICIT, _REST)):

@@ -195,7 +195,7 @@ def _solve_far(problem: Linear, design: Design, tol: float, max_iter: int) -> tu
         fit = interior.minimise_squares(hinge, tol, max_iter)
         return fit._replace(multipliers=C * fit.multipliers)
 
-    w, _, fit = optimum(design, signs, solve)
+    w, _, fit = optimum(design, signs, tol, solve)
     return w, fit.n_iter, fit.imbalance
 
 

@@ -32,7 +32,7 @@ def minimise_squares(problem: Hinge, start: Floats, max_iter: int) -> tuple[Floa
         active = np.flatnonzero((deficits > 0) & (weights > 0))
         some, doubled = rows[active], 2 * weights[active]
         descent = (doubled * (signs * deficits)[active]) @ some - penalties * v
-        step = normal_equations(some, doubled, penalties).solve(descent)
+        step = normal_equations(some, np.sqrt(doubled), penalties).solve(descent)
         gains = signs * (rows @ step)
         if descent @ step <= _GOAL * _objective(problem, v, deficits):
             return v, n_iter, 0.0 if keeps_sides(weights, deficits, gains) else math.inf

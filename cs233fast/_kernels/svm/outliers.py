@@ -12,6 +12,7 @@ import scipy.sparse
 
 from cs233fast._core.arrays import EPSILON, Floats, Indices
 from cs233fast._core.blocks import checkpoint, row_blocks
+from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_rows
 
 FAR = 2.0**16
 _LEAST_BULK = 1 / 16  # of a column's non-zero values
@@ -19,6 +20,44 @@ _MOST_SIZE = 2.0**560  # so that squares on either side of its root stay in rang
 _CANCELLED = 2.0**-47  # a difference this small, beside its terms, is rounding
 _BLOCK_VALUES = 1 << 16
 _MOST_PROJECTIONS = 200
+
+
+def bulk_centre(rows: Any) -> Floats:
+    """Return the medians of a sample, but where one is far from all else, a value that is not.
+
+    Most of a column may be placeholders, and subtracting one would erase the other values.
+    """
+    sample = _sorted_sample(rows)
+    centre, gaps = sample[len(sample) // 2], np.diff(sample, axis=0, append=np.inf)
+    gaps[gaps == 0] = np.inf
+    distances = np.abs(sample - centre).min(axis=0, initial=np.inf, where=sample != centre)
+    densest = np.take_along_axis(sample, gaps.argmin(axis=0)[np.newaxis], axis=0)[0]
+    return np.where(distances / FAR > gaps.min(axis=0), densest, centre)
+
+
+def _sorted_sample(rows: Any) -> Floats:
+    sample = rows[sample_rows(rows.shape[0], CENTRE_SAMPLE_ROWS)]
+    return np.sort(as_dense(sample).astype(np.float64), axis=0)
+
+
+def as_dense(rows: Any) -> Floats:
+    """Return some rows of a dense or sparse matrix as an array."""
+    return np.asarray(rows.toarray() if scipy.sparse.issparse(rows) else rows)
+
+
+def offset_sizes(features: Any) -> Floats | None:
+    """Return each row's size about the offsets of columns such as timestamps, if there are any.
+
+    There a placeholder of 0 is far, though it is no larger than the other values.
+    """
+    centre = bulk_centre(features)
+    distances = np.abs(_sorted_sample(features) - centre)
+    distances[distances == 0] = np.inf
+    spreads = np.sort(distances, axis=0)[min(3, len(distances) // 4)]
+    offset = np.flatnonzero(np.abs(centre) / FAR > spreads)
+    if not len(offset):
+        return None
+    return row_sizes(as_dense(features[:, offset]) - centre[offset], FAR**0.5 * spreads[offset])
 
 
 def bulk_scales(features: Any, largest: Floats, longest: float) -> Floats | None:
