@@ -17,7 +17,10 @@ def exact_svm(X, signs, limits, squared=False, free_bias=False):
         penalty = as_decimals([1] * X.shape[1] + [not free_bias])
         # The multiplier and the surplus; for the plain hinge, C less the multiplier and the deficit.
         n_pairs, ridge = (1, 1 / (2 * C)) if squared else (2, 0)
-        duals, slacks = np.array([C / 2] * n_pairs), as_decimals([100.0 * largest / limits] * n_pairs)
+        duals, slacks = (
+            np.array([C / 2] * n_pairs),
+            as_decimals([100.0 * largest / limits] * n_pairs),
+        )
         w, sides, length, left = 0 * penalty, as_decimals([[1], [-1]])[:n_pairs], 0, 1
         for _ in range(3000):
             mean = (duals * slacks).sum() / duals.size

@@ -10,17 +10,24 @@ _ROUNDING = 2.0**-51  # of a point's own kernel value
 _MOST_NOISE = 1e-5  # of the largest: more means that the kernel is indefinite
 
 
-def low_rank_factor(gram: Gram, diagonal: Floats, most_rank: int, n_threads: int) -> Floats | None:
-    """Return rows whose dot products are the kernel's to rounding, if `most_rank` columns do."""
+def low_rank_factor(
+    gram: Gram, diagonal: Floats, scales: Floats, most_rank: int, n_threads: int
+) -> Floats | None:
+    """Return rows whose dot products are the kernel's to rounding, if `most_rank` columns do.
+
+    `scales` are 1, but for far points: their kernel values and errors are that many times larger.
+    """
     fill = gram.source.against(gram.points, gram.rows, n_threads)
     columns, residuals = np.zeros((most_rank, len(diagonal))), diagonal.copy()
     for rank in range(most_rank + 1):
         checkpoint()
         # No residual can be negative, so one that is shows how noisy they all are.
-        noise = max(-residuals.min(), 0)
-        if noise > _MOST_NOISE * diagonal.max():
+        noise = max(-(residuals / scales).min(), 0)
+        if noise > _MOST_NOISE * (diagonal / scales).max():
             break
-        unexplained = np.where(residuals > _ROUNDING * diagonal + noise, residuals, 0)
+        unexplained = np.where(
+            residuals > _ROUNDING * diagonal + noise * scales, residuals / scales, 0
+        )
         pivot = int(unexplained.argmax())
         if unexplained[pivot] == 0:
             return columns[: max(rank, 1)].T

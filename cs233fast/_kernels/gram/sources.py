@@ -110,12 +110,42 @@ class Gram(NamedTuple):
     def among(self, places: Array) -> "Gram":
         return self._replace(rows=self.rows[places])
 
+    def scaled(self, factors: Floats) -> "Gram":
+        """Return the Gram matrix with each feature vector multiplied by its factor."""
+        places = np.arange(len(factors), dtype=np.int64)
+        return Gram(_ScaledSource(self, factors), places, places)
+
     def diagonal(self) -> Floats:
         return self.source.diagonal(self.points, self.rows)
 
     def depth(self) -> int:
         """Return about how many products a kernel value costs."""
         return self.points.shape[1] + 32 if isinstance(self.source, FormulaSource) else 128
+
+
+class _ScaledSource(NamedTuple):
+    """Its points are places in another Gram matrix."""
+
+    gram: Gram
+    factors: Floats
+
+    @property
+    def batch(self) -> int:
+        return self.gram.source.batch
+
+    def against(self, points: Array, chosen: Indices, n_threads: int) -> Fill:
+        (source, originals, numbers), columns = self.gram, points[chosen]
+        unscaled, factors = source.against(originals, numbers[columns], n_threads), self.factors
+
+        def fill(rows: Array, out: Floats, slots: Indices, n_threads: int) -> None:
+            unscaled(originals[numbers[rows]], out, slots, n_threads)
+            out[slots] = out[slots] * factors[columns] * factors[rows, np.newaxis]
+
+        return fill
+
+    def diagonal(self, points: Array, chosen: Indices) -> Floats:
+        factors = self.factors[points[chosen]]
+        return self.gram.among(points[chosen]).diagonal() * factors * factors
 
 
 def check_symmetric(block: Array, rows: Indices) -> None:

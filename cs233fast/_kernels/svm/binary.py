@@ -17,12 +17,14 @@ from cs233fast._kernels.gram.sources import FormulaSource, Gram
 from cs233fast._kernels.svm.descent import Descent, Settings, extreme_wishes
 from cs233fast._kernels.svm.design import Design, centred
 from cs233fast._kernels.svm.margins import best_plane, longest_weights
+from cs233fast._kernels.svm.outliers import FAR, MOST_PROJECTIONS, length_sizes
 from cs233fast._kernels.svm.reduction import work_estimate
 from cs233fast._kernels.svm.separation import Inseparable
 from cs233fast._kernels.svm.working_set import Dual
 
 _MOST_FACTOR_BYTES = 256 << 20
 _POLISHING_STEPS = 10**6
+_MOST_SIZE = 2.0**28  # of a feature vector, over the ordinary ones
 _TOUCHING = 1e-13  # a squared distance between hulls, over the largest kernel value
 
 
@@ -40,17 +42,63 @@ def solve(gram: Gram, signs: Floats, limits: Floats, settings: Settings) -> Solu
     if isinstance(gram.source, FormulaSource) and gram.source.formula.kind == LINEAR:
         return _solve_linear(gram, signs, limits, settings)
     descent = Descent(gram, signs, limits, settings)
-    n_iter, dual = _descend_or_jump(descent, gram, signs, limits, settings), descent.dual
+    sizes = length_sizes(descent.dual.diagonal, longest_weights(limits))
+    shortens = sizes.max() > _MOST_SIZE
+    if shortens and (found := _solve_shortened(gram, signs, limits, sizes, settings)):
+        return found
+    found = _solve_dual(descent, gram, signs, limits, sizes, settings)
+    if shortens and not found.gap < 1 and descent.n_steps != settings.max_iter:
+        raise ValueError(
+            f"Rows of both classes, such as row {gram.rows[sizes.argmax()]}, have kernel values so "
+            "far beyond the others that the scores cancel to rounding in float64. Replace their "
+            "placeholders or outliers, or use the linear or RBF kernel."
+        )
+    return found
+
+
+def _solve_dual(
+    descent: Descent, gram: Gram, signs: Floats, limits: Floats, sizes: Floats, settings: Settings
+) -> Solution:
+    n_iter, dual = _descend_or_jump(descent, gram, signs, limits, sizes, settings), descent.dual
     if limits[0] == math.inf and not descent.is_optimal:
         _raise_if_inseparable(descent, signs)
     squared_length = float(dual.signed @ (signs - dual.wishes))
     margin = 1 / math.sqrt(squared_length) if squared_length > 0 else math.inf
-    gap = max(descent.gap, descent.noise)
-    return Solution(dual.signed, _bias(dual), None, margin, gap, descent.n_steps + n_iter)
+    gap, bias = max(descent.gap, descent.noise), _bias(dual, sizes)
+    return Solution(dual.signed, bias, None, margin, gap, descent.n_steps + n_iter)
+
+
+def _solve_shortened(
+    gram: Gram, signs: Floats, limits: Floats, sizes: Floats, settings: Settings
+) -> Solution | None:
+    """Shorten the farthest feature vectors until their scores keep some digits.
+
+    Such a row only asks that w lie in a half-space. Its length matters by its multiplier's share of
+    the total, so return None unless that is tiny.
+    """
+    factors = (_MOST_SIZE / sizes).clip(max=1)
+    short, far = gram.scaled(factors), np.flatnonzero(factors < 1)
+    descent = Descent(short, signs, limits, settings)
+    try:
+        found = _solve_dual(descent, short, signs, limits, sizes * factors, settings)
+    except Inseparable as proof:
+        if proof.weights[far].sum() > 1 / FAR:
+            return None
+        raise Inseparable(proof.weights * factors, signs) from None
+    signed, needed = found.signed, 2 + abs(found.bias)  # of a score before the bias
+    if np.abs(signed[far]).sum() * needed > np.abs(signed).sum() / FAR:
+        return None
+    for _ in range(MOST_PROJECTIONS):  # so that each is outside its margin at full length too
+        deficits = needed - signs[far] * descent.scores(signed, far)
+        if deficits.max() <= 0:
+            return found._replace(signed=signed * factors)
+        row = far[deficits.argmax()]
+        signed[row] += signs[row] * (deficits.max() + needed) / descent.dual.diagonal[row]
+    return None
 
 
 def _descend_or_jump(
-    descent: Descent, gram: Gram, signs: Floats, limits: Floats, settings: Settings
+    descent: Descent, gram: Gram, signs: Floats, limits: Floats, sizes: Floats, settings: Settings
 ) -> int:
     """Each time the steps double, try for an affordable factor. Return its iterations."""
     n_rows = len(signs)
@@ -61,9 +109,12 @@ def _descend_or_jump(
         if descent.is_optimal or descent.unbounded_pair or descent.n_steps >= most_steps:
             return 0
         rank = _affordable_rank(n_rows, most_rank, math.inf if descent.is_stuck else descent.work)
-        features = low_rank_factor(gram, descent.dual.diagonal, rank, settings.n_threads)
+        features = low_rank_factor(gram, descent.dual.diagonal, sizes**2, rank, settings.n_threads)
         if features is not None:
-            n_iter = _jump(descent, features, signs, limits, settings.tol)
+            # A factor's later columns are tiny in most rows, and that makes no row far.
+            longest = longest_weights(limits) if sizes.max() > 1 else 0
+            design = Design.of(centred(features)[0], True, longest)
+            n_iter = _jump(descent, design, signs, limits, settings.tol)
             descent.run(min(most_steps, descent.n_steps + _POLISHING_STEPS))
             return n_iter
         if descent.is_stuck:
@@ -107,9 +158,9 @@ def _affordable_rank(n_rows: int, rank: int, work: float) -> int:
     return rank
 
 
-def _jump(descent: Descent, features: Floats, signs: Floats, limits: Floats, tol: float) -> int:
+def _jump(descent: Descent, design: Design, signs: Floats, limits: Floats, tol: float) -> int:
     """Move to the optimum for these features, unless the true kernel rates it lower."""
-    design, dual = Design.of(centred(features)[0], True, 0), descent.dual
+    dual = descent.dual
     _, multipliers, n_iter, _ = best_plane(design, signs, limits, tol, exact=False).fit
     before, value_before = dual.signed.copy(), dual.signed @ (signs + dual.wishes)
     descent.restart_from(signs * multipliers)
@@ -127,7 +178,9 @@ def _raise_if_inseparable(descent: Descent, signs: Floats) -> None:
         descent.restart_from(signed)
     elif dual.wishes[signs > 0].max() - dual.wishes[signs < 0].min() < 2 - descent.noise:
         return  # the classes' scores do not overlap
-    total, largest = np.abs(dual.signed).sum() / 2, np.abs(dual.diagonal).max()
+    total, lengths = np.abs(dual.signed).sum() / 2, np.sqrt(np.abs(dual.diagonal))
+    # A far row that takes no part must not make the others look close.
+    largest = min(lengths.max(), 16 * np.abs(dual.signed / total) @ lengths) ** 2
     squared_distance = (dual.signed / total) @ (signs - dual.wishes) / total
     if not squared_distance >= -1e-6 * largest:
         raise ValueError("The kernel is not positive semi-definite, so C must be finite.")
@@ -135,7 +188,9 @@ def _raise_if_inseparable(descent: Descent, signs: Floats) -> None:
         raise Inseparable(np.abs(dual.signed), signs)
 
 
-def _bias(dual: Dual) -> float:
+def _bias(dual: Dual, sizes: Floats | None = None) -> float:
     """Rows between their bounds fix the bias. With none, take the middle of what is allowed."""
     free = (dual.lows < dual.signed) & (dual.signed < dual.highs)
+    if sizes is not None and (free & (sizes == 1)).any():  # far rows' wishes are the noisiest
+        free &= sizes == 1
     return float(dual.wishes[free].mean()) if free.any() else sum(extreme_wishes(dual)) / 2

@@ -55,13 +55,17 @@ class Linear(NamedTuple):
 
     def implied_deficits(self, multipliers: Floats) -> Floats:
         """Return those that the multipliers ask of the rows which are not at a bound."""
-        return multipliers / np.where(self.squared_loss & (self.limits > 0), 2 * self.limits, np.inf)
+        return multipliers / np.where(
+            self.squared_loss & (self.limits > 0), 2 * self.limits, np.inf
+        )
 
     def violation(self, margins: Floats, multipliers: Floats) -> float:
         """Return the worst error in a row's margin."""
         slopes = 1 - margins - self.implied_deficits(multipliers)
         rising = self.limits > (0 if self.squared_loss else multipliers)
-        return float(np.abs(slopes).max(initial=0, where=np.where(slopes > 0, rising, multipliers > 0)))
+        return float(
+            np.abs(slopes).max(initial=0, where=np.where(slopes > 0, rising, multipliers > 0))
+        )
 
     def lower_bound(self, w: Floats, multipliers: Floats) -> float:
         """Return the dual objective, for multipliers that add up to w."""

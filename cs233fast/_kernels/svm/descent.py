@@ -65,7 +65,7 @@ class Descent:
     def restart_from(self, signed: Floats) -> None:
         """Take these multipliers, and compute the wishes afresh."""
         self.dual.signed[:], self.unbounded_pair = signed, []
-        self.dual.wishes[:] = self._signs - self._scores(signed, np.arange(len(signed)))
+        self.dual.wishes[:] = self._signs - self.scores(signed, np.arange(len(signed)))
         self._ledger["drift"], self._ledger["travel"] = 0, np.abs(signed).sum()
 
     def run(self, most_steps: float, most_work: float = math.inf) -> None:
@@ -95,7 +95,7 @@ class Descent:
             part, rows = part.among(still), rows[still]
         self.unbounded_pair = [int(rows[place]) for place in self.unbounded_pair]
         idle = np.setdiff1d(np.arange(len(before)), rows, assume_unique=True)
-        self.dual.wishes[idle] -= self._scores(self.dual.signed - before, idle)
+        self.dual.wishes[idle] -= self.scores(self.dual.signed - before, idle)
         self.dual.wishes[rows] = part.wishes
 
     def _descend(self, dual: Dual, gram: Gram, rules: rounds.Rules) -> Indices | None:
@@ -127,7 +127,8 @@ class Descent:
         self.unbounded_pair = [row for row in ledger["unbounded"].tolist() if row >= 0]
         return space.active[: ledger["n_active"]] if outcome == rounds.WANTS_SHRINKING else None
 
-    def _scores(self, signed: Floats, places: Indices) -> Floats:
+    def scores(self, signed: Floats, places: Indices) -> Floats:
+        """Return the scores of some rows under these multipliers, before the bias."""
         support, gram = np.flatnonzero(signed), self._gram
         weights, n_threads = signed[support, np.newaxis], self._settings.n_threads
         rows = gram.rows[places]

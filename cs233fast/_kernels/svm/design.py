@@ -15,7 +15,15 @@ from cs233fast._core.arrays import Array, Floats, converted, require_memory
 from cs233fast._core.blocks import checkpoint, row_blocks
 from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis
 from cs233fast._kernels.span import Span
-from cs233fast._kernels.svm.outliers import FAR, Reflection, as_dense, bulk_centre, bulk_scales, offset_sizes, row_sizes
+from cs233fast._kernels.svm.outliers import (
+    FAR,
+    Reflection,
+    as_dense,
+    bulk_centre,
+    bulk_scales,
+    offset_sizes,
+    row_sizes,
+)
 
 _MOST_FILLED_VALUES = 1 << 25
 _LEAST_PIVOT = 1e-4  # the share of a column's length that the columns before it must leave
@@ -155,13 +163,11 @@ class Design(NamedTuple):
         return np.asarray((w if self.basis is None else w @ self.basis) / self.units)
 
 
-def can_take_far_rows(features: Any, longest: float) -> bool:
-    """Return whether some rows are far, and their design is of a bearable size."""
+def can_take_far_rows(features: Any) -> bool:
+    """Return whether the normal equations of their design would be of a bearable size."""
     n_rows, depth = features.shape
     dense = not scipy.sparse.issparse(features) or n_rows * depth <= _MOST_FILLED_VALUES
-    if (min(n_rows, depth) if dense else depth) ** 2 > _MOST_FILLED_VALUES:
-        return False
-    return bulk_scales(features, _largest(features), longest) is not None
+    return bool((min(n_rows, depth) if dense else depth) ** 2 <= _MOST_FILLED_VALUES)
 
 
 def stacked(rows: Any, more: Floats) -> Any:

@@ -25,7 +25,7 @@ from cs233fast._kernels.svm.design import Design, can_take_far_rows
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
 from cs233fast._kernels.svm.margins import longest_weights, optimum, soft_margin
 from cs233fast._kernels.svm.narrow import columns_if_narrow, minimise_narrow
-from cs233fast._kernels.svm.outliers import cleared
+from cs233fast._kernels.svm.outliers import cleared, length_sizes
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
 _TRIFLING_WORK = 1e9  # or this many nanoseconds
@@ -98,7 +98,7 @@ class _SharedDesign:
     """Built by the first problem that needs it. Of sparse rows, it has only the used columns."""
 
     def __init__(self, X: Table, bias_scale: float, longest: float) -> None:
-        self._X, self._bias_scale, self._longest = X, bias_scale, longest
+        self._X, self._bias_scale, self.longest = X, bias_scale, longest
         self._lock = threading.Lock()
         self._design: Design | None = None
         used = X.used_columns() if isinstance(X, Sparse) else np.arange(X.shape[1], dtype=np.int64)
@@ -119,13 +119,10 @@ class _SharedDesign:
         with self._lock:
             checkpoint()
             if self._design is None and isinstance(self._X, Sparse):
-                self._design = Design.of_sparse(self.features(), self._longest)
+                self._design = Design.of_sparse(self.features(), self.longest)
             if self._design is None:
-                self._design = Design.of(self.features(), False, self._longest)
+                self._design = Design.of(self.features(), False, self.longest)
             return self._design
-
-    def has_far_rows(self, features: Any) -> bool:
-        return can_take_far_rows(features, self._longest)
 
     def spread(self, w: Floats) -> Floats:
         """Return weights for all of X's columns."""
@@ -151,39 +148,43 @@ def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plan
     if start.proven is not None:
         return Plane(start.proven, n_iter, min(start.violation, tol))
     if not affordable or n_iter >= max_iter:
-        return _out_of_passes(problem, objective, shared, start)._replace(n_iter=n_iter)
-    design, left = shared.get(), max_iter - n_iter
-    if design.far is not None:
-        w, n_steps, violation = _solve_far(problem, design, tol, left)
+        w, violation = _out_of_passes(problem, objective, shared, start)
+    elif (design := shared.get()).far is not None:
+        w, n_steps, violation = _solve_far(problem, shared, tol, max_iter)
+        n_iter += n_steps
     else:
-        finish = _finish_squares if squared_loss else _finish_hinge
+        finish, left = _finish_squares if squared_loss else _finish_hinge, max_iter - n_iter
         v, n_steps, violation = finish(problem, design, start, shared.columns, tol, left)
-        w = design.plane(v)[0]
-    w = shared.spread(w)
+        w, n_iter = shared.spread(design.plane(v)[0]), n_iter + n_steps
     w, _ = problem.lifted(w, problem.margins(w), min(violation, tol))
-    return Plane(w, min(n_iter + n_steps, max_iter), violation)
+    return Plane(w, min(n_iter, max_iter), violation)
 
 
 def _out_of_passes(
     problem: Linear, objective: Objective, shared: _SharedDesign, start: Descended
-) -> Plane:
+) -> tuple[Floats, float]:
     """A far row on its margin never looks settled, so judge by the duality gap.
 
     Far rows that oppose each other need the second-order method, whatever it costs.
     """
-    features, tol = shared.features(), objective.tol
-    w = shared.spread(cleared(features, problem.signs, start.multipliers, start.w[shared.columns]))
+    if length_sizes(problem.squared_norms, shared.longest).max() == 1:
+        return start.w, max(
+            start.violation, problem.violation(problem.margins(start.w), start.multipliers)
+        )
+    features, tol, used = shared.features(), objective.tol, start.w[shared.columns]
+    w = shared.spread(cleared(features, problem.signs, problem.limits, start.multipliers, used))
     margins = problem.margins(w)
     w, value = problem.lifted(w, margins, min(start.violation, tol))
     if problem.lower_bound(start.w, start.multipliers) >= (1 - tol) * value:
-        return Plane(w, 0, 0.0)
-    if shared.has_far_rows(features):
-        w, _, violation = _solve_far(problem, shared.get(), tol, objective.max_iter)
-        return Plane(shared.spread(w), 0, violation)
-    return Plane(w, 0, problem.violation(margins, start.multipliers))
+        return w, 0.0
+    if not can_take_far_rows(features):
+        return w, problem.violation(margins, start.multipliers)
+    return _solve_far(problem, shared, tol, objective.max_iter)[::2]
 
 
-def _solve_far(problem: Linear, design: Design, tol: float, max_iter: int) -> tuple[Floats, int, float]:
+def _solve_far(
+    problem: Linear, shared: _SharedDesign, tol: float, max_iter: int
+) -> tuple[Floats, int, float]:
     """Newton's method would take a far row on its margin for a wall that cannot be left."""
     signs, limits, C = problem.signs, problem.limits, float(problem.limits.max())
     max_iter = min(max_iter, MOST_ITERATIONS)
@@ -195,8 +196,8 @@ def _solve_far(problem: Linear, design: Design, tol: float, max_iter: int) -> tu
         fit = interior.minimise_squares(hinge, tol, max_iter)
         return fit._replace(multipliers=C * fit.multipliers)
 
-    w, _, fit = optimum(design, signs, tol, solve)
-    return w, fit.n_iter, fit.imbalance
+    w, _, fit = optimum(shared.get(), signs, limits, tol, solve)
+    return shared.spread(w), fit.n_iter, fit.imbalance
 
 
 def _finish_squares(

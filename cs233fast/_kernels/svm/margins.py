@@ -61,7 +61,9 @@ def hard_margin(design: Design, signs: Floats, tol: float, separator: Separator)
     return fit._replace(v=v, n_iter=separator.n_iter + fit.n_iter)
 
 
-def optimum(design: Design, signs: Floats, tol: float, solve: Callable[[Design], Fit]) -> Optimum:
+def optimum(
+    design: Design, signs: Floats, limits: Floats, tol: float, solve: Callable[[Design], Fit]
+) -> Optimum:
     """Solve, and again on new axes for as long as far rows turn out to oppose each other."""
     n_iter = 0
     for _ in range(_MOST_DESIGNS):
@@ -71,7 +73,7 @@ def optimum(design: Design, signs: Floats, tol: float, solve: Callable[[Design],
             break
         design, fit = better, fit._replace(imbalance=math.inf)
     if design.far is not None:
-        w = cleared(design.far.features, signs, fit.multipliers, w, bias)
+        w = cleared(design.far.features, signs, limits, fit.multipliers, w, bias)
     return Optimum(w, bias, fit._replace(n_iter=n_iter))
 
 
@@ -81,7 +83,9 @@ def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact:
     Features that are not `exact` have noise in their last digits, which must not separate them.
     """
     if limits[0] < math.inf:
-        return optimum(design, signs, tol, lambda axes: soft_margin(axes, signs, limits, tol))
+        return optimum(
+            design, signs, limits, tol, lambda axes: soft_margin(axes, signs, limits, tol)
+        )
     first, separator = _separated(design, signs, exact)
 
     def solve(axes: Design) -> Fit:
@@ -90,7 +94,7 @@ def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact:
         w, _ = first.plane(separator.v)
         return soft_margin(axes, signs, np.full(len(signs), 2 * (w @ w)), tol)
 
-    return optimum(first, signs, tol, solve)
+    return optimum(first, signs, limits, tol, solve)
 
 
 def _separated(design: Design, signs: Floats, magnify: bool) -> tuple[Design, Separator]:

@@ -19,7 +19,7 @@ _LEAST_BULK = 1 / 16  # of a column's non-zero values
 _MOST_SIZE = 2.0**560  # so that squares on either side of its root stay in range
 _CANCELLED = 2.0**-47  # a difference this small, beside its terms, is rounding
 _BLOCK_VALUES = 1 << 16
-_MOST_PROJECTIONS = 200
+MOST_PROJECTIONS = 200
 
 
 def bulk_centre(rows: Any) -> Floats:
@@ -78,6 +78,13 @@ def bulk_scales(features: Any, largest: Floats, longest: float) -> Floats | None
         return None
     least = np.maximum(np.minimum(largest, 1 / longest), largest / _MOST_SIZE)
     return np.asarray(np.maximum(bulk, least).clip(2.0**-500))
+
+
+def length_sizes(squared_lengths: Floats, longest: float) -> Floats:
+    """Return how many times each length exceeds the ordinary ones, and at least 1."""
+    lengths = np.sqrt(np.abs(squared_lengths))[:, np.newaxis]
+    bulk = bulk_scales(lengths, lengths.max(axis=0), longest)
+    return np.ones(len(lengths)) if bulk is None else row_sizes(lengths, bulk)
 
 
 def _nonzeros_up_to(features: Any, limits: Floats) -> tuple[Indices, Floats]:
@@ -149,7 +156,7 @@ class Reflection(NamedTuple):
 
 
 def cleared(
-    features: Any, signs: Floats, multipliers: Floats, w: Floats, bias: float = 0.0
+    features: Any, signs: Floats, limits: Floats, multipliers: Floats, w: Floats, bias: float = 0.0
 ) -> Floats:
     """Move w by a trifle, so that rounding cannot put a far row inside its margin.
 
@@ -159,17 +166,18 @@ def cleared(
     if not total > 0:
         return w
     costs = multipliers @ magnitudes / total + total**-0.5
-    far = np.flatnonzero((sizes := row_sizes(features, costs)) > FAR**0.5)
+    sizes = row_sizes(features, costs)
+    # A row that is light, or that opposes another, may lie inside by right.
+    far = np.flatnonzero(
+        (sizes > FAR) & (limits > total / sizes) & (multipliers / total < FAR / sizes)
+    )
     rows, magnitudes, signs, sizes = features[far], magnitudes[far], signs[far], sizes[far]
     counts = np.asarray((magnitudes > 0).sum(axis=1))
-    for _ in range(_MOST_PROJECTIONS if len(far) else 0):
+    for _ in range(MOST_PROJECTIONS if len(far) else 0):
         checkpoint()
         rounding = (counts + 8) * EPSILON * (magnitudes @ np.abs(w) + abs(bias))
         deficits = 1 + 2 * rounding - signs * (rows @ w + bias)
-        # A row whose multiplier is not tiny has a deficit by right.
-        wanting = np.where(multipliers[far] * sizes <= FAR * total, deficits / sizes, 0)
-        wanting[multipliers[far] * deficits > total / FAR] = 0
-        if wanting[worst := int(wanting.argmax())] <= 0:
+        if deficits[worst := int((deficits / sizes).argmax())] <= 0:
             break
         row = rows[[worst]].T @ np.array([signs[worst] / sizes[worst]]) / costs
         w = w + (deficits[worst] + 2 * rounding[worst]) / sizes[worst] / (row @ row) * row / costs
