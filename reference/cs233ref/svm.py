@@ -76,18 +76,28 @@ def linear_svm(
     rows = [[t * float(x) for x in (*row, intercept_scaling)] for row, t in zip(X, y, strict=True)]
     limits = _limits(C, sample_weight, len(X))
     w, alphas = [0.0] * len(rows[0]), [0.0] * len(rows)
+    counted = [i for i in range(len(rows)) if limits[i] > 0]
+    ridges = {i: 0.0 if loss == "hinge" else 0.5 / limits[i] for i in counted}
+    highs = limits if loss == "hinge" else [math.inf] * len(rows)
+
+    def slope(i: int) -> float:
+        """Return the dual's slope, or 0 if the multiplier is held against a bound."""
+        value = 1 - dot(w, rows[i]) - ridges[i] * alphas[i]
+        return 0.0 if alphas[i] == (highs[i] if value > 0 else 0) else value
+
     for _ in range(max_iter):
-        worst = 0.0
-        for i, row in ((i, row) for i, row in enumerate(rows) if limits[i] > 0):
-            ridge, limit = (0.0, limits[i]) if loss == "hinge" else (0.5 / limits[i], math.inf)
-            slope = 1 - dot(w, row) - ridge * alphas[i]
-            curvature = dot(row, row) + ridge
-            alpha = min(max(alphas[i] + slope / curvature, 0.0), limit) if curvature else limit
-            if alpha != alphas[i]:
-                w = [w_j + (alpha - alphas[i]) * x for w_j, x in zip(w, row, strict=True)]
-                alphas[i], worst = alpha, max(worst, abs(slope))
-        if worst <= tol:
+        if all(abs(slope(i)) <= tol for i in counted):
             return w[:-1], w[-1] * intercept_scaling
+        before = alphas.copy()
+        for i in counted:
+            curvature = dot(rows[i], rows[i]) + ridges[i]
+            best = alphas[i] + slope(i) / curvature if curvature else highs[i]
+            alpha = min(max(best, 0.0), highs[i])
+            if alpha != alphas[i]:
+                w = [w_j + (alpha - alphas[i]) * x for w_j, x in zip(w, rows[i], strict=True)]
+                alphas[i] = alpha
+        if alphas == before:
+            raise RuntimeError("not optimal, and the steps are lost in rounding")
     raise RuntimeError(f"not optimal after {max_iter} sweeps")
 
 
