@@ -1,9 +1,11 @@
 """Features in coordinates that suit Newton's method, whatever their units.
 
 Scaling columns changes only the penalty on each weight. Columns that are nearly dependent, or
-more than the rows, are first rotated onto a basis of the rows, which changes nothing.
+more than the rows, are first rotated onto a basis of the rows, which changes nothing. Far rows
+are scaled down while that basis is chosen, or the others would pass for their rounding errors.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,54 +14,140 @@ import scipy.sparse
 from cs233fast._core.arrays import Array, Floats, converted
 from cs233fast._core.blocks import checkpoint, row_blocks
 from cs233fast._core.memory import require_memory
-from cs233fast._core.samples import sample_median
-from cs233fast._core.sparse import Sparse
 from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis
 from cs233fast._kernels.span import Span
+from cs233fast._kernels.svm.outliers import (
+    FAR,
+    Reflection,
+    as_dense,
+    bulk_centre,
+    bulk_scales,
+    offset_sizes,
+    row_sizes,
+)
 
+_MOST_FILLED_VALUES = 1 << 25
 _LEAST_PIVOT = 1e-4  # the share of a column's length that the columns before it must leave
 _BLOCK_VALUES = 1 << 16
 
 
 def centred(rows: Array) -> tuple[Floats, Floats]:
     """Return the rows about a central point, and that point. A free bias absorbs the move."""
-    centre = sample_median(rows)
+    centre = bulk_centre(rows)
     moved = converted(rows, np.float64)
     moved -= centre
     return moved, centre
 
 
+class FarRows(NamedTuple):
+    """What a design keeps if some of its rows are far."""
+
+    features: Any
+    bulk: Floats  # of the features
+    opposed: Floats  # the multipliers of the rows that have axes of their own, and otherwise 0
+    sizes: Floats  # of the rows, on the other axes
+    typical: Floats  # for each of the design's columns, the size of the values that decide
+    reach: float
+
+
 class Design(NamedTuple):
     """Scores are `rows @ v`, and the squared length of the weights is that of `v * units`."""
 
-    rows: Floats  # or a SciPy array, which then has a sparse basis too
+    rows: Floats  # or a SciPy array
     units: Floats  # 0 for a free bias, which is the last column
     basis: Floats | None
+    far: FarRows | None = None
 
     @classmethod
-    def of(cls, features: Floats, free_bias: bool) -> "Design":
+    def of(cls, features: Floats, free_bias: bool, longest: float = math.inf) -> "Design":
+        """The weights will be at most `longest`. With 0, no row counts as far."""
         require_memory(3 * features.nbytes, "The second-order solver's copies of X")
         checkpoint()
-        scales, basis = _column_scales(features), None
-        checkpoint()
+        largest = _largest(features)
+        bulk = bulk_scales(features, largest, longest)
+        strays = None if free_bias else offset_sizes(features)
+        if bulk is not None or (strays is not None and strays.max() > FAR**0.5):
+            bulk = largest.clip(2.0**-500) if bulk is None else bulk
+            return cls._of_far_rows(features, free_bias, bulk, np.zeros(len(features)))
+        scales, basis = _powers_of_two(largest), None
         if not _is_well_conditioned(_scaled(features, scales, False)):
             basis = _basis_of(features)
             features = features @ basis
-            scales = _column_scales(features)
+            scales = _powers_of_two(_largest(features))
         rows = _scaled(features, scales, free_bias)
         return cls(rows, np.append(1 / scales, [0.0] * free_bias), basis)
 
     @classmethod
-    def of_sparse(cls, X: Sparse, bias_scale: float) -> "Design":
-        """A rotation would fill the rows in, so the basis only leaves out the empty columns."""
-        used = np.append(X.used_columns(), X.shape[1])
-        require_memory(40 * len(used) ** 2, "The second-order solver's matrices", "Lower max_iter.")
-        basis = scipy.sparse.csc_array((np.ones(len(used)), used, np.arange(len(used) + 1)))
-        bias = scipy.sparse.csr_array(np.full((len(X), 1), bias_scale))
-        rows = scipy.sparse.csr_array(scipy.sparse.hstack([X.matrix[:, used[:-1]], bias]))
-        scales = _column_scales(abs(rows).max(axis=0).toarray().reshape(1, -1))
+    def of_sparse(cls, features: Any, longest: float) -> "Design":
+        """A rotation fills the rows in, so it is only for far rows and offsets, as far as it fits."""
+        (n_rows, depth), largest, far, basis = features.shape, _largest(features), None, None
+        bulk, offset = bulk_scales(features, largest, longest), offset_sizes(features) is not None
+        if (offset or bulk is not None) and n_rows * depth <= _MOST_FILLED_VALUES:
+            return cls.of(features.toarray(), False, longest)
+        require_memory(40 * depth**2, "The second-order solver's matrices", "Lower max_iter.")
+        if offset and bulk is None:
+            basis = _basis_of_full_columns(features)
+            features = scipy.sparse.csr_array(features @ basis)
+            largest = _largest(features)
+        scales = _powers_of_two(largest if bulk is None else np.sqrt(largest) * np.sqrt(bulk))
+        if bulk is not None:
+            reach = FAR * row_sizes(features, bulk).max()
+            far = FarRows(features, bulk, np.zeros(n_rows), np.ones(n_rows), bulk / scales, reach)
+        rows = features.copy()
         rows.data /= scales[rows.indices]
-        return cls(rows, 1 / scales, basis)
+        return cls(rows, 1 / scales, basis, far)
+
+    @classmethod
+    def _of_far_rows(
+        cls, features: Floats, free_bias: bool, bulk: Floats, opposed: Floats
+    ) -> "Design":
+        require_memory(6 * features.nbytes, "The second-order solver's copies of X")
+        turned = Reflection.of(features, bulk, opposed)
+        pivots, others = turned.pivots, np.setdiff1d(np.arange(len(bulk)), turned.pivots)
+        rest, rest_bulk, axes = turned.rows[:, others], turned.bulk[others], None
+        sizes = row_sizes(rest, rest_bulk)
+        if not free_bias and (strays := offset_sizes(features)) is not None:
+            np.maximum(sizes, strays, out=sizes, where=opposed == 0)
+        # Made faint, a far row stays in the span and cannot hide a dependence among the others.
+        faint = rest / np.where(sizes > 1, sizes * FAR, 1)[:, np.newaxis]
+        if len(others) and not _is_well_conditioned(faint / _powers_of_two(_largest(faint))):
+            axes = _basis_of(faint)
+            rest, rest_bulk = rest @ axes, _largest(faint @ axes)
+        basis = axes
+        if pivots:
+            basis = np.zeros((len(bulk), len(pivots) + rest.shape[1]))
+            basis[pivots, np.arange(len(pivots))] = 1
+            basis[others, len(pivots) :] = np.eye(len(others)) if axes is None else axes
+            basis = turned.undone(basis)
+        rows = np.hstack([turned.rows[:, pivots], rest])
+        typical = np.append(turned.bulk[pivots], rest_bulk).clip(2.0**-500)
+        # Halfway between the far values and the others, the squares of both stay in range.
+        scales = _powers_of_two(np.sqrt(np.maximum(_largest(rows), typical)) * np.sqrt(typical))
+        np.maximum(typical, opposed @ np.abs(rows), out=typical)
+        reach = FAR * row_sizes(rows, typical).max()
+        typical = np.append(typical / scales, [1.0] * free_bias)
+        far = FarRows(features, bulk, opposed, sizes, typical, reach)
+        units = np.append(1 / scales, [0.0] * free_bias)
+        return cls(_scaled(rows, scales, free_bias), units, basis, far)
+
+    def realigned(self, multipliers: Floats, failed: bool = False) -> "Design | None":
+        """Return a design with axes for the far rows that oppose each other here, if any do.
+
+        Their terms are huge. If the solver `failed`, it may not have seen that, so any will do.
+        """
+        if self.far is None or not multipliers.any():
+            return None
+        shares = multipliers / multipliers.sum()
+        terms = shares * self.far.sizes * (self.far.sizes > FAR**0.5)
+        if not terms.max() > (0 if failed else FAR**0.5):
+            return None
+        opposed = np.where(terms > max(terms.max() / FAR, not failed), shares, self.far.opposed)
+        free_bias = bool(self.units[-1] == 0)
+        return self._of_far_rows(self.far.features, free_bias, self.far.bulk, opposed)
+
+    @property
+    def reach(self) -> float:
+        return 1.0 if self.far is None else self.far.reach
 
     def penalties(self, C: float) -> Floats:
         """Return each coordinate's factor in `|w|^2 / C`."""
@@ -76,9 +164,11 @@ class Design(NamedTuple):
         return np.asarray((w if self.basis is None else w @ self.basis) / self.units)
 
 
-def as_dense(rows: Any) -> Floats:
-    """Return some rows of a design as an array."""
-    return np.asarray(rows.toarray() if scipy.sparse.issparse(rows) else rows)
+def can_take_far_rows(features: Any) -> bool:
+    """Return whether the normal equations of their design would be of a bearable size."""
+    n_rows, depth = features.shape
+    dense = not scipy.sparse.issparse(features) or n_rows * depth <= _MOST_FILLED_VALUES
+    return bool((min(n_rows, depth) if dense else depth) ** 2 <= _MOST_FILLED_VALUES)
 
 
 def stacked(rows: Any, more: Floats) -> Any:
@@ -87,12 +177,12 @@ def stacked(rows: Any, more: Floats) -> Any:
     return scipy.sparse.csr_array(scipy.sparse.vstack([rows, scipy.sparse.csr_array(more)]))
 
 
-def normal_equations(rows: Floats, weights: Floats, penalties: Floats) -> Cholesky:
-    """Factor `diag(penalties) + rows.T @ diag(weights) @ rows`."""
-    matrix, roots, depth = np.diag(penalties), np.sqrt(weights)[:, np.newaxis], rows.shape[1]
-    for block in row_blocks(len(weights), max(_BLOCK_VALUES // depth, 2 * depth)):
+def normal_equations(rows: Floats, roots: Floats, penalties: Floats) -> Cholesky:
+    """Factor `diag(penalties) + rows.T @ diag(roots**2) @ rows`."""
+    matrix, depth = np.diag(penalties), rows.shape[1]
+    for block in row_blocks(len(roots), max(_BLOCK_VALUES // depth, 2 * depth)):
         checkpoint()
-        scaled = as_dense(rows[block]) * roots[block]
+        scaled = as_dense(rows[block]) * roots[block, np.newaxis]
         matrix += scaled.T @ scaled
     return Cholesky(matrix)
 
@@ -105,13 +195,28 @@ def _basis_of(rows: Floats) -> Floats:
     return basis if basis.size else np.eye(len(basis), 1)  # every row is zero
 
 
-def _column_scales(features: Floats) -> Floats:
-    """Return powers of two, by which division is exact."""
+def _basis_of_full_columns(features: Any) -> Any:
+    """Return a sparse basis that turns only the columns which have no zeros to lose."""
+    n_rows, depth = features.shape
+    full = 2 * np.bincount(features.indices, minlength=depth) > n_rows
+    same = scipy.sparse.eye_array(depth, format="csc")
+    turn = scipy.sparse.csc_array(_basis_of(features[:, full].toarray()))
+    return scipy.sparse.hstack([same[:, ~full], same[:, full] @ turn], format="csc")
+
+
+def _largest(features: Any) -> Floats:
+    if scipy.sparse.issparse(features):
+        return np.asarray(abs(features).max(axis=0).toarray().ravel())
     largest = np.zeros(features.shape[1])
     for block in row_blocks(len(features), _BLOCK_VALUES // len(largest)):
         checkpoint()
         np.maximum(largest, np.abs(features[block]).max(axis=0), out=largest)
-    return np.asarray(np.ldexp(1.0, np.maximum(np.frexp(largest)[1], -500)))
+    return largest
+
+
+def _powers_of_two(sizes: Floats) -> Floats:
+    """Return the next ones above, by which division is exact."""
+    return np.asarray(np.ldexp(1.0, np.maximum(np.frexp(sizes)[1], -500)))
 
 
 def _scaled(features: Floats, scales: Floats, with_ones: bool) -> Floats:
