@@ -17,7 +17,7 @@ from cs233fast._validation.parameters import check_flag, check_n_jobs
 
 def positive_classes(n_classes: int) -> Indices:
     """Return the class that each one-vs-rest problem calls +1. Two classes need one problem."""
-    return np.arange(n_classes == 2, n_classes)
+    return np.arange(n_classes == 2, n_classes, dtype=np.int64)
 
 
 def side_weights(by_class: Floats) -> Floats:

@@ -76,7 +76,7 @@ class KernelEstimator(Estimator):
             self._require_memory(points, 160, 24 * points.size)  # centred, packed and kept
             gamma = resolve_gamma(self.gamma, None if self.kernel == "linear" else points, weights)
             formula = check_formula(str(self.kernel), gamma, self.degree, self.coef0)
-        gram = self._gram(route, formula, points, np.arange(len(points)))
+        gram = self._gram(route, formula, points, np.arange(len(points), dtype=np.int64))
         return Training(gram, route, formula, n_threads, weights)
 
     def _remember_support(self, X: Any, training: Training, support: Indices) -> None:
@@ -112,7 +112,7 @@ class KernelEstimator(Estimator):
             if points.shape[1] != queries.shape[1]:
                 raise ValueError(f"support_vectors_ must have {queries.shape[1]} columns.")
             require_memory(16 * points.size, "Copies of the support vectors", "Fit fewer rows.")
-        rows = np.arange(len(points))
+        rows = np.arange(len(points), dtype=np.int64)
         if self._route == "precomputed":
             rows = as_indices(self.support_, "support_", queries.shape[1])
         formula = Formula(*self._formula) if self._formula else None

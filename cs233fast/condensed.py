@@ -103,7 +103,7 @@ class CondensedNearestNeighbour(Classifier, Estimator):
         if other_outputs:
             raise ValueError(f"y must have one column, got {codes.shape[1]}.")
         self._require_memory(matrix, 160, 8 * matrix.size if isinstance(matrix, np.ndarray) else 0)
-        labels, order = codes.ravel(), np.arange(len(matrix))
+        labels, order = codes.ravel(), np.arange(len(matrix), dtype=np.int64)
         if check_flag("shuffle", self.shuffle):
             check_random_state(self.random_state).shuffle(order)
         metric = make_metric(name, **parameters)
@@ -121,7 +121,7 @@ class CondensedNearestNeighbour(Classifier, Estimator):
         self._classifier = _one_neighbour(unwrapped(matrix)[kept], labels[kept], name, parameters)
         self.classes_, self.n_passes_ = classes, result.n_passes
         self.sample_indices_ = kept
-        self.absorbed_indices_ = np.delete(np.arange(len(matrix)), kept)
+        self.absorbed_indices_ = np.delete(np.arange(len(matrix), dtype=np.int64), kept)
         return self
 
     def fit_resample(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, Any]:

@@ -245,9 +245,8 @@ class KMeans(Transformer, ClusterMixin, Estimator):
         if isinstance(self.init, str):
             if self.init == "random":
                 shares = weights / weights.sum()
-                seeds = random.choice(
-                    len(X), k, replace=bool(np.count_nonzero(shares) < k), p=shares
-                )
+                repeats = bool(np.count_nonzero(shares) < k)
+                seeds = random.choice(len(X), k, repeats, shares).astype(np.int64)
             else:
                 with progress(k, "seeding", "centre", self.verbose) as advance:
                     seeds = choose_seeds(

@@ -147,6 +147,7 @@ class LogisticRegression(SoftmaxClassifier):
                 "Only one class has rows of non-zero weight, and two classes are needed."
             )
         heaviest, n_planes = float(weights.max()), len(positive_classes(len(classes)))
+        self._require_memory(matrix, 48 + 56 * n_planes)
         fit_intercept = check_flag("fit_intercept", self.fit_intercept)
         warm = self._planes() if self._starts_warm(self.warm_start, classes, matrix) else None
         weights, C = weights / heaviest, C * heaviest
@@ -168,6 +169,7 @@ class LogisticRegression(SoftmaxClassifier):
         self.classes_ = classes
         self.loss_history_ = np.array(found.values) / weights.sum()
         self.n_iter_ = np.array([len(found.values)])
+        self._remember_weightless(codes, weights)
         return self
 
     def _effective_c(self) -> float:

@@ -15,7 +15,7 @@ def exact_svm(X, signs, limits, squared=False, free_bias=False):
         X, signs, limits = (each[limits > 0] for each in (X, signs, limits))
         A, C = as_decimals(np.c_[X, np.ones(len(X))] * signs[:, None]), as_decimals(limits)
         penalty = as_decimals([1] * X.shape[1] + [not free_bias])
-        # The multiplier and the surplus; for the plain hinge, C less the multiplier and the deficit.
+        # The multiplier and surplus; for the plain hinge, C less the multiplier, and the deficit.
         n_pairs, ridge = (1, 1 / (2 * C)) if squared else (2, 0)
         duals, slacks = (
             np.array([C / 2] * n_pairs),

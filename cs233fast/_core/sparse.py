@@ -79,8 +79,10 @@ class Sparse(Indirect):
 
     def blocks(self, n_entries: int) -> list[slice]:
         """Cut the rows so that each block has about `n_entries`, counting a few for each row."""
-        work = self.csr.starts + 4 * np.arange(len(self) + 1)
-        cuts = np.unique(work.searchsorted(np.arange(0, work[-1], max(n_entries, 1)))).tolist()
+        work = self.csr.starts + 4 * np.arange(len(self) + 1, dtype=np.int64)
+        cuts = np.unique(
+            work.searchsorted(np.arange(0, work[-1], max(n_entries, 1), dtype=np.int64))
+        ).tolist()
         return [slice(a, b) for a, b in zip(cuts, [*cuts[1:], len(self)], strict=True) if a < b]
 
     def times(self, planes: Floats, n_threads: int, by_plane: bool = False) -> Floats:

@@ -113,7 +113,7 @@ def as_block(block: Any) -> Array:
 
 
 def _height(_: object, block: Array) -> Array:
-    return np.array([len(block)])
+    return np.array([len(block)], np.int64)
 
 
 def _check_block(

@@ -86,7 +86,7 @@ class _Scan:
         self.prototypes = _Prototypes(cargo, panels, np.empty(len(X), np.int64))
         self.prototypes.rows[0], self.count = first_row, 1
         panels[0] = cargo[first_row, :, None]
-        self.sums, self.nearest = np.full(len(X), np.inf), np.full(len(X), NO_ROW)
+        self.sums, self.nearest = np.full(len(X), np.inf), np.full(len(X), NO_ROW, np.int64)
         self._n_met = np.zeros(len(X), np.int64)
         slowness = metrics.work_per_term(metric) // 2
         slowness *= _MERGING_SLOWNESS if isinstance(X, Sparse) else 1
@@ -133,7 +133,7 @@ class _Scan:
         best = Best.nearest(len(rows), 1)
         best.sums[:, 0], best.rows[:, 0] = self.sums[rows], self.nearest[rows]
         scorer = self._start_scorer(rows, best)
-        block = _Block(scorer, best, rows, self._n_met[rows], np.arange(len(rows)))
+        block = _Block(scorer, best, rows, self._n_met[rows], np.arange(len(rows), dtype=np.int64))
         for n_met in range(block.n_met[0], self.count, self._chunk):
             checkpoint()
             _meet(block, self.prototypes, min(n_met + self._chunk, self.count), self._labels, False)

@@ -38,8 +38,8 @@ def fits_every_labelling(points: Array) -> bool:
     rows, n_points = _lifted(points)[0], len(points)
     to_plane = np.linalg.pinv(rows, 0).T
     for block in row_blocks(2 ** (n_points - 1), _BLOCK_LABELLINGS):
-        numbers = np.arange(block.start, block.stop)[:, np.newaxis]
-        labellings = 2.0 * (numbers >> np.arange(n_points) & 1) - 1
+        numbers = np.arange(block.start, block.stop, dtype=np.int64)[:, np.newaxis]
+        labellings = 2.0 * (numbers >> np.arange(n_points, dtype=np.int64) & 1) - 1
         if (labellings * ((labellings @ to_plane) @ rows.T)).min() <= 0:
             return False
     return True

@@ -43,7 +43,7 @@ class Classes(NamedTuple):
         shifts: list[Floats] = []
         # Classes are fetched many at a time, since asking shards for rows takes a while.
         for some in row_blocks(len(counts), _SAMPLED_VALUES // (size * X.shape[1])):
-            ends = np.cumsum([len(sample) for sample in samples[some]])
+            ends = np.cumsum([len(sample) for sample in samples[some]], dtype=np.int64)
             shifts += map(sample_median, np.split(X[np.concatenate(samples[some])], ends[:-1]))
         rows = Rows(X, np.array(shifts), groups=codes)
         return cls(rows, counts, _class_sums(rows, n_threads) / counts[:, np.newaxis])

@@ -132,5 +132,5 @@ def with_fixed_signs(axes: Floats) -> Floats:
     """Flip rows so that each one's largest entry is positive: the first, of those that tie."""
     sizes = np.abs(axes)
     leaders = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - _EQUAL_LOADINGS)).argmax(axis=1)
-    negative = axes[np.arange(len(axes)), leaders] < 0
+    negative = axes[np.arange(len(axes), dtype=np.int64), leaders] < 0
     return np.ascontiguousarray(np.where(negative[:, np.newaxis], -axes, axes))

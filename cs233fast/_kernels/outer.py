@@ -48,7 +48,7 @@ class Scratch(NamedTuple):
     @classmethod
     def zeros(cls, width: int, most_rows: int, dtype: DTypeLike) -> "Scratch":
         per_line = VECTORS_PER_LINE * VECTOR_BITS // 8 // np.dtype(dtype).itemsize
-        numbers, lanes = np.divmod(np.arange(width), per_line)
+        numbers, lanes = np.divmod(np.arange(width, dtype=np.int64), per_line)
         # An odd height keeps the panels from falling on the same cache sets.
         panels = aligned_empty((numbers[-1] + 1, min(most_rows, RUN) | 1, per_line), dtype)
         height = max(_STAGED_BYTES // panels[:, 0].nbytes, 1)

@@ -46,7 +46,7 @@ class Strip(NamedTuple):
             source = slice(block.start * WIDTH64, block.stop * WIDTH64)
             centred = np.empty(rows[source].shape)
             centre_rows(rows[source], centre, centred, norms[source])
-            _pack_panels(centred, np.arange(len(centred)), panels[block])
+            _pack_panels(centred, np.arange(len(centred), dtype=np.int64), panels[block])
 
         run_blocks(pack, row_blocks(n_panels, 2 * _CHUNK_BYTES // panels[0].nbytes), n_threads)
         return cls(rows, centre, panels, norms)
@@ -74,7 +74,7 @@ class Queries(NamedTuple):
     def about(cls, centre: Floats, rows: Array) -> "Queries":
         centred, norms = np.empty(rows.shape), np.empty(len(rows))
         centre_rows(rows, centre, centred, norms)
-        return cls(rows.astype(np.float64), centred, norms, np.arange(len(rows)))
+        return cls(rows.astype(np.float64), centred, norms, np.arange(len(rows), dtype=np.int64))
 
 
 class Patch(NamedTuple):

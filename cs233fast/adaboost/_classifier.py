@@ -280,7 +280,7 @@ class AdaBoostClassifier(Classifier, Estimator):
             )
         totals, places = (
             allocate((len(rows), len(self.classes_)), "votes", n_copies=3),
-            np.arange(len(rows)),
+            np.arange(len(rows), dtype=np.int64),
         )
         for chosen, vote, so_far in zip(choices, votes, votes.cumsum(), strict=True):
             totals[places, chosen] += vote

@@ -90,5 +90,5 @@ def rescaled(case: Case) -> Iterator[Case]:
         yield {**case, "X": (standard + 0.3) * scale}
 
 
-def _or_one(spreads: Array) -> Array:
+def _or_one(spreads: Array | np.float64) -> Array:
     return np.where(spreads, spreads, 1)

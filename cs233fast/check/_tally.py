@@ -29,7 +29,7 @@ class Tried:
             return self.outcome.cause
         if self.family.hard and not self.family.far:  # an offset has to be shown to be the cause
             return self.family.name
-        return ONE_COLUMN if np.shape(self.outcome.case.get("X"))[1:] == (1,) else ""
+        return ONE_COLUMN if np.shape(self.outcome.case.get("X", ()))[1:] == (1,) else ""
 
     @property
     def is_inexact(self) -> bool:

@@ -117,7 +117,7 @@ class KernelRidge(MultiOutputMixin, Regressor, KernelEstimator):
         weights = as_parameters(self.dual_coef_, "dual_coef_", shape).reshape(shape[0], -1)
         with progress(len(queries), "predicting", "row", self.verbose) as advance:
             if self._coef is None:
-                rows = np.arange(len(queries))
+                rows = np.arange(len(queries), dtype=np.int64)
                 values = weighted_sums(support, weights, queries, rows, n_threads, advance)
             else:
                 coef = as_parameters(self._coef, "dual_coef_", (weights.shape[1], queries.shape[1]))

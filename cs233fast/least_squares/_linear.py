@@ -201,7 +201,9 @@ class RidgeClassifier(LinearClassifier, LeastSquares):
             by_class = class_weights(self.class_weight, classes, codes, weights)
             weights = row_limits(1, weights, len(codes), by_class[codes])
         require_memory(24 * len(classes) ** 2, "Each class's targets", "Use fewer classes.")
-        own = np.arange(len(classes))[:, np.newaxis] == positive_classes(len(classes))
+        own = np.arange(len(classes), dtype=np.int64)[:, np.newaxis] == positive_classes(
+            len(classes)
+        )
         found = self._solve(matrix, np.where(own, 1.0, -1.0), weights, self.alpha, codes)
 
         self._remember_columns(X, matrix)

@@ -106,7 +106,7 @@ class NeighborsBase(Estimator):
         check_option("mode", mode, ("connectivity", "distance"))
         self._check_fitted()
         distances, rows = self._nearest(X, self._k_or(n_neighbors), bytes_each=28)
-        starts = np.arange(0, rows.size + 1, rows.shape[1])
+        starts = np.arange(0, rows.size + 1, rows.shape[1], dtype=np.int64)
         return self._graph(distances.ravel(), rows.ravel(), starts, mode)
 
     def _k(self) -> int:
@@ -193,7 +193,7 @@ class NeighborsBase(Estimator):
             rows = among[rows]
         if X is not None:
             return distances, rows
-        others = rows != np.arange(len(rows))[:, None]
+        others = rows != np.arange(len(rows), dtype=np.int64)[:, None]
         others[others.all(axis=1), -1] = False  # earlier copies of the row crowded it out
         return distances[others].reshape(-1, k), rows[others].reshape(-1, k)
 

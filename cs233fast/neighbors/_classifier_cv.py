@@ -160,7 +160,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
             raise ValueError(f"cv must be a number of folds, 'loo' or a splitter; got {self.cv!r}.")
         if isinstance(self.cv, str) or type(self.cv) is LeaveOneOut:
             return None
-        numbers = np.arange(X.shape[0])
+        numbers = np.arange(X.shape[0], dtype=np.int64)
         splitter = check_cv(self.cv, y, classifier=True)
         try:
             folds = [

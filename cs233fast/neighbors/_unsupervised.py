@@ -147,7 +147,9 @@ class NearestNeighbors(NeighborsBase):
             found = searcher.within(queries, radius, nearest_first, n_threads, advance)
         if X is not None:
             return found
-        others = found.rows != np.repeat(np.arange(len(queries)), np.diff(found.starts))
+        others = found.rows != np.repeat(
+            np.arange(len(queries), dtype=np.int64), np.diff(found.starts)
+        )
         starts = found.starts - np.searchsorted(np.flatnonzero(~others), found.starts)
         return Neighborhoods(found.distances[others], found.rows[others], starts)
 

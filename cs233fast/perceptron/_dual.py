@@ -130,7 +130,10 @@ class KernelPerceptron(BasePerceptron, KernelEstimator):
     def _scores(self, X: Any) -> Floats:
         support, queries, n_threads = self._read_queries(X)
         shape = len(positive_classes(len(self.classes_))), len(support.rows)
-        weights, rows = as_parameters(self.dual_coef_, "dual_coef_", shape), np.arange(len(queries))
+        weights, rows = (
+            as_parameters(self.dual_coef_, "dual_coef_", shape),
+            np.arange(len(queries), dtype=np.int64),
+        )
         with progress(len(queries), "scoring", "row", self.verbose) as advance:
             scores = weighted_sums(support, weights.T, queries, rows, n_threads, advance)
         return scores + as_parameters(self.intercept_, "intercept_", shape[:1])

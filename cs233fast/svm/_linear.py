@@ -119,6 +119,7 @@ class LinearSVC(LinearClassifier):
         by_class = class_weights(self.class_weight, classes, codes, weights)
         row_limits(C, weights, len(codes), by_class[codes])  # refuses products out of range
         limits, positives = row_limits(C, weights, len(codes)), positive_classes(len(classes))
+        self._require_memory(matrix, 112 * min(n_threads, len(positives)))
         with progress(len(positives), "linear SVM", "class", self.verbose) as advance:
             planes = train(
                 matrix,

@@ -44,7 +44,7 @@ class StumpFinder:
     ) -> None:
         """`rows` are those of X that count, sorted by class, and `codes` their classes."""
         self._X, self._rows, self._n_threads = X, rows, n_threads
-        edges = np.searchsorted(codes, np.arange(n_classes + 1))
+        edges = np.searchsorted(codes, np.arange(n_classes + 1, dtype=np.int64))
         self._tally = Tally(
             codes, edges, np.empty(len(rows), np.int64), np.empty(n_classes, np.int64), gini
         )

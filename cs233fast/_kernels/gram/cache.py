@@ -28,8 +28,8 @@ class RowCache:
         capacity = min(capacity, n_rows)
         self.slots = Slots(
             np.empty((capacity, n_rows)),
-            np.full(n_rows, ABSENT),
-            np.full(capacity, ABSENT),
+            np.full(n_rows, ABSENT, np.int64),
+            np.full(capacity, ABSENT, np.int64),
             np.zeros(capacity, np.bool_),
             np.zeros(1, np.int64),
             np.empty(capacity, np.int64),

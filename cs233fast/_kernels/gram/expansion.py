@@ -43,7 +43,7 @@ def expand(
     ]
 
     def work(block: slice) -> int:
-        points, slots = queries[rows[block]], np.arange(block.stop - block.start)
+        points, slots = queries[rows[block]], np.arange(block.stop - block.start, dtype=np.int64)
         sums = np.zeros((len(group_sizes), len(points), weights.shape[1]))
         for chunk, fill, groups in zip(chunks, fills, pieces, strict=True):
             checkpoint()

@@ -32,7 +32,7 @@ def low_rank_factor(
         if unexplained[pivot] == 0:
             return columns[: max(rank, 1)].T
         if rank < most_rank:
-            fill(gram.points[gram.rows[[pivot]]], columns, np.array([rank]), n_threads)
+            fill(gram.points[gram.rows[[pivot]]], columns, np.array([rank], np.int64), n_threads)
             columns[rank] -= columns[:rank, pivot] @ columns[:rank]
             columns[rank] /= np.sqrt(residuals[pivot])
             residuals -= np.square(columns[rank])

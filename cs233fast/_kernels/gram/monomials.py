@@ -37,13 +37,13 @@ def feature_map(X: Array, degree: int, ordered: bool, n_threads: int) -> Array:
 def _root_multinomials(depth: int, degree: int) -> Floats:
     """Return the root of the number of orders of each monomial's factors."""
     roots, repeats = np.ones(1), np.zeros(1)  # of the first factor
-    firsts = np.full(1, depth)
+    firsts = np.full(1, depth, np.int64)
     for order in range(1, degree + 1):
-        starts = np.searchsorted(firsts, np.arange(depth))
+        starts = np.searchsorted(firsts, np.arange(depth, dtype=np.int64))
         repeats_by_column = [
             np.where(firsts[start:] == j, repeats[start:] + 1, 1) for j, start in enumerate(starts)
         ]
-        firsts = np.repeat(np.arange(depth), len(roots) - starts)
+        firsts = np.repeat(np.arange(depth, dtype=np.int64), len(roots) - starts)
         repeats = np.concatenate(repeats_by_column)
         roots = np.concatenate([roots[start:] for start in starts]) * np.sqrt(order / repeats)
     return roots

@@ -48,7 +48,9 @@ class Assigner:
         n_groups = max(min(n_panels * n_words // _GROUP_WORDS, most_groups), 1)
         self._group_size = -(-n_panels // n_groups) * LANES32
         self._n_groups = -(-len(centres) // self._group_size)
-        self._order = _group_nearby(centres, np.arange(len(centres)), self._group_size)
+        self._order = _group_nearby(
+            centres, np.arange(len(centres), dtype=np.int64), self._group_size
+        )
         self._group_of = np.argsort(self._order) // self._group_size
         self.labels = np.zeros(n_rows, np.int32)
         self._uppers = np.full(n_rows, np.inf, np.float32)
@@ -89,7 +91,7 @@ class Assigner:
         run_blocks(work, tapering_blocks(len(X), most >> 6, most, self._n_threads), self._n_threads)
 
     def _group_shifts(self, shifts: Array) -> Array:
-        groups = np.arange(self._n_groups)
+        groups = np.arange(self._n_groups, dtype=np.int64)
         slots = np.zeros((self._n_groups, self._group_size), "f4")
         slots.flat[: len(shifts)] = shifts[self._order]
         second, longest = np.sort(slots, axis=1)[:, -2:].T

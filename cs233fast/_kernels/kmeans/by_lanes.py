@@ -41,7 +41,7 @@ def assign_by_lanes(rows: Rows, centres: Centres, bounds: Bounds) -> None:
     n_centres = len(centres.labels)
     scratch = _Scratch(
         np.empty(_RUN, np.int64),
-        np.arange(n_centres),
+        np.arange(n_centres, dtype=np.int64),
         aligned_empty((rows.words.shape[1], WIDTH32), np.float32),
         aligned_empty((n_centres + TALL, WIDTH32), np.float32),
         np.empty((5, WIDTH32), np.float32),

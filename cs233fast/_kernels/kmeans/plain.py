@@ -32,7 +32,7 @@ class Panels(NamedTuple):
     def sums_to(self, centres: Floats) -> Floats:
         """Return a line for each centre, padded to whole panels."""
         sums = np.empty((len(centres) + SHORT, len(self.values) * WIDTH64))
-        _measure(self.values, centres, np.arange(len(centres)), sums)
+        _measure(self.values, centres, np.arange(len(centres), dtype=np.int64), sums)
         return sums[: len(centres)]
 
 
@@ -44,7 +44,7 @@ class PlainAssigner:
         self.labels[rows] = labels
 
     def assign(self, X: Table, centres: Floats) -> None:
-        _label(self._panels, centres, np.arange(len(centres)), self.labels)
+        _label(self._panels, centres, np.arange(len(centres), dtype=np.int64), self.labels)
 
 
 @helper

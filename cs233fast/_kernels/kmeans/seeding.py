@@ -53,12 +53,12 @@ class _DenseTrials:
         """Return how much each candidate would lower the inertia."""
         n_trials, values = len(candidates), self._X[candidates].astype(np.float64)
         n_slots = -(-n_trials // LANES32) * LANES32
-        centres = self._sketched.centres(values, np.arange(n_trials), n_slots)
+        centres = self._sketched.centres(values, np.arange(n_trials, dtype=np.int64), n_slots)
 
         def work(block: slice) -> Floats:
             scores, gains = aligned_empty((_RUN + HEIGHT, n_slots), np.float32), np.zeros(n_trials)
             rows, state = self._sketched.rows(self._X, block), self._state.among(block)
-            _try(rows, state, centres, np.arange(len(rows.X)), scores, gains)
+            _try(rows, state, centres, np.arange(len(rows.X), dtype=np.int64), scores, gains)
             return gains
 
         parts: list[Floats] = []
@@ -92,7 +92,7 @@ class _PlainTrials:
 
     def adopt(self, seed: int, trial: int) -> Floats:
         weights, sums, _ = self._state
-        tried = self._measure(np.array([seed])) if self._tried is None else self._tried
+        tried = self._measure(np.array([seed], np.int64)) if self._tried is None else self._tried
         np.minimum(sums, tried[trial], out=sums)
         return np.array([np.einsum("i,i", weights, sums)])
 
@@ -139,7 +139,7 @@ def choose_seeds(
         seeds.append(int(candidates[trial]))
         potentials = trials.adopt(seeds[-1], trial)
         advance(1)
-    return np.array(seeds + seeds[:1] * (n_seeds - len(seeds)))
+    return np.array(seeds + seeds[:1] * (n_seeds - len(seeds)), np.int64)
 
 
 def seeding_sample(
@@ -149,7 +149,7 @@ def seeding_sample(
     wanted = min(max(_LEAST_SAMPLE, _SAMPLE_PER_SEED * n_seeds), _MOST_SAMPLED_VALUES // depth)
     size, counted = max(wanted, n_seeds), np.flatnonzero(weights)
     if len(weights) <= size:
-        return np.arange(len(weights))
+        return np.arange(len(weights), dtype=np.int64)
     generator = np.random.default_rng(random.randint(2**31 - 1))
     return np.sort(generator.choice(counted, min(size, len(counted)), replace=False))
 

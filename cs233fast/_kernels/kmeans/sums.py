@@ -46,7 +46,7 @@ class ClusterSums:
         self._weights, self._n_threads = weights, n_threads
         self.totals = Totals(anchors.copy(), np.zeros(anchors.shape), np.zeros((len(anchors), 5)))
         self._labels = np.full(len(weights), -1, np.int32)
-        self._anchor_rows = np.full(len(anchors), -1)
+        self._anchor_rows = np.full(len(anchors), -1, np.int64)
         self._moved_share = 1.0  # of the rows, in the last pass
 
     def follow(self, X: Table, labels: Array) -> None:
@@ -78,7 +78,7 @@ class ClusterSums:
                 _move(X, weights, rows, before, labels, change)
             else:
                 for piece in row_blocks(len(rows), STREAMED_VALUES // X.shape[1]):
-                    some, places = rows[piece], np.arange(piece.stop - piece.start)
+                    some, places = rows[piece], np.arange(piece.stop - piece.start, dtype=np.int64)
                     _move(X[some], weights[some], places, before[some], labels[some], change)
                 before[rows] = labels[rows]
             return change

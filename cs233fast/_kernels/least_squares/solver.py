@@ -45,7 +45,7 @@ def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
 
 def _solve_group(problem: Problem, n_threads: int, advance: Advance) -> Solution:
     X, Y, weights, _, fit_intercept, _, codes = problem
-    counted = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
+    counted = np.arange(len(X), dtype=np.int64) if weights is None else np.flatnonzero(weights)
     sample = counted[sample_rows(len(counted), CENTRE_SAMPLE_ROWS)]
     if weights is not None and weights.max() > UNEVEN * weights[counted].min():
         # The centre must then be near the heavy rows, and QR must meet them first.

@@ -25,7 +25,7 @@ def softmax_bends(direction: Array, least: float) -> Callable[[Array, Floats, Fl
     panels = as_panels(direction, lanes)
     n_slots = len(panels) * lanes
     size = max(_CHUNK_BYTES // (panels.itemsize * (width + n_slots) * TALL), 4) * TALL
-    places = np.arange(max(size, width))
+    places = np.arange(max(size, width), dtype=np.int64)
 
     def share(block: Array, chances: Floats, weights: Floats) -> Floats:
         changes, totals = np.empty((size, n_slots), block.dtype), np.zeros((width, n_slots))

@@ -43,7 +43,7 @@ class KdTree:
 
     def prepare(self, queries: Array, n_threads: int) -> tuple[Indices, BlockSearch]:
         if len(queries) < _FEWEST_WORTH_SORTING:
-            return np.arange(len(queries)), self._search
+            return np.arange(len(queries), dtype=np.int64), self._search
         return locate(self._tree, queries, n_threads)[1], self._search
 
     def _search(self, _: Indices, queries: Floats, best: Best) -> None:

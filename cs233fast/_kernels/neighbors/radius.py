@@ -71,7 +71,7 @@ class Gatherer:
             numbers, distances, rows = self._pieces.pop()
             sizes = self._counts[numbers]
             places = np.repeat(starts[numbers] - (np.cumsum(sizes) - sizes), sizes)
-            places += np.arange(len(rows))
+            places += np.arange(len(rows), dtype=np.int64)
             joined.distances[places], joined.rows[places] = distances, rows
         return joined
 

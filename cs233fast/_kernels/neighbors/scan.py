@@ -31,7 +31,7 @@ class Scan:
             else:
                 self._search(block, best, slice(0, len(self._X)))
 
-        return np.arange(len(queries)), search
+        return np.arange(len(queries), dtype=np.int64), search
 
     def _search_stripes(self, queries: Floats, best: Best, n_stripes: int) -> None:
         run_blocks(

@@ -61,7 +61,7 @@ class Searcher:
             sort_heaps(best.sums, best.rows)
             if sums is not None:
                 sums[numbers] = best.sums
-            owners = np.arange(len(numbers))
+            owners = np.arange(len(numbers), dtype=np.int64)
             self._take_roots(block, numbers, owners, given_up, best.sums, best.rows)
             distances[numbers], rows[numbers] = best.sums, best.rows
             return given_up
@@ -116,7 +116,7 @@ class Searcher:
         self._check_columns(queries)
         most = _BATCH_VALUES if isinstance(queries, np.ndarray) else _BATCH_VALUES // 4
         for batch in row_blocks(len(queries), most // queries.shape[1]):
-            numbers, rows = np.arange(batch.start, batch.stop), queries[batch]
+            numbers, rows = np.arange(batch.start, batch.stop, dtype=np.int64), queries[batch]
             name: MethodName | None = None
             while len(numbers):
                 name, method = self.planner.choose(len(numbers), k, n_threads, failed=name)

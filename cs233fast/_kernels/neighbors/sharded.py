@@ -69,7 +69,10 @@ class ShardedSearcher:
     ) -> tuple[Floats, Indices]:
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         for batch in row_blocks(len(queries), _SENT_VALUES // (queries.shape[1] + k)):
-            block, merge = queries[np.arange(batch.start, batch.stop)], partial(nearest_of_both, k)
+            block, merge = (
+                queries[np.arange(batch.start, batch.stop, dtype=np.int64)],
+                partial(nearest_of_both, k),
+            )
             _, distances[batch], rows[batch] = self._team.total(
                 ShardSearch.nearest, block, k, merge=merge
             )

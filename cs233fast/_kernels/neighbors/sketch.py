@@ -103,7 +103,7 @@ class Sketcher:
             sketches.margins[rows] = np.where(bounded, 2 * self.slack * norms, np.inf)
             if self.projects:
                 sums = np.empty((TALL, len(self._panels) * WIDTH32), np.float32)
-                places = np.arange(len(block))
+                places = np.arange(len(block), dtype=np.int64)
                 _project(placed, places, norms, self._panels, 1 + 3 * self._drift, sums, block)
             if self.quantises:
                 _quantise(block, words[rows], words[rows].view(np.int16))

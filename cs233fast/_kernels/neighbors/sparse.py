@@ -54,7 +54,7 @@ class SparseSearcher(Searcher):
             work: Any = functools.partial(self._answer_block, answer, rows, batch.start)
             work = work if at_a_time is None else functools.partial(in_pieces, work, at_a_time)
             size = min(self._postings.block_rows(rows), BLOCK_NEIGHBORS // k)
-            places = np.arange(len(rows))
+            places = np.arange(len(rows), dtype=np.int64)
             blocks = row_blocks(len(rows), min(size, -(-len(rows) // (4 * n_threads))))
             run_blocks(work, [places[block] for block in blocks], n_threads, advance)
 

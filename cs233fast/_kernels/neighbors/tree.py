@@ -52,8 +52,8 @@ def build_tree(
     n_rows = len(cargo)
     n_panels = -(-n_rows // width)
     n_levels = max(n_panels // max(leaf_rows // width, 1), 1).bit_length() - 1
-    starts = np.arange(2**n_levels + 1) * n_panels >> n_levels
-    tree = Tree.unfilled(np.arange(n_rows), starts, points, n_axes, cargo, width)
+    starts = np.arange(2**n_levels + 1, dtype=np.int64) * n_panels >> n_levels
+    tree = Tree.unfilled(np.arange(n_rows, dtype=np.int64), starts, points, n_axes, cargo, width)
     keys = np.empty(n_rows)
 
     def split(node: int) -> None:

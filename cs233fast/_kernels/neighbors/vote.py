@@ -25,7 +25,7 @@ def shares(labels: Indices, weights: Floats, n_classes: int) -> Floats:
     )
     if labels.max() >= n_classes:
         raise ValueError(_TOO_FEW_CLASSES)
-    cells = labels + n_classes * np.arange(n_queries)[:, None]
+    cells = labels + n_classes * np.arange(n_queries, dtype=np.int64)[:, None]
     counted = np.bincount(cells.ravel(), weights.ravel(), n_queries * n_classes)
     totals = np.asarray(counted, np.float64).reshape(n_queries, n_classes)
     totals /= totals.sum(axis=1, keepdims=True)
@@ -39,7 +39,7 @@ def winners(labels: Indices, weights: Floats, n_classes: int, nearest_wins_ties:
     """
     leaders = np.empty(labels.shape, np.int64)
     labels, weights = np.ascontiguousarray(labels), np.ascontiguousarray(weights)
-    scratch = np.empty(n_classes), np.arange(n_classes)
+    scratch = np.empty(n_classes), np.arange(n_classes, dtype=np.int64)
     if not _count(labels, weights, nearest_wins_ties, *scratch, leaders):
         raise ValueError(_TOO_FEW_CLASSES)
     return leaders

@@ -57,7 +57,7 @@ def train(
     duals = Duals(codes, positives, float(fit_intercept), counts, scores, np.zeros(counts.shape))
     cache = RowCache(gram, max(cache_bytes // (8 * n_rows), 1), n_threads)
     wanted = np.empty(min(gram.source.batch, len(cache.slots.values)), np.int64)
-    course = Course.start(np.arange(n_rows), scores, schedule, cycles=True)
+    course = Course.start(np.arange(n_rows, dtype=np.int64), scores, schedule, cycles=True)
     logbook = Logbook(course, advance)
     while not logbook.is_finished():
         if n_wanted := _run(duals, course, cache.slots.values, cache.slots.slot_of, wanted):

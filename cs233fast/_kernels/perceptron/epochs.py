@@ -44,14 +44,14 @@ class Course(NamedTuple):
         """`cycles` says that a problem's row of `states` determines all that it does next."""
         n_problems, shuffled = len(states), schedule.seed is not None
         course = cls(
-            np.array([0, 0, n_problems, 0]),
+            np.array([0, 0, n_problems, 0], np.int64),
             order.copy(),
             np.array([schedule.seed] if shuffled else [], np.int64),
-            np.arange(n_problems),
+            np.arange(n_problems, dtype=np.int64),
             np.zeros(n_problems, np.int64),
-            np.full((min(schedule.max_iter, _LOG_EPOCHS), n_problems), -1),
-            np.full(n_problems, schedule.max_iter),
-            np.full(n_problems, MAX_ITER),
+            np.full((min(schedule.max_iter, _LOG_EPOCHS), n_problems), -1, np.int64),
+            np.full(n_problems, schedule.max_iter, np.int64),
+            np.full(n_problems, MAX_ITER, np.int64),
             states[: n_problems if cycles and not shuffled else 0].copy(),
         )
         shuffle(course.order, course.random)

@@ -127,7 +127,10 @@ def _solve_linear(gram: Gram, signs: Floats, limits: Floats, settings: Settings)
     features, centre = centred(gram.points[gram.rows])
     n_rows, depth = features.shape
     descent = Descent(
-        Gram(gram.source, frozen(features), np.arange(n_rows)), signs, limits, settings
+        Gram(gram.source, frozen(features), np.arange(n_rows, dtype=np.int64)),
+        signs,
+        limits,
+        settings,
     )
     descent.run(
         settings.max_iter or math.inf, work_estimate(n_rows, min(depth, n_rows), guessed=False) / 2

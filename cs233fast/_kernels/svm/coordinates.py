@@ -95,7 +95,7 @@ def descend(problem: Linear, tol: float, most_visits: float) -> Descended:
     # hinge feels their errors to first order, and the last passes are cheap, so it goes further.
     goal, proven = tol / (2 if problem.squared_loss else 4), None
     order, depth = np.flatnonzero(problem.limits), problem.X.shape[1]
-    clock, gauges = np.array([0, len(order), 0]), np.array([0, math.inf, 0, math.inf])
+    clock, gauges = np.array([0, len(order), 0], np.int64), np.array([0, math.inf, 0, math.inf])
     state = np.zeros(depth + 1), np.zeros(len(problem.X)), order, np.zeros(1, np.int64)
     sweeps, violation = Sweeps(*state, clock, gauges), math.inf
     compiled, length = problem._replace(X=for_kernels(problem.X)), row_length(problem.X)

@@ -65,7 +65,9 @@ class Descent:
     def restart_from(self, signed: Floats) -> None:
         """Take these multipliers, and compute the wishes afresh."""
         self.dual.signed[:], self.unbounded_pair = signed, []
-        self.dual.wishes[:] = self._signs - self.scores(signed, np.arange(len(signed)))
+        self.dual.wishes[:] = self._signs - self.scores(
+            signed, np.arange(len(signed), dtype=np.int64)
+        )
         self._ledger["drift"], self._ledger["travel"] = 0, np.abs(signed).sum()
 
     def run(self, most_steps: float, most_work: float = math.inf) -> None:
@@ -94,7 +96,7 @@ class Descent:
                 break
             part, rows = part.among(still), rows[still]
         self.unbounded_pair = [int(rows[place]) for place in self.unbounded_pair]
-        idle = np.setdiff1d(np.arange(len(before)), rows, assume_unique=True)
+        idle = np.setdiff1d(np.arange(len(before), dtype=np.int64), rows, assume_unique=True)
         self.dual.wishes[idle] -= self.scores(self.dual.signed - before, idle)
         self.dual.wishes[rows] = part.wishes
 

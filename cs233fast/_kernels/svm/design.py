@@ -79,7 +79,7 @@ class Design(NamedTuple):
 
     @classmethod
     def of_sparse(cls, features: Any, longest: float) -> "Design":
-        """A rotation fills the rows in, so it is only for far rows and offsets, as far as it fits."""
+        """A rotation fills the rows in, so it is only for far rows and offsets, where it fits."""
         (n_rows, depth), largest, far, basis = features.shape, _largest(features), None, None
         bulk, offset = bulk_scales(features, largest, longest), offset_sizes(features) is not None
         if (offset or bulk is not None) and n_rows * depth <= _MOST_FILLED_VALUES:
@@ -103,7 +103,10 @@ class Design(NamedTuple):
     ) -> "Design":
         require_memory(6 * features.nbytes, "The second-order solver's copies of X")
         turned = Reflection.of(features, bulk, opposed)
-        pivots, others = turned.pivots, np.setdiff1d(np.arange(len(bulk)), turned.pivots)
+        pivots, others = (
+            turned.pivots,
+            np.setdiff1d(np.arange(len(bulk), dtype=np.int64), turned.pivots),
+        )
         rest, rest_bulk, axes = turned.rows[:, others], turned.bulk[others], None
         sizes = row_sizes(rest, rest_bulk)
         if not free_bias and (strays := offset_sizes(features)) is not None:
@@ -116,7 +119,7 @@ class Design(NamedTuple):
         basis = axes
         if pivots:
             basis = np.zeros((len(bulk), len(pivots) + rest.shape[1]))
-            basis[pivots, np.arange(len(pivots))] = 1
+            basis[pivots, np.arange(len(pivots), dtype=np.int64)] = 1
             basis[others, len(pivots) :] = np.eye(len(others)) if axes is None else axes
             basis = turned.undone(basis)
         rows = np.hstack([turned.rows[:, pivots], rest])

@@ -94,7 +94,7 @@ def minimise(
         finished = relative_gap * unevenness <= goal or n_stalled == _PATIENCE or n_iter == max_iter
         if finished or gap < 1e-280 or (until_separated and margins.min() > 0.5):
             break
-        # A row's stiffness is its change of share for a unit of margin. A far row's would underflow.
+        # Stiffness is the change of share for a unit of margin. A far row's would underflow.
         softness = state[_DEFICIT] / state[_REST] + give
         roots = np.sqrt(state[_SHARE]) / np.sqrt(state[_SURPLUS] + softness * state[_SHARE])
         equations = normal_equations(rows, root_weights * roots, penalties)

@@ -33,7 +33,7 @@ def keeps_sides(limits: Floats, deficits: Floats, gains: Floats) -> bool:
     """Return whether a whole step leaves every row clearly on the same side of its margin.
 
     Only then are the multipliers after a Newton step feasible, so that the decrease which it
-    promises bounds the distance to the optimum. A far row on its margin makes any step look useless.
+    promises bounds the distance to the optimum. A far row on its margin makes steps look useless.
     """
     n_crossing = 0
     for i in range(len(gains)):

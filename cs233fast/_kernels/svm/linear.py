@@ -126,7 +126,7 @@ class _SharedDesign:
 
     def spread(self, w: Floats) -> Floats:
         """Return weights for all of X's columns."""
-        return np.bincount(self.columns, w)
+        return np.asarray(np.bincount(self.columns, w), np.float64)
 
 
 def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plane:

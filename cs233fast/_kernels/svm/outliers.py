@@ -32,7 +32,7 @@ def bulk_centre(rows: Any) -> Floats:
     gaps[gaps == 0] = np.inf
     distances = np.abs(sample - centre).min(axis=0, initial=np.inf, where=sample != centre)
     densest = np.take_along_axis(sample, gaps.argmin(axis=0)[np.newaxis], axis=0)[0]
-    return np.where(distances / FAR > gaps.min(axis=0), densest, centre)
+    return np.asarray(np.where(distances / FAR > gaps.min(axis=0), densest, centre))
 
 
 def _sorted_sample(rows: Any) -> Floats:

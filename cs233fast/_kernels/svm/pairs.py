@@ -127,7 +127,7 @@ def pair_scores(
     def combine(block: slice, sums: Floats) -> None:
         finish(block, (sums[firsts, :, seconds - 1] + sums[seconds, :, firsts]).T)
 
-    weights, rows = np.ascontiguousarray(dual_coef.T), np.arange(len(queries))
+    weights, rows = np.ascontiguousarray(dual_coef.T), np.arange(len(queries), dtype=np.int64)
     expand(support, weights, n_support.tolist(), queries, rows, combine, n_threads, advance)
 
 

@@ -107,7 +107,9 @@ def couple(scores: Floats, slopes: Floats, offsets: Floats, n_classes: int) -> F
     wins[:, firsts, seconds], wins[:, seconds, firsts] = firsts_win, 1 - firsts_win
     # Adding 1 everywhere stands for the constraint that the probabilities add up to 1.
     system = 1 - wins * wins.transpose(0, 2, 1)
-    system[:, np.arange(n_classes), np.arange(n_classes)] += np.square(wins).sum(axis=1)
+    system[:, np.arange(n_classes, dtype=np.int64), np.arange(n_classes, dtype=np.int64)] += (
+        np.square(wins).sum(axis=1)
+    )
     solution = np.linalg.solve(system, np.ones((len(scores), n_classes, 1)))[..., 0]
     solution = np.maximum(solution, np.finfo(float).tiny)
     return np.asarray(solution / solution.sum(axis=1, keepdims=True))

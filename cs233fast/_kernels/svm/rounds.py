@@ -65,7 +65,7 @@ class Filler(NamedTuple):
     @classmethod
     def _with_room(cls, formula: Formula, strip: Strip, n_rows: int) -> "Filler":
         rows, centred = np.empty((2, n_rows, len(strip.centre)))
-        queries = Queries(rows, centred, np.empty(n_rows), np.arange(n_rows))
+        queries = Queries(rows, centred, np.empty(n_rows), np.arange(n_rows, dtype=np.int64))
         return cls(formula, strip, queries, strip.scratch(), np.empty(n_rows, np.int64))
 
 

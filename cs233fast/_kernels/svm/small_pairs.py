@@ -44,7 +44,7 @@ def solve_small_pairs(
         return {}
     cache = _whole_matrix(gram.among(rows), settings.n_threads)
     most_steps = min(10 * size + 1000, settings.max_iter or math.inf)
-    starts = np.cumsum([0, *map(len, members)])
+    starts = np.cumsum([0, *map(len, members)], dtype=np.int64)
     problem = _Problem(cache.slots, starts, limits[rows], float(settings.tol), int(most_steps))
     pairs, diagonal = np.column_stack(np.triu_indices(len(members), 1)), gram.among(rows).diagonal()
     signed, facts = np.zeros((len(members) - 1, len(rows))), np.empty((len(pairs), 4))
@@ -65,7 +65,7 @@ def solve_small_pairs(
 
 def _whole_matrix(gram: Gram, n_threads: int) -> RowCache:
     cache = RowCache(gram, len(gram.rows), n_threads)
-    cache.compute(assign_slots(cache.slots, np.arange(len(gram.rows))))
+    cache.compute(assign_slots(cache.slots, np.arange(len(gram.rows), dtype=np.int64)))
     return cache
 
 

@@ -64,7 +64,7 @@ class Workspace(NamedTuple):
     def empty(cls, size: int, n_rows: int) -> "Workspace":
         width = -(-size // WIDTH64) * WIDTH64
         table = aligned_empty((6, width), np.float64)
-        table[_PLACES] = np.arange(width)
+        table[_PLACES] = np.arange(width, dtype=np.int64)
         return cls(
             np.empty(size, np.int64), np.empty(size), table,
             aligned_empty((size * width,), np.float64), np.empty(size, np.bool_),

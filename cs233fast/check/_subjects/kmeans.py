@@ -57,7 +57,7 @@ class _Run:
             if finding.verdict != "wrong":
                 continue
             # The move that is tested may be the last one made, or the one that is then not made.
-            moves = [step[0], self.after(count - 2)] if count > 1 else [step[0]]
+            moves = [np.array(step[0]), *([self.after(count - 2)] if count > 1 else [])]
             if np.array_equal(found, before) and any(self.moved_little(before, m) for m in moves):
                 taken.append(_SMALL_MOVE)
             elif which := self._explain(before, found):
