@@ -40,6 +40,7 @@ JOBS: dict[str, Callable[[Any, Any], object]] = {
     "pca": lambda X, y: fast.PCA().fit_transform(X),
     "lda": lambda X, y: fast.LinearDiscriminantAnalysis().fit(X, y),
     "least squares": lambda X, y: fast.LinearRegression().fit(X, y).predict(X),
+    "least squares, positive": lambda X, y: fast.Ridge(positive=True).fit(X, y),
 }
 
 

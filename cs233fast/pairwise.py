@@ -35,8 +35,8 @@ def pairwise_distances(
     """Compute the distance from every row of X to every row of Y.
 
     Distances are right to 1e-9 relative in float64 and to rounding in float32, however far the
-    rows lie from the origin; cosine distances to 1e-12 absolute. Equal rows are exactly 0 apart,
-    except that a zero row is at cosine distance 1 from everything.
+    rows lie from the origin; cosine distances to 1e-12 absolute, up to 4,500 columns. Equal rows
+    are exactly 0 apart, except that a zero row is at cosine distance 1 from everything.
 
     Parameters
     ----------

@@ -28,9 +28,11 @@ def test_eight_processes_start_cold_at_once(tmp_path):
     )
 
 
-def test_after_warming_nothing_is_left_to_compile():
+@pytest.mark.parametrize("default_integer", ["int64", "int32"])
+def test_after_warming_nothing_is_left_to_compile(default_integer):
     script = """
-        import gc, warnings
+        import gc, sys, warnings
+        import narrow_integers
         import numpy as np, scipy.sparse
         from cs233fast import _warm
         from cs233fast._core.numba_hooks import _Cache
@@ -49,6 +51,10 @@ def test_after_warming_nothing_is_left_to_compile():
             _warm.run_quietly(run)
         warmed = signatures()
         warnings.simplefilter("ignore")
+        if sys.argv[1] == "int32":
+            narrow_integers.install()
+            for run in _warm.RUNS:
+                run()
         for path in fast_paths():
             (path._replace(n_cases=6) if path.against == "reference" else path).check(0)
         for variant in VARIANTS:
@@ -61,7 +67,7 @@ def test_after_warming_nothing_is_left_to_compile():
                     answers(make(variant).fit(rows, y), rows), answers(model, rows)
         print(len(warmed) > 80, *sorted(signatures() - warmed), sep="\\n")
     """
-    assert run_python(script, cwd=TESTS) == "True"
+    assert run_python(script, default_integer, cwd=TESTS) == "True"
 
 
 def test_warming_says_where_it_wrote(capfd):
