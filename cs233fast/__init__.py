@@ -4,7 +4,7 @@ import threading
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cs233fast._core.pauses import collection_paused, interrupts_held
+from cs233fast._core.compile.pauses import collection_paused, interrupts_held
 
 if TYPE_CHECKING:
     from cs233fast.adaboost import AdaBoostClassifier

@@ -12,13 +12,13 @@ import numpy as np
 import scipy.sparse
 
 import cs233fast as fast
-from cs233fast._core.arrays import Array, frozen
-from cs233fast._core.cache import writable_folder
-from cs233fast._core.threads import in_processes
+from cs233fast._core.compile.cache import writable_folder
+from cs233fast._core.data.arrays import Array, frozen
+from cs233fast._core.parallel.threads import in_processes
+from cs233fast._kernels.linalg.moments import products
+from cs233fast._kernels.linear.rows import Rows
 from cs233fast._kernels.logistic.solvers import block_solver
-from cs233fast._kernels.moments import products
 from cs233fast._kernels.neighbors.best import Best, absorb
-from cs233fast._kernels.rows import Rows
 
 _DTYPES = (np.float64, np.float32)
 

@@ -10,14 +10,14 @@ from sklearn.utils import (
     check_random_state,
 )
 
-from cs233fast._core.arrays import Array
-from cs233fast._core.progress import progress
-from cs233fast._core.sparse import unwrapped
-from cs233fast._estimator import Estimator, fitting
-from cs233fast._kernels.condensed import condense
-from cs233fast._kernels.metrics import make_metric
-from cs233fast._mixins import Classifier
-from cs233fast._rowwise import rowwise
+from cs233fast._base.estimator import Estimator, fitting
+from cs233fast._base.mixins import Classifier
+from cs233fast._base.rowwise import rowwise
+from cs233fast._core.data.arrays import Array
+from cs233fast._core.data.sparse import unwrapped
+from cs233fast._core.parallel.progress import progress
+from cs233fast._kernels.condensed.hart import condense
+from cs233fast._kernels.distance.metrics import make_metric
 from cs233fast._validation.caller import warn
 from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.matrix import as_indices

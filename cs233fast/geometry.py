@@ -12,12 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.blas import single_threaded_blas, using_blas
-from cs233fast._core.progress import silent
-from cs233fast._core.threads import thread_count
-from cs233fast._kernels.geometry import affine_dependence, contrast_ratios, fits_every_labelling
-from cs233fast._kernels.planes import plane_scores
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.parallel.blas import single_threaded_blas, using_blas
+from cs233fast._core.parallel.progress import silent
+from cs233fast._core.parallel.threads import thread_count
+from cs233fast._kernels.geometry.points import (
+    affine_dependence,
+    contrast_ratios,
+    fits_every_labelling,
+)
+from cs233fast._kernels.linear.scores import plane_scores
 from cs233fast._kernels.svm.design import centred
 from cs233fast._kernels.svm.margins import widest_plane
 from cs233fast._kernels.svm.separation import Inseparable, common_point

@@ -10,20 +10,20 @@ from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from cs233fast._core.arrays import Array, Floats, Table, frozen
-from cs233fast._core.memory import require_memory
-from cs233fast._core.progress import progress
-from cs233fast._core.shards import Sharded, zero_rows
-from cs233fast._core.sparse import Sparse, unwrapped
-from cs233fast._estimator import Estimator, fitting
+from cs233fast._base.estimator import Estimator, fitting
+from cs233fast._base.mixins import Transformer
+from cs233fast._base.rowwise import rowwise
+from cs233fast._core.data.arrays import Array, Floats, Table, frozen
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.data.shards import Sharded, zero_rows
+from cs233fast._core.data.sparse import Sparse, unwrapped
+from cs233fast._core.parallel.progress import progress
+from cs233fast._kernels.distance.metrics import make_metric
+from cs233fast._kernels.distance.pairwise import pairwise
 from cs233fast._kernels.kmeans.assignment import Prepared, nearest_centres, prepare, sums_to_centres
 from cs233fast._kernels.kmeans.lloyd import Clustering, Settings, lloyd
 from cs233fast._kernels.kmeans.seeding import choose_seeds, seeding_sample
 from cs233fast._kernels.kmeans.sphere import directions
-from cs233fast._kernels.metrics import make_metric
-from cs233fast._kernels.pairwise import pairwise
-from cs233fast._mixins import Transformer
-from cs233fast._rowwise import rowwise
 from cs233fast._validation.caller import warn
 from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.matrix import as_matrix

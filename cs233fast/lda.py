@@ -5,17 +5,17 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._classifiers import SoftmaxClassifier
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.blas import using_blas
-from cs233fast._core.memory import require_memory
-from cs233fast._core.progress import progress
-from cs233fast._estimator import fitting
-from cs233fast._kernels.lda import Classes, discriminant_axes, ledoit_wolf
-from cs233fast._kernels.linalg import product
-from cs233fast._kernels.moments import is_wide, project
-from cs233fast._mixins import Transformer
-from cs233fast._rowwise import rowwise
+from cs233fast._base.classifiers import SoftmaxClassifier
+from cs233fast._base.estimator import fitting
+from cs233fast._base.mixins import Transformer
+from cs233fast._base.rowwise import rowwise
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.parallel.blas import using_blas
+from cs233fast._core.parallel.progress import progress
+from cs233fast._kernels.lda.discriminants import Classes, discriminant_axes, ledoit_wolf
+from cs233fast._kernels.linalg.factors import product
+from cs233fast._kernels.linalg.moments import is_wide, project
 from cs233fast._validation.caller import warn
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import (

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from cs233fast._classifiers import SoftmaxClassifier, positive_classes
-from cs233fast._core.blas import using_blas
-from cs233fast._core.progress import progress
-from cs233fast._estimator import fitting
+from cs233fast._base.classifiers import SoftmaxClassifier, positive_classes
+from cs233fast._base.estimator import fitting
+from cs233fast._core.parallel.blas import using_blas
+from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.logistic.columns import Columns
 from cs233fast._kernels.logistic.continuation import Fit, fit
 from cs233fast._kernels.logistic.objective import Problem

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cs233fast._core.arrays import Table
+from cs233fast._core.data.arrays import Table
+from cs233fast._kernels.distance.metrics import make_metric
+from cs233fast._kernels.distance.pairwise import pairwise
 from cs233fast._kernels.gram.formula import kernel_matrix
 from cs233fast._kernels.gram.monomials import feature_map
-from cs233fast._kernels.metrics import make_metric
-from cs233fast._kernels.pairwise import pairwise
 from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.kernels import MOST_DEGREE, check_formula, check_keywords
 from cs233fast._validation.matrix import as_matrix

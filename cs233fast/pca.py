@@ -7,18 +7,24 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.blas import using_blas
-from cs233fast._core.memory import require_memory
-from cs233fast._core.progress import progress, silent
-from cs233fast._core.samples import sample_median
-from cs233fast._estimator import Estimator, fitting
-from cs233fast._kernels.linalg import product
-from cs233fast._kernels.moments import project, stacked_triangle, triangle
-from cs233fast._kernels.pca import Spectrum, Wanted, from_triangle, principal_axes, triangle_from
-from cs233fast._kernels.rows import Rows
-from cs233fast._mixins import Transformer
-from cs233fast._rowwise import rowwise
+from cs233fast._base.estimator import Estimator, fitting
+from cs233fast._base.mixins import Transformer
+from cs233fast._base.rowwise import rowwise
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.data.samples import sample_median
+from cs233fast._core.parallel.blas import using_blas
+from cs233fast._core.parallel.progress import progress, silent
+from cs233fast._kernels.linalg.factors import product
+from cs233fast._kernels.linalg.moments import project, stacked_triangle, triangle
+from cs233fast._kernels.linear.rows import Rows
+from cs233fast._kernels.pca.components import (
+    Spectrum,
+    Wanted,
+    from_triangle,
+    principal_axes,
+    triangle_from,
+)
 from cs233fast._validation.matrix import as_matrix, as_parameters
 from cs233fast._validation.parameters import (
     check_flag,

@@ -15,7 +15,7 @@ import sklearn
 from numpy.testing import assert_allclose
 
 import cs233ref
-from cs233fast._kernels.shuffling import shuffle
+from cs233fast._kernels.optimize.shuffling import shuffle
 from cs233fast.check._compare import Comparison
 from cs233fast.check._definitions.data import Data
 from cs233fast.check._report import describe

@@ -12,9 +12,9 @@ from numpy.testing import assert_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import cs233fast
-from cs233fast._core import blas, blas_settings
-from cs233fast._core.blas import blas_threads_for, single_threaded_blas, using_blas
-from cs233fast._core.blocks import checkpoint, run_blocks
+from cs233fast._core.parallel import blas, blas_settings
+from cs233fast._core.parallel.blas import blas_threads_for, single_threaded_blas, using_blas
+from cs233fast._core.parallel.blocks import checkpoint, run_blocks
 from estimators import classes
 from support import TESTS, posix_only, run_python
 

@@ -6,8 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cs233fast._core import threads
-from cs233fast._core.blocks import checkpoint, even_blocks, row_blocks, run_blocks, tapering_blocks
+from cs233fast._core.parallel import threads
+from cs233fast._core.parallel.blocks import (
+    checkpoint,
+    even_blocks,
+    row_blocks,
+    run_blocks,
+    tapering_blocks,
+)
 from support import posix_only, run_python
 
 
@@ -122,7 +128,7 @@ def test_an_interrupt_stops_the_other_threads_at_their_next_checkpoint():
 def test_a_forked_child_gets_a_pool_of_its_own():
     script = """
         import os, threading
-        from cs233fast._core.blocks import run_blocks
+        from cs233fast._core.parallel.blocks import run_blocks
         def needs_two_threads():
             meeting = threading.Barrier(2)
             run_blocks(lambda _: meeting.wait(30), range(2), 2)

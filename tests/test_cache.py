@@ -11,13 +11,13 @@ import cs233fast
 from support import posix_only, run_python
 
 CALLEE = """
-from cs233fast._core.jit import helper
+from cs233fast._core.compile.jit import helper
 @helper
 def step(x):
     return x + {}
 """
 CALLER = """
-from cs233fast._core.jit import kernel
+from cs233fast._core.compile.jit import kernel
 from cs233fast._kernels.callee import step
 @kernel
 def twice(x):

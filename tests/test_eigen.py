@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from cs233fast._core.arrays import EPSILON
-from cs233fast._kernels import eigen
+from cs233fast._core.data.arrays import EPSILON
+from cs233fast._kernels.linalg import eigen
 
 SIZE = 600
 DECAYING = 0.8 ** np.arange(SIZE)

@@ -11,20 +11,20 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import inputs
-from cs233fast._core.arrays import frozen
-from cs233fast._core.jit import kernel
-from cs233fast._core.target import LANES32, PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
-from cs233fast._kernels import metrics
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.compile.target import LANES32, PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
+from cs233fast._core.data.arrays import frozen
+from cs233fast._kernels.distance import metrics
+from cs233fast._kernels.distance.metrics import COSINE, SQUARED, make_metric
 from cs233fast._kernels.kmeans.bounds import lower_bound, reach_of
 from cs233fast._kernels.kmeans.scores import HEIGHT, Sketched, base_of, score_rows
 from cs233fast._kernels.kmeans.sphere import directions
-from cs233fast._kernels.metrics import COSINE, SQUARED, make_metric
+from cs233fast._kernels.linear.scores import deciding_score, estimated_dot
 from cs233fast._kernels.neighbors import filtered, sketch
 from cs233fast._kernels.neighbors.best import Best
 from cs233fast._kernels.neighbors.shortlist import Shortlist
 from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, Frame, Sketcher
 from cs233fast._kernels.perceptron import sides
-from cs233fast._kernels.planes import deciding_score, estimated_dot
 
 ANGULAR = make_metric("cosine")
 U, V = Fraction(1, 2**24), Fraction(1, 2**53)

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from cs233fast._core.pauses import collection_paused, interrupts_held
+from cs233fast._core.compile.pauses import collection_paused, interrupts_held
 from support import TESTS, posix_only, run_python
 
 
@@ -75,7 +75,7 @@ def test_what_the_program_sets_during_a_pause_is_kept(collector):
 def test_a_signal_handler_in_c_survives():
     script = """
         import faulthandler, signal, sys
-        from cs233fast._core.pauses import interrupts_held
+        from cs233fast._core.compile.pauses import interrupts_held
         signal.signal(signal.SIGINT, lambda *_: print("in Python"))
         faulthandler.register(signal.SIGINT, sys.stdout, chain=True)
         with interrupts_held():
@@ -91,7 +91,7 @@ def test_a_signal_handler_in_c_survives():
 def test_a_child_forked_during_another_threads_pauses_is_not_left_in_them():
     script = """
         import gc, os, signal, threading
-        from cs233fast._core.pauses import collection_paused, interrupts_held
+        from cs233fast._core.compile.pauses import collection_paused, interrupts_held
 
         def fork():
             if os.fork() == 0:

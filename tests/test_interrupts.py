@@ -24,8 +24,8 @@ def test_ctrl_c_ends_every_long_loop_and_leaves_the_threads_usable():
         import threading, warnings
         from threadpoolctl import threadpool_info
         from benchmarks.interrupts import JOBS, interrupt, noise
-        from cs233fast._core import threads
-        from cs233fast._core.blocks import run_blocks
+        from cs233fast._core.parallel import threads
+        from cs233fast._core.parallel.blocks import run_blocks
 
         warnings.simplefilter("ignore")
         data, blas = noise(100_000, 30), threadpool_info()
@@ -98,7 +98,7 @@ def test_ctrl_c_as_the_compiler_lock_is_won_does_not_keep_it():
     script = """
         import signal, numpy as np
         from numba.core.compiler_lock import global_compiler_lock as lock
-        from cs233fast._kernels.shuffling import shuffle
+        from cs233fast._kernels.optimize.shuffling import shuffle
 
         def interrupted_acquire():
             del lock.acquire

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 import cs233ref
 import inputs
 from cs233fast import KMeans, pairwise_distances
-from cs233fast._core.target import LANES32
+from cs233fast._core.compile.target import LANES32
 from cs233fast._kernels.kmeans import assignment, boxes, plain, scores
 from cs233fast.check._subjects.kmeans import LABEL_TIE
 from support import assert_agrees, brute_force

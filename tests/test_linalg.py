@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from cs233fast._kernels.linalg import Cholesky
+from cs233fast._kernels.linalg.factors import Cholesky
 
 ROWS = np.random.default_rng(0).normal(size=(900, 300))
 PRECISIONS = [(np.float32, 1e-4), (np.float64, 1e-12)]

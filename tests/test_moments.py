@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from cs233fast._core.arrays import frozen
-from cs233fast._core.shards import column_ranges
-from cs233fast._kernels.moments import products, products_and_drift
-from cs233fast._kernels.rows import Rows
+from cs233fast._core.data.arrays import frozen
+from cs233fast._core.data.shards import column_ranges
+from cs233fast._kernels.linalg.moments import products, products_and_drift
+from cs233fast._kernels.linear.rows import Rows
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 
 import cs233ref
 import inputs
-from cs233fast._core.progress import silent
-from cs233fast._kernels.metrics import make_metric
+from cs233fast._core.parallel.progress import silent
+from cs233fast._kernels.distance.metrics import make_metric
 from cs233fast._kernels.neighbors import direct, scan, search, sweep
 from cs233fast._kernels.neighbors.search import Searcher
 from cs233fast.check._adapters import nearest_neighbors, radius_neighbors, searcher_using

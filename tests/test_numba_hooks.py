@@ -11,7 +11,7 @@ import numpy as np
 with warnings.catch_warnings():
     warnings.simplefilter("error")
     from cs233fast._core import simd
-    from cs233fast._core.jit import helper, implements, kernel
+    from cs233fast._core.compile.jit import helper, implements, kernel
 
 def first(values): ...
 
@@ -81,7 +81,7 @@ def test_cached_code_that_numba_cannot_load_is_compiled_again(tmp_path):
 
 def test_the_installed_numba_has_every_hook(tmp_path):
     script = """
-from cs233fast._core.numba_hooks import shortcuts
+from cs233fast._core.compile.numba_hooks import shortcuts
 print(type(run.overloads[run.signatures[0]].library).__name__, len(shortcuts(False)))
 """
     printed = run_python(KERNEL + script, NUMBA_CACHE_DIR=tmp_path)

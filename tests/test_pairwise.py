@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 import cs233ref
 import inputs
 from cs233fast import pairwise_distances
-from cs233fast._kernels import products
+from cs233fast._kernels.distance import products
 from support import assert_agrees
 
 SINGLE = np.finfo(np.float32)

@@ -5,7 +5,7 @@ import pytest
 import tqdm.auto
 
 from cs233fast import SVC
-from cs233fast._core import progress
+from cs233fast._core.parallel import progress
 from estimators import (
     METHODS,
     NAMES,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cs233fast import NearestNeighbors, pairwise_distances
-from cs233fast._core import memory
+from cs233fast._core.data import memory
 from estimators import classes, make
 from support import peak_of, run_python
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cs233fast.__main__ import main
-from cs233fast._core import cache
+from cs233fast._core.compile import cache
 from support import TESTS, run_python
 
 
@@ -35,7 +35,7 @@ def test_after_warming_nothing_is_left_to_compile(default_integer):
         import narrow_integers
         import numpy as np, scipy.sparse
         from cs233fast import _warm
-        from cs233fast._core.numba_hooks import _Cache
+        from cs233fast._core.compile.numba_hooks import _Cache
         from cs233fast.check._fast_paths import fast_paths
         from estimators import VARIANTS, answers, classes, make
 

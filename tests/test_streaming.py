@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cs233fast import PCA, LogisticRegression, _rowwise
-from cs233fast._core import tables
+from cs233fast import PCA, LogisticRegression
+from cs233fast._base import rowwise as _rowwise
+from cs233fast._core.data import tables
 from cs233fast._validation import tables as validation
 from estimators import answers, classes, every_variant, fitted, make, quietly
 from support import peak_of

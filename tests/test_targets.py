@@ -6,7 +6,7 @@ import platform
 import llvmlite.binding
 import pytest
 
-from cs233fast._core.target import describe
+from cs233fast._core.compile.target import describe
 from estimators import VARIANTS, answers, classes, make, quietly
 from support import TESTS, run_python
 
@@ -81,7 +81,7 @@ def test_differential_suites_on_a_narrower_target(cpu, features, bits, suites):
         "NUMBA_CPU_NAME": cpu,
         "NUMBA_CPU_FEATURES": ",".join(f"+{feature}" for feature in features),
     }
-    check = f"from cs233fast._core.target import VECTOR_BITS; assert VECTOR_BITS == {bits}"
+    check = f"from cs233fast._core.compile.target import VECTOR_BITS; assert VECTOR_BITS == {bits}"
     run_python(check + RUN_PYTEST, *suites, cwd=TESTS, **target)
 
 
@@ -94,7 +94,7 @@ def test_models_saved_on_this_cpu_open_on_the_generic_target(tmp_path):
     script = """
         import pickle, sys
         from numpy.testing import assert_allclose
-        from cs233fast._core.target import VECTOR_BITS
+        from cs233fast._core.compile.target import VECTOR_BITS
         from estimators import answers
         for model, X, expected in pickle.load(open(sys.argv[1], "rb")):
             for name, values in answers(model, X).items():

@@ -7,11 +7,11 @@ import numpy as np
 
 from benchmarks._shared import SMALL, seconds
 from cs233fast._core import simd
-from cs233fast._core.arrays import Array, aligned_empty
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import kernel
-from cs233fast._core.target import TALL, VECTOR_BITS, VECTORS_PER_LINE
-from cs233fast._core.threads import thread_count
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.compile.target import TALL, VECTOR_BITS, VECTORS_PER_LINE
+from cs233fast._core.data.arrays import Array, aligned_empty
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
+from cs233fast._core.parallel.threads import thread_count
 
 _ROUNDS, _STREAMED_BYTES = (1000, 1 << 20) if SMALL else (10_000_000, 1 << 30)
 _ROWS = tuple(range(TALL))

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks._shared import print_table, seconds
 from benchmarks.race.__main__ import ROWS
 from benchmarks.race.row import OURS
-from cs233fast._core.blocks import _Pass
+from cs233fast._core.parallel.blocks import _Pass
 
 _COMPUTE_BOUND = [
     "knn-fashion", "knn-gauss32", "knn-gauss128", "pairwise-euclidean", "pairwise-manhattan",

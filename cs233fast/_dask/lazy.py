@@ -8,7 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from cs233fast._core.arrays import Array
+from cs233fast._core.data.arrays import Array
 from cs233fast._dask.table import as_block
 from cs233fast._dask.teams import Sealed, later
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Table
+from cs233fast._core.data.arrays import Array, Table
 from cs233fast._dask.teams import Sealed, later, sealed
 from cs233fast._kernels.neighbors.sharded import Found, ShardSearch, nearest_of_both
 from cs233fast._validation.matrix import as_matrix

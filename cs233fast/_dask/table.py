@@ -11,10 +11,10 @@ import numpy as np
 import scipy.sparse
 from dask.base import get_scheduler
 
-from cs233fast._core.arrays import Array, Floats, Table, frozen
-from cs233fast._core.memory import memory_limit
-from cs233fast._core.shards import PartFor, Sharded, Team, joined
-from cs233fast._core.tables import STREAMED_SPARE, Streamed, is_clean
+from cs233fast._core.data.arrays import Array, Floats, Table, frozen
+from cs233fast._core.data.memory import memory_limit
+from cs233fast._core.data.shards import PartFor, Sharded, Team, joined
+from cs233fast._core.data.tables import STREAMED_SPARE, Streamed, is_clean
 from cs233fast._dask.teams import ClusterTeam, Read, SchedulerTeam, still_held
 from cs233fast._validation.matrix import check_shape, working_dtype
 from cs233fast._validation.reading import as_numbers

@@ -10,8 +10,8 @@ from typing import Any
 
 from dask.delayed import delayed
 
-from cs233fast._core.blas import blas_released
-from cs233fast._core.shards import Merge, added
+from cs233fast._core.data.shards import Merge, added
+from cs233fast._core.parallel.blas import blas_released
 
 Read = Callable[[Any], Any]  # makes a table of a block
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Table
-from cs233fast._core.shards import team_for, zero_rows
-from cs233fast._core.sparse import Sparse, subset
-from cs233fast._core.tables import short_blocks
+from cs233fast._core.data.arrays import Array, Table
+from cs233fast._core.data.shards import team_for, zero_rows
+from cs233fast._core.data.sparse import Sparse, subset
+from cs233fast._core.data.tables import short_blocks
 
 _COSINE_LENGTHS = 1e-75, 1e75  # the formula multiplies two squared lengths
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Array
+from cs233fast._core.data.arrays import Array
 
 
 def is_frame(data: Any) -> bool:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import Array, Floats, frozen
-from cs233fast._core.blocks import row_blocks
+from cs233fast._core.data.arrays import Array, Floats, frozen
+from cs233fast._core.parallel.blocks import row_blocks
 from cs233fast._kernels.gram.formula import LINEAR, POLYNOMIAL, RBF, SIGMOID, Formula
 from cs233fast._validation.matrix import as_matrix, check_shape, refuse_dask
 from cs233fast._validation.parameters import (

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table, frozen
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.memory import require_memory
-from cs233fast._core.tables import is_clean
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table, frozen
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.data.tables import is_clean
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._validation.ownership import is_read_only_map
 from cs233fast._validation.reading import LARGEST_VALUE, as_numbers, describe_place, too_large
 from cs233fast._validation.rounding import RoundingCheck, Source, check_rounding

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Array
+from cs233fast._core.data.arrays import Array
 
 
 def memory_map_of(array: Array) -> mmap.mmap | None:

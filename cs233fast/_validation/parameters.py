@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats
-from cs233fast._core.threads import thread_count
+from cs233fast._core.data.arrays import Floats
+from cs233fast._core.parallel.threads import thread_count
 
 _METRIC_NAMES = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine")
 _METRIC_ALIASES = {

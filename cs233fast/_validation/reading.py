@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import Array
+from cs233fast._core.data.arrays import Array
 from cs233fast._validation.frames import frame_values, is_frame, is_series, series_values
 
 LARGEST_VALUE = 1e150  # squared differences, and sums of ten million of them, stay finite

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import Array, Floats, Table
-from cs233fast._core.shards import Sharded, column_ranges
-from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import short_blocks
+from cs233fast._core.data.arrays import Array, Floats, Table
+from cs233fast._core.data.shards import Sharded, column_ranges
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.data.tables import short_blocks
 from cs233fast._validation.frames import frame_column, is_frame, is_series, series_values
 from cs233fast._validation.reading import describe_column
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import Array, Table
-from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import Streamed
+from cs233fast._core.data.arrays import Array, Table
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.data.tables import Streamed
 from cs233fast._validation.matrix import as_matrix, check_shape, check_values, working_dtype
 from cs233fast._validation.ownership import is_read_only_map, memory_map_of
 from cs233fast._validation.rounding import RoundingCheck, Source, check_rounding

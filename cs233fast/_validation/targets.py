@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._validation.caller import warn
 from cs233fast._validation.frames import frame_column, is_frame, is_series, series_values
 from cs233fast._validation.matrix import check_values

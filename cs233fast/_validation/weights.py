@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._validation.matrix import check_values
 from cs233fast._validation.parameters import check_number
 from cs233fast._validation.reading import as_numbers

@@ -11,15 +11,15 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
-from cs233fast._core.arrays import Array, Floats, Indices, allocate
-from cs233fast._core.memory import require_memory
-from cs233fast._core.progress import progress
-from cs233fast._core.sparse import unwrapped
-from cs233fast._estimator import Estimator, fitting
+from cs233fast._base.estimator import Estimator, fitting
+from cs233fast._base.mixins import Classifier, accuracy
+from cs233fast._base.rowwise import rowwise
+from cs233fast._core.data.arrays import Array, Floats, Indices, allocate
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.data.sparse import unwrapped
+from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.adaboost.boosting import boost, stump_votes
 from cs233fast._kernels.adaboost.stumps import StumpFinder
-from cs233fast._mixins import Classifier, accuracy
-from cs233fast._rowwise import rowwise
 from cs233fast._validation.matrix import as_indices, as_matrix, as_parameters
 from cs233fast._validation.parameters import (
     check_integer,

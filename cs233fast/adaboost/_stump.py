@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._core.arrays import Array
+from cs233fast._core.data.arrays import Array
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.rounding import accept_rounding
 from cs233fast._validation.targets import exact_labels

@@ -5,9 +5,9 @@ from typing import Any, cast
 import numpy as np
 
 from cs233fast import geometry
-from cs233fast._core.progress import silent
+from cs233fast._core.parallel.progress import silent
+from cs233fast._kernels.distance.metrics import COSINE, make_metric
 from cs233fast._kernels.kmeans.scores import Sketched
-from cs233fast._kernels.metrics import COSINE, make_metric
 from cs233fast._kernels.neighbors.filtered import FilteredTiles
 from cs233fast._kernels.neighbors.method import Method
 from cs233fast._kernels.neighbors.planner import MethodName, Planner

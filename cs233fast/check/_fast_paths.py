@@ -13,8 +13,8 @@ import numpy as np
 import cs233fast
 import cs233ref
 from cs233fast import geometry
-from cs233fast._core.target import VECTOR_BITS
-from cs233fast._core.threads import in_processes
+from cs233fast._core.compile.target import VECTOR_BITS
+from cs233fast._core.parallel.threads import in_processes
 from cs233fast.check import _adapters as ours
 from cs233fast.check import _inputs as inputs
 from cs233fast.check._cases import Family, cases

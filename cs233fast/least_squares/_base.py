@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
-from cs233fast._core.arrays import Floats, Indices, Table
-from cs233fast._core.progress import progress
-from cs233fast._estimator import LinearModel
+from cs233fast._base.estimator import LinearModel
+from cs233fast._base.mixins import Regressor
+from cs233fast._base.rowwise import rowwise
+from cs233fast._core.data.arrays import Floats, Indices, Table
+from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.least_squares.problem import Problem, Solution
 from cs233fast._kernels.least_squares.solver import solve
-from cs233fast._kernels.planes import plane_scores
-from cs233fast._mixins import Regressor
-from cs233fast._rowwise import rowwise
+from cs233fast._kernels.linear.scores import plane_scores
 from cs233fast._validation.parameters import check_alphas, check_flag, check_n_jobs
 from cs233fast._validation.targets import as_targets
 from cs233fast._validation.weights import as_sample_weight, scaled_weights

@@ -7,20 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.memory import require_memory
-from cs233fast._core.progress import progress, silent
-from cs233fast._estimator import fitting
-from cs233fast._kernel_estimator import KernelEstimator, Training
+from cs233fast._base.estimator import fitting
+from cs233fast._base.kernel import KernelEstimator, Training
+from cs233fast._base.mixins import Regressor
+from cs233fast._base.rowwise import rowwise
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.parallel.progress import progress, silent
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.gram.formula import kernel_matrix
 from cs233fast._kernels.gram.sources import FormulaSource, check_symmetric
-from cs233fast._kernels.kernel_ridge import solve_kernel
+from cs233fast._kernels.least_squares.kernel import solve_kernel
 from cs233fast._kernels.least_squares.problem import Problem
 from cs233fast._kernels.least_squares.solver import solve
-from cs233fast._kernels.planes import plane_scores
-from cs233fast._mixins import Regressor
-from cs233fast._rowwise import rowwise
+from cs233fast._kernels.linear.scores import plane_scores
 from cs233fast._validation.kernels import on_blocks
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import ParameterTypeError, check_alphas

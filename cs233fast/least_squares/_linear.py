@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._classifiers import LinearClassifier, positive_classes
-from cs233fast._core.memory import require_memory
-from cs233fast._estimator import fitting
+from cs233fast._base.classifiers import LinearClassifier, positive_classes
+from cs233fast._base.estimator import fitting
+from cs233fast._core.data.memory import require_memory
 from cs233fast._validation.parameters import check_integer, check_n_jobs, check_number, check_option
 from cs233fast._validation.targets import as_classes
 from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits

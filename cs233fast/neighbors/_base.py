@@ -8,17 +8,17 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn import get_config
 
-from cs233fast._core.arrays import Floats, Indices, Table
-from cs233fast._core.memory import require_memory
-from cs233fast._core.progress import progress
-from cs233fast._core.shards import Sharded
-from cs233fast._core.sparse import Sparse, subset
-from cs233fast._estimator import Estimator
-from cs233fast._kernels.metrics import make_metric
+from cs233fast._base.estimator import Estimator
+from cs233fast._base.rowwise import rowwise
+from cs233fast._core.data.arrays import Floats, Indices, Table
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.data.shards import Sharded
+from cs233fast._core.data.sparse import Sparse, subset
+from cs233fast._core.parallel.progress import progress
+from cs233fast._kernels.distance.metrics import make_metric
 from cs233fast._kernels.neighbors.search import Searcher
 from cs233fast._kernels.neighbors.sharded import Found, ShardedSearcher
 from cs233fast._kernels.neighbors.sparse import searcher_for
-from cs233fast._rowwise import rowwise
 from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import (

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._estimator import fitting
+from cs233fast._base.estimator import fitting
+from cs233fast._base.mixins import Classifier
+from cs233fast._base.rowwise import rowwise
+from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._kernels.neighbors import vote
-from cs233fast._mixins import Classifier
-from cs233fast._rowwise import rowwise
 from cs233fast._validation.parameters import check_option
 from cs233fast._validation.targets import as_labels, side_by_side
 from cs233fast._validation.weights import as_sample_weight, row_weights

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.progress import progress
-from cs233fast._core.sparse import unwrapped
-from cs233fast._estimator import fitting
+from cs233fast._base.estimator import fitting
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.data.sparse import unwrapped
+from cs233fast._core.parallel.progress import progress
 from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import ParameterTypeError, check_integer
 from cs233fast._validation.rounding import holds_large

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing  # documented and public, despite the underscore
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._kernels.neighbors import vote
 from cs233fast._validation.weights import balanced_weights
 from cs233fast.neighbors._classifier import KNeighborsClassifier

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
-from cs233fast._core.arrays import Floats
-from cs233fast._core.memory import require_memory
-from cs233fast._estimator import fitting
-from cs233fast._mixins import Regressor
-from cs233fast._rowwise import rowwise
+from cs233fast._base.estimator import fitting
+from cs233fast._base.mixins import Regressor
+from cs233fast._base.rowwise import rowwise
+from cs233fast._core.data.arrays import Floats
+from cs233fast._core.data.memory import require_memory
 from cs233fast._validation.targets import as_targets
 from cs233fast.neighbors._base import NeighborsBase
 from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights

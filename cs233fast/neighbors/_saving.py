@@ -4,9 +4,9 @@ from typing import Any
 
 import scipy.sparse
 
-from cs233fast._core.arrays import Table
-from cs233fast._core.shards import Sharded
-from cs233fast._core.sparse import Sparse
+from cs233fast._core.data.arrays import Table
+from cs233fast._core.data.shards import Sharded
+from cs233fast._core.data.sparse import Sparse
 from cs233fast._validation.tables import as_sparse
 
 

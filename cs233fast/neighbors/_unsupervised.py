@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._core.arrays import Array, Indices
-from cs233fast._core.progress import progress
-from cs233fast._estimator import fitting
+from cs233fast._base.estimator import fitting
+from cs233fast._core.data.arrays import Array, Indices
+from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.neighbors.radius import Neighborhoods
 from cs233fast._kernels.neighbors.sharded import ShardedSearcher
 from cs233fast._validation.parameters import check_n_jobs, check_number, check_option

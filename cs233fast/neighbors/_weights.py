@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats
+from cs233fast._core.data.arrays import Floats
 from cs233fast._kernels.neighbors.vote import inverse_distances
 from cs233fast._validation.parameters import check_option
 

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from cs233fast._classifiers import OneVsRestClassifier
+from cs233fast._base.classifiers import OneVsRestClassifier
 from cs233fast._kernels.perceptron.epochs import Record, Schedule
 from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import check_flag, check_integer

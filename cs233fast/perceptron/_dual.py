@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._classifiers import positive_classes
-from cs233fast._core.arrays import Floats
-from cs233fast._core.progress import progress
-from cs233fast._estimator import fitting
-from cs233fast._kernel_estimator import KernelEstimator
+from cs233fast._base.classifiers import positive_classes
+from cs233fast._base.estimator import fitting
+from cs233fast._base.kernel import KernelEstimator
+from cs233fast._core.data.arrays import Floats
+from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.perceptron.dual import train
 from cs233fast._validation.kernels import check_cache_size

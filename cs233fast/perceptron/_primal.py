@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._classifiers import LinearClassifier, positive_classes, side_weights
-from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.memory import require_memory
-from cs233fast._core.progress import progress
-from cs233fast._estimator import fitting
+from cs233fast._base.classifiers import LinearClassifier, positive_classes, side_weights
+from cs233fast._base.estimator import fitting
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.perceptron.epochs import Schedule
 from cs233fast._kernels.perceptron.primal import Training, train
 from cs233fast._kernels.perceptron.visits import Problems, Rule

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from numpy.typing import ArrayLike
 
-from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._validation.targets import as_classes
 from cs233fast.plot._models import fitted_with, is_svm, leads, support_vectors, unwrap
 from cs233fast.plot._plane import Plane

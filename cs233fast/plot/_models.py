@@ -13,7 +13,7 @@ from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.semi_supervised import SelfTrainingClassifier
 
-from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.data.arrays import Array, Floats
 
 _WRAPPERS = FixedThresholdClassifier, TunedThresholdClassifierCV, SelfTrainingClassifier, RFE
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.blocks import row_blocks
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.parallel.blocks import row_blocks
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import check_integer, check_option
 from cs233fast.lda import LinearDiscriminantAnalysis

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Array, Floats
+from cs233fast._core.data.arrays import Array, Floats
 
 _HARMLESS = 1e-5  # of a column's spread: LDA ignores a direction ten times as thick
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from cs233fast._classifiers import LinearClassifier, positive_classes, side_weights
-from cs233fast._core.progress import progress
-from cs233fast._estimator import fitting
+from cs233fast._base.classifiers import LinearClassifier, positive_classes, side_weights
+from cs233fast._base.estimator import fitting
+from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.svm.linear import Objective, train
 from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import (

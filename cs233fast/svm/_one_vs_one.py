@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from cs233fast._core.arrays import Array, Floats, Indices, allocate
-from cs233fast._core.blas import blas_threads_unless_tiny
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.progress import progress, silent
-from cs233fast._kernel_estimator import KernelEstimator
-from cs233fast._kernels.planes import plane_scores
+from cs233fast._base.kernel import KernelEstimator
+from cs233fast._base.mixins import Classifier
+from cs233fast._base.rowwise import rowwise
+from cs233fast._core.data.arrays import Array, Floats, Indices, allocate
+from cs233fast._core.parallel.blas import blas_threads_unless_tiny
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
+from cs233fast._core.parallel.progress import progress, silent
+from cs233fast._kernels.linear.scores import plane_scores
 from cs233fast._kernels.svm.pairs import Machines, pair_scores, tally
 from cs233fast._kernels.svm.probability import couple
-from cs233fast._mixins import Classifier
-from cs233fast._rowwise import rowwise
 from cs233fast._validation.matrix import as_indices, as_parameters
 from cs233fast._validation.parameters import check_flag, check_n_jobs, check_option, is_one_of
 

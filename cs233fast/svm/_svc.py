@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.progress import progress, silent
-from cs233fast._estimator import fitting
-from cs233fast._kernel_estimator import Training
+from cs233fast._base.estimator import fitting
+from cs233fast._base.kernel import Training
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.parallel.progress import progress, silent
 from cs233fast._kernels.gram.formula import LINEAR
 from cs233fast._kernels.svm.descent import Settings
 from cs233fast._kernels.svm.pairs import Calibration, InseparablePair, Machines, train

@@ -5,7 +5,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from cs233fast._core.numba_hooks import cgutils
+from cs233fast._core.compile.numba_hooks import cgutils
+from cs233fast._core.compile.target import PAIR_PRODUCT
 from cs233fast._core.simd.block import (
     INT32,
     INT64,
@@ -15,7 +16,6 @@ from cs233fast._core.simd.block import (
     larger,
     operation,
 )
-from cs233fast._core.target import PAIR_PRODUCT
 
 
 def _llvm(name: str) -> Callable[..., Any]:

@@ -7,8 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-from cs233fast._core.numba_hooks import cgutils
-from cs233fast._core.target import VECTOR_BITS
+from cs233fast._core.compile.numba_hooks import cgutils
+from cs233fast._core.compile.target import VECTOR_BITS
 
 Block = Any  # a value of BlockType; it exists only inside compiled code
 

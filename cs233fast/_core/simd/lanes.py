@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from cs233fast._core.numba_hooks import cgutils
+from cs233fast._core.compile.numba_hooks import cgutils
 from cs233fast._core.simd.block import (
     INT32,
     INT64,

@@ -9,7 +9,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from cs233fast._core.numba_hooks import cgutils
+from cs233fast._core.compile.numba_hooks import cgutils
+from cs233fast._core.compile.target import VECTOR_BITS, VECTORS_PER_LINE
 from cs233fast._core.simd.block import (
     INT32,
     INT64,
@@ -17,7 +18,6 @@ from cs233fast._core.simd.block import (
     operation,
     transposed,
 )
-from cs233fast._core.target import VECTOR_BITS, VECTORS_PER_LINE
 
 
 def _address(

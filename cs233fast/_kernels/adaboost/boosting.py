@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
-from cs233fast._core.arrays import Array, Floats, Indices, allocate
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import kernel, reordered
-from cs233fast._core.progress import Advance
+from cs233fast._core.compile.jit import kernel, reordered
+from cs233fast._core.data.arrays import Array, Floats, Indices, allocate
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
+from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.adaboost.stumps import TIE
 
 _Learner = TypeVar("_Learner")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, converted
-from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._core.jit import kernel
-from cs233fast._core.memory import require_memory
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Array, Floats, Indices, converted
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.simd import prefetch
 
 LANES = 16  # columns tallied together, so that repeats in one do not wait on each other

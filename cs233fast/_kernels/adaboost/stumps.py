@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import inlined, kernel, reordered
+from cs233fast._core.compile.jit import inlined, kernel, reordered
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._kernels.adaboost.ranking import BINS, LANES, Binned, Ordered, rank_columns
 
 TIE = 1e-13  # of the total weight: purities this close are equal but for rounding

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.jit import kernel
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._kernels.gram.sources import Gram
 
 ABSENT = -1

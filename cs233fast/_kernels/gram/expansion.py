@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, allocate
-from cs233fast._core.blas import single_threaded_blas
-from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._core.progress import Advance, silent
+from cs233fast._core.data.arrays import Array, Floats, Indices, allocate
+from cs233fast._core.parallel.blas import single_threaded_blas
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.gram.sources import Gram
 
 _BLOCK_ROWS = 96

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats
-from cs233fast._core.blocks import checkpoint
+from cs233fast._core.data.arrays import Floats
+from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._kernels.gram.sources import Gram
 
 _ROUNDING = 2.0**-51  # of a point's own kernel value

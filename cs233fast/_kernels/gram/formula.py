@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.elementary import exp_of_negative, tanh
-from cs233fast._core.jit import helper, kernel
-from cs233fast._core.samples import sample_median
+from cs233fast._core.compile.jit import helper, kernel
+from cs233fast._core.compile.target import TALL, WIDTH64
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.samples import sample_median
 from cs233fast._core.simd import line, multiply, multiply_add, splat, store, stretch
-from cs233fast._core.target import TALL, WIDTH64
-from cs233fast._kernels import metrics
-from cs233fast._kernels.products import (
+from cs233fast._core.simd.elementary import exp_of_negative, tanh
+from cs233fast._kernels.distance import metrics
+from cs233fast._kernels.distance.products import (
     Patch,
     Queries,
     Strip,

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import kernel
-from cs233fast._core.memory import require_memory
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 
 _BLOCK_VALUES = 1 << 20
 

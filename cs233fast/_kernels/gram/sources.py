@@ -9,11 +9,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, frozen
-from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._core.target import TALL, WIDTH64
+from cs233fast._core.compile.target import TALL, WIDTH64
+from cs233fast._core.data.arrays import Array, Floats, Indices, frozen
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._kernels.distance.products import Queries, Strip
 from cs233fast._kernels.gram.formula import RBF, Formula, fill_lines, kernel_diagonal
-from cs233fast._kernels.products import Queries, Strip
 
 _LEAST_THREADED_WORK = 1 << 23  # products: well above the cost of a hand-off
 _DIAGONAL_BLOCK = 64

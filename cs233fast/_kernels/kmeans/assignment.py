@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.blocks import row_blocks, run_blocks, tapering_blocks
-from cs233fast._core.jit import kernel
-from cs233fast._core.progress import Advance
-from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import STREAMED_VALUES, short_blocks, spare_bytes
-from cs233fast._core.target import LANES32
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.compile.target import LANES32
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.data.tables import STREAMED_VALUES, short_blocks, spare_bytes
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks, tapering_blocks
+from cs233fast._core.parallel.progress import Advance
+from cs233fast._kernels.distance.metrics import SQUARED, Metric, deciding_sum
 from cs233fast._kernels.kmeans.bounds import WIDER, Bounds
 from cs233fast._kernels.kmeans.boxes import BoxAssigner, boxes_if_narrow
 from cs233fast._kernels.kmeans.by_lanes import assign_by_lanes
@@ -19,7 +20,6 @@ from cs233fast._kernels.kmeans.plain import Panels, PlainAssigner
 from cs233fast._kernels.kmeans.scores import Sketched
 from cs233fast._kernels.kmeans.sparse import SparseAssigner, sums_to_nearest
 from cs233fast._kernels.kmeans.totals import squared_gaps
-from cs233fast._kernels.metrics import SQUARED, Metric, deciding_sum
 from cs233fast._kernels.neighbors.search import Searcher
 from cs233fast._kernels.neighbors.tree import Tree
 

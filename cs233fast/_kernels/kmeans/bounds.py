@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Indices
-from cs233fast._core.jit import helper, inlined
+from cs233fast._core.compile.jit import helper, inlined
+from cs233fast._core.data.arrays import Array, Indices
+from cs233fast._kernels.distance.metrics import deciding_sum, estimated_sum, tolerance
 from cs233fast._kernels.kmeans.scores import Centres, Rows, margin_of
-from cs233fast._kernels.metrics import deciding_sum, estimated_sum, tolerance
 from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK
 
 # Every float32 step on a bound ends with one of these, which outweighs its roundings.

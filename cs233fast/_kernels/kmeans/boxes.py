@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core import simd
-from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.blocks import run_blocks
-from cs233fast._core.jit import inlined, kernel
-from cs233fast._core.target import WIDTH64
-from cs233fast._core.tile import squared_differences
-from cs233fast._kernels.metrics import SQUARED, Metric, tolerance
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.compile.target import WIDTH64
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.parallel.blocks import run_blocks
+from cs233fast._core.simd.tile import squared_differences
+from cs233fast._kernels.distance.metrics import SQUARED, Metric, tolerance
 from cs233fast._kernels.neighbors.tree import Tree, sampled_tree
 
 # By columns: the rows that each centre must have, for a leaf to be small beside its cell.

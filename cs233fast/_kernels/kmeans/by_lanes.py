@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core import simd
-from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty
-from cs233fast._core.jit import helper, inlined, kernel
-from cs233fast._core.target import SHORT, TALL, VECTORS_PER_LINE, WIDTH32
-from cs233fast._core.tile import Offsets, pack_panel, sketch_scores
+from cs233fast._core.compile.jit import helper, inlined, kernel
+from cs233fast._core.compile.target import SHORT, TALL, VECTORS_PER_LINE, WIDTH32
+from cs233fast._core.data.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.simd.tile import Offsets, pack_panel, sketch_scores
 from cs233fast._kernels.kmeans.bounds import (
     NARROWER,
     Bounds,

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Indices, aligned_empty
-from cs233fast._core.jit import inlined, kernel
-from cs233fast._core.target import LANES32
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.compile.target import LANES32
+from cs233fast._core.data.arrays import Array, Indices, aligned_empty
 from cs233fast._kernels.kmeans.bounds import (
     NARROWER,
     Bounds,

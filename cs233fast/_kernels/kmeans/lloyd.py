@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Table
-from cs233fast._core.progress import Advance
-from cs233fast._core.shards import Team, joined, team_for
+from cs233fast._core.data.arrays import Array, Floats, Table
+from cs233fast._core.data.shards import Team, joined, team_for
+from cs233fast._core.parallel.progress import Advance
+from cs233fast._kernels.distance.metrics import SMALLEST_SUM
 from cs233fast._kernels.kmeans.assignment import Prepared
 from cs233fast._kernels.kmeans.members import Members, farthest_of_both
 from cs233fast._kernels.kmeans.sphere import onto_sphere
 from cs233fast._kernels.kmeans.totals import Totals, squared_gaps
-from cs233fast._kernels.metrics import SMALLEST_SUM
 
 # Past this ratio of total to within-cluster variance, the total tells of a few far rows or groups.
 _MOST_VARIANCE_RATIO = 1e3

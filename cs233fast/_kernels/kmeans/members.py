@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import short_blocks
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.data.tables import short_blocks
 from cs233fast._kernels.kmeans.assignment import (
     DenseAssigner,
     Prepared,

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core import simd
-from cs233fast._core.arrays import Array, Floats, Indices, Table, as_panels
-from cs233fast._core.jit import helper, kernel
-from cs233fast._core.target import SHORT, WIDTH64
-from cs233fast._core.tile import squared_differences
+from cs233fast._core.compile.jit import helper, kernel
+from cs233fast._core.compile.target import SHORT, WIDTH64
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table, as_panels
+from cs233fast._core.simd.tile import squared_differences
 
 MOST_TERMS = 1 << 21  # in one pass
 

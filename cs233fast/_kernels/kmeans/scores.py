@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core import simd
-from cs233fast._core.arrays import Array, Floats, Indices, Table, as_panels, frozen
-from cs233fast._core.jit import helper, inlined
-from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_rows
-from cs233fast._core.target import LANES32
-from cs233fast._core.tile import sketch_scores, streamed_scores
-from cs233fast._kernels.metrics import SQUARED, Metric
+from cs233fast._core.compile.jit import helper, inlined
+from cs233fast._core.compile.target import LANES32
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table, as_panels, frozen
+from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
+from cs233fast._core.simd.tile import sketch_scores, streamed_scores
+from cs233fast._kernels.distance.metrics import SQUARED, Metric
 from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, CLAMP, MOST_COLUMNS, Frame, Sketcher
 
 HEIGHT = 8  # enough independent sums to hide the latency of a product

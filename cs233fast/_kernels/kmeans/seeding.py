@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table, aligned_empty
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import inlined, kernel
-from cs233fast._core.progress import Advance
-from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import threads_within_budget
-from cs233fast._core.target import LANES32
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.compile.target import LANES32
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table, aligned_empty
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.data.tables import threads_within_budget
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
+from cs233fast._core.parallel.progress import Advance
+from cs233fast._kernels.distance.metrics import SQUARED, Metric, estimated_sum
+from cs233fast._kernels.distance.postings import Postings, sparse_pairwise
 from cs233fast._kernels.kmeans.assignment import Prepared
 from cs233fast._kernels.kmeans.plain import Panels
 from cs233fast._kernels.kmeans.scores import (
@@ -24,8 +26,6 @@ from cs233fast._kernels.kmeans.scores import (
     best_score,
     score_rows,
 )
-from cs233fast._kernels.metrics import SQUARED, Metric, estimated_sum
-from cs233fast._kernels.postings import Postings, sparse_pairwise
 
 _BLOCK_WORDS = 1 << 20
 _RUN = 64

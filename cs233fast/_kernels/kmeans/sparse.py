@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import kernel
-from cs233fast._core.sparse import BLOCK_PRODUCTS, Csr, Sparse, as_panel
-from cs233fast._kernels.metrics import RELATIVE_ERROR, SQUARED, Metric
-from cs233fast._kernels.postings import deciding_sum, own_sums
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.sparse import BLOCK_PRODUCTS, Csr, Sparse, as_panel
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
+from cs233fast._kernels.distance.metrics import RELATIVE_ERROR, SQUARED, Metric
+from cs233fast._kernels.distance.postings import deciding_sum, own_sums
 
 _DECIDED_TERMS = 1 << 24
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Table, frozen
-from cs233fast._core.shards import Sharded
-from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import Streamed, unit_rows
-from cs233fast._kernels.metrics import SMALLEST_SUM
+from cs233fast._core.data.arrays import Floats, Table, frozen
+from cs233fast._core.data.shards import Sharded
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.data.tables import Streamed, unit_rows
+from cs233fast._kernels.distance.metrics import SMALLEST_SUM
 
 
 def directions(X: Table) -> Table:

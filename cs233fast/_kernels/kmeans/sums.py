@@ -7,9 +7,12 @@ the mean of identical rows exactly that row.
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.blocks import even_blocks, row_blocks, run_blocks
-from cs233fast._core.jit import inlined, kernel
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.compile.target import LANES64
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.sparse import Csr, Sparse, next_pair
+from cs233fast._core.data.tables import STREAMED_VALUES
+from cs233fast._core.parallel.blocks import even_blocks, row_blocks, run_blocks
 from cs233fast._core.simd import (
     load_some,
     lowest_lane,
@@ -21,9 +24,6 @@ from cs233fast._core.simd import (
     subtract,
     sum_of_lanes,
 )
-from cs233fast._core.sparse import Csr, Sparse, next_pair
-from cs233fast._core.tables import STREAMED_VALUES
-from cs233fast._core.target import LANES64
 from cs233fast._kernels.kmeans.totals import (
     COUNT,
     SQUARES,

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, frozen
-from cs233fast._core.jit import kernel, reordered
+from cs233fast._core.compile.jit import kernel, reordered
+from cs233fast._core.compile.target import LANES64
+from cs233fast._core.data.arrays import Array, Floats, frozen
 from cs233fast._core.simd import load_some, multiply, multiply_add, splat, subtract, sum_of_lanes
-from cs233fast._core.target import LANES64
 
 COUNT, WEIGHT, SQUARES, WEIGHT_TRAFFIC, SQUARES_TRAFFIC = range(5)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cs233fast._core.arrays import EPSILON, Floats
-from cs233fast._core.blas import blas_threads_for
-from cs233fast._core.progress import Advance
+from cs233fast._core.data.arrays import EPSILON, Floats
+from cs233fast._core.parallel.blas import blas_threads_for
+from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.least_squares.positive import positive_step
 from cs233fast._kernels.least_squares.problem import (
     MOST_REFINEMENTS,
@@ -15,9 +15,9 @@ from cs233fast._kernels.least_squares.problem import (
     intercepts,
 )
 from cs233fast._kernels.least_squares.residuals import residual_products
-from cs233fast._kernels.linalg import Cholesky, singular_values
-from cs233fast._kernels.moments import LEAST_SQUARES, about_the_mean, products
-from cs233fast._kernels.rows import Rows
+from cs233fast._kernels.linalg.factors import Cholesky, singular_values
+from cs233fast._kernels.linalg.moments import LEAST_SQUARES, about_the_mean, products
+from cs233fast._kernels.linear.rows import Rows
 
 _MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}
 

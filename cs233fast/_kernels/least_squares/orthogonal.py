@@ -3,17 +3,17 @@
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import EPSILON, Floats
-from cs233fast._core.memory import require_memory
+from cs233fast._core.data.arrays import EPSILON, Floats
+from cs233fast._core.data.memory import require_memory
 from cs233fast._kernels.least_squares.positive import Unconstrained, solve_positive
 from cs233fast._kernels.least_squares.problem import Problem, Solution, intercepts
-from cs233fast._kernels.linalg import (
+from cs233fast._kernels.linalg.factors import (
     column_lengths,
     qr_triangle,
     row_basis,
     singular_values,
 )
-from cs233fast._kernels.rows import Rows
+from cs233fast._kernels.linear.rows import Rows
 
 
 def solve_root(

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.optimize
 
-from cs233fast._core.arrays import EPSILON, Array, Floats
-from cs233fast._core.blas import blas_threads_for
-from cs233fast._core.blocks import checkpoint
-from cs233fast._kernels.linalg import Cholesky, column_lengths
+from cs233fast._core.data.arrays import EPSILON, Array, Floats
+from cs233fast._core.parallel.blas import blas_threads_for
+from cs233fast._core.parallel.blocks import checkpoint
+from cs233fast._kernels.linalg.factors import Cholesky, column_lengths
 
 _MOST_DIRECT_WORK = 1 << 26  # for SciPy's solver, which Ctrl-C cannot stop
 

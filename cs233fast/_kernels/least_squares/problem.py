@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Indices, Table
+from cs233fast._core.data.arrays import Floats, Indices, Table
 
 MOST_REFINEMENTS = 5
 _FEWEST_SINGLE = 400  # unknowns: from here, float32 saves more than its refinement costs

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, frozen
-from cs233fast._core.jit import kernel
-from cs233fast._kernels.one_plane import (
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Array, Floats, frozen
+from cs233fast._kernels.linear.one_plane import (
     Framing,
     add_rows,
     bias_first,
@@ -13,7 +13,7 @@ from cs233fast._kernels.one_plane import (
     score_rows,
     zero_lines,
 )
-from cs233fast._kernels.rows import CACHED_VALUES, Rows, over_shards
+from cs233fast._kernels.linear.rows import CACHED_VALUES, Rows, over_shards
 
 
 @over_shards()

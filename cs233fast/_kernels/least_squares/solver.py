@@ -8,18 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, frozen
-from cs233fast._core.blas import blas_threads_to_factor, using_blas
-from cs233fast._core.blocks import row_blocks
-from cs233fast._core.memory import require_memory
-from cs233fast._core.progress import Advance, silent
-from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
+from cs233fast._core.data.arrays import Floats, frozen
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
+from cs233fast._core.parallel.blas import blas_threads_to_factor, using_blas
+from cs233fast._core.parallel.blocks import row_blocks
+from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.least_squares.normal import solve_normal
 from cs233fast._kernels.least_squares.orthogonal import solve_root
 from cs233fast._kernels.least_squares.problem import Problem, Solution
 from cs233fast._kernels.least_squares.wide import centred_rows, solve_wide
-from cs233fast._kernels.moments import UNEVEN, is_wide, triangle
-from cs233fast._kernels.rows import Rows
+from cs233fast._kernels.linalg.moments import UNEVEN, is_wide, triangle
+from cs233fast._kernels.linear.rows import Rows
 
 _LEAST_TARGETS = 256  # in a group
 

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 from scipy.linalg.blas import dger
 
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.blas import blas_threads_to_factor, single_threaded_blas
-from cs233fast._core.blocks import row_blocks
-from cs233fast._core.memory import require_memory
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.parallel.blas import blas_threads_to_factor, single_threaded_blas
+from cs233fast._core.parallel.blocks import row_blocks
 from cs233fast._kernels.least_squares.problem import (
     MOST_REFINEMENTS,
     SINGLE_GOAL,
@@ -17,10 +17,10 @@ from cs233fast._kernels.least_squares.problem import (
     error_left,
     intercepts,
 )
-from cs233fast._kernels.linalg import Cholesky, singular_values
-from cs233fast._kernels.moments import LEAST_SQUARES
-from cs233fast._kernels.rows import CACHED_VALUES, Rows
-from cs233fast._kernels.span import mixed_rows, row_products
+from cs233fast._kernels.linalg.factors import Cholesky, singular_values
+from cs233fast._kernels.linalg.moments import LEAST_SQUARES
+from cs233fast._kernels.linalg.span import mixed_rows, row_products
+from cs233fast._kernels.linear.rows import CACHED_VALUES, Rows
 
 _MOST_CONDITION = 1e6
 

@@ -8,10 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from cs233fast._core import simd
-from cs233fast._core.arrays import Array, Floats, Indices, as_panels
-from cs233fast._core.jit import inlined, kernel
-from cs233fast._core.target import LANES64, TALL, VECTOR_BITS
-from cs233fast._core.tile import fused_products
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.compile.target import LANES64, TALL, VECTOR_BITS
+from cs233fast._core.data.arrays import Array, Floats, Indices, as_panels
+from cs233fast._core.simd.tile import fused_products
 
 _CHUNK_BYTES = 384 << 10  # of rows, read twice from the L2 cache
 

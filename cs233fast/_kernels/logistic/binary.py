@@ -4,12 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table, frozen
-from cs233fast._core.jit import kernel
-from cs233fast._kernels.logistic.design import Frame, Summarise
-from cs233fast._kernels.logistic.links import two_sided
-from cs233fast._kernels.logistic.losses import Local, Losses, Place
-from cs233fast._kernels.one_plane import (
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table, frozen
+from cs233fast._kernels.linear.one_plane import (
     Framing,
     add_rows,
     bias_first,
@@ -18,6 +15,9 @@ from cs233fast._kernels.one_plane import (
     score_rows,
     zero_lines,
 )
+from cs233fast._kernels.logistic.design import Frame, Summarise
+from cs233fast._kernels.logistic.links import two_sided
+from cs233fast._kernels.logistic.losses import Local, Losses, Place
 
 
 class BinaryLosses(Losses):

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.blocks import fold_blocks, run_blocks
-from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
-from cs233fast._core.shards import added, column_ranges, joined, team_for
-from cs233fast._core.sparse import BLOCK_PRODUCTS, Sparse, subset
-from cs233fast._core.tables import short_blocks
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
+from cs233fast._core.data.shards import added, column_ranges, joined, team_for
+from cs233fast._core.data.sparse import BLOCK_PRODUCTS, Sparse, subset
+from cs233fast._core.data.tables import short_blocks
+from cs233fast._core.parallel.blocks import fold_blocks, run_blocks
 
 FAR = 1e4  # spreads: Newton's method needs no help with rows that are nearer
 _LEAST_SPREAD = 1e-150  # so that no distance in spreads overflows

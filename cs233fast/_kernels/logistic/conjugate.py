@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats
+from cs233fast._core.data.arrays import Floats
 
 MOST_PRODUCTS = 1000  # for one step
 _MOST_KEPT_VALUES = 1 << 22  # of earlier directions

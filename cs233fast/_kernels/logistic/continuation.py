@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.progress import Advance
+from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.logistic.columns import Columns
 from cs233fast._kernels.logistic.far_rows import RADII, FarRows, Stage
 from cs233fast._kernels.logistic.newton import minimise, solve_at

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import Array, Floats, Table
-from cs233fast._core.jit import kernel
-from cs233fast._core.sparse import BLOCK_PRODUCTS, Csr, Sparse, next_pair
-from cs233fast._core.tables import spare_bytes
-from cs233fast._kernels.rows import CACHED_VALUES, Rows
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Array, Floats, Table
+from cs233fast._core.data.sparse import BLOCK_PRODUCTS, Csr, Sparse, next_pair
+from cs233fast._core.data.tables import spare_bytes
+from cs233fast._kernels.linear.rows import CACHED_VALUES, Rows
 
 _MOST_KEPT_BYTES = 128 << 20  # of blocks, over all the shards
 _FEWEST_ROWS = 256  # in a block: its summary is as large as a row for each plane

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.blas import single_threaded_blas
-from cs233fast._core.shards import joined
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.data.shards import joined
+from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._kernels.logistic.columns import Columns, largest_distances, spreads_among
 from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.newton import solve_at

@@ -4,11 +4,11 @@ replaces their scores by the losses' slopes."""
 import math
 
 from cs233fast._core import simd
-from cs233fast._core.arrays import Floats, Indices
-from cs233fast._core.elementary import exp_of_negative, log1p_of_fraction
-from cs233fast._core.jit import inlined, kernel
-from cs233fast._core.target import LANES64
-from cs233fast._kernels.metrics import place_of_largest
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.compile.target import LANES64
+from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.simd.elementary import exp_of_negative, log1p_of_fraction
+from cs233fast._kernels.distance.metrics import place_of_largest
 
 _SMALLEST_EXPONENT = -700.0  # keeps probabilities clear of subnormal numbers, which are slow
 

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table, frozen
-from cs233fast._core.blas import single_threaded_blas
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import STREAMED_VALUES, spare_bytes, threads_within_budget
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table, frozen
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.data.tables import STREAMED_VALUES, spare_bytes, threads_within_budget
+from cs233fast._core.parallel.blas import single_threaded_blas
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
+from cs233fast._kernels.linalg.moments import products
 from cs233fast._kernels.logistic.bends import bend_rows, softmax_bends
 from cs233fast._kernels.logistic.design import DenseDesign, Frame, SparseDesign, Summarise
 from cs233fast._kernels.logistic.links import softmax, two_sided
-from cs233fast._kernels.moments import products
 
 _KEPT_PLACES = 3
 _LEAST_THREADED_WORK = 1 << 21  # for one block: less is spent waiting for the GIL

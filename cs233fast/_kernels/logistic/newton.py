@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats
-from cs233fast._core.blas import single_threaded_blas
-from cs233fast._core.progress import Advance
+from cs233fast._core.data.arrays import Floats
+from cs233fast._core.parallel.blas import single_threaded_blas
+from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.logistic.conjugate import (
     MOST_PRODUCTS,
     balanced,

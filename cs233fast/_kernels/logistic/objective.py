@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Indices, Table
-from cs233fast._core.entries import row_length
-from cs233fast._core.shards import team_for
-from cs233fast._core.sparse import Sparse
+from cs233fast._core.data.arrays import Floats, Indices, Table
+from cs233fast._core.data.entries import row_length
+from cs233fast._core.data.shards import team_for
+from cs233fast._core.data.sparse import Sparse
 from cs233fast._kernels.logistic.binary import BinaryLosses
 from cs233fast._kernels.logistic.columns import Columns
 from cs233fast._kernels.logistic.design import Frame

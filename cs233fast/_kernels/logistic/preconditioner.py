@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats
-from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import spare_bytes, threads_within_budget
+from cs233fast._core.data.arrays import Floats
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.data.tables import spare_bytes, threads_within_budget
 from cs233fast._kernels.logistic.binary import BinaryLosses
 from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.objective import Objective, Point

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Table, frozen
-from cs233fast._core.tables import spare_bytes
-from cs233fast._kernels.span import Span
+from cs233fast._core.data.arrays import Array, Floats, Table, frozen
+from cs233fast._core.data.tables import spare_bytes
+from cs233fast._kernels.linalg.span import Span
 
 _SAVED_PRODUCTS = 400  # by a whole fit, in their time, for each value that it need not read
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import kernel, reordered
-from cs233fast._kernels.linalg import Cholesky
+from cs233fast._core.compile.jit import kernel, reordered
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
+from cs233fast._kernels.linalg.factors import Cholesky
 
 Solver = Callable[[Floats], Floats]
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Indices
-from cs233fast._core.jit import inlined, kernel
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.data.arrays import Floats, Indices
 
 NO_ROW = np.iinfo(np.int64).max  # loses every tie
 

@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty
-from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._core.jit import implements, inlined, kernel
+from cs233fast._core.compile.jit import implements, inlined, kernel
+from cs233fast._core.compile.target import SHORT, WIDTH64
+from cs233fast._core.data.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.simd import (
     lanes_at_most,
     line,
     lowest_lane,
     splat,
 )
-from cs233fast._core.target import SHORT, WIDTH64
-from cs233fast._kernels import metrics
-from cs233fast._kernels.metrics import COSINE, POWERS, Metric
+from cs233fast._kernels.distance import metrics
+from cs233fast._kernels.distance.metrics import COSINE, POWERS, Metric
 from cs233fast._kernels.neighbors.best import Best, offer, precedes, would_enter
 from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch
 from cs233fast._kernels.neighbors.scorer import can_reach, conclude, visit

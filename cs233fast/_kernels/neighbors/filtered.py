@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core import simd
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.jit import helper, implements, inlined, kernel, reordered
-from cs233fast._core.target import SHORT, TALL, VECTORS_PER_LINE, WIDTH32
-from cs233fast._core.tile import Offsets, sketch_scores
-from cs233fast._kernels.metrics import COSINE, SQUARES, Metric, tolerance
+from cs233fast._core.compile.jit import helper, implements, inlined, kernel, reordered
+from cs233fast._core.compile.target import SHORT, TALL, VECTORS_PER_LINE, WIDTH32
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.simd.tile import Offsets, sketch_scores
+from cs233fast._kernels.distance.metrics import COSINE, SQUARES, Metric, tolerance
 from cs233fast._kernels.neighbors.best import Best
 from cs233fast._kernels.neighbors.method import BlockSearch
 from cs233fast._kernels.neighbors.scorer import can_reach, conclude, visit

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from cs233fast._core.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._kernels.neighbors.best import Best
 
 # Takes a block's places in the batch and its rows in float64, and fills in their Best. Returns

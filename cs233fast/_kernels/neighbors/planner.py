@@ -8,8 +8,8 @@ import threading
 from collections import Counter
 from typing import Literal
 
-from cs233fast._core.arrays import Array
-from cs233fast._kernels.metrics import COSINE, Metric, work_per_term
+from cs233fast._core.data.arrays import Array
+from cs233fast._kernels.distance.metrics import COSINE, Metric, work_per_term
 from cs233fast._kernels.neighbors.direct import DirectTiles, KdTree
 from cs233fast._kernels.neighbors.filtered import FilteredTiles, has_filter
 from cs233fast._kernels.neighbors.method import Method

@@ -6,9 +6,9 @@ Nothing here can change an answer: the sketch measures whatever basis it is give
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Array
-from cs233fast._core.blas import single_threaded_blas
-from cs233fast._core.samples import sample_rows
+from cs233fast._core.data.arrays import Array
+from cs233fast._core.data.samples import sample_rows
+from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
 
 _DEPTHS = (16, 32, 48, 96, 144, 192)  # the deeper ones fill whole panels at every vector width

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.memory import require_memory
-from cs233fast._kernels.metrics import SMALLEST_SUM, Metric
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.memory import require_memory
+from cs233fast._kernels.distance.metrics import SMALLEST_SUM, Metric
 from cs233fast._kernels.neighbors.best import Best
 
 _MOST_PAIRS, _FIRST_QUERIES = 1 << 18, 16

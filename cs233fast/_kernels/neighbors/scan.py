@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._core.jit import kernel
-from cs233fast._kernels.metrics import Metric, work_per_term
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._kernels.distance.metrics import Metric, work_per_term
 from cs233fast._kernels.neighbors.best import Best, absorb
 from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch
 from cs233fast._kernels.neighbors.shortlist import Shortlist, estimate, propose, settle

@@ -5,7 +5,7 @@
 
 from typing import Any
 
-from cs233fast._core.arrays import Array, Indices
+from cs233fast._core.data.arrays import Array, Indices
 from cs233fast._kernels.neighbors.tree import Tree
 
 

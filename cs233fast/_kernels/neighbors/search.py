@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table, frozen
-from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._core.jit import kernel
-from cs233fast._core.progress import Advance, silent
-from cs233fast._core.target import TALL
-from cs233fast._kernels import metrics
-from cs233fast._kernels.metrics import Metric
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.compile.target import TALL
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table, frozen
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.parallel.progress import Advance, silent
+from cs233fast._kernels.distance import metrics
+from cs233fast._kernels.distance.metrics import Metric
 from cs233fast._kernels.neighbors.best import Best, sort_heaps
 from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch, Method
 from cs233fast._kernels.neighbors.planner import MethodName, Planner

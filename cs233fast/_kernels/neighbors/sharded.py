@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.blocks import row_blocks
-from cs233fast._core.progress import Advance
-from cs233fast._core.shards import Sharded
-from cs233fast._kernels.metrics import Metric
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.shards import Sharded
+from cs233fast._core.parallel.blocks import row_blocks
+from cs233fast._core.parallel.progress import Advance
+from cs233fast._kernels.distance.metrics import Metric
 from cs233fast._kernels.neighbors.search import Searcher
 
 _SENT_VALUES = 1 << 20  # of queries, and of their answers, in one pass

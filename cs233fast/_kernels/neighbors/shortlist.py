@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.jit import helper, inlined
-from cs233fast._kernels.metrics import (
+from cs233fast._core.compile.jit import helper, inlined
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._kernels.distance.metrics import (
     SQUARES,
     Metric,
     deciding_squares,

@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, as_panels, frozen
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import helper, kernel
-from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
+from cs233fast._core.compile.jit import helper, kernel
+from cs233fast._core.compile.target import PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
+from cs233fast._core.data.arrays import Array, Floats, Indices, as_panels, frozen
+from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
+from cs233fast._core.data.tables import unit_rows
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._core.simd import add, offsets_of, store, zeros
-from cs233fast._core.tables import unit_rows
-from cs233fast._core.target import PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
-from cs233fast._core.tile import fused_products
-from cs233fast._kernels.metrics import estimated_squares
+from cs233fast._core.simd.tile import fused_products
+from cs233fast._kernels.distance.metrics import estimated_squares
 
 MOST_COLUMNS = 1 << 17  # the proof assumes it; by then the slack lets most rows through anyway
 ABSOLUTE_SLACK = 2.0**-90  # covers every float32 underflow

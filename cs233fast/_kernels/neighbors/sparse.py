@@ -6,23 +6,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, Table
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import implements, kernel
-from cs233fast._core.progress import Advance
-from cs233fast._core.sparse import Csr, Sparse
-from cs233fast._kernels import metrics
-from cs233fast._kernels.metrics import Metric
-from cs233fast._kernels.neighbors.best import Best, offer
-from cs233fast._kernels.neighbors.scorer import conclude, visit
-from cs233fast._kernels.neighbors.search import BLOCK_NEIGHBORS, Answer, Searcher, in_pieces
-from cs233fast._kernels.postings import (
+from cs233fast._core.compile.jit import implements, kernel
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.sparse import Csr, Sparse
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
+from cs233fast._core.parallel.progress import Advance
+from cs233fast._kernels.distance import metrics
+from cs233fast._kernels.distance.metrics import Metric
+from cs233fast._kernels.distance.postings import (
     Postings,
     deciding_sum,
     distance_in_range,
     doubt_of,
     estimate_sums,
 )
+from cs233fast._kernels.neighbors.best import Best, offer
+from cs233fast._kernels.neighbors.scorer import conclude, visit
+from cs233fast._kernels.neighbors.search import BLOCK_NEIGHBORS, Answer, Searcher, in_pieces
 
 _DENSE_VALUES = 1 << 21  # of dense queries, made sparse together
 

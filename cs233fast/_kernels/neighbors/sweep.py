@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.arrays import Indices
-from cs233fast._core.blocks import checkpoint, row_blocks
-from cs233fast._core.jit import kernel
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Indices
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks
 from cs233fast._kernels.neighbors.method import CALL_WORK
 from cs233fast._kernels.neighbors.scorer import can_reach, visit
 from cs233fast._kernels.neighbors.tree import Tree

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices, aligned_empty, frozen
-from cs233fast._core.blocks import checkpoint, even_blocks, row_blocks, run_blocks
-from cs233fast._core.jit import helper, inlined, kernel
-from cs233fast._core.samples import sample_rows
-from cs233fast._core.tile import pack_panel
+from cs233fast._core.compile.jit import helper, inlined, kernel
+from cs233fast._core.data.arrays import Array, Floats, Indices, aligned_empty, frozen
+from cs233fast._core.data.samples import sample_rows
+from cs233fast._core.parallel.blocks import checkpoint, even_blocks, row_blocks, run_blocks
+from cs233fast._core.simd.tile import pack_panel
 
 _SUBTREE_ROWS = 1 << 14  # a subtree of this size is built in one go, while it is in the cache
 _BLOCK_VALUES = 1 << 18

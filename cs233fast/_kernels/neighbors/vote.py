@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Indices
-from cs233fast._core.jit import kernel
-from cs233fast._core.memory import require_memory
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.memory import require_memory
 
 _TOO_FEW_CLASSES = "classes_ no longer has an entry for every training label."
 

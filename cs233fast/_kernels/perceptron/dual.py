@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Indices
-from cs233fast._core.jit import inlined, kernel
-from cs233fast._core.memory import require_memory
-from cs233fast._core.progress import Advance
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.gram.cache import ABSENT, RowCache, assign_slots
 from cs233fast._kernels.gram.sources import Gram
 from cs233fast._kernels.perceptron.epochs import (

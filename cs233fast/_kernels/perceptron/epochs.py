@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Indices
-from cs233fast._core.jit import helper, inlined
-from cs233fast._core.progress import Advance
-from cs233fast._kernels.shuffling import shuffle
+from cs233fast._core.compile.jit import helper, inlined
+from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.parallel.progress import Advance
+from cs233fast._kernels.optimize.shuffling import shuffle
 
 CONVERGED, CYCLE, MAX_ITER, PLATEAU = range(4)
 STOP_REASONS = ("converged", "cycle", "max_iter", "tol")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Indices
-from cs233fast._core.jit import helper
+from cs233fast._core.compile.jit import helper
+from cs233fast._core.data.arrays import Floats, Indices
 from cs233fast._kernels.perceptron.sides import Planes, copy_into, sketch_plane
 
 

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Table
-from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._core.entries import (
+from cs233fast._core.data.arrays import Floats, Table
+from cs233fast._core.data.entries import (
     for_kernels,
     row_length,
 )
-from cs233fast._core.progress import Advance
-from cs233fast._core.sparse import Sparse
-from cs233fast._core.tables import STREAMED_VALUES, Streamed
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.data.tables import STREAMED_VALUES, Streamed
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.perceptron.epochs import (
     PLACE,
     Course,

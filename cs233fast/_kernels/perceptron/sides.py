@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.entries import is_sparse
-from cs233fast._core.jit import helper, implements, inlined, kernel
-from cs233fast._core.sparse import Csr
-from cs233fast._core.target import WIDTH32
-from cs233fast._kernels.planes import deciding_score, estimated_dot, padded
+from cs233fast._core.compile.jit import helper, implements, inlined, kernel
+from cs233fast._core.compile.target import WIDTH32
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.data.entries import is_sparse
+from cs233fast._core.data.sparse import Csr
+from cs233fast._kernels.linear.scores import deciding_score, estimated_dot, padded
 
 _SMALLEST_SQUARES = 1e-30  # added to a squared length, for the terms that underflowed
 _MOST_LINES = 1 << 20  # the proof assumes it: in longer sums, the roundings compound

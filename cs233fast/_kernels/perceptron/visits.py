@@ -3,15 +3,16 @@
 import math
 from typing import Any, NamedTuple
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.entries import (
+from cs233fast._core.compile.jit import helper, inlined, kernel
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.entries import (
     add_row,
     is_sparse,
     prefetch_value,
     row_span,
 )
-from cs233fast._core.jit import helper, inlined, kernel
 from cs233fast._core.simd import prefetch
+from cs233fast._kernels.linear.scores import deciding_score
 from cs233fast._kernels.perceptron.epochs import (
     EPOCH,
     N_RUNNING,
@@ -29,7 +30,6 @@ from cs233fast._kernels.perceptron.sides import (
     sketch_plane,
     sketch_row,
 )
-from cs233fast._kernels.planes import deciding_score
 
 _FAR_AHEAD = 24  # visits
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, frozen
+from cs233fast._core.data.arrays import Floats, frozen
 from cs233fast._kernels.gram.factor import low_rank_factor
 from cs233fast._kernels.gram.formula import LINEAR
 from cs233fast._kernels.gram.sources import FormulaSource, Gram

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Indices
-from cs233fast._core.blocks import checkpoint
-from cs233fast._core.entries import (
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.entries import (
     add_row,
     for_kernels,
     prefetch_value,
@@ -15,10 +15,10 @@ from cs233fast._core.entries import (
     row_length,
     row_span,
 )
-from cs233fast._core.jit import inlined, kernel
-from cs233fast._core.progress import silent
-from cs233fast._kernels.planes import plane_scores
-from cs233fast._kernels.shuffling import shuffle
+from cs233fast._core.parallel.blocks import checkpoint
+from cs233fast._core.parallel.progress import silent
+from cs233fast._kernels.linear.scores import plane_scores
+from cs233fast._kernels.optimize.shuffling import shuffle
 
 _CALL_WORK = 1 << 25  # products per kernel call
 _PLACE, _N_ACTIVE, _N_KEPT = range(3)  # the entries of `Sweeps.clock`

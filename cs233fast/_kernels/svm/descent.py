@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Indices
-from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._core.progress import Advance, silent
+from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.gram.cache import RowCache
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.gram.sources import Gram

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import Array, Floats, converted
-from cs233fast._core.blocks import checkpoint, row_blocks
-from cs233fast._core.memory import require_memory
-from cs233fast._kernels.linalg import Cholesky, column_lengths, row_basis
-from cs233fast._kernels.span import Span
+from cs233fast._core.data.arrays import Array, Floats, converted
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks
+from cs233fast._kernels.linalg.factors import Cholesky, column_lengths, row_basis
+from cs233fast._kernels.linalg.span import Span
 from cs233fast._kernels.svm.outliers import (
     FAR,
     Reflection,

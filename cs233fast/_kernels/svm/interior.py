@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.jit import kernel, reordered
+from cs233fast._core.compile.jit import kernel, reordered
+from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._kernels.svm.design import normal_equations
 from cs233fast._kernels.svm.outliers import as_dense, row_sizes
 

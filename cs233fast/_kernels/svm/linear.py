@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import Floats, Indices, Table, allocate
-from cs233fast._core.blas import single_threaded_blas
-from cs233fast._core.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._core.entries import row_length
-from cs233fast._core.progress import Advance
-from cs233fast._core.sparse import Sparse
-from cs233fast._kernels import metrics
-from cs233fast._kernels.postings import own_sums
+from cs233fast._core.data.arrays import Floats, Indices, Table, allocate
+from cs233fast._core.data.entries import row_length
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.parallel.blas import single_threaded_blas
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.parallel.progress import Advance
+from cs233fast._kernels.distance import metrics
+from cs233fast._kernels.distance.postings import own_sums
 from cs233fast._kernels.svm import interior, newton, reduction
 from cs233fast._kernels.svm.coordinates import Descended, Linear, descend
 from cs233fast._kernels.svm.design import Design, can_take_far_rows

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats
+from cs233fast._core.data.arrays import Floats
 from cs233fast._kernels.svm import reduction
 from cs233fast._kernels.svm.design import Design
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge

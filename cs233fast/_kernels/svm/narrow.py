@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats, Table
-from cs233fast._core.blocks import checkpoint
-from cs233fast._core.entries import regrouped_product
-from cs233fast._core.jit import helper, inlined, kernel
-from cs233fast._kernels.svm.line_search import best_length, keeps_sides
+from cs233fast._core.compile.jit import helper, inlined, kernel
+from cs233fast._core.data.arrays import Floats, Table
+from cs233fast._core.data.entries import regrouped_product
+from cs233fast._core.parallel.blocks import checkpoint
+from cs233fast._kernels.optimize.line_search import best_length, keeps_sides
 
 MOST_COLUMNS = 24
 _MOST_VALUES = 1 << 23  # keeps a step short enough for Ctrl-C

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from cs233fast._core.arrays import Floats
+from cs233fast._core.data.arrays import Floats
+from cs233fast._kernels.optimize.line_search import best_length, keeps_sides
 from cs233fast._kernels.svm.design import normal_equations
 from cs233fast._kernels.svm.interior import Hinge
-from cs233fast._kernels.svm.line_search import best_length, keeps_sides
 
 _GOAL = 1e-14  # the decrease that a step promises, over the objective
 

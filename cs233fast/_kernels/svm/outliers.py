@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import EPSILON, Floats, Indices
-from cs233fast._core.blocks import checkpoint, row_blocks
-from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_rows
+from cs233fast._core.data.arrays import EPSILON, Floats, Indices
+from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks
 
 FAR = 2.0**16
 _LEAST_BULK = 1 / 16  # of a column's non-zero values

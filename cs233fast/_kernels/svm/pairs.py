@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats, Indices
-from cs233fast._core.blas import single_threaded_blas
-from cs233fast._core.blocks import run_blocks
-from cs233fast._core.jit import kernel
-from cs233fast._core.memory import require_memory
-from cs233fast._core.progress import Advance
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.parallel.blas import single_threaded_blas
+from cs233fast._core.parallel.blocks import run_blocks
+from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.gram.expansion import expand
 from cs233fast._kernels.gram.sources import Gram
 from cs233fast._kernels.svm.binary import Solution, solve

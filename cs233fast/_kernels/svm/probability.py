@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit, logit
 
-from cs233fast._core.arrays import Floats, Indices
-from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_rows
+from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.gram.sources import Gram
 from cs233fast._kernels.svm.binary import Solution, solve

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.samples import sample_rows
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.data.samples import sample_rows
 from cs233fast._kernels.svm import interior
 from cs233fast._kernels.svm.design import stacked
 from cs233fast._kernels.svm.interior import Fit, Hinge

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import EPSILON, Floats, Indices, frozen
-from cs233fast._core.jit import helper, inlined, kernel
-from cs233fast._core.target import TALL
+from cs233fast._core.compile.jit import helper, inlined, kernel
+from cs233fast._core.compile.target import TALL
+from cs233fast._core.data.arrays import EPSILON, Floats, Indices, frozen
+from cs233fast._kernels.distance.products import Queries, Strip, centre_rows
 from cs233fast._kernels.gram.cache import Slots, assign_slots
 from cs233fast._kernels.gram.formula import LINEAR, Formula, write_lines
 from cs233fast._kernels.gram.sources import Fill, FormulaFill
-from cs233fast._kernels.products import Queries, Strip, centre_rows
 from cs233fast._kernels.svm.working_set import Dual, Workspace, choose, optimise, pass_on
 
 PAUSED, STOPPED, WANTS_ROWS, WANTS_UPDATE, WANTS_SHRINKING = range(5)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import Array, Floats
-from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_rows
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
 from cs233fast._kernels.svm.design import centred
 from cs233fast._kernels.svm.interior import Hinge, minimise
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import EPSILON, Floats, Indices
-from cs233fast._core.blocks import row_blocks, run_blocks
-from cs233fast._core.jit import helper, kernel
+from cs233fast._core.compile.jit import helper, kernel
+from cs233fast._core.data.arrays import EPSILON, Floats, Indices
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._kernels.gram.cache import RowCache, Slots, assign_slots
 from cs233fast._kernels.gram.formula import LINEAR
 from cs233fast._kernels.gram.sources import FormulaSource, Gram

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.arrays import EPSILON, Array, Floats, Indices, aligned_empty
-from cs233fast._core.jit import helper, inlined, kernel
+from cs233fast._core.compile.jit import helper, inlined, kernel
+from cs233fast._core.compile.target import WIDTH64
+from cs233fast._core.data.arrays import EPSILON, Array, Floats, Indices, aligned_empty
 from cs233fast._core.simd import (
     Block,
     add,
@@ -28,9 +29,8 @@ from cs233fast._core.simd import (
     subtract,
     where_above,
 )
-from cs233fast._core.target import WIDTH64
+from cs233fast._kernels.distance.metrics import place_of_largest
 from cs233fast._kernels.gram.cache import Slots
-from cs233fast._kernels.metrics import place_of_largest
 
 _TINY = 1e-300
 # The rows of `Workspace.table`. A bar is 0 where a row may move that way, and otherwise -infinity.

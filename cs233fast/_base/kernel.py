@@ -1,0 +1,147 @@
+"""What estimators with a kernel share: reading their points, and keeping the support among them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cs233fast._base.estimator import Estimator
+from cs233fast._core.data.arrays import Array, Floats, Indices, converted
+from cs233fast._core.data.memory import require_memory
+from cs233fast._kernels.gram.formula import Formula
+from cs233fast._kernels.gram.sources import FormulaSource, FunctionSource, Gram, MatrixSource
+from cs233fast._validation.kernels import (
+    KINDS,
+    as_arguments,
+    as_objects,
+    check_formula,
+    checked_blocks,
+    checked_pairs,
+    is_table,
+    resolve_gamma,
+)
+from cs233fast._validation.matrix import as_indices, as_matrix
+from cs233fast._validation.ownership import owned_object
+from cs233fast._validation.parameters import check_n_jobs, check_option
+from cs233fast._validation.weights import as_sample_weight
+
+_CALLABLE_BATCH = 8  # rows that a function on blocks computes in little more time than one
+
+
+class Training(NamedTuple):
+    """The training points, and how to compare them."""
+
+    gram: Gram
+    route: str  # "formula", "precomputed", "blocks" or "pairs"
+    formula: Formula | None
+    n_threads: int
+    weights: Floats | None
+
+
+class KernelEstimator(Estimator):
+    kernel: str | Callable[[Any, Any], Any]
+    gamma: str | float | None
+    degree: int
+    coef0: float
+    n_jobs: int | None
+
+    def _pair_kernel(self) -> Callable[[Any, Any], float] | None:
+        return None
+
+    def _block_kernel(self) -> Any:
+        return self.kernel
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "support_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed" and self._pair_kernel() is None
+        return tags
+
+    def _read_training(self, X: Any, sample_weight: Any = None) -> Training:
+        route = self._choose_route()
+        n_threads = self._count_threads(route)
+        if route == "pairs" or (route == "blocks" and not is_table(X)):
+            points = as_objects(X)
+        elif route == "blocks":
+            points = as_arguments(X)
+        else:
+            points = as_matrix(X, "X", n_threads, compact=True)
+        if route == "precomputed" and points.shape[0] != points.shape[1]:
+            raise ValueError(f"A precomputed kernel must be a square matrix, got {points.shape}.")
+        formula, weights = None, as_sample_weight(sample_weight, len(points))
+        if route == "formula":
+            self._require_memory(points, 160, 24 * points.size)  # centred, packed and kept
+            gamma = resolve_gamma(self.gamma, None if self.kernel == "linear" else points, weights)
+            formula = check_formula(str(self.kernel), gamma, self.degree, self.coef0)
+        gram = self._gram(route, formula, points, np.arange(len(points), dtype=np.int64))
+        return Training(gram, route, formula, n_threads, weights)
+
+    def _remember_support(self, X: Any, training: Training, support: Indices) -> None:
+        """Record the kernel and the points kept."""
+        points = training.gram.points
+        if points.dtype == object:
+            self._forget("n_features_in_", "feature_names_in_")
+        else:
+            self._remember_columns(X, points)
+        self._route = training.route
+        self._formula: tuple[Any, ...] = tuple(training.formula or ())
+        self.support_ = support
+        if training.route == "precomputed":
+            self.support_vectors_ = np.empty((0, 0))
+        elif points.dtype == object:
+            self.support_vectors_ = np.fromiter(map(owned_object, points[support]), object)
+        else:
+            dtype = np.float64 if training.route == "formula" else points.dtype
+            self.support_vectors_ = converted(points, dtype, support)
+
+    def _read_queries(self, X: Any) -> tuple[Gram, Array, int]:
+        """Return the support, the points to compare with it, and the threads to use."""
+        self._check_fitted()
+        n_threads, points = self._count_threads(self._route), np.asarray(self.support_vectors_)
+        if points.dtype == object or (self._route == "blocks" and not is_table(X)):
+            queries = as_objects(X)
+        elif self._route == "blocks":
+            queries = self._with_known_columns(X, partial(as_arguments, X))
+        else:
+            queries = self._as_queries(X, n_threads)
+        if self._route == "formula":  # compiled code trusts its shape
+            points = as_matrix(points, "support_vectors_")
+            if points.shape[1] != queries.shape[1]:
+                raise ValueError(f"support_vectors_ must have {queries.shape[1]} columns.")
+            require_memory(16 * points.size, "Copies of the support vectors", "Fit fewer rows.")
+        rows = np.arange(len(points), dtype=np.int64)
+        if self._route == "precomputed":
+            rows = as_indices(self.support_, "support_", queries.shape[1])
+        formula = Formula(*self._formula) if self._formula else None
+        return self._gram(self._route, formula, points, rows), queries, n_threads
+
+    def _choose_route(self) -> str:
+        if self._pair_kernel() is not None:
+            if not callable(self._pair_kernel()):
+                raise ValueError(f"pair_kernel must be a function, got {self._pair_kernel()!r}.")
+            return "pairs"
+        if callable(self.kernel):
+            return "blocks"
+        name = check_option("kernel", self.kernel, (*KINDS, "precomputed"))
+        return name if name == "precomputed" else "formula"
+
+    def _count_threads(self, route: str) -> int:
+        """The caller's function may not be safe on several threads."""
+        n_threads = check_n_jobs(self.n_jobs)
+        return 1 if route in ("blocks", "pairs") else n_threads
+
+    def _gram(self, route: str, formula: Formula | None, points: Array, rows: Indices) -> Gram:
+        function: Any = self._pair_kernel() if route == "pairs" else self._block_kernel()
+        if formula is not None:
+            return Gram(FormulaSource(formula, formula.centre_for(points)), points, rows)
+        if route == "precomputed":
+            return Gram(MatrixSource(), points, rows)
+        if not callable(function):
+            name = "pair_kernel" if route == "pairs" else "kernel"
+            raise ValueError(f"This model was fitted with a function for {name}, and needs it.")
+        if route == "pairs":
+            return Gram(FunctionSource(checked_pairs(function), 1), points, rows)
+        return Gram(FunctionSource(checked_blocks(function), _CALLABLE_BATCH), points, rows)

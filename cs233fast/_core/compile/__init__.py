@@ -1,0 +1,1 @@
+"""Compiling kernels, and keeping the compiled code."""

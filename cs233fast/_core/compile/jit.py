@@ -1,0 +1,96 @@
+"""The decorators that compile every kernel, so that the options are set in one place.
+
+Compiled code never allocates: callers pass in outputs and scratch space. That lets it run without
+Numba's reference counting, whose atomic operations on shared arrays would stall the threads.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import overload
+
+from cs233fast._core.compile.cache import KernelCache
+from cs233fast._core.compile.fingerprint import IMPLEMENTATIONS
+from cs233fast._core.compile.numba_hooks import jit_enabled, shortcuts, take_over
+from cs233fast._core.compile.signatures import Case, Signature, signatures
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# fastmath is spelled out because a callee that leaves it unset inherits its caller's.
+_OPTIONS = {"fastmath": False, "error_model": "numpy"}
+_ENTRY_POINT = {**_OPTIONS, **shortcuts(is_entry_point=True), "nogil": True}
+_INTERNAL = {**_OPTIONS, **shortcuts(is_entry_point=False)}
+
+
+class Kernel(NamedTuple):
+    dispatcher: Any
+    cases: tuple[Case, ...]
+
+    def signatures(self) -> list[Signature]:
+        return signatures(self.dispatcher.py_func, self.cases)
+
+
+KERNELS: list[Kernel] = []  # all that have been imported
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile an entry point: callable from Python, cached on disk, run without the GIL.
+
+    Its annotations declare its `signatures`, which are compiled ahead or on first use.
+    """
+    return kernel_for({})(function)
+
+
+def kernel_for(*cases: Case) -> Callable[[_Function], _Function]:
+    """The same, where only some combinations of the annotations' choices occur."""
+
+    def declare(function: _Function) -> _Function:
+        dispatcher = _jit(function, _ENTRY_POINT)
+        take_over(dispatcher, KernelCache(function))
+        KERNELS.append(Kernel(dispatcher, cases))
+        return dispatcher
+
+    return declare
+
+
+def helper(function: _Function) -> _Function:
+    """Compile a function that only compiled code may call."""
+    return _jit(function, _INTERNAL)
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a helper into its callers, so that its arguments stay in registers."""
+    return _jit(function, {**_INTERNAL, "forceinline": True})
+
+
+def reordered(function: _Function) -> _Function:
+    """Compile an inlined helper whose sums may be regrouped, and therefore vectorised."""
+    fastmath = {"reassoc", "contract", "nsz"}
+    return _jit(function, {**_INTERNAL, "forceinline": True, "fastmath": fastmath})
+
+
+def _jit(function: _Function, options: dict[str, Any]) -> _Function:
+    with jit_enabled():
+        return cast(_Function, numba.njit(**options)(function))
+
+
+def implements(generic: Callable[..., Any], owner: type) -> Callable[[_Function], _Function]:
+    """Make a function the body of `generic` for calls whose first argument is an `owner`.
+
+    That is ndarray, or a class of named tuple. This is how compiled code takes a strategy: a
+    function passed as an argument cannot be cached.
+    """
+
+    def register(function: _Function) -> _Function:
+        def select(first: Any, *_: Any) -> _Function | None:
+            is_array = isinstance(first, numba.types.Array)
+            kind = np.ndarray if is_array else getattr(first, "instance_class", None)
+            return function if kind is owner else None
+
+        overload(generic, jit_options={**_INTERNAL, "forceinline": True}, strict=False)(select)
+        IMPLEMENTATIONS.setdefault(generic, {})[owner] = function
+        return function
+
+    return register

@@ -1,0 +1,36 @@
+"""The shape of a tile on the CPU that Numba compiles for."""
+
+from typing import NamedTuple
+
+from cs233fast._core.compile.numba_hooks import CPU
+
+
+class Target(NamedTuple):
+    vector_bits: int
+    tall: int  # rows in a full tile
+    vectors_per_line: int
+    pair_product: str | None  # the instruction that multiplies and adds pairs of int16
+
+
+def describe(triple: str, features: str) -> Target:
+    """Fill the registers with sums, less a line and a few broadcasts: 24 of 32, or 12 of 16."""
+    enabled = features.split(",")
+    if "+avx512f" in enabled:
+        return Target(512, 8, 3, "avx512.pmaddw.d.512" if "+avx512bw" in enabled else None)
+    if "+avx" in enabled:
+        return Target(256, 6, 2, "avx2.pmadd.wd" if "+avx2" in enabled else None)
+    if triple.startswith(("aarch64", "arm64")):
+        return Target(128, 8, 3, None)
+    return Target(128, 6, 2, "sse2.pmadd.wd" if triple.startswith("x86_64") else None)
+
+
+_triple, _, _features = CPU or ("", "", "")  # every CPU can run the narrowest tile
+VECTOR_BITS, TALL, VECTORS_PER_LINE, PAIR_PRODUCT = describe(_triple, _features)
+
+# The height for leftover rows, and for tiles that need registers for their differences. It leaves
+# enough independent sums to hide the latency of an addition.
+SHORT = 4
+
+LANES32, LANES64 = VECTOR_BITS // 32, VECTOR_BITS // 64
+WIDTH32 = VECTORS_PER_LINE * LANES32  # numbers in a float32 line
+WIDTH64 = VECTORS_PER_LINE * LANES64

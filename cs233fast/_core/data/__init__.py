@@ -1,0 +1,1 @@
+"""Arrays and tables, and the memory that they take."""

@@ -1,0 +1,28 @@
+"""Small samples of rows, which are the same on every call."""
+
+import functools
+
+import numpy as np
+
+from cs233fast._core.data.arrays import Floats, Indices, Table, frozen
+
+CENTRE_SAMPLE_ROWS = 63
+
+
+def sample_rows(n_rows: int, size: int) -> Indices:
+    """Return up to `size` distinct row numbers in a scattered order, the same on every call."""
+    draw = _kept_draw if size <= CENTRE_SAMPLE_ROWS else _draw
+    return draw(n_rows, size)
+
+
+def _draw(n_rows: int, size: int) -> Indices:
+    return frozen(np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False))
+
+
+_kept_draw = functools.lru_cache(16)(_draw)  # making a generator is much of a small fit's time
+
+
+def sample_median(X: Table) -> Floats:
+    """Return a centre for the rows that outliers cannot drag away: the medians of a sample."""
+    sample = X[sample_rows(len(X), CENTRE_SAMPLE_ROWS)]
+    return np.array(np.sort(sample, axis=0)[len(sample) // 2], np.float64)

@@ -1,0 +1,126 @@
+"""Tables whose rows live in several places, where only summaries travel.
+
+An algorithm splits into a driver and a *part* for each shard. A part holds what goes with the
+shard's rows, but not the rows: each call hands it those. It may keep state to save time, yet a
+fresh part must give the same answer, since a lost one is made again. Any other table is one shard.
+"""
+
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.data.tables import Indirect, short_blocks
+from cs233fast._core.parallel.blocks import fold_blocks, run_blocks
+
+_Summary = TypeVar("_Summary")
+_Part = TypeVar("_Part")
+
+_FOLDED_VALUES = 256
+
+# Given a shard's rows and threads, returns its part; or None, to leave that shard out.
+PartFor = Callable[[slice, int], Any]
+Merge = Callable[[Any, Any], Any]
+
+
+def added(a: Any, b: Any) -> Any:
+    """Add two summaries: numbers, arrays, or plain tuples of those."""
+    with np.errstate(all="ignore"):  # the driver checks the total
+        return tuple(map(added, a, b)) if isinstance(a, tuple) else a + b
+
+
+def joined(a: Array, b: Array) -> Array:
+    return np.concatenate([a, b])
+
+
+class Team(Protocol):
+    def total(
+        self, work: Callable[..., _Summary], *arguments: Any, merge: Merge = added
+    ) -> _Summary:
+        """Call `work(part, rows, *arguments)` at each shard, and merge in the order of the rows."""
+
+
+class Sharded(Indirect):
+    """Indexing it by a list of rows fetches those, so it is for small samples only."""
+
+    first_peak: float  # the largest magnitude in the first row
+
+    def team(self, part_for: PartFor) -> Team:
+        raise NotImplementedError
+
+    def changed(self, change: Callable[[Array], Floats]) -> "Sharded":
+        """Return the table whose blocks have been through `change`."""
+        raise NotImplementedError
+
+    def __getitem__(self, rows: Indices) -> Array:
+        order = np.argsort(rows, kind="stable")
+        ascending = np.asarray(rows)[order]
+
+        def wanted(shard: slice, _: int) -> Indices | None:
+            first, stop = ascending.searchsorted([shard.start, shard.stop])
+            return ascending[first:stop] - shard.start if stop > first else None
+
+        return self.team(wanted).total(_take, merge=joined)[np.argsort(order)]
+
+
+class _Alone(NamedTuple, Generic[_Part]):
+    part: _Part
+    X: Table
+
+    def total(
+        self, work: Callable[..., _Summary], *arguments: Any, merge: Merge = added
+    ) -> _Summary:
+        return work(self.part, self.X, *arguments)
+
+
+def team_for(X: Table, n_threads: int, part_for: PartFor) -> Team:
+    if isinstance(X, Sharded):
+        return X.team(part_for)
+    return _Alone(part_for(slice(0, len(X)), n_threads), X)
+
+
+def column_ranges(X: Table, n_threads: int) -> tuple[Array, Array]:
+    """Return each column's least and greatest value."""
+    return team_for(X, n_threads, _threads).total(_column_ranges, merge=_widest)
+
+
+def zero_rows(X: Table, n_threads: int) -> Array:
+    """Return whether each row is all zeros."""
+    return team_for(X, n_threads, _threads).total(_zero_rows, merge=joined)
+
+
+def _threads(_: slice, n_threads: int) -> int:
+    return n_threads
+
+
+def _take(rows: Indices, X: Table) -> Array:
+    return np.asarray(X[rows])
+
+
+def _column_ranges(n_threads: int, X: Table) -> tuple[Array, Array]:
+    if isinstance(X, Sparse):
+        return X.column_ranges()
+
+    def work(rows: slice) -> tuple[Array, Array]:
+        block, fold = X[rows], _FOLDED_VALUES // X.shape[1]
+        if 1 < fold < len(block) // 4:  # NumPy is slow to reduce short rows, so several make one
+            long = block[: len(block) // fold * fold].reshape(-1, fold * X.shape[1])
+            ends = (each.reshape(fold, -1) for each in (long.min(axis=0), long.max(axis=0)))
+            block = np.concatenate([*ends, block[-fold:]])
+        return block.min(axis=0), block.max(axis=0)
+
+    return fold_blocks(work, short_blocks(X), n_threads, _widest)
+
+
+def _widest(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+    return np.minimum(a[0], b[0]), np.maximum(a[1], b[1])
+
+
+def _zero_rows(n_threads: int, X: Table) -> Array:
+    if isinstance(X, Sparse):
+        return np.asarray(X.row_sums(np.abs(X.csr.values)) == 0)
+    parts: list[Array] = []
+    run_blocks(lambda rows: ~X[rows].any(axis=1), short_blocks(X), n_threads, parts.append)
+    return np.concatenate(parts)

@@ -1,0 +1,201 @@
+"""Sparse tables, and their product with a dense one.
+
+A row's entries are in column order, with no duplicates. Adding zero changes no sum, so a loop over
+them alone gives the bits of the deciding formula on the dense row.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import DTypeLike
+
+from cs233fast._core import simd
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.compile.target import LANES64
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Indices,
+    Table,
+    aligned_empty,
+    allocate,
+    frozen,
+)
+from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
+from cs233fast._core.data.tables import Indirect, Streamed
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
+
+BLOCK_PRODUCTS = 1 << 20
+_TRANSPOSED_VALUES = 1 << 15  # at a time, so that both sides stay in the cache
+
+
+class Csr(NamedTuple):
+    """What kernels see. Row i has the entries from starts[i] to starts[i + 1]."""
+
+    starts: Indices
+    columns: Array  # unsigned, so that indexing by them needs no test for wrapping
+    values: Floats
+
+
+class Sparse(Indirect):
+    """Holds float64 values. `dtype` is that of its dense blocks, and of results that follow X's."""
+
+    def __init__(self, matrix: Any, dtype: DTypeLike = np.float64) -> None:
+        """`matrix` is a dense array, or a sound SciPy matrix in the form described above."""
+        super().__init__(matrix.shape, dtype)
+        self.matrix = matrix = scipy.sparse.csr_array(matrix, dtype=np.float64)
+        columns = np.require(matrix.indices, np.int32, ["C", "A"]).view(np.uint32)
+        values = np.require(matrix.data, None, ["C", "A"])
+        self.csr = Csr(*map(frozen, (matrix.indptr.astype(np.int64), columns, values)))
+        self.mean_length = matrix.nnz // max(len(self), 1) + 1
+
+    def __getitem__(self, rows: Any) -> Array:
+        return frozen(self.matrix[rows].toarray().astype(self.dtype, copy=False))
+
+    def with_values(self, values: Floats) -> "Sparse":
+        parts = values, self.matrix.indices, self.matrix.indptr
+        return Sparse(scipy.sparse.csr_array(parts, self.shape))
+
+    def transposed(self) -> "Sparse":
+        return Sparse(self.matrix.T.tocsr())
+
+    def row_sums(self, values: Floats) -> Floats:
+        """Add up each row's share of `values`, one for each entry, from left to right."""
+        return np.asarray(self.with_values(values).matrix @ np.ones(self.shape[1]))
+
+    def sample_median(self) -> Floats:
+        """Return the `sample_median` of the dense form: 0, unless a column is mostly filled."""
+        sample = self.matrix[sample_rows(len(self), CENTRE_SAMPLE_ROWS)]
+        counts, medians = np.bincount(sample.indices), np.zeros(self.shape[1])
+        filled = np.flatnonzero(2 * counts >= sample.shape[0])
+        medians[filled] = np.sort(sample[:, filled].toarray(), axis=0)[sample.shape[0] // 2]
+        return medians
+
+    def used_columns(self) -> Indices:
+        used = np.zeros(self.shape[1], np.bool_)
+        used[self.matrix.indices] = True
+        return np.flatnonzero(used)
+
+    def column_ranges(self) -> tuple[Floats, Floats]:
+        tallies = np.tile([np.inf, -np.inf, 0], (self.shape[1], 1))
+        for run in row_blocks(len(self.csr.values), 16 * BLOCK_PRODUCTS):
+            _tally(self.csr.columns[run], self.csr.values[run], tallies)
+        lows, highs, counts = tallies.T
+        has_zero = counts < len(self)
+        return np.where(has_zero & (lows > 0), 0, lows), np.where(has_zero & (highs < 0), 0, highs)
+
+    def blocks(self, n_entries: int) -> list[slice]:
+        """Cut the rows so that each block has about `n_entries`, counting a few for each row."""
+        work = self.csr.starts + 4 * np.arange(len(self) + 1, dtype=np.int64)
+        cuts = np.unique(
+            work.searchsorted(np.arange(0, work[-1], max(n_entries, 1), dtype=np.int64))
+        ).tolist()
+        return [slice(a, b) for a, b in zip(cuts, [*cuts[1:], len(self)], strict=True) if a < b]
+
+    def times(self, planes: Floats, n_threads: int, by_plane: bool = False) -> Floats:
+        """Return `X @ planes.T`, or its transpose. Terms are added left to right, and not fused."""
+        shape = len(self), len(planes)
+        products = allocate(shape[::-1] if by_plane else shape, "scores")
+        panel = as_panel(planes, n_threads)
+
+        def work(rows: slice) -> None:
+            block = np.empty((rows.stop - rows.start, len(planes)))
+            self.multiply(rows, panel, block)
+            (products.T if by_plane else products)[rows] = block
+
+        run_blocks(work, self.blocks(BLOCK_PRODUCTS // (len(planes) // 4 + 1)), n_threads)
+        return products
+
+    def weighted_sum(self, weights: Floats, n_threads: int, squared: bool = False) -> Floats:
+        """Return `weights @ X`, or the same of X's squares. Each block has a dense total."""
+        total, weights = np.zeros(self.shape[1]), frozen(np.ascontiguousarray(weights))
+
+        def work(rows: slice) -> Floats:
+            part = np.zeros(len(total))
+            _scatter(self.csr, rows.start, weights[rows], squared, part)
+            return part
+
+        blocks = self.blocks(max(BLOCK_PRODUCTS, 8 * len(total)))
+        run_blocks(work, blocks, n_threads, lambda part: np.add(total, part, out=total))
+        return total
+
+    def multiply(self, rows: slice, panel: Floats, products: Floats) -> None:
+        """Write some rows' products with planes that have been through `as_panel`."""
+        _multiply(self.csr, rows.start, panel, np.empty(panel.shape[1]), products)
+
+
+def subset(X: Table, rows: Any) -> Table:
+    """Return some rows of a table, sparse if it is."""
+    return Sparse(X.matrix[rows], X.dtype) if isinstance(X, Sparse) else frozen(X[rows])
+
+
+def unwrapped(X: Table) -> Any:
+    """Return the array or SciPy matrix that holds a table's values."""
+    while isinstance(X, Streamed):
+        X = X.source
+    return X.matrix if isinstance(X, Sparse) else X
+
+
+def as_panel(planes: Floats, n_threads: int) -> Floats:
+    """Transpose planes, so that an entry finds its column's weights in whole vectors."""
+    n_planes, depth = planes.shape
+    if n_planes == 1:
+        return np.array(planes.T, np.float64, order="C")
+    panel = aligned_empty((depth, -(-n_planes // LANES64) * LANES64), np.float64)
+
+    def fill(columns: slice) -> None:
+        panel[columns, :n_planes], panel[columns, n_planes:] = planes[:, columns].T, 0
+
+    run_blocks(fill, row_blocks(depth, _TRANSPOSED_VALUES // n_planes), n_threads)
+    return panel
+
+
+@inlined
+def next_pair(
+    A: Csr, a: int, a_stop: int, B: Csr, b: int, b_stop: int
+) -> tuple[Any, float, float, Any, Any]:
+    """Merge two runs of entries: return the next column, its two values, and where to go on."""
+    left = np.int64(A.columns[a]) if a < a_stop else 1 << 32
+    right = np.int64(B.columns[b]) if b < b_stop else 1 << 32
+    x, y = A.values[a] if left <= right else 0.0, B.values[b] if right <= left else 0.0
+    return min(left, right), x, y, a + (left <= right), b + (right <= left)
+
+
+@kernel
+def _tally(columns: Array, values: Floats, tallies: Floats) -> None:
+    """Keep each column's least and greatest entry, and count them."""
+    for entry in range(len(values)):
+        tally, value = tallies[columns[entry]], values[entry]
+        tally[0], tally[1], tally[2] = min(tally[0], value), max(tally[1], value), tally[2] + 1
+
+
+@kernel
+def _scatter(X: Csr, first: int, weights: Floats, squared: bool, total: Floats) -> None:
+    for i in range(len(weights)):
+        start, stop = X.starts[first + i], X.starts[first + i + 1]
+        columns, values, weight = X.columns[start:stop], X.values[start:stop], weights[i]
+        for entry in range(len(values)):
+            term = weight * values[entry]
+            total[columns[entry]] += term * values[entry] if squared else term
+
+
+@kernel
+def _multiply(X: Csr, first: int, panel: Floats, line: Floats, products: Floats) -> None:
+    n_vectors = panel.shape[1] // LANES64
+    for i in range(len(products)):
+        start, stop = X.starts[first + i], X.starts[first + i + 1]
+        columns, values = X.columns[start:stop], X.values[start:stop]
+        if n_vectors == 0:
+            total, plane = 0.0, panel.flat
+            for entry in range(len(values)):
+                total += values[entry] * plane[columns[entry]]
+            line[0] = total
+        for number in range(n_vectors):
+            totals = simd.zeros(panel, (0,), 1)
+            for entry in range(len(values)):
+                weights = simd.line(panel, np.int64(columns[entry]) * n_vectors + number, totals)
+                totals = simd.add(totals, simd.multiply(simd.splat(values[entry]), weights))
+            simd.store(line, number * LANES64, 0, totals)
+        for k in range(products.shape[1]):
+            products[i, k] = line[k]

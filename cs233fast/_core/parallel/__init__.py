@@ -1,0 +1,1 @@
+"""Threads, BLAS and progress in a pass over the data."""

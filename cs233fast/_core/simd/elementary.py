@@ -1,0 +1,67 @@
+"""exp, log1p and tanh on float64 blocks, to a few ulps. LLVM would call libm for every lane."""
+
+import math
+
+from cs233fast._core.compile.jit import inlined
+from cs233fast._core.simd import (
+    Block,
+    add,
+    divide,
+    low_bits_as_exponent,
+    magnitude,
+    maximum,
+    multiply,
+    multiply_add,
+    splat,
+    stretch,
+    subtract,
+    where_above,
+)
+
+_LEAST_EXPONENT = -708.0  # below it, exp is subnormal
+_LOG2_E = 1 / math.log(2)
+# log 2 in two parts. The first has 32 bits, so its whole multiples are exact.
+_LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+# Adding this rounds to a whole number, and leaves it in the lowest bits as a biased exponent.
+_ROUNDER = 1.5 * 2.0**52 + 1023
+_TAYLOR = tuple(1 / math.factorial(order) for order in range(13, 1, -1))
+_ATANH = tuple(2 / order for order in range(33, 0, -2))
+
+
+@inlined
+def exp_of_negative(x: Block) -> Block:
+    """Return exp(x) for x <= 0. Results below 4e-308 become 0."""
+    power, rest = _split_exp(x)
+    return where_above(x, splat(_LEAST_EXPONENT), multiply_add(power, rest, power), splat(0.0))
+
+
+@inlined
+def log1p_of_fraction(x: Block) -> Block:
+    """Return log(1 + x) for x from 0 to 1, as twice the inverse tanh of x / (2 + x)."""
+    s = divide(x, add(x, splat(2.0)))
+    floored = maximum(s, splat(1e-100))  # subnormal squares are slow
+    square, series = multiply(floored, floored), stretch(splat(_ATANH[0]), x)
+    for coefficient in _ATANH[1:]:
+        series = multiply_add(series, square, splat(coefficient))
+    return multiply(series, s)
+
+
+@inlined
+def tanh(x: Block) -> Block:
+    power, rest = _split_exp(multiply(magnitude(x), splat(-2.0)))
+    expm1 = multiply_add(power, rest, subtract(power, splat(1.0)))  # keeps its digits near 0
+    negative = divide(expm1, add(expm1, splat(2.0)))
+    return where_above(x, splat(0.0), magnitude(negative), negative)
+
+
+@inlined
+def _split_exp(x: Block) -> tuple[Block, Block]:
+    """Return a power of two and a small `rest`, with exp(x) = power * (1 + rest)."""
+    x = maximum(x, splat(_LEAST_EXPONENT))
+    rounded = multiply_add(x, splat(_LOG2_E), splat(_ROUNDER))
+    k = subtract(rounded, splat(_ROUNDER))
+    r = multiply_add(k, splat(-_LOG_2_LOW), multiply_add(k, splat(-_LOG_2_HIGH), x))
+    series = stretch(splat(_TAYLOR[0]), x)
+    for coefficient in _TAYLOR[1:]:
+        series = multiply_add(series, r, splat(coefficient))
+    return low_bits_as_exponent(rounded), multiply_add(multiply(series, r), r, r)

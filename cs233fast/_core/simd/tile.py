@@ -1,0 +1,130 @@
+"""Tiles: a few rows against one panel, with the sums held in registers.
+
+A panel is a transposed run of rows: line j holds coordinate j of each. Lanes therefore belong to
+different rows, and every lane adds its terms left to right, as a scalar loop would. The rows on
+the other side are read in place, through a tuple of offsets whose length is the tile's height.
+"""
+
+import numpy as np
+
+from cs233fast._core.compile.jit import inlined
+from cs233fast._core.compile.target import LANES64, VECTORS_PER_LINE
+from cs233fast._core.data.arrays import Array, Indices
+from cs233fast._core.simd import (
+    Block,
+    add,
+    add_scaled_gap,
+    add_squared_gap,
+    column,
+    copy_transposed,
+    from_integers,
+    keep_rolled,
+    larger_gap,
+    line,
+    multiply,
+    multiply_add,
+    offsets_of,
+    pair_multiply_add,
+    prefetch,
+    splat,
+    stretch,
+    zeros,
+)
+
+Offsets = tuple[int, ...]
+
+
+@inlined
+def pack_panel(points: Array, rows: Indices, first: int, panel: Array) -> None:
+    """Transpose the points listed in `rows` from `first` on; spare lanes repeat the last one."""
+    depth, width = panel.shape
+    for lane in range(0, width, LANES64):
+        offsets = offsets_of(rows, first + lane, len(rows), depth, LANES64)
+        for j in range(0, depth, LANES64):
+            copy_transposed(points, offsets, j, panel, lane)
+
+
+@inlined
+def fused_products(
+    rows: Array, offsets: Offsets, panel: Array, first: int, stop: int, total: Block
+) -> Block:
+    """Add the dot products over coordinates first..stop to `total`, at the CPU's peak rate."""
+    for j in range(first, stop):
+        lanes = line(panel, j, total)
+        total = multiply_add(column(rows, offsets, j), lanes, total)
+    return total
+
+
+@inlined
+def sketch_scores(
+    words: Array, offsets: Offsets, panel: Array, quantised: bool, zero: Block, seeds: Block
+) -> Block:
+    """Return the dot products of sketches plus `seeds`, in the shape of `zero`.
+
+    A sketch's last word is its seed. If quantised, the word before is its unit, and the others
+    each hold two int16 coordinates, which the CPU multiplies at twice the rate.
+    """
+    last = words.shape[1] - 1
+    if not quantised:
+        return fused_products(words, offsets, panel, 0, last, stretch(seeds, zero))
+    total = zero
+    for j in range(last - 1):
+        total = pair_multiply_add(column(words, offsets, j), line(panel, j, zero), total)
+    return _from_pairs(total, words, offsets, panel, seeds)
+
+
+@inlined
+def streamed_scores(
+    words: Array, offsets: Offsets, coming: Indices, panel: Array, zero: Block, seeds: Block
+) -> Block:
+    """Return quantised `sketch_scores`, and meanwhile fetch as many rows from `coming`."""
+    total, height, n_words = zero, len(offsets), words.shape[1]
+    for j in range(n_words - 2):
+        turn = np.uint64(j) % np.uint64(height)
+        prefetch(words, coming[turn] * n_words + j)
+        total = pair_multiply_add(column(words, offsets, j), line(panel, j, zero), total)
+    return _from_pairs(total, words, offsets, panel, seeds)
+
+
+@inlined
+def _from_pairs(total: Block, words: Array, offsets: Offsets, panel: Array, seeds: Block) -> Block:
+    units = words.shape[1] - 2
+    total = multiply(from_integers(total), line(panel, units, total))
+    return multiply_add(total, column(words, offsets, units), seeds)
+
+
+@inlined
+def products(rows: Array, offsets: Offsets, panel: Array) -> Block:
+    total = zeros(rows, offsets, VECTORS_PER_LINE)
+    for j in range(len(panel)):
+        total = add(total, multiply(column(rows, offsets, j), line(panel, j, rows)))
+    return total
+
+
+@inlined
+def squared_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
+    total = zeros(rows, offsets, VECTORS_PER_LINE)
+    for j in range(len(panel)):
+        total = add_squared_gap(column(rows, offsets, j), line(panel, j, rows), total)
+    return total
+
+
+@inlined
+def absolute_differences(rows: Array, offsets: Offsets, panel: Array, one: float) -> Block:
+    """Multiplying by `one` is exact, and moves the addition to the otherwise idle FMA units.
+
+    It is an argument so that LLVM cannot fold it away.
+    """
+    total = zeros(rows, offsets, VECTORS_PER_LINE)
+    for j in range(len(panel)):
+        keep_rolled()  # two steps at once would spill their sums
+        total = add_scaled_gap(column(rows, offsets, j), line(panel, j, rows), splat(one), total)
+    return total
+
+
+@inlined
+def largest_differences(rows: Array, offsets: Offsets, panel: Array) -> Block:
+    largest = zeros(rows, offsets, VECTORS_PER_LINE)
+    for j in range(len(panel)):
+        largest = larger_gap(column(rows, offsets, j), line(panel, j, rows), largest)
+    return largest

@@ -1,0 +1,1 @@
+"""Metrics, and distances between all pairs of rows."""

@@ -1,0 +1,143 @@
+"""All distances between two sets of rows.
+
+Euclidean and cosine distances come from float64 dot products, the fastest tile there is. Each
+result is held against its error bound, and the few that cancellation may have spoiled are redone
+from differences. The other metrics run the deciding formula itself.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.compile.target import SHORT, TALL, WIDTH64
+from cs233fast._core.data.arrays import Array, Floats, Table
+from cs233fast._core.data.samples import sample_median
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.parallel.progress import Advance, silent
+from cs233fast._kernels.distance import metrics
+from cs233fast._kernels.distance.metrics import COSINE, SMALLEST_SUM, SQUARES, Metric
+from cs233fast._kernels.distance.postings import Postings, sparse_pairwise
+from cs233fast._kernels.distance.products import (
+    Patch,
+    Queries,
+    Strip,
+    fill_matrix,
+    product_tiles,
+    squares_from_products,
+)
+
+_FEWEST_COLUMNS_FOR_PRODUCTS = 8  # below this, differences are as fast
+_NO_FAULT = (-1, -1)
+
+
+def pairwise(
+    X: Table,
+    Y: Table | None,
+    metric: Metric,
+    dtype: DTypeLike,
+    n_threads: int,
+    advance: Advance = silent,
+) -> Array:
+    """Return the distances from the rows of X to those of Y, or among themselves."""
+    if not isinstance(X, Sparse) and not isinstance(Y, Sparse):
+        return _dense_pairwise(X[:], None if Y is None else Y[:], metric, dtype, n_threads, advance)
+    left, right = (T if isinstance(T, Sparse) else Sparse(T) for T in (X, X if Y is None else Y))
+    matrix = sparse_pairwise(left, right, Postings.of(right, metric), dtype, n_threads)
+    advance(len(X))
+    return matrix
+
+
+def _dense_pairwise(
+    X: Array, Y: Array | None, metric: Metric, dtype: DTypeLike, n_threads: int, advance: Advance
+) -> Array:
+    expand = metric.kind == SQUARES and X.shape[1] >= _FEWEST_COLUMNS_FOR_PRODUCTS
+    centre = sample_median(X if Y is None else Y) if expand else np.zeros(X.shape[1])
+    by_products = expand or metric.kind == COSINE
+
+    def fill(patch: Patch) -> None:
+        queries, strip, first, stop, lines, top, origin = patch
+        sums = strip.scratch()
+        i, j = _fill_block(metric, by_products, queries, strip, first, stop, sums, lines, origin)
+        if (i, j) != _NO_FAULT:
+            pair = f"row {top + i} of X and row {origin + j} of Y"
+            raise metrics.range_error(metric, queries.rows[i], strip.rows[j], pair, dtype)
+        if origin + stop == lines.shape[1]:
+            advance(len(lines))
+
+    return fill_matrix(X, Y, centre, dtype, fill, metrics.work_per_term(metric), n_threads)
+
+
+@kernel
+def _fill_block(
+    metric: Metric,
+    by_products: bool,
+    block: Queries,
+    strip: Strip,
+    first: int,
+    stop: int,
+    sums: Floats,
+    distances: Array,
+    origin: int,
+) -> tuple[int, int]:
+    """Fill in strip rows first..stop. Return the first pair that is out of range, if any."""
+    queries, centred, norms, places = block
+    height = TALL if by_products else SHORT
+    for left in range(first, stop, sums.shape[1]):
+        right = min(left + sums.shape[1], stop)
+        panels = strip.panels[left // WIDTH64 : -(-right // WIDTH64)]
+        rows, row_norms = strip.rows[left:right], strip.norms[left:right]
+        for top in range(0, len(queries), height):
+            if by_products:
+                product_tiles(centred, places, top, panels, sums)
+            else:
+                metrics.deciding_tiles(metric, queries, places, top, panels, sums)
+            for i in range(top, min(top + height, len(queries))):
+                line = sums[i - top, : len(rows)]
+                if metric.kind == COSINE:
+                    _cosines_from_products(metric, queries[i], norms[i], rows, row_norms, line)
+                elif by_products:
+                    squares_from_products(queries[i], norms[i], rows, row_norms, line)
+                results = distances[i, origin + left : origin + right]
+                j = _write_distances(metric, queries[i], rows, line, results)
+                if j >= 0:
+                    return i, left + j
+    return _NO_FAULT
+
+
+@inlined
+def _cosines_from_products(
+    metric: Metric, query: Floats, norm: float, rows: Array, norms: Floats, line: Floats
+) -> None:
+    for j in range(len(line)):
+        line[j] = metrics.cosine_sum(line[j], norm, norms[j])
+    for j in range(len(line)):
+        if line[j] <= (len(query) + 8) * 2.0**-50:  # equal rows must give exactly 0
+            line[j] = metrics.deciding_sum(metric, query, rows[j])
+
+
+@inlined
+def _write_distances(
+    metric: Metric, query: Floats, rows: Array, sums: Floats, distances: Array
+) -> int:
+    """Take the roots. Return the place of the first pair that is out of range, or -1."""
+    if metric.root == 2.0:  # apart, so that the common cases vectorise
+        for j in range(len(sums)):
+            distances[j] = math.sqrt(sums[j])
+    elif metric.root == 1.0:
+        for j in range(len(sums)):
+            distances[j] = sums[j]
+    else:
+        for j in range(len(sums)):
+            distances[j] = metrics.distance_from(metric, sums[j])
+    n_extreme = 0
+    for j in range(len(sums)):
+        n_extreme += (sums[j] < SMALLEST_SUM) | (distances[j] == math.inf) | (distances[j] == 0)
+    for j in range(len(sums) if n_extreme else 0):
+        if distances[j] == math.inf or (
+            (sums[j] < SMALLEST_SUM or distances[j] == 0)
+            and metrics.is_out_of_range(metric, sums[j], query, rows[j])
+        ):
+            return j
+    return -1

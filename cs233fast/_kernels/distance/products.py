@@ -1,0 +1,200 @@
+"""Float64 dot products between two sets of rows, and the walk over a whole matrix of them.
+
+Distances and kernels both start here. Rows are taken about a centre, so that an offset costs a
+squared distance no digits. A product's bits depend on its two rows and the centre alone.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cs233fast._core.compile.jit import helper, inlined, kernel
+from cs233fast._core.compile.target import TALL, VECTORS_PER_LINE, WIDTH64
+from cs233fast._core.data.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
+from cs233fast._core.simd import offsets_of, store, tile, zeros
+from cs233fast._kernels.distance import metrics
+from cs233fast._kernels.distance.metrics import SQUARES, Metric
+
+BLOCK_ROWS = 192  # a whole number of tiles and of panels at every vector width
+_STRIP_BYTES = 32 << 20  # of Y, packed at a time
+_MIRRORED_BYTES = 128 << 20  # of the matrix's rows that a patch may be the first to touch
+_CHUNK_BYTES = 256 << 10  # of panels, reused from the L2 cache
+_CHUNK_PANELS = 12  # at most, so that their sums stay in the L1 cache
+_BLOCK_WORK = 1 << 30  # products per kernel call: a few hundredths of a second
+
+
+class Strip(NamedTuple):
+    """A run of rows as panels, with their squared norms, both taken about `centre`."""
+
+    rows: Array
+    centre: Floats
+    panels: Floats
+    norms: Floats
+
+    @classmethod
+    def about(cls, centre: Floats, rows: Array, n_threads: int) -> "Strip":
+        n_panels = -(-len(rows) // WIDTH64)
+        panels = aligned_empty((n_panels, len(centre), WIDTH64), np.float64)
+        norms = np.empty(len(rows))
+
+        def pack(block: slice) -> None:
+            source = slice(block.start * WIDTH64, block.stop * WIDTH64)
+            centred = np.empty(rows[source].shape)
+            centre_rows(rows[source], centre, centred, norms[source])
+            _pack_panels(centred, np.arange(len(centred), dtype=np.int64), panels[block])
+
+        run_blocks(pack, row_blocks(n_panels, 2 * _CHUNK_BYTES // panels[0].nbytes), n_threads)
+        return cls(rows, centre, panels, norms)
+
+    def scratch(self) -> Floats:
+        """Return room for the sums of a tile's rows against one chunk of panels."""
+        n_panels = min(max(_CHUNK_BYTES // (8 * WIDTH64 * len(self.centre)), 2), _CHUNK_PANELS)
+        return np.empty((TALL, n_panels * WIDTH64))
+
+    def span(self, n_queries: int, work_per_term: int = 2) -> int:
+        """Return how many of these rows, in whole panels, one kernel call should meet."""
+        work_per_row = n_queries * (len(self.centre) + 32) * work_per_term
+        return max(2 * _BLOCK_WORK // work_per_row // WIDTH64, 1) * WIDTH64
+
+
+class Queries(NamedTuple):
+    """A block of rows in float64: as given, and about the centre with their squared norms."""
+
+    rows: Floats
+    centred: Floats
+    norms: Floats
+    places: Indices
+
+    @classmethod
+    def about(cls, centre: Floats, rows: Array) -> "Queries":
+        centred, norms = np.empty(rows.shape), np.empty(len(rows))
+        centre_rows(rows, centre, centred, norms)
+        return cls(rows.astype(np.float64), centred, norms, np.arange(len(rows), dtype=np.int64))
+
+
+class Patch(NamedTuple):
+    """The part of a matrix where some queries meet strip rows first..stop."""
+
+    queries: Queries
+    strip: Strip
+    first: int
+    stop: int
+    lines: Array  # the queries' whole rows of the matrix
+    top: int  # the matrix's row for the first query
+    origin: int  # its column for the strip's first row
+
+
+def fill_matrix(
+    X: Array,
+    Y: Array | None,
+    centre: Floats,
+    dtype: DTypeLike,
+    fill: Callable[[Patch], None],
+    work_per_term: int,
+    n_threads: int,
+) -> Array:
+    """Return the matrix of X against Y whose patches `fill` writes. With no Y, half is mirrored."""
+    symmetric, others = Y is None, X if Y is None else Y
+    shape = len(X), len(others)
+    require_memory(
+        shape[0] * shape[1] * np.dtype(dtype).itemsize, f"A {shape[0]:,} x {shape[1]:,} matrix"
+    )
+    matrix, height = np.empty(shape, dtype), BLOCK_ROWS
+    # Even one panel may keep Ctrl-C waiting. A mirrored block must still start on a whole panel.
+    panel_work = WIDTH64 * len(centre) * work_per_term
+    while height % (2 * WIDTH64) == 0 and height * panel_work > 2 * _BLOCK_WORK:
+        height //= 2
+
+    def fill_columns(columns: slice) -> None:
+        strip, origin = Strip.about(centre, others[columns], n_threads), columns.start
+        span = strip.span(height, work_per_term)
+        if symmetric:
+            span = min(span, max(_MIRRORED_BYTES // matrix[0].nbytes // BLOCK_ROWS, 1) * BLOCK_ROWS)
+
+        def fill_patch(block: tuple[slice, int]) -> None:
+            rows, first = block
+            queries, stop = Queries.about(centre, X[rows]), min(first + span, columns.stop)
+            lines = matrix[rows]
+            fill(Patch(queries, strip, first - origin, stop - origin, lines, rows.start, origin))
+            if symmetric and stop > rows.stop:
+                beyond = slice(max(first, rows.stop), stop)
+                matrix[beyond, rows] = matrix[rows, beyond].T
+
+        blocks = [
+            (rows, first)
+            for rows in row_blocks(len(X), height)
+            for first in range(max(origin, rows.start) if symmetric else origin, columns.stop, span)
+        ]
+        run_blocks(fill_patch, blocks, n_threads)
+
+    if not symmetric and len(X) <= min(2 * height, len(others)):
+        _fill_few_rows(X, others, centre, matrix, fill, work_per_term, n_threads)
+        return matrix
+    strip_rows = max(_STRIP_BYTES // (8 * len(centre) * BLOCK_ROWS), 1) * BLOCK_ROWS
+    for columns in row_blocks(len(others), strip_rows):
+        fill_columns(columns)
+    return matrix
+
+
+def _fill_few_rows(
+    X: Array,
+    Y: Array,
+    centre: Floats,
+    matrix: Array,
+    fill: Callable[[Patch], None],
+    work_per_term: int,
+    n_threads: int,
+) -> None:
+    """Each thread packs short strips for itself, and uses them while they are in its cache."""
+    queries, panel_values = Queries.about(centre, X), WIDTH64 * (len(centre) + 8)
+
+    def work(columns: slice) -> None:
+        strip = Strip.about(centre, Y[columns], 1)
+        fill(Patch(queries, strip, 0, len(strip.rows), matrix, 0, columns.start))
+
+    most = min(_CHUNK_BYTES, _BLOCK_WORK // (len(X) * work_per_term))
+    run_blocks(work, row_blocks(len(Y), max(most // panel_values, 1) * WIDTH64), n_threads)
+
+
+@kernel
+def centre_rows(rows: Array, centre: Floats, centred: Floats, norms: Floats) -> None:
+    for i in range(len(rows)):
+        row, moved = rows[i], centred[i]
+        for j in range(len(centre)):
+            moved[j] = row[j] - centre[j]
+        norms[i] = metrics.estimated_squares(moved)
+
+
+@kernel
+def _pack_panels(rows: Floats, places: Indices, panels: Floats) -> None:
+    for number in range(len(panels)):
+        tile.pack_panel(rows, places, number * WIDTH64, panels[number])
+
+
+@helper
+def product_tiles(rows: Floats, places: Indices, top: int, panels: Floats, sums: Floats) -> None:
+    """Write the products of a tile's rows, from `top` on, with every row in `panels`."""
+    depth = rows.shape[1]
+    offsets = offsets_of(places, top, len(places), depth, TALL)
+    zero = zeros(rows, offsets, VECTORS_PER_LINE)
+    for number in range(len(panels)):
+        dots = tile.fused_products(rows, offsets, panels[number], 0, depth, zero)
+        store(sums, number * WIDTH64, sums.shape[1], dots)
+
+
+@inlined
+def squares_from_products(
+    query: Floats, norm: float, rows: Array, norms: Floats, line: Floats
+) -> None:
+    """Turn products into squared distances. Redo those that cancellation may have spoiled."""
+    n_doubtful, share = 0, (len(query) + 8) * 2.0**-52 / metrics.RELATIVE_ERROR
+    for j in range(len(line)):
+        line[j] = (norm + norms[j]) - 2.0 * line[j]
+        n_doubtful += line[j] < share * (norm + norms[j]) + 1e-280
+    for j in range(len(line) if n_doubtful else 0):
+        if line[j] < share * (norm + norms[j]) + 1e-280:
+            line[j] = metrics.estimated_sum(Metric(SQUARES, 2.0, 1.0), query, rows[j])

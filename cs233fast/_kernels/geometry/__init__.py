@@ -1,0 +1,1 @@
+"""Affine dependence and the spread of distances."""

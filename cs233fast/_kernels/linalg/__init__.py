@@ -1,0 +1,1 @@
+"""Factorisations, and the moments of a table."""

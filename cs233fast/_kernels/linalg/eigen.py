@@ -1,0 +1,78 @@
+"""The leading eigenpairs of a positive semi-definite matrix."""
+
+import numpy as np
+import scipy.linalg
+
+from cs233fast._core.data.arrays import EPSILON, Floats
+from cs233fast._core.parallel.blas import (
+    blas_threads_for,
+    blas_threads_to_factor,
+    single_threaded_blas,
+)
+from cs233fast._kernels.linalg import lapack
+
+_LEAST_LANCZOS_SIZE = 500
+_SIZE_PER_STEP, _STEPS_PER_PAIR = 5, 5  # more steps would cost as much as a reduction does
+_STEPS_PER_TEST = 8
+
+
+def leading_eigenpairs(matrix: Floats, count: int, precision: float) -> tuple[Floats, Floats]:
+    """Return the largest values, and a row for each. `precision` is that of the matrix itself."""
+    size = len(matrix)
+    few = size >= max(_LEAST_LANCZOS_SIZE, _SIZE_PER_STEP * _STEPS_PER_PAIR * count)
+    if few and matrix.trace() > 0:
+        with single_threaded_blas():
+            found = _lanczos(matrix, count, precision)
+            if found and _are_the_largest(matrix, *found):
+                return found
+    if 4 * count < size:
+        span = size - count, size - 1
+        with blas_threads_for(2 * size**3):
+            values, vectors = scipy.linalg.eigh(matrix, subset_by_index=span, check_finite=False)
+        if len(values) == count:  # LAPACK can come back short from a cluster of equal values
+            return values[::-1], vectors.T[::-1]
+    values, vectors = all_eigenpairs(matrix)
+    return values[:count], vectors[:count]
+
+
+def all_eigenpairs(matrix: Floats) -> tuple[Floats, Floats]:
+    """Return the values, largest first, and a row for each."""
+    with blas_threads_to_factor(matrix):
+        values, vectors = np.linalg.eigh(matrix)
+    return values[::-1], vectors.T[::-1]
+
+
+def _lanczos(matrix: Floats, count: int, precision: float) -> tuple[Floats, Floats] | None:
+    """Return eigenpairs that are likely to be the leading ones, if few steps find them."""
+    n_steps, unit = len(matrix) // _SIZE_PER_STEP, float(matrix.trace())
+    basis, (diagonal, beside) = np.empty((n_steps, len(matrix))), np.empty((2, n_steps))
+    vector = np.random.default_rng(0).standard_normal(len(matrix))
+    for step in range(n_steps):
+        basis[step], known = vector / np.linalg.norm(vector), basis[: step + 1]
+        vector = scipy.linalg.blas.dsymv(1 / unit, matrix.T, known[-1])
+        diagonal[step] = vector @ known[-1]
+        for _ in range(2):  # once leaves what has cancelled
+            vector -= known @ vector @ known
+        beside[step] = np.linalg.norm(vector)
+        exhausted = beside[step] <= 2.0**-50 * diagonal[: step + 1].max()
+        # SciPy 1.11 refuses a tridiagonal matrix of one entry.
+        if len(known) >= max(count, 2) and (exhausted or step % _STEPS_PER_TEST == 0):
+            span = len(known) - count, step
+            values, mixes = scipy.linalg.eigh_tridiagonal(
+                diagonal[: step + 1], beside[:step], select="i", select_range=span
+            )
+            # Beside one large column, the others' products are still precise on their own scale.
+            allowed = max(precision * values[0], EPSILON * values[-1]) / 16
+            if exhausted or beside[step] * np.abs(mixes[-1]).max() <= allowed:
+                return unit * values[::-1], mixes.T[::-1] @ known
+        if exhausted:
+            break
+    return None
+
+
+def _are_the_largest(matrix: Floats, values: Floats, vectors: Floats) -> bool:
+    """They are if, with them taken out, the matrix lies below the least of their values."""
+    shortfall = vectors.T * values @ vectors
+    shortfall -= matrix
+    shortfall.flat[:: len(matrix) + 1] += values[-1]
+    return lapack.factor(shortfall.T)

@@ -1,0 +1,140 @@
+"""Factorisations that do not care about the units of the columns."""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.parallel.blas import (
+    blas_threads_for,
+    blas_threads_to_factor,
+    blas_threads_unless_tiny,
+)
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks
+from cs233fast._kernels.linalg import lapack
+
+_LEAST_JITTER = 2.0**-50
+_EQUAL_LOADINGS = 1e-9
+_SCALED_VALUES = 1 << 15  # at a time, within the cache
+_ROUTINES: dict[type, Any] = {
+    dtype: scipy.linalg.get_lapack_funcs(("lange", "pocon", "potrs"), dtype=dtype)
+    for dtype in (np.float32, np.float64)
+}
+
+
+class Cholesky:
+    """The factor of a positive semi-definite matrix, scaled to a unit diagonal.
+
+    That diagonal is raised by as little as lets it factor. This damps directions which rounding
+    has erased, and leaves the fixed point of Newton's method or of refinement where it was.
+    """
+
+    def __init__(
+        self, matrix: Floats, ridge: float = 0.0, dtype: type[np.floating] = np.float64
+    ) -> None:
+        """`ridge` is added to the diagonal. A matrix of float32 products needs no finer `dtype`."""
+        diagonal, jitter = matrix.diagonal() + ridge, _LEAST_JITTER
+        self.scales: Floats = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
+        self._lower: Array = np.empty(matrix.shape, dtype, "F")
+        measure, self._estimate, self._substitute = _ROUTINES[dtype]
+        while True:
+            for rows in row_blocks(len(matrix), _SCALED_VALUES // max(len(matrix), 1)):
+                with np.errstate(all="ignore"):
+                    half = matrix[rows] * self.scales
+                    np.multiply(half, self.scales[rows, np.newaxis], out=self._lower.T[rows])
+            self._lower.flat[:: len(matrix) + 1] = 1 + jitter
+            self._norm = measure("1", self._lower)
+            if not math.isfinite(self._norm + diagonal.max()):
+                raise ValueError("The sums of squares overflow float64. Rescale the data.")
+            if lapack.factor(self._lower):
+                return
+            jitter = max(16 * jitter, float(np.finfo(dtype).eps))
+
+    def least_pivot(self) -> float:
+        return float(self._lower.diagonal().min())
+
+    def root(self) -> Floats:
+        """Return the upper triangle whose columns' products are the matrix."""
+        return np.triu(self._lower.T) / self.scales
+
+    def condition(self) -> float:
+        """Estimate the condition number of the scaled matrix.
+
+        LAPACK's probes can miss a thin direction with few entries, such as a repeated row leaves.
+        """
+        reciprocal, _ = self._estimate(self._lower, self._norm, "L")
+        return 1 / max(min(float(reciprocal), self.least_pivot() ** 2 / self._norm), 1e-300)
+
+    def solve(self, right: Floats) -> Floats:
+        scaled, sizes = (right.T * self.scales).T, 1.0
+        if self._lower.dtype == np.float32:  # whose range is narrow
+            sizes = np.abs(scaled).max(axis=0, initial=1e-300)
+            scaled /= sizes
+        solution, _ = self._substitute(self._lower, scaled, lower=True)
+        return np.asarray((solution.T * self.scales).T * sizes)
+
+    def rough_inverse(self) -> Array:
+        """Return the float32 inverse of the scaled factor, in the lower triangle."""
+        inverse = self._lower.astype(np.float32)
+        lapack.invert_float32(inverse)
+        return inverse
+
+
+def product(left: Floats, right: Floats) -> Floats:
+    """Return `left @ right`, outside any other context from `blas`."""
+    with blas_threads_unless_tiny(left.size * right.size / max(len(right), 1)):
+        return left @ right
+
+
+def qr_triangle(rows: Floats) -> Floats:
+    """Return the R of a QR factorisation. NumPy's releases the GIL."""
+    with blas_threads_for(rows.size * min(rows.shape)):
+        return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def singular_values(rows: Floats) -> Floats:
+    """SciPy's threads are still spinning from the factorisation, and would stall NumPy's."""
+    with blas_threads_to_factor(rows):
+        return np.asarray(scipy.linalg.svdvals(rows, check_finite=False))
+
+
+def row_basis(rows: Floats, noise: Floats, decorrelate: bool) -> Floats:
+    """Return orthonormal axes for the rows: along which the columns are far from dependent if
+    `decorrelate`, and otherwise mixing only the columns that depend on each other.
+
+    A column is dependent if the others explain all but `noise` of its length. The second
+    factorisation sorts and pivots, so that small columns keep their digits beside large ones.
+    """
+    scaled = rows / noise
+    scaled = qr_triangle(scaled) if len(rows) > rows.shape[1] else scaled
+    checkpoint()
+    upper, columns = scipy.linalg.qr(scaled, mode="r", pivoting=True, check_finite=False)
+    rank = int((np.abs(upper.diagonal()) > 1).sum())
+    basis = np.zeros((rows.shape[1], rank))
+    if rank:
+        if not decorrelate:
+            mixes = scipy.linalg.solve_triangular(upper[:rank, :rank], upper[:rank, rank:])
+            mixes[np.abs(mixes) * column_lengths(upper[:rank, :rank])[:, np.newaxis] < 1] = 0
+            upper = np.hstack([np.eye(rank), mixes])
+        spanning = upper[:rank].T * noise[columns, np.newaxis]
+        order = np.argsort(-np.abs(spanning).max(axis=1), kind="stable")
+        checkpoint()
+        axes = scipy.linalg.qr(spanning[order], mode="economic", pivoting=True, check_finite=False)
+        basis[columns[order]] = axes[0]
+    return basis
+
+
+def column_lengths(rows: Floats) -> Floats:
+    """Return each column's length, without overflow or underflow."""
+    largest = np.abs(rows).max(axis=0, initial=1e-300)
+    return np.asarray(np.linalg.norm(rows / largest, axis=0) * largest)
+
+
+def with_fixed_signs(axes: Floats) -> Floats:
+    """Flip rows so that each one's largest entry is positive: the first, of those that tie."""
+    sizes = np.abs(axes)
+    leaders = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - _EQUAL_LOADINGS)).argmax(axis=1)
+    negative = axes[np.arange(len(axes), dtype=np.int64), leaders] < 0
+    return np.ascontiguousarray(np.where(negative[:, np.newaxis], -axes, axes))

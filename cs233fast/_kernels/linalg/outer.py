@@ -1,0 +1,162 @@
+"""The sum of rows' outer products, in register tiles.
+
+Both operands of `block.T @ block` run along the rows, so nothing has to be transposed, and one
+packed copy serves both. The rows are shifted on their way into that copy, a few at a time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cs233fast._core.compile.jit import helper, inlined, kernel
+from cs233fast._core.compile.target import LANES64, TALL, VECTOR_BITS, VECTORS_PER_LINE
+from cs233fast._core.data.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.simd import (
+    Block,
+    add,
+    column,
+    line,
+    load_some,
+    multiply_add,
+    offsets_of,
+    prefetch,
+    store,
+    store_some,
+    vector,
+    width_of,
+    zeros,
+)
+from cs233fast._core.simd.tile import Offsets
+from cs233fast._kernels.linear.rows import Rows, fill_rows
+
+RUN = 256  # rows that are summed in registers, before the float64 total takes them
+_STAGED_BYTES = 12 << 10  # of rows, which are packed from the L1 cache
+_BAND_BYTES = 512 << 10  # of panels, which stay in the L2 cache while every column goes by
+_AHEAD = 8  # rows
+_MIRRORED = 32  # the side of a square that is transposed within the cache
+
+
+class Scratch(NamedTuple):
+    """For one thread. Panel p holds a run of rows' pth line of columns."""
+
+    staged: Array
+    panels: Array
+    places: Indices  # of each column in the panels
+    sums: Array
+
+    @classmethod
+    def zeros(cls, width: int, most_rows: int, dtype: DTypeLike) -> "Scratch":
+        per_line = VECTORS_PER_LINE * VECTOR_BITS // 8 // np.dtype(dtype).itemsize
+        numbers, lanes = np.divmod(np.arange(width, dtype=np.int64), per_line)
+        # An odd height keeps the panels from falling on the same cache sets.
+        panels = aligned_empty((numbers[-1] + 1, min(most_rows, RUN) | 1, per_line), dtype)
+        height = max(_STAGED_BYTES // panels[:, 0].nbytes, 1)
+        staged = aligned_empty((height, len(panels) * per_line), dtype)
+        panels[-1] = staged[:] = 0
+        sums = aligned_empty((TALL, per_line), dtype)
+        return cls(staged, panels, numbers * panels[0].size + lanes, sums)
+
+
+class Sums(NamedTuple):
+    products: Floats  # only the upper triangle counts
+    squares: Floats  # the diagonal again, wholly in float64; empty if it is not wanted
+
+    @classmethod
+    def zeros(cls, width: int, with_squares: bool) -> "Sums":
+        return cls(
+            np.zeros((width, width)), np.zeros(-(-width // LANES64) * LANES64 * with_squares)
+        )
+
+
+@kernel
+def add_products(rows: Rows, first: int, count: int, scratch: Scratch, sums: Sums) -> None:
+    width, per_line = len(sums.products), scratch.panels.shape[2]
+    band = max(_BAND_BYTES // scratch.panels.strides[0], 1) * per_line
+    for start in range(first, first + count, RUN):
+        n_rows = min(RUN, first + count - start)
+        _pack(rows, start, n_rows, scratch, sums.squares)
+        for edge in range(0, width, band):
+            stop = min(edge + band, width)
+            for top in range(0, stop, TALL):
+                for left in range(max(edge, top - top % per_line), stop, per_line):
+                    _add_tile(scratch, n_rows, top, left, sums.products)
+
+
+@kernel
+def move_sums(part: Sums, total: Sums) -> None:
+    """Leave zeros in what counts of the part, for its next use."""
+    for i in range(len(part.products)):
+        _move(part.products[i, i:], total.products[i, i:])
+    _move(part.squares, total.squares)
+
+
+@kernel
+def mirror_upper(matrix: Floats) -> None:
+    for top in range(0, len(matrix), _MIRRORED):
+        for left in range(0, top + 1, _MIRRORED):
+            for i in range(top, min(top + _MIRRORED, len(matrix))):
+                for j in range(left, min(left + _MIRRORED, i)):
+                    matrix[i, j] = matrix[j, i]
+
+
+@inlined
+def _move(terms: Floats, totals: Floats) -> None:
+    for j in range(len(terms)):
+        totals[j], terms[j] = totals[j] + terms[j], 0.0
+
+
+@helper
+def _pack(rows: Rows, first: int, n_rows: int, scratch: Scratch, squares: Floats) -> None:
+    staged, panels = scratch.staged, scratch.panels
+    for top in range(0, n_rows, len(staged)):
+        count = min(len(staged), n_rows - top)
+        block = staged[:count] if len(panels) > 1 else panels[0, top : top + count]
+        fill_rows(rows, first + top, block)
+        for p in range(len(panels) if len(panels) > 1 else 0):
+            for i in range(count):
+                values = line(staged, i * len(panels) + p, panels)
+                store(panels[p], (top + i) * panels.shape[2], 0, values)
+        for v in range(len(squares) // LANES64):
+            total = vector(squares, v)
+            for i in range(count):
+                values = load_some(block, i * block.shape[1] + v * LANES64, LANES64)
+                total = multiply_add(values, values, total)
+            store(squares, v * LANES64, 0, total)
+
+
+@inlined
+def _add_tile(scratch: Scratch, n_rows: int, top: int, left: int, total: Floats) -> None:
+    _, panels, places, sums = scratch
+    width, per_line = len(total), panels.shape[2]
+    panel, right = panels[left // per_line], min(left + per_line, width)
+    offsets, lanes = offsets_of(places, top, width, 1, TALL), per_line // VECTORS_PER_LINE
+    low, high = max(top - left, 0) // lanes, (right - left - 1) // lanes + 1
+    for i in range(top, min(top + TALL, right)):
+        for j in range(left, right + 7, 8):
+            prefetch(total, i * width + j)
+    if high - low == VECTORS_PER_LINE:
+        zero = zeros(panels, offsets, VECTORS_PER_LINE)
+        store(sums, 0, per_line, _tile(panels, offsets, panel, n_rows, 0, 1, zero))
+    else:  # on the diagonal or the edge
+        for v in range(low, high):
+            thin = zeros(panels, offsets, 1)
+            thin = _tile(panels, offsets, panel, n_rows, v, VECTORS_PER_LINE, thin)
+            store(sums, v * lanes, per_line, thin)
+    for i in range(top, min(top + TALL, right)):
+        for j in range(left + low * lanes, right, LANES64):
+            part = load_some(sums, (i - top) * per_line + j - left, LANES64)
+            place, count = i * width + j, right - j
+            store_some(total, place, count, add(load_some(total, place, count), part))
+
+
+@inlined
+def _tile(
+    panels: Array, offsets: Offsets, panel: Array, n_rows: int, first: int, step: int, total: Block
+) -> Block:
+    per_line = step * width_of(total)  # a constant, or each column would need a counter of its own
+    for i in range(n_rows):
+        prefetch(panels, offsets[0] + (i + _AHEAD) * per_line)
+        lanes = line(panel, first + i * step, total)
+        total = multiply_add(column(panels, offsets, i * per_line), lanes, total)
+    return total

@@ -1,0 +1,1 @@
+"""The design matrix of a linear model, and its scores."""

@@ -1,0 +1,91 @@
+"""Scores of rows against hyperplanes, each with the sign that the deciding formula gives.
+
+A vectorised sum stands in for that formula wherever the two cannot differ in sign. Its operands
+are padded with zeros to whole lines. The bias is a plane's last weight, and meets a 1 in the row.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cs233fast._core.compile.jit import helper, inlined, kernel
+from cs233fast._core.compile.target import WIDTH32, WIDTH64
+from cs233fast._core.data.arrays import Array, Floats, Table, aligned_empty, allocate
+from cs233fast._core.data.entries import deciding_product
+from cs233fast._core.data.sparse import Sparse
+from cs233fast._core.parallel.blocks import row_blocks, run_blocks
+from cs233fast._core.parallel.progress import Advance
+from cs233fast._core.simd import line, multiply, multiply_add, sum_of_lanes
+
+_BLOCK_WORK = 1 << 22  # products
+_SMALLEST_SQUARES = 1e-280  # added to a squared length, for the terms that underflowed
+
+
+def padded(n_rows: int, depth: int, dtype: DTypeLike = np.float64) -> Array:
+    """Return zeros, in whole lines, with room in each row for `depth` numbers and a bias."""
+    width = WIDTH32 if dtype == np.float32 else WIDTH64
+    rows = aligned_empty((n_rows, (depth // width + 1) * width), dtype)
+    rows.fill(0)
+    return rows
+
+
+def plane_scores(
+    X: Table, coef: Floats, intercept: Floats, n_threads: int, advance: Advance
+) -> Floats:
+    """Return `X @ coef.T + intercept`. A row's scores do not depend on the other rows."""
+    if isinstance(X, Sparse):
+        with np.errstate(all="ignore"):
+            scores = X.times(coef, n_threads)
+            scores += intercept
+        advance(_count_finite_rows(scores))
+        return scores
+    depth, scores = X.shape[1], allocate((len(X), len(coef)), "scores")
+    planes = padded(len(coef), depth)
+    planes[:, :depth], planes[:, depth] = coef, intercept
+    with np.errstate(over="ignore"):  # an infinite length only sends every score to be decided
+        lengths = np.sqrt((planes * planes).sum(axis=1) + _SMALLEST_SQUARES)
+
+    def work(rows: slice) -> int:
+        _score_rows(X[rows], planes, lengths, padded(1, depth)[0], scores[rows])
+        return _count_finite_rows(scores[rows])
+
+    run_blocks(work, row_blocks(len(X), _BLOCK_WORK // planes.size), n_threads, advance)
+    return scores
+
+
+def _count_finite_rows(scores: Floats) -> int:
+    if not np.isfinite(scores).all():
+        raise ValueError("The scores overflow float64. Rescale the data.")
+    return len(scores)
+
+
+@kernel
+def _score_rows(X: Array, planes: Floats, lengths: Floats, row: Floats, scores: Floats) -> None:
+    row[X.shape[1]] = 1.0
+    for i in range(len(X)):
+        for j in range(X.shape[1]):
+            row[j] = X[i, j]
+        squares = estimated_dot(row, row, WIDTH64) + _SMALLEST_SQUARES
+        doubt = (len(row) + 8) * 2.0**-51 * math.sqrt(squares)
+        for p in range(len(planes)):
+            estimate = estimated_dot(planes[p], row, WIDTH64)
+            sure = abs(estimate) > doubt * lengths[p]
+            scores[i, p] = estimate if sure else deciding_score(X, i, planes[p], X.shape[1])
+
+
+@inlined
+def estimated_dot(a: Array, b: Array, width: int) -> float:
+    """Return the dot product of two padded rows, whose lines hold `width` numbers."""
+    total = multiply(line(a, 0, a), line(b, 0, b))
+    for number in range(1, len(a) // width):
+        total = multiply_add(line(a, number, a), line(b, number, b), total)
+    result: float = sum_of_lanes(total)
+    return result
+
+
+@helper
+def deciding_score(X: Any, row: int, plane: Floats, depth: int) -> float:
+    """Add `w[j] * x[j]` left to right in float64, and then the bias."""
+    return float(deciding_product(X, row, plane) + plane[depth])

@@ -1,0 +1,18 @@
+"""Visiting orders, drawn inside compiled loops."""
+
+import numpy as np
+
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Indices
+
+
+@kernel
+def shuffle(order: Indices, random: Indices) -> None:
+    """Permute `order`, and advance the SplitMix64 state in `random`. If it is empty, do nothing."""
+    for i in range(len(order) - 1 if len(random) else 0, 0, -1):
+        bits = np.uint64(random[0]) + np.uint64(0x9E3779B97F4A7C15)
+        random[0] = np.int64(bits)
+        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        j = int(np.int64(bits >> np.uint64(12)) * 2.0**-52 * (i + 1))
+        order[i], order[j] = order[j], order[i]
