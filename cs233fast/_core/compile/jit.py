@@ -5,7 +5,7 @@ Numba's reference counting, whose atomic operations on shared arrays would stall
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -24,15 +24,7 @@ _ENTRY_POINT = {**_OPTIONS, **shortcuts(is_entry_point=True), "nogil": True}
 _INTERNAL = {**_OPTIONS, **shortcuts(is_entry_point=False)}
 
 
-class Kernel(NamedTuple):
-    dispatcher: Any
-    cases: tuple[Case, ...]
-
-    def signatures(self) -> list[Signature]:
-        return signatures(self.dispatcher.py_func, self.cases)
-
-
-KERNELS: list[Kernel] = []  # all that have been imported
+KERNELS: dict[Any, list[Case]] = {}  # all that have been imported
 
 
 def kernel(function: _Function) -> _Function:
@@ -40,19 +32,19 @@ def kernel(function: _Function) -> _Function:
 
     Its annotations declare its `signatures`, which are compiled ahead or on first use.
     """
-    return kernel_for({})(function)
+    dispatcher = _jit(function, _ENTRY_POINT)
+    take_over(dispatcher, KernelCache(function))
+    KERNELS[dispatcher] = [{}]
+    return dispatcher
 
 
-def kernel_for(*cases: Case) -> Callable[[_Function], _Function]:
-    """The same, where only some combinations of the annotations' choices occur."""
+def declare(kernel: Callable[..., Any], *cases: Case) -> None:
+    """Add signatures to a kernel with a `Choice` that has no values of its own."""
+    KERNELS[kernel] += cases
 
-    def declare(function: _Function) -> _Function:
-        dispatcher = _jit(function, _ENTRY_POINT)
-        take_over(dispatcher, KernelCache(function))
-        KERNELS.append(Kernel(dispatcher, cases))
-        return dispatcher
 
-    return declare
+def declared_signatures(kernel: Any) -> list[Signature]:
+    return signatures(kernel.py_func, KERNELS[kernel])
 
 
 def helper(function: _Function) -> _Function:

@@ -4,7 +4,7 @@ A row's entries are in column order, with no duplicates. Adding zero changes no 
 them alone gives the bits of the deciding formula on the dense row.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -16,7 +16,12 @@ from cs233fast._core.compile.target import LANES64
 from cs233fast._core.data.arrays import (
     Array,
     Floats,
+    Floats1,
+    Floats2,
+    FrozenFloats1,
+    FrozenIndices1,
     Indices,
+    Layout,
     Table,
     aligned_empty,
     allocate,
@@ -29,13 +34,16 @@ from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 BLOCK_PRODUCTS = 1 << 20
 _TRANSPOSED_VALUES = 1 << 15  # at a time, so that both sides stay in the cache
 
+# Unsigned, so that indexing by them needs no test for wrapping.
+Columns = Annotated[Array, Layout(np.uint32, 1, writable=False)]
+
 
 class Csr(NamedTuple):
     """What kernels see. Row i has the entries from starts[i] to starts[i + 1]."""
 
-    starts: Indices
-    columns: Array  # unsigned, so that indexing by them needs no test for wrapping
-    values: Floats
+    starts: FrozenIndices1
+    columns: Columns
+    values: FrozenFloats1
 
 
 class Sparse(Indirect):
@@ -163,7 +171,7 @@ def next_pair(
 
 
 @kernel
-def _tally(columns: Array, values: Floats, tallies: Floats) -> None:
+def _tally(columns: Columns, values: FrozenFloats1, tallies: Floats2) -> None:
     """Keep each column's least and greatest entry, and count them."""
     for entry in range(len(values)):
         tally, value = tallies[columns[entry]], values[entry]
@@ -171,7 +179,7 @@ def _tally(columns: Array, values: Floats, tallies: Floats) -> None:
 
 
 @kernel
-def _scatter(X: Csr, first: int, weights: Floats, squared: bool, total: Floats) -> None:
+def _scatter(X: Csr, first: int, weights: FrozenFloats1, squared: bool, total: Floats1) -> None:
     for i in range(len(weights)):
         start, stop = X.starts[first + i], X.starts[first + i + 1]
         columns, values, weight = X.columns[start:stop], X.values[start:stop], weights[i]
@@ -181,7 +189,7 @@ def _scatter(X: Csr, first: int, weights: Floats, squared: bool, total: Floats) 
 
 
 @kernel
-def _multiply(X: Csr, first: int, panel: Floats, line: Floats, products: Floats) -> None:
+def _multiply(X: Csr, first: int, panel: Floats2, line: Floats1, products: Floats2) -> None:
     n_vectors = panel.shape[1] // LANES64
     for i in range(len(products)):
         start, stop = X.starts[first + i], X.starts[first + i + 1]

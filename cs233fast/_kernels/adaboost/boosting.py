@@ -5,7 +5,18 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from cs233fast._core.compile.jit import kernel, reordered
-from cs233fast._core.data.arrays import Array, Floats, Indices, allocate
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Indices,
+    Indices1,
+    Indices2,
+    Input2,
+    Mask1,
+    allocate,
+)
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.adaboost.stumps import TIE
@@ -44,7 +55,7 @@ def boost(
 
 
 @kernel
-def _split_weight(weights: Floats, wrong: Array) -> tuple[float, float]:
+def _split_weight(weights: Floats1, wrong: Mask1) -> tuple[float, float]:
     return _sum_where(weights, wrong, True), _sum_where(weights, wrong, False)
 
 
@@ -57,7 +68,7 @@ def _sum_where(weights: Floats, flags: Array, wanted: bool) -> float:
 
 
 @kernel
-def _reweigh(weights: Floats, wrong: Array, for_wrong: float, for_right: float) -> None:
+def _reweigh(weights: Floats1, wrong: Mask1, for_wrong: float, for_right: float) -> None:
     for i in range(len(weights)):
         weight = max(weights[i] * (for_wrong if wrong[i] else for_right), _LEAST_WEIGHT)
         weights[i] = weight if weights[i] > 0 else 0.0
@@ -88,7 +99,12 @@ def stump_votes(
 
 @kernel
 def _add_votes(
-    X: Array, features: Indices, thresholds: Floats, labels: Indices, votes: Floats, totals: Floats
+    X: Input2,
+    features: Indices1,
+    thresholds: Floats1,
+    labels: Indices2,
+    votes: Floats1,
+    totals: Floats2,
 ) -> None:
     for top in range(0, len(X), 16):  # several rows, so that no sum waits for the last
         some, sums = X[top : top + 16], totals[top : top + 16]

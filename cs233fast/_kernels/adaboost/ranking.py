@@ -4,12 +4,22 @@ A column with few distinct values gets a byte per row, and is searched through a
 others get their sorted order. Both are exact: no two values ever share a bin.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Array, Floats, Indices, converted
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats2,
+    Indices,
+    Indices1,
+    Indices2,
+    Input2,
+    Layout,
+    ShortIndices1,
+    converted,
+)
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.simd import prefetch
@@ -23,15 +33,15 @@ class Binned(NamedTuple):
     """Neighbouring columns, of which those with many values have no levels."""
 
     first: int
-    bins: Array  # by row and lane
-    n_levels: Indices
-    levels: Floats  # by lane and rank
-    bin_of: Indices  # by lane and rank
+    bins: Annotated[Array, Layout(np.uint8, 2)]  # by row and lane
+    n_levels: Indices1
+    levels: Floats2  # by lane and rank
+    bin_of: Indices2  # by lane and rank
 
 
 class Ordered(NamedTuple):
     column: int
-    order: Array  # of the rows; the last row of each value but the greatest is complemented
+    order: ShortIndices1  # of the rows; the last row of each value but the greatest is complemented
 
 
 def rank_columns(X: Array, rows: Indices, n_threads: int) -> list[Binned | Ordered]:
@@ -70,14 +80,14 @@ def _bin(X: Array, rows: Indices, columns: slice) -> Binned:
 
 @kernel
 def _hash_values(
-    X: Array,
-    rows: Indices,
+    X: Input2,
+    rows: Indices1,
     first: int,
     stop: int,
-    slots: Array,
-    levels: Floats,
-    counts: Indices,
-    bins: Array,
+    slots: Annotated[Array, Layout(np.int16, 2)],
+    levels: Floats2,
+    counts: Indices1,
+    bins: Annotated[Array, Layout(np.uint8, 2)],
 ) -> None:
     """Number each column's values as they appear. A count above BINS means too many."""
     n_open = stop - first

@@ -10,7 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import inlined, kernel, reordered
-from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Indices,
+    Indices1,
+    Indices2,
+    Indices3,
+    Input2,
+    Mask1,
+)
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._kernels.adaboost.ranking import BINS, LANES, Binned, Ordered, rank_columns
 
@@ -31,10 +42,10 @@ class Split(NamedTuple):
 class Tally(NamedTuple):
     """The rows, sorted by class, and their weights."""
 
-    codes: Indices
-    edges: Indices  # where each class starts
-    weights: Indices
-    totals: Indices  # by class
+    codes: Indices1
+    edges: Indices1  # where each class starts
+    weights: Indices1
+    totals: Indices1  # by class
     gini: bool
 
 
@@ -88,7 +99,7 @@ class StumpFinder:
 
 
 @kernel
-def _fix_weights(weights: Floats, tally: Tally) -> None:
+def _fix_weights(weights: Floats1, tally: Tally) -> None:
     for code in range(len(tally.totals)):
         total = 0
         for i in range(tally.edges[code], tally.edges[code + 1]):
@@ -99,7 +110,12 @@ def _fix_weights(weights: Floats, tally: Tally) -> None:
 
 @kernel
 def _search_bins(
-    tally: Tally, group: Binned, counts: Indices, sides: Indices, purities: Floats, bounds: Floats
+    tally: Tally,
+    group: Binned,
+    counts: Indices3,
+    sides: Indices2,
+    purities: Floats1,
+    bounds: Floats2,
 ) -> None:
     for code in range(len(counts)):
         table = counts[code]
@@ -126,11 +142,11 @@ def _search_bins(
 def _search_order(
     tally: Tally,
     part: Ordered,
-    X: Array,
-    rows: Indices,
-    sides: Indices,
-    purities: Floats,
-    bounds: Floats,
+    X: Input2,
+    rows: Indices1,
+    sides: Indices2,
+    purities: Floats1,
+    bounds: Floats2,
 ) -> None:
     """Moving a row raises a purity by at most its weight, or twice that for Gini. So a split is
     only judged once enough weight has moved since the last for it to be the best.
@@ -174,13 +190,13 @@ def _gini_purity(totals: Indices, left: Indices) -> float:
 
 
 @kernel
-def _mark_rows(X: Array, rows: Indices, feature: int, threshold: float, above: Array) -> None:
+def _mark_rows(X: Input2, rows: Indices1, feature: int, threshold: float, above: Mask1) -> None:
     for i in range(len(rows)):
         above[i] = X[np.uint64(rows[i]), feature] > threshold
 
 
 @kernel
-def _mark_bins(group: Binned, lane: int, threshold: float, by_bin: Array, above: Array) -> None:
+def _mark_bins(group: Binned, lane: int, threshold: float, by_bin: Mask1, above: Mask1) -> None:
     """The bins are still in the cache, while X would cost a line for each row."""
     for rank in range(group.n_levels[lane]):
         by_bin[group.bin_of[lane, rank]] = group.levels[lane, rank] > threshold
@@ -189,7 +205,7 @@ def _mark_bins(group: Binned, lane: int, threshold: float, by_bin: Array, above:
 
 
 @kernel
-def _label_sides(tally: Tally, threshold: float, sides: Indices, wrong: Array) -> tuple[int, int]:
+def _label_sides(tally: Tally, threshold: float, sides: Indices2, wrong: Mask1) -> tuple[int, int]:
     """Return the heaviest class on each side, the first of equals.
 
     `wrong` marks the rows above the threshold at first, and at the end those of other classes.

@@ -7,13 +7,24 @@ are left for the sequential step.
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.compile.jit import declare, inlined, kernel
 from cs233fast._core.compile.target import TALL, WIDTH32, WIDTH64
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table, aligned_empty
+from cs233fast._core.data.arrays import (
+    WORKING,
+    Array,
+    Floats,
+    FrozenWorking2,
+    Indices,
+    Indices1,
+    Table,
+    Working3,
+    aligned_empty,
+    frozen,
+)
 from cs233fast._core.data.entries import row_length
 from cs233fast._core.data.shards import zero_rows
 from cs233fast._core.data.sparse import Sparse, subset, unwrapped
@@ -25,7 +36,7 @@ from cs233fast._kernels.neighbors.best import NO_ROW, Best
 from cs233fast._kernels.neighbors.direct import Direct, cosine_norms
 from cs233fast._kernels.neighbors.filtered import Filter, has_filter
 from cs233fast._kernels.neighbors.projection import find_projection, projection_may_pay
-from cs233fast._kernels.neighbors.scorer import conclude, visit
+from cs233fast._kernels.neighbors.scorer import SCORER, conclude, visit
 from cs233fast._kernels.neighbors.shortlist import Shortlist
 from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
 from cs233fast._kernels.neighbors.sparse import Merging, searcher_for
@@ -48,17 +59,17 @@ class Condensed(NamedTuple):
 
 
 class _Prototypes(NamedTuple):
-    cargo: Array  # what a panel holds for each row of X
-    panels: Array
-    rows: Indices  # in the order of their adding; a count says how many there are
+    cargo: FrozenWorking2  # what a panel holds for each row of X
+    panels: Working3
+    rows: Indices1  # in the order of their adding; a count says how many there are
 
 
 class _Block(NamedTuple):
-    scorer: Any
+    scorer: Annotated[Any, SCORER]
     best: Best
-    rows: Indices
-    n_met: Indices
-    places: Indices  # of the rows that are still absorbed
+    rows: Indices1
+    n_met: Indices1
+    places: Indices1  # of the rows that are still absorbed
 
 
 def condense(
@@ -83,7 +94,7 @@ class _Scan:
         self._X, self._labels, self._n_threads = X, labels, n_threads
         cargo, width, self._start_scorer = _choose_scorer(X, metric, n_threads)
         panels = aligned_empty((-(-len(X) // width), cargo.shape[1], width), cargo.dtype)
-        self.prototypes = _Prototypes(cargo, panels, np.empty(len(X), np.int64))
+        self.prototypes = _Prototypes(frozen(cargo), panels, np.empty(len(X), np.int64))
         self.prototypes.rows[0], self.count = first_row, 1
         panels[0] = cargo[first_row, :, None]
         self.sums, self.nearest = np.full(len(X), np.inf), np.full(len(X), NO_ROW, np.int64)
@@ -172,7 +183,7 @@ def _choose_scorer(table: Table, metric: Metric, n_threads: int) -> tuple[Array,
 
 
 @kernel
-def _meet(block: _Block, prototypes: _Prototypes, count: int, labels: Indices, adds: bool) -> int:
+def _meet(block: _Block, prototypes: _Prototypes, count: int, labels: Indices1, adds: bool) -> int:
     """Have a block meet the first `count` prototypes, adding to them if `adds`. Return the count.
 
     The rows that stay absorbed are moved to the front of `places`. With one neighbour it does no
@@ -198,6 +209,10 @@ def _meet(block: _Block, prototypes: _Prototypes, count: int, labels: Indices, a
                 places[n_absorbed] = place
                 n_absorbed += 1
     return count
+
+
+declare(_meet, {SCORER: Filter, WORKING: np.float32}, {SCORER: Direct})
+declare(_meet, {SCORER: Merging, WORKING: np.float64})
 
 
 @inlined

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined, kernel, reordered
 from cs233fast._core.compile.target import LANES64, SHORT, WIDTH64
-from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import Array, Floats, Floats1, Indices, Input2
 from cs233fast._core.simd import tile
 
 SQUARES, ABSOLUTES, LARGEST, POWERS, COSINE = range(5)
@@ -198,7 +198,7 @@ def deciding_tiles(
 
 
 @kernel
-def squared_norms(X: Array, norms: Floats) -> None:
+def squared_norms(X: Input2, norms: Floats1) -> None:
     """Write each row's sum of squares, as the deciding formula for cosine adds it."""
     for i in range(len(X)):
         total = 0.0

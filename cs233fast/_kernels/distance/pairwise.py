@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import SHORT, TALL, WIDTH64
-from cs233fast._core.data.arrays import Array, Floats, Table
+from cs233fast._core.data.arrays import Array, Floats, Floats2, Table, Working2
 from cs233fast._core.data.samples import sample_median
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.parallel.progress import Advance, silent
@@ -77,8 +77,8 @@ def _fill_block(
     strip: Strip,
     first: int,
     stop: int,
-    sums: Floats,
-    distances: Array,
+    sums: Floats2,
+    distances: Working2,
     origin: int,
 ) -> tuple[int, int]:
     """Fill in strip rows first..stop. Return the first pair that is out of range, if any."""

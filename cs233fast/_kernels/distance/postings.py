@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cs233fast._core.compile.jit import helper, inlined, kernel
-from cs233fast._core.data.arrays import Array, Floats, allocate
+from cs233fast._core.data.arrays import Array, Floats, Floats1, Working2, allocate
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.sparse import Csr, Sparse, next_pair
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
@@ -34,7 +34,7 @@ class Postings(NamedTuple):
     metric: Metric
     rows: Csr
     by_column: Csr
-    own_sums: Floats  # from each row to the origin; for cosine, its squared length
+    own_sums: Floats1  # from each row to the origin; for cosine, its squared length
     longest: int
 
     @classmethod
@@ -74,7 +74,7 @@ def sparse_pairwise(
 
 
 @kernel
-def _own_sums(metric: Metric, X: Csr, first: int, sums: Floats) -> None:
+def _own_sums(metric: Metric, X: Csr, first: int, sums: Floats1) -> None:
     for place in range(len(sums)):
         sums[place] = _own_sum(metric, X, first + place)
 
@@ -161,7 +161,7 @@ def distance_in_range(metric: Metric, total: float, A: Csr, i: int, B: Csr, j: i
 
 @kernel
 def _fill(
-    postings: Postings, queries: Csr, first: int, sums: Floats, distances: Array
+    postings: Postings, queries: Csr, first: int, sums: Floats1, distances: Working2
 ) -> tuple[int, int]:
     """Return the first pair that is out of range, or (-1, -1)."""
     metric = postings.metric

@@ -12,7 +12,17 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import TALL, VECTORS_PER_LINE, WIDTH64
-from cs233fast._core.data.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Floats3,
+    Indices,
+    Indices1,
+    Input2,
+    aligned_empty,
+)
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._core.simd import offsets_of, store, tile, zeros
@@ -30,10 +40,10 @@ _BLOCK_WORK = 1 << 30  # products per kernel call: a few hundredths of a second
 class Strip(NamedTuple):
     """A run of rows as panels, with their squared norms, both taken about `centre`."""
 
-    rows: Array
-    centre: Floats
-    panels: Floats
-    norms: Floats
+    rows: Input2
+    centre: Floats1
+    panels: Floats3
+    norms: Floats1
 
     @classmethod
     def about(cls, centre: Floats, rows: Array, n_threads: int) -> "Strip":
@@ -64,10 +74,10 @@ class Strip(NamedTuple):
 class Queries(NamedTuple):
     """A block of rows in float64: as given, and about the centre with their squared norms."""
 
-    rows: Floats
-    centred: Floats
-    norms: Floats
-    places: Indices
+    rows: Floats2
+    centred: Floats2
+    norms: Floats1
+    places: Indices1
 
     @classmethod
     def about(cls, centre: Floats, rows: Array) -> "Queries":
@@ -161,7 +171,7 @@ def _fill_few_rows(
 
 
 @kernel
-def centre_rows(rows: Array, centre: Floats, centred: Floats, norms: Floats) -> None:
+def centre_rows(rows: Input2, centre: Floats1, centred: Floats2, norms: Floats1) -> None:
     for i in range(len(rows)):
         row, moved = rows[i], centred[i]
         for j in range(len(centre)):
@@ -170,7 +180,7 @@ def centre_rows(rows: Array, centre: Floats, centred: Floats, norms: Floats) -> 
 
 
 @kernel
-def _pack_panels(rows: Floats, places: Indices, panels: Floats) -> None:
+def _pack_panels(rows: Floats2, places: Indices1, panels: Floats3) -> None:
     for number in range(len(panels)):
         tile.pack_panel(rows, places, number * WIDTH64, panels[number])
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import Floats2, Indices1, Mask1
 from cs233fast._kernels.gram.sources import Gram
 
 ABSENT = -1
@@ -14,12 +14,12 @@ ABSENT = -1
 class Slots(NamedTuple):
     """Row i is `values[slot_of[i]]`, unless that slot is ABSENT. The oldest row leaves first."""
 
-    values: Floats
-    slot_of: Indices
-    owners: Indices
-    pinned: Array
-    turn: Indices  # holds the next slot to reuse
-    missing: Indices  # the rows that were last given slots, and are yet to be computed
+    values: Floats2
+    slot_of: Indices1
+    owners: Indices1
+    pinned: Mask1
+    turn: Indices1  # holds the next slot to reuse
+    missing: Indices1  # the rows that were last given slots, and are yet to be computed
 
 
 class RowCache:
@@ -45,7 +45,7 @@ class RowCache:
 
 
 @kernel
-def assign_slots(slots: Slots, wanted: Indices) -> int:
+def assign_slots(slots: Slots, wanted: Indices1) -> int:
     """Make room for some distinct rows, no more than the capacity. Return how many are missing."""
     _, slot_of, owners, pinned, turn, missing = slots
     n_missing, slot = 0, turn[0]

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.compile.jit import helper, kernel
 from cs233fast._core.compile.target import TALL, WIDTH64
-from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Indices, Indices1, Working2
 from cs233fast._core.data.samples import sample_median
 from cs233fast._core.simd import line, multiply, multiply_add, splat, store, stretch
 from cs233fast._core.simd.elementary import exp_of_negative, tanh
@@ -84,9 +84,9 @@ def write_lines(
     strip: Strip,
     first: int,
     stop: int,
-    sums: Floats,
-    out: Array,
-    slots: Indices,
+    sums: Floats2,
+    out: Working2,
+    slots: Indices1,
     origin: int,
 ) -> bool:
     """The compiled part of `fill_lines`. Return whether every value is finite."""
@@ -111,7 +111,7 @@ def write_lines(
 
 
 @kernel
-def _apply_everywhere(formula: Formula, values: Floats) -> None:
+def _apply_everywhere(formula: Formula, values: Floats1) -> None:
     _apply(formula, values)
 
 

@@ -1,11 +1,20 @@
 """The explicit feature maps of the homogeneous polynomial kernel."""
 
 import math
+from typing import Annotated
 
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import (
+    INPUT,
+    Array,
+    Floats,
+    Floats1,
+    Indices1,
+    Input2,
+    Layout,
+)
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 
@@ -51,7 +60,12 @@ def _root_multinomials(depth: int, degree: int) -> Floats:
 
 @kernel
 def _fill_rows(
-    X: Array, degree: int, scales: Floats, products: Floats, starts: Indices, features: Array
+    X: Input2,
+    degree: int,
+    scales: Floats1,
+    products: Floats1,
+    starts: Indices1,
+    features: Annotated[Array, Layout(INPUT, 2)],
 ) -> bool:
     """Raise each row's products a degree at a time, in place. Return whether all are finite.
 

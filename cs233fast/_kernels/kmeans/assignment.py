@@ -6,7 +6,16 @@ import numpy as np
 
 from cs233fast._core.compile.jit import kernel
 from cs233fast._core.compile.target import LANES32
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Indices,
+    Input2,
+    ShortIndices1,
+    Table,
+)
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import STREAMED_VALUES, short_blocks, spare_bytes
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks, tapering_blocks
@@ -169,7 +178,7 @@ def sums_to_centres(X: Table, centres: Floats, labels: Array, n_threads: int) ->
 
 @kernel
 def _sums_to_centres(
-    metric: Metric, X: Array, centres: Floats, labels: Array, sums: Floats
+    metric: Metric, X: Input2, centres: Floats2, labels: ShortIndices1, sums: Floats1
 ) -> None:
     for row in range(len(X)):
         sums[row] = deciding_sum(metric, centres[labels[row]], X[row])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import helper, inlined
-from cs233fast._core.data.arrays import Array, Indices
+from cs233fast._core.data.arrays import Array, Indices, Indices1, ShortIndices1, Singles1, Singles2
 from cs233fast._kernels.distance.metrics import deciding_sum, estimated_sum, tolerance
 from cs233fast._kernels.kmeans.scores import Centres, Rows, margin_of
 from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK
@@ -20,12 +20,12 @@ WIDER, NARROWER = np.float32(1 + 2.0**-21), np.float32(1 - 2.0**-21)
 
 
 class Bounds(NamedTuple):
-    labels: Array
-    uppers: Array
-    lowers: Array
-    group_of: Indices  # from here on, by label
-    shifts: Array
-    group_shifts: Array  # per group, the longest shift of another centre
+    labels: ShortIndices1
+    uppers: Singles1
+    lowers: Singles2
+    group_of: Indices1  # from here on, by label
+    shifts: Singles1
+    group_shifts: Singles2  # per group, the longest shift of another centre
 
     def among(self, rows: slice | Indices) -> "Bounds":
         return Bounds(self.labels[rows], self.uppers[rows], self.lowers[rows], *self[3:])

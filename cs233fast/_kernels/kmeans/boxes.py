@@ -12,7 +12,18 @@ import numpy as np
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import WIDTH64
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Indices,
+    Indices1,
+    Indices2,
+    ShortIndices1,
+    Singles1,
+    Table,
+)
 from cs233fast._core.parallel.blocks import run_blocks
 from cs233fast._core.simd.tile import squared_differences
 from cs233fast._kernels.distance.metrics import SQUARED, Metric, tolerance
@@ -37,9 +48,9 @@ def boxes_if_narrow(X: Table, n_centres: int, n_threads: int) -> Tree | None:
 class _Known(NamedTuple):
     """The labels, and copies in the tree's order: only those that change are scattered."""
 
-    labels: Array
-    by_lane: Array
-    by_leaf: Array  # the label of all its rows, if one centre had it alone
+    labels: ShortIndices1
+    by_lane: Singles1
+    by_leaf: ShortIndices1  # the label of all its rows, if one centre had it alone
 
 
 class BoxAssigner:
@@ -72,10 +83,10 @@ def _descend(
     metric: Metric,
     tree: Tree,
     root: int,
-    centres: Floats,
-    lists: Indices,
-    counts: Indices,
-    winners: Floats,
+    centres: Floats2,
+    lists: Indices2,
+    counts: Indices1,
+    winners: Floats1,
     known: _Known,
 ) -> None:
     """Label the rows under `root`. `lists[level]` are the centres that reach a node, ascending."""

@@ -11,7 +11,15 @@ import numpy as np
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import SHORT, TALL, VECTORS_PER_LINE, WIDTH32
-from cs233fast._core.data.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats2,
+    Indices,
+    Indices1,
+    Singles1,
+    Singles2,
+    aligned_empty,
+)
 from cs233fast._core.simd.tile import Offsets, pack_panel, sketch_scores
 from cs233fast._kernels.kmeans.bounds import (
     NARROWER,
@@ -28,13 +36,13 @@ _BEST, _SECOND, _SLOT, _UPPER, _LOWER = range(5)
 
 
 class _Scratch(NamedTuple):
-    active: Indices
-    slots: Indices
-    panel: Array
-    scores: Array  # a line per slot
-    leaders: Array
-    facts: Floats  # per lane: its base, its leader's margin, and its floor
-    row_scores: Array
+    active: Indices1
+    slots: Indices1
+    panel: Singles2
+    scores: Singles2  # a line per slot
+    leaders: Singles2
+    facts: Floats2  # per lane: its base, its leader's margin, and its floor
+    row_scores: Singles1
 
 
 def assign_by_lanes(rows: Rows, centres: Centres, bounds: Bounds) -> None:

@@ -6,7 +6,13 @@ import numpy as np
 
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import LANES32
-from cs233fast._core.data.arrays import Array, Indices, aligned_empty
+from cs233fast._core.data.arrays import (
+    Indices1,
+    Indices2,
+    Singles1,
+    Singles3,
+    aligned_empty,
+)
 from cs233fast._kernels.kmeans.bounds import (
     NARROWER,
     Bounds,
@@ -32,14 +38,14 @@ _MOST_COLD_GROUPS = 2  # with more, most meetings find their row in the cache
 class _Scratch(NamedTuple):
     """Space for a run of rows."""
 
-    scores: Array  # by group, then in the order of its members
-    members: Indices  # by group: the rows that must meet it
-    counts: Indices
-    active: Indices  # the rows that meet any group
-    ends: Indices  # of their meetings, which are listed a row after another
-    met: Indices  # by meeting: the group, and the row's line in its scores
-    lines: Indices
-    tops: Array  # for one row: the best score of each meeting
+    scores: Singles3  # by group, then in the order of its members
+    members: Indices2  # by group: the rows that must meet it
+    counts: Indices1
+    active: Indices1  # the rows that meet any group
+    ends: Indices1  # of their meetings, which are listed a row after another
+    met: Indices1  # by meeting: the group, and the row's line in its scores
+    lines: Indices1
+    tops: Singles1  # for one row: the best score of each meeting
 
 
 def assign_by_rows(rows: Rows, centres: Centres, bounds: Bounds) -> None:

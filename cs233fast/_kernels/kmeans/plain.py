@@ -10,7 +10,16 @@ import numpy as np
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, kernel
 from cs233fast._core.compile.target import SHORT, WIDTH64
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table, as_panels
+from cs233fast._core.data.arrays import (
+    Floats,
+    Floats2,
+    Floats3,
+    Indices,
+    Indices1,
+    ShortIndices1,
+    Table,
+    as_panels,
+)
 from cs233fast._core.simd.tile import squared_differences
 
 MOST_TERMS = 1 << 21  # in one pass
@@ -19,8 +28,8 @@ MOST_TERMS = 1 << 21  # in one pass
 class Panels(NamedTuple):
     """All the rows, transposed in runs. Spare lanes hold zeros."""
 
-    values: Floats
-    sums: Floats  # from one panel to SHORT centres
+    values: Floats3
+    sums: Floats2  # from one panel to SHORT centres
 
     @classmethod
     def if_small(cls, X: Table, n_centres: int) -> "Panels | None":
@@ -56,14 +65,14 @@ def _sum_tile(
 
 
 @kernel
-def _measure(panels: Floats, centres: Floats, places: Indices, sums: Floats) -> None:
+def _measure(panels: Floats3, centres: Floats2, places: Indices1, sums: Floats2) -> None:
     for number in range(len(panels)):
         for top in range(0, len(centres), SHORT):
             _sum_tile(centres, places, top, panels[number], sums[top:], number * WIDTH64)
 
 
 @kernel
-def _label(panels: Panels, centres: Floats, places: Indices, labels: Array) -> None:
+def _label(panels: Panels, centres: Floats2, places: Indices1, labels: ShortIndices1) -> None:
     values, sums = panels
     for number in range(len(values)):
         winners = simd.stretch(simd.splat(0.0), simd.line(sums, 0, sums))

@@ -10,7 +10,20 @@ import numpy as np
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.compile.target import LANES32
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table, as_panels, frozen
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Indices,
+    Indices1,
+    Input2,
+    Singles2,
+    Singles3,
+    Table,
+    as_panels,
+    frozen,
+)
 from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
 from cs233fast._core.simd.tile import sketch_scores, streamed_scores
 from cs233fast._kernels.distance.metrics import SQUARED, Metric
@@ -23,8 +36,8 @@ class Rows(NamedTuple):
     """The data and its sketches. Bounds are in the sketches' units: `gain` per unit of sum."""
 
     metric: Metric
-    X: Array
-    words: Array
+    X: Input2
+    words: Singles2
     margin_rate: float  # a row's margin, per unit of its base
     quantised: bool
     gain: float
@@ -33,11 +46,11 @@ class Rows(NamedTuple):
 class Centres(NamedTuple):
     """Centres in slots, a vector's worth to a panel. Spare slots score minus infinity."""
 
-    values: Floats  # by label
-    labels: Indices  # from here on, by slot
-    words: Array
-    margins: Floats
-    panels: Array
+    values: Floats2  # by label
+    labels: Indices1  # from here on, by slot
+    words: Singles2
+    margins: Floats1
+    panels: Singles3
 
 
 class Sketched:

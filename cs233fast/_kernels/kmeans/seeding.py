@@ -2,13 +2,24 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import LANES32
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table, aligned_empty
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Indices,
+    Indices1,
+    Input2,
+    Layout,
+    Singles2,
+    Table,
+    aligned_empty,
+)
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import threads_within_budget
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
@@ -33,9 +44,9 @@ _LEAST_SAMPLE, _SAMPLE_PER_SEED, _MOST_SAMPLED_VALUES = 4096, 32, 1 << 24
 
 
 class _State(NamedTuple):
-    weights: Floats
-    sums: Floats  # from each row to its nearest seed
-    helped: Array  # per row: a bit for each candidate that is nearer than that
+    weights: Floats1
+    sums: Floats1  # from each row to its nearest seed
+    helped: Annotated[Array, Layout(np.uint32, 1)]  # a bit for each nearer candidate
 
     def among(self, rows: slice) -> "_State":
         return _State(self.weights[rows], self.sums[rows], self.helped[rows])
@@ -155,7 +166,9 @@ def seeding_sample(
 
 
 @kernel
-def _draw(state: _State, height: int, potentials: Floats, shares: Floats, drawn: Indices) -> None:
+def _draw(
+    state: _State, height: int, potentials: Floats1, shares: Floats1, drawn: Indices1
+) -> None:
     """Find the rows at which the running total of weight times sum passes each share of the whole.
 
     `potentials` are the totals of blocks of `height` rows.
@@ -187,7 +200,7 @@ def _locate(amounts: Floats, weights: Floats, target: float) -> tuple[int, float
 
 @kernel
 def _try(
-    rows: Rows, state: _State, centres: Centres, members: Indices, scores: Array, gains: Floats
+    rows: Rows, state: _State, centres: Centres, members: Indices1, scores: Singles2, gains: Floats1
 ) -> None:
     """Add up how much each candidate would lower the inertia."""
     for start in range(0, len(members), _RUN):
@@ -205,7 +218,7 @@ def _try(
 
 
 @kernel
-def _adopt(metric: Metric, X: Array, state: _State, centre: Floats, trial: int) -> float:
+def _adopt(metric: Metric, X: Input2, state: _State, centre: Floats1, trial: int) -> float:
     potential = 0.0
     for row in range(len(X)):
         if state.helped[row] >> trial & 1:

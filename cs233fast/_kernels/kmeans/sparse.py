@@ -3,7 +3,17 @@
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Indices,
+    Indices1,
+    Mask2,
+    ShortIndices1,
+    Table,
+)
 from cs233fast._core.data.sparse import BLOCK_PRODUCTS, Csr, Sparse, as_panel
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._kernels.distance.metrics import RELATIVE_ERROR, SQUARED, Metric
@@ -83,14 +93,14 @@ def decided_sums(
 
 @kernel
 def _choose(
-    products: Floats,
-    norms: Floats,
-    sizes: Floats,
+    products: Floats2,
+    norms: Floats1,
+    sizes: Floats1,
     rate: float,
-    labels: Array,
-    sums: Floats,
-    doubts: Floats,
-    close: Array,
+    labels: ShortIndices1,
+    sums: Floats1,
+    doubts: Floats1,
+    close: Mask2,
 ) -> None:
     """Label the rows. For each that is in doubt, flag the centres that could be its nearest."""
     for i in range(len(products)):
@@ -109,7 +119,7 @@ def _choose(
 
 @kernel
 def _decide(
-    metric: Metric, X: Csr, rows: Indices, centres: Csr, labels: Indices, sums: Floats
+    metric: Metric, X: Csr, rows: Indices1, centres: Csr, labels: Indices1, sums: Floats1
 ) -> None:
     for place in range(len(rows)):
         sums[place] = deciding_sum(metric, X, rows[place], centres, labels[place])

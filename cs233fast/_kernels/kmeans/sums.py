@@ -9,7 +9,17 @@ import numpy as np
 
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import LANES64
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Indices,
+    Indices1,
+    Input2,
+    Mask1,
+    ShortIndices1,
+    Table,
+)
 from cs233fast._core.data.sparse import Csr, Sparse, next_pair
 from cs233fast._core.data.tables import STREAMED_VALUES
 from cs233fast._core.parallel.blocks import even_blocks, row_blocks, run_blocks
@@ -116,7 +126,7 @@ class SparseSums(ClusterSums):
 
 
 @kernel
-def _mark_sound(totals: Totals, sound: Array) -> bool:
+def _mark_sound(totals: Totals, sound: Mask1) -> bool:
     """Mark the clusters whose traffic is in proportion. Return whether all are."""
     n_sound = 0
     for k in range(len(sound)):
@@ -141,7 +151,7 @@ def _pull(offsets: Floats, per_weight: float) -> float:
 
 
 @kernel
-def _list_moved(before: Array, after: Array, first: int, rows: Indices) -> int:
+def _list_moved(before: ShortIndices1, after: ShortIndices1, first: int, rows: Indices1) -> int:
     count, stop = 0, first + len(rows)
     for start in range(first, stop - _RUN + 1, _RUN):
         flags = np.int64(0)
@@ -159,7 +169,12 @@ def _list_moved(before: Array, after: Array, first: int, rows: Indices) -> int:
 
 @kernel
 def _move(
-    X: Array, weights: Floats, rows: Indices, before: Array, after: Array, change: Totals
+    X: Input2,
+    weights: Floats1,
+    rows: Indices1,
+    before: ShortIndices1,
+    after: ShortIndices1,
+    change: Totals,
 ) -> None:
     ahead = min(_LOOKAHEAD_VALUES // X.shape[1] + 1, _LOOKAHEAD)
     for place, row in enumerate(rows):
@@ -175,11 +190,11 @@ def _move(
 @kernel
 def _move_sparse(
     X: Csr,
-    weights: Floats,
-    rows: Indices,
-    before: Array,
-    after: Array,
-    anchor_rows: Indices,
+    weights: Floats1,
+    rows: Indices1,
+    before: ShortIndices1,
+    after: ShortIndices1,
+    anchor_rows: Indices1,
     totals: Totals,
 ) -> None:
     for row in rows:

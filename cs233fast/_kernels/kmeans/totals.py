@@ -6,16 +6,16 @@ import numpy as np
 
 from cs233fast._core.compile.jit import kernel, reordered
 from cs233fast._core.compile.target import LANES64
-from cs233fast._core.data.arrays import Array, Floats, frozen
+from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, FrozenFloats2, frozen
 from cs233fast._core.simd import load_some, multiply, multiply_add, splat, subtract, sum_of_lanes
 
 COUNT, WEIGHT, SQUARES, WEIGHT_TRAFFIC, SQUARES_TRAFFIC = range(5)
 
 
 class Totals(NamedTuple):
-    anchors: Floats
-    offsets: Floats  # weighted sums of row - anchor
-    scalars: Floats  # a line per cluster; SQUARES sums weight * |row - anchor|**2
+    anchors: Floats2
+    offsets: Floats2  # weighted sums of row - anchor
+    scalars: Floats2  # a line per cluster; SQUARES sums weight * |row - anchor|**2
 
     @property
     def weights(self) -> Floats:
@@ -57,7 +57,7 @@ def squared_gaps(a: Floats, b: Floats, scale: float = 1.0) -> Floats:
 
 
 @kernel
-def _write_gaps(a: Floats, b: Floats, scale: float, squares: Floats) -> None:
+def _write_gaps(a: FrozenFloats2, b: FrozenFloats2, scale: float, squares: Floats1) -> None:
     for k in range(len(a)):
         total = splat(0.0)
         for j in range(0, a.shape[1], LANES64):
@@ -69,7 +69,7 @@ def _write_gaps(a: Floats, b: Floats, scale: float, squares: Floats) -> None:
 
 
 @kernel
-def _write_means(totals: Totals, means: Floats) -> None:
+def _write_means(totals: Totals, means: Floats2) -> None:
     for k in range(len(means)):
         mean, anchor, offset = means[k], totals.anchors[k], totals.offsets[k]
         for j in range(len(mean) if totals.scalars[k, COUNT] > 0 else 0):
@@ -77,7 +77,7 @@ def _write_means(totals: Totals, means: Floats) -> None:
 
 
 @kernel
-def _write_inertias(totals: Totals, centres: Floats, inertias: Floats) -> None:
+def _write_inertias(totals: Totals, centres: FrozenFloats2, inertias: Floats1) -> None:
     for k in range(len(centres)):
         if totals.scalars[k, COUNT] > 0:
             squares, products = _about(centres[k], totals.anchors[k], totals.offsets[k])

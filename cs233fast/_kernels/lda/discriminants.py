@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.arrays import Floats, Floats2, Indices, Indices1, Input2, Table
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_median
 from cs233fast._core.data.shards import Sharded
@@ -87,7 +87,7 @@ def _class_sums(rows: Rows, n_threads: int) -> Floats:
 
 
 @kernel
-def _add_by_class(X: Array, codes: Indices, shifts: Floats, sums: Floats) -> None:
+def _add_by_class(X: Input2, codes: Indices1, shifts: Floats2, sums: Floats2) -> None:
     for i in range(len(X)):
         x, shift, total = X[i], shifts[codes[i]], sums[codes[i]]
         for j in range(len(x)):

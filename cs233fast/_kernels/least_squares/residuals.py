@@ -3,7 +3,14 @@
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Array, Floats, frozen
+from cs233fast._core.data.arrays import (
+    Floats,
+    Floats1,
+    Floats2,
+    FrozenFloats2,
+    Input2,
+    frozen,
+)
 from cs233fast._kernels.linear.one_plane import (
     Framing,
     add_rows,
@@ -46,7 +53,12 @@ def _of_one_target(rows: Rows, n_threads: int, plane: Floats) -> Floats:
 
 @kernel
 def _add_residuals(
-    X: Array, framing: Framing, plane: Floats, targets: Floats, scores: Floats, sums: Floats
+    X: Input2,
+    framing: Framing,
+    plane: Floats1,
+    targets: FrozenFloats2,
+    scores: Floats2,
+    sums: Floats2,
 ) -> None:
     for first in range(0, len(X), len(scores)):
         chunk = X[first : first + len(scores)]

@@ -11,7 +11,16 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import LANES64, TALL, VECTOR_BITS, VECTORS_PER_LINE
-from cs233fast._core.data.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Indices1,
+    Working2,
+    Working3,
+    aligned_empty,
+)
 from cs233fast._core.simd import (
     Block,
     add,
@@ -40,10 +49,10 @@ _MIRRORED = 32  # the side of a square that is transposed within the cache
 class Scratch(NamedTuple):
     """For one thread. Panel p holds a run of rows' pth line of columns."""
 
-    staged: Array
-    panels: Array
-    places: Indices  # of each column in the panels
-    sums: Array
+    staged: Working2
+    panels: Working3
+    places: Indices1  # of each column in the panels
+    sums: Working2
 
     @classmethod
     def zeros(cls, width: int, most_rows: int, dtype: DTypeLike) -> "Scratch":
@@ -59,8 +68,8 @@ class Scratch(NamedTuple):
 
 
 class Sums(NamedTuple):
-    products: Floats  # only the upper triangle counts
-    squares: Floats  # the diagonal again, wholly in float64; empty if it is not wanted
+    products: Floats2  # only the upper triangle counts
+    squares: Floats1  # the diagonal again, wholly in float64; empty if it is not wanted
 
     @classmethod
     def zeros(cls, width: int, with_squares: bool) -> "Sums":
@@ -92,7 +101,7 @@ def move_sums(part: Sums, total: Sums) -> None:
 
 
 @kernel
-def mirror_upper(matrix: Floats) -> None:
+def mirror_upper(matrix: Floats2) -> None:
     for top in range(0, len(matrix), _MIRRORED):
         for left in range(0, top + 1, _MIRRORED):
             for i in range(top, min(top + _MIRRORED, len(matrix))):

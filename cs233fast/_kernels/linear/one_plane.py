@@ -11,7 +11,7 @@ import numpy as np
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.compile.target import LANES64
-from cs233fast._core.data.arrays import Array, Floats, Table, aligned_empty
+from cs233fast._core.data.arrays import Array, Floats, Floats1, Table, aligned_empty
 
 _GROUP = 4  # rows that share each load of the frame, the plane and the sums
 _CHUNK_VALUES = 4096  # read twice from the L1 cache
@@ -23,8 +23,8 @@ _Group = tuple[simd.Block, ...]  # a vector for each of its rows
 class Framing(NamedTuple):
     """A value counts as `x * scale + offset`. That rounds once, as scales are powers of two."""
 
-    scales: Floats
-    offsets: Floats
+    scales: Floats1
+    offsets: Floats1
 
     @classmethod
     def about(cls, shift: Floats, scales: Floats) -> "Framing":

@@ -13,7 +13,16 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import LANES64
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats1,
+    Floats2,
+    Indices,
+    Indices1,
+    Input2,
+    Table,
+    Working2,
+)
 from cs233fast._core.data.shards import Merge, Sharded, added
 from cs233fast._core.data.tables import STREAMED_VALUES, threads_within_budget
 from cs233fast._core.parallel.blas import single_threaded_blas
@@ -37,13 +46,13 @@ class Rows(NamedTuple):
     line for each group instead, and so may `shifts`.
     """
 
-    X: Table
-    shifts: Floats
-    scales: Floats = _NO_WEIGHTS
-    chosen: Indices = _NO_ROWS
-    groups: Indices = _NO_ROWS
-    roots: Floats = _NO_WEIGHTS
-    extra: Floats = _NO_TARGETS
+    X: Input2
+    shifts: Floats2
+    scales: Floats1 = _NO_WEIGHTS
+    chosen: Indices1 = _NO_ROWS
+    groups: Indices1 = _NO_ROWS
+    roots: Floats1 = _NO_WEIGHTS
+    extra: Floats2 = _NO_TARGETS
 
     @property
     def n_rows(self) -> int:
@@ -132,7 +141,7 @@ def _at_shard(part: tuple[Rows, int], X: Table, summarise: Any, arguments: Any) 
 
 
 @kernel
-def fill_rows(rows: Rows, first: int, block: Array) -> None:
+def fill_rows(rows: Rows, first: int, block: Working2) -> None:
     """Write the view's rows from `first` on. The block may have columns to spare."""
     X, shifts, _, chosen, groups, roots, extra = rows
     depth = X.shape[1]

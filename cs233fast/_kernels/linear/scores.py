@@ -12,7 +12,16 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import WIDTH32, WIDTH64
-from cs233fast._core.data.arrays import Array, Floats, Table, aligned_empty, allocate
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Input2,
+    Table,
+    aligned_empty,
+    allocate,
+)
 from cs233fast._core.data.entries import deciding_product
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
@@ -62,7 +71,9 @@ def _count_finite_rows(scores: Floats) -> int:
 
 
 @kernel
-def _score_rows(X: Array, planes: Floats, lengths: Floats, row: Floats, scores: Floats) -> None:
+def _score_rows(
+    X: Input2, planes: Floats2, lengths: Floats1, row: Floats1, scores: Floats2
+) -> None:
     row[X.shape[1]] = 1.0
     for i in range(len(X)):
         for j in range(X.shape[1]):

@@ -10,7 +10,18 @@ import numpy as np
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import LANES64, TALL, VECTOR_BITS
-from cs233fast._core.data.arrays import Array, Floats, Indices, as_panels
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    FrozenFloats2,
+    Indices,
+    Indices1,
+    Working2,
+    Working3,
+    as_panels,
+)
 from cs233fast._core.simd.tile import fused_products
 
 _CHUNK_BYTES = 384 << 10  # of rows, read twice from the L2 cache
@@ -37,22 +48,22 @@ def softmax_bends(direction: Array, least: float) -> Callable[[Array, Floats, Fl
 
 
 @kernel
-def bend_rows(changes: Floats, chances: Floats, weights: Floats, least: float) -> None:
+def bend_rows(changes: Floats2, chances: FrozenFloats2, weights: Floats1, least: float) -> None:
     for i in range(len(changes)):
         _bend(changes[i], chances[i], weights[i], least)
 
 
 @kernel
 def _add_chunks(
-    block: Array,
-    panels: Array,
-    chances: Floats,
-    weights: Floats,
+    block: Working2,
+    panels: Working3,
+    chances: FrozenFloats2,
+    weights: Floats1,
     least: float,
-    places: Indices,
-    changes: Array,
-    sums: Array,
-    totals: Floats,
+    places: Indices1,
+    changes: Working2,
+    sums: Working2,
+    totals: Floats2,
 ) -> None:
     for first in range(0, len(block), len(changes)):
         chunk = block[first : first + len(changes)]

@@ -5,7 +5,18 @@ from typing import Any
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table, frozen
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    FrozenFloats1,
+    FrozenIndices1,
+    Indices,
+    Input2,
+    Table,
+    frozen,
+)
 from cs233fast._kernels.linear.one_plane import (
     Framing,
     add_rows,
@@ -86,15 +97,15 @@ def _only_plane(planes: Array) -> Floats:
 
 @kernel
 def _differentiate(
-    X: Array,
+    X: Input2,
     framing: Framing,
-    plane: Floats,
-    codes: Indices,
-    weights: Floats,
-    scores: Floats,
+    plane: Floats1,
+    codes: FrozenIndices1,
+    weights: FrozenFloats1,
+    scores: Floats2,
     local: Local,
-    losses: Floats,
-    sums: Floats,
+    losses: Floats1,
+    sums: Floats2,
 ) -> None:
     for first in range(0, len(X), len(scores)):
         chunk, curvatures = X[first : first + len(scores)], local.curvatures[first:]
@@ -107,7 +118,12 @@ def _differentiate(
 
 @kernel
 def _bend(
-    X: Array, framing: Framing, plane: Floats, curvatures: Floats, changes: Floats, sums: Floats
+    X: Input2,
+    framing: Framing,
+    plane: Floats1,
+    curvatures: Floats2,
+    changes: Floats2,
+    sums: Floats2,
 ) -> None:
     for first in range(0, len(X), len(changes)):
         chunk = X[first : first + len(changes)]

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Array, Floats, Table
+from cs233fast._core.data.arrays import Array, Floats, Floats1, Indices1, ShortIndices1, Table
 from cs233fast._core.data.sparse import BLOCK_PRODUCTS, Csr, Sparse, next_pair
 from cs233fast._core.data.tables import spare_bytes
 from cs233fast._kernels.linear.rows import CACHED_VALUES, Rows
@@ -98,7 +98,7 @@ def _framed(X: Sparse, frame: Frame) -> Sparse:
     room = len(X.csr.values) + len(X) * (1 + len(shift.values))
     starts, columns, values = np.zeros(len(X) + 1, np.int64), np.empty(room, "i4"), np.empty(room)
     for rows in X.blocks(16 * BLOCK_PRODUCTS):
-        _frame(X.csr, rows.start, rows.stop, shift, frame.scales, Csr(starts, columns, values))
+        _frame(X.csr, rows.start, rows.stop, shift, frame.scales, starts, columns, values)
     if len(frame.shrinks):
         values[: starts[-1]] *= np.repeat(frame.shrinks, np.diff(starts))
     starts = starts.astype(np.int32 if room < 2**31 else np.int64)  # else SciPy widens the columns
@@ -106,12 +106,21 @@ def _framed(X: Sparse, frame: Frame) -> Sparse:
 
 
 @kernel
-def _frame(X: Csr, first: int, stop: int, shift: Csr, scales: Floats, framed: Csr) -> None:
+def _frame(
+    X: Csr,
+    first: int,
+    stop: int,
+    shift: Csr,
+    scales: Floats1,
+    starts: Indices1,
+    columns: ShortIndices1,
+    values: Floats1,
+) -> None:
     for row in range(first, stop):
-        a, a_stop, b, place = X.starts[row], X.starts[row + 1], 0, framed.starts[row]
-        framed.columns[place], framed.values[place] = 0, 1.0
+        a, a_stop, b, place = X.starts[row], X.starts[row + 1], 0, starts[row]
+        columns[place], values[place] = 0, 1.0
         while a < a_stop or b < len(shift.values):
             column, x, centre, a, b = next_pair(X, a, a_stop, shift, b, len(shift.values))
             place += 1
-            framed.columns[place], framed.values[place] = column + 1, (x - centre) * scales[column]
-        framed.starts[row + 1] = place + 1
+            columns[place], values[place] = column + 1, (x - centre) * scales[column]
+        starts[row + 1] = place + 1

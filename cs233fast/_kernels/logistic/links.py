@@ -6,7 +6,7 @@ import math
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import LANES64
-from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.arrays import Floats1, Floats2, Indices1
 from cs233fast._core.simd.elementary import exp_of_negative, log1p_of_fraction
 from cs233fast._kernels.distance.metrics import place_of_largest
 
@@ -15,12 +15,12 @@ _SMALLEST_EXPONENT = -700.0  # keeps probabilities clear of subnormal numbers, w
 
 @kernel
 def two_sided(
-    scores: Floats,
-    codes: Indices,
-    weights: Floats,
-    chances: Floats,
-    curvatures: Floats,
-    losses: Floats,
+    scores: Floats2,
+    codes: Indices1,
+    weights: Floats1,
+    chances: Floats2,
+    curvatures: Floats2,
+    losses: Floats1,
 ) -> None:
     """The chance is that of the rarer outcome."""
     for i in range(0, len(scores), LANES64):
@@ -40,12 +40,12 @@ def two_sided(
 
 @kernel
 def softmax(
-    scores: Floats,
-    codes: Indices,
-    weights: Floats,
-    chances: Floats,
-    curvatures: Floats,
-    losses: Floats,
+    scores: Floats2,
+    codes: Indices1,
+    weights: Floats1,
+    chances: Floats2,
+    curvatures: Floats2,
+    losses: Floats1,
 ) -> None:
     for i in range(len(scores)):
         line, own, weight = scores[i], codes[i], weights[i]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table, frozen
+from cs233fast._core.data.arrays import Array, Floats, Floats2, Indices, Table, frozen
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import STREAMED_VALUES, spare_bytes, threads_within_budget
 from cs233fast._core.parallel.blas import single_threaded_blas
@@ -32,8 +32,8 @@ class Place(NamedTuple):
 class Local(NamedTuple):
     """By row and plane."""
 
-    chances: Floats  # with one plane, that of the rarer outcome
-    curvatures: Floats  # each row's weight in each plane's own block of the Hessian
+    chances: Floats2  # with one plane, that of the rarer outcome
+    curvatures: Floats2  # each row's weight in each plane's own block of the Hessian
 
     @classmethod
     def empty(cls, n_rows: int, n_planes: int) -> "Local":

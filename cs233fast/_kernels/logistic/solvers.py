@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel, reordered
-from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.data.arrays import Array, Floats, Singles2, Singles3
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._kernels.linalg.factors import Cholesky
 
@@ -49,7 +49,7 @@ def _rough_solver(blocks: Floats, n_threads: int) -> Solver:
 
 
 @kernel
-def _apply(triangles: Array, vectors: Array, results: Array) -> None:
+def _apply(triangles: Singles3, vectors: Singles2, results: Singles2) -> None:
     """Add `triangle.T @ triangle @ vector` to each result, reading the triangle once."""
     for k in range(len(triangles)):
         vector, result = vectors[k], results[k]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import inlined, kernel
-from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.arrays import Floats, Floats1, Floats2, Indices, Indices1, Indices2
 
 NO_ROW = np.iinfo(np.int64).max  # loses every tie
 
@@ -18,12 +18,12 @@ class Best(NamedTuple):
     knows the room it needs.
     """
 
-    sums: Floats
-    rows: Indices
+    sums: Floats2
+    rows: Indices2
     by_radius: bool
-    pair_sums: Floats
-    pair_places: Indices  # a line of queries and a line of rows
-    n_pairs: Indices
+    pair_sums: Floats1
+    pair_places: Indices2  # a line of queries and a line of rows
+    n_pairs: Indices1
 
     @classmethod
     def nearest(cls, n_queries: int, k: int) -> "Best":
@@ -82,7 +82,7 @@ def _replace_top(sums: Floats, rows: Indices, size: int, total: float, row: int)
 
 
 @kernel
-def sort_heaps(sums: Floats, rows: Indices) -> None:
+def sort_heaps(sums: Floats2, rows: Indices2) -> None:
     """Turn each heap into a list, nearest first."""
     for query in range(len(sums)):
         for last in range(sums.shape[1] - 1, 0, -1):
@@ -92,7 +92,7 @@ def sort_heaps(sums: Floats, rows: Indices) -> None:
 
 
 @kernel
-def absorb(best: Best, sums: Floats, rows: Indices) -> None:
+def absorb(best: Best, sums: Floats2, rows: Indices2) -> None:
     """Offer the heaps of a search among other rows."""
     for query in range(len(sums)):
         for place in range(sums.shape[1]):

@@ -9,9 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.compile.jit import implements, inlined, kernel
+from cs233fast._core.compile.jit import declare, implements, inlined, kernel
 from cs233fast._core.compile.target import SHORT, WIDTH64
-from cs233fast._core.data.arrays import Array, Floats, Indices, aligned_empty
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Indices,
+    Indices1,
+    aligned_empty,
+)
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.simd import (
     lanes_at_most,
@@ -23,8 +31,8 @@ from cs233fast._kernels.distance import metrics
 from cs233fast._kernels.distance.metrics import COSINE, POWERS, Metric
 from cs233fast._kernels.neighbors.best import Best, offer, precedes, would_enter
 from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch
-from cs233fast._kernels.neighbors.scorer import can_reach, conclude, visit
-from cs233fast._kernels.neighbors.sweep import sweep
+from cs233fast._kernels.neighbors.scorer import SCORER, can_reach, conclude, visit
+from cs233fast._kernels.neighbors.sweep import sweep, sweep_leaves
 from cs233fast._kernels.neighbors.tree import Tree, build_tree, locate
 
 _DEEPEST_TREE = 64
@@ -58,11 +66,11 @@ class KdTree:
 def _walk(
     metric: Metric,
     tree: Tree,
-    queries: Floats,
+    queries: Floats2,
     best: Best,
-    nodes: Indices,
-    bounds: Floats,
-    sums: Floats,
+    nodes: Indices1,
+    bounds: Floats1,
+    sums: Floats2,
     first: int,
     panel_budget: int,
 ) -> int:
@@ -96,11 +104,11 @@ def _walk(
 
 class Direct(NamedTuple):
     metric: Metric
-    queries: Floats
+    queries: Floats2
     best: Best
-    query_norms: Floats  # for cosine only
-    row_norms: Floats
-    sums: Floats
+    query_norms: Floats1  # for cosine only
+    row_norms: Floats1
+    sums: Floats2
 
     @classmethod
     def start(
@@ -116,6 +124,9 @@ class Direct(NamedTuple):
         query_norms = norms[places] if metric.kind == COSINE else norms
         sums = aligned_empty((SHORT, _RUN_PANELS * WIDTH64), np.float64)
         return cls(metric, queries, best, query_norms, row_norms, sums)
+
+
+declare(sweep_leaves, {SCORER: Direct})
 
 
 def cosine_norms(X: Array, metric: Metric, n_threads: int) -> Floats:

@@ -11,17 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core import simd
-from cs233fast._core.compile.jit import helper, implements, inlined, kernel, reordered
+from cs233fast._core.compile.jit import declare, helper, implements, inlined, kernel, reordered
 from cs233fast._core.compile.target import SHORT, TALL, VECTORS_PER_LINE, WIDTH32
-from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import WORKING, Array, Floats, Floats1, Indices, Indices1, Singles2
 from cs233fast._core.simd.tile import Offsets, sketch_scores
 from cs233fast._kernels.distance.metrics import COSINE, SQUARES, Metric, tolerance
 from cs233fast._kernels.neighbors.best import Best
 from cs233fast._kernels.neighbors.method import BlockSearch
-from cs233fast._kernels.neighbors.scorer import can_reach, conclude, visit
+from cs233fast._kernels.neighbors.scorer import SCORER, can_reach, conclude, visit
 from cs233fast._kernels.neighbors.shortlist import Shortlist, estimate, propose, settle
 from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, MOST_COLUMNS, Sketcher, Sketches
-from cs233fast._kernels.neighbors.sweep import sweep
+from cs233fast._kernels.neighbors.sweep import sweep, sweep_leaves
 from cs233fast._kernels.neighbors.tree import Tree, build_tree, locate
 
 _PROJECTED_BOX_AXES = 32  # later axes are too narrow to keep a query from a box
@@ -34,14 +34,14 @@ class Filter(NamedTuple):
     slack: float
     quantised: bool
     patience: int  # estimates that a query may waste before it is given up
-    row_margins: Floats
-    points: Array  # from here on, of the queries
-    words: Array  # the last column holds their floors
-    norms: Floats
-    margins: Floats
-    reaches: Floats  # per query: the squared distance to the farthest box that could matter
-    n_wasted: Indices
-    scores: Array
+    row_margins: Floats1
+    points: Singles2  # from here on, of the queries
+    words: Singles2  # the last column holds their floors
+    norms: Floats1
+    margins: Floats1
+    reaches: Floats1  # per query: the squared distance to the farthest box that could matter
+    n_wasted: Indices1
+    scores: Singles2
 
     @classmethod
     def start(
@@ -62,6 +62,9 @@ class Filter(NamedTuple):
         scorer = cls(shortlist, *settings, points, words, norms, margins, reaches, n_wasted, scores)
         _conclude_all(scorer)  # sets the first limits
         return scorer
+
+
+declare(sweep_leaves, {SCORER: Filter, WORKING: np.float32})
 
 
 def has_filter(metric: Metric, n_columns: int) -> bool:

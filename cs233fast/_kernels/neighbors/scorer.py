@@ -5,8 +5,10 @@
 
 from typing import Any
 
-from cs233fast._core.data.arrays import Array, Indices
+from cs233fast._core.data.arrays import Array, Choice, Indices
 from cs233fast._kernels.neighbors.tree import Tree
+
+SCORER = Choice()  # `declare` gives each traversal those that it takes
 
 
 def can_reach(scorer: Any, tree: Tree, query: int, node: int) -> bool:

@@ -8,7 +8,18 @@ import numpy as np
 
 from cs233fast._core.compile.jit import kernel
 from cs233fast._core.compile.target import TALL
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table, frozen
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats2,
+    Indices,
+    Indices1,
+    Indices2,
+    Input2,
+    Mask1,
+    Table,
+    frozen,
+)
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.distance import metrics
@@ -192,12 +203,12 @@ def _answer_block(
 @kernel
 def _take_roots(
     metric: Metric,
-    X: Table,
-    queries: Floats,
-    owners: Indices,
-    skipped: Array,
-    sums: Floats,
-    rows: Indices,
+    X: Input2,
+    queries: Floats2,
+    owners: Indices1,
+    skipped: Mask1,
+    sums: Floats2,
+    rows: Indices2,
 ) -> tuple[int, int]:
     """Return the first pair that is out of range, or (-1, -1)."""
     for i, owner in enumerate(owners):

@@ -10,7 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import helper, inlined
-from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Indices1,
+    Indices2,
+    Input2,
+)
 from cs233fast._kernels.distance.metrics import (
     SQUARES,
     Metric,
@@ -26,15 +34,15 @@ class Shortlist(NamedTuple):
     """The undecided rows of a block of queries, and what it takes to decide them."""
 
     metric: Metric
-    X: Array
-    queries: Floats
+    X: Input2
+    queries: Floats2
     best: Best
-    ceilings: Floats  # per query: no row of its answer has a larger sum
-    highs: Floats  # per query: a heap of the k least upper ends
-    lows: Floats
-    rows: Indices
-    counts: Indices
-    n_rejected: Indices  # per query: rows decided in vain
+    ceilings: Floats1  # per query: no row of its answer has a larger sum
+    highs: Floats2  # per query: a heap of the k least upper ends
+    lows: Floats2
+    rows: Indices2
+    counts: Indices1
+    n_rejected: Indices1  # per query: rows decided in vain
 
     @classmethod
     def start(cls, metric: Metric, X: Array, queries: Floats, best: Best) -> "Shortlist":

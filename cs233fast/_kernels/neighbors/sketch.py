@@ -7,13 +7,26 @@ the tiles, with a unit of its own. docs/exactness.md proves the bounds.
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from cs233fast._core.compile.jit import helper, kernel
 from cs233fast._core.compile.target import PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
-from cs233fast._core.data.arrays import Array, Floats, Indices, as_panels, frozen
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Indices,
+    Indices1,
+    Input2,
+    Layout,
+    Mask1,
+    Singles2,
+    Singles3,
+    as_panels,
+    frozen,
+)
 from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
 from cs233fast._core.data.tables import unit_rows
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
@@ -39,7 +52,7 @@ class Frame(NamedTuple):
     """How rows are brought near the origin and to about unit length."""
 
     to_unit: bool
-    centre: Floats
+    centre: Floats1
     scale: float
 
     @classmethod
@@ -123,7 +136,7 @@ def _drift(basis: Array) -> float:
 
 
 @kernel
-def _place_rows(frame: Frame, X: Array, points: Array, norms: Floats, faithful: Array) -> None:
+def _place_rows(frame: Frame, X: Input2, points: Singles2, norms: Floats1, faithful: Mask1) -> None:
     centre, scale = frame.centre, frame.scale
     for i in range(len(X)):
         row, point = X[i], points[i]
@@ -136,7 +149,9 @@ def _place_rows(frame: Frame, X: Array, points: Array, norms: Floats, faithful: 
 
 
 @kernel
-def _quantise(points: Array, words: Array, integers: Array) -> None:
+def _quantise(
+    points: Singles2, words: Singles2, integers: Annotated[Array, Layout(np.int16, 2)]
+) -> None:
     """Write each point as whole multiples of its own unit. `integers` is `words` as int16."""
     depth = points.shape[1] - 1
     for i in range(len(points)):
@@ -151,13 +166,13 @@ def _quantise(points: Array, words: Array, integers: Array) -> None:
 
 @kernel
 def _project(
-    placed: Array,
-    places: Indices,
-    norms: Floats,
-    panels: Array,
+    placed: Singles2,
+    places: Indices1,
+    norms: Floats1,
+    panels: Singles3,
     inflation: float,
-    sums: Array,
-    points: Array,
+    sums: Singles2,
+    points: Singles2,
 ) -> None:
     n_axes = points.shape[1] - 2
     for top in range(0, len(placed), TALL):

@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import implements, kernel
-from cs233fast._core.data.arrays import Array, Floats, Indices, Table
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Indices,
+    Indices1,
+    Indices2,
+    Table,
+)
 from cs233fast._core.data.sparse import Csr, Sparse
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance
@@ -90,7 +99,7 @@ def searcher_for(X: Table, metric: Metric) -> Searcher:
 
 
 @kernel
-def _search(postings: Postings, queries: Csr, places: Indices, sums: Floats, best: Best) -> None:
+def _search(postings: Postings, queries: Csr, places: Indices1, sums: Floats1, best: Best) -> None:
     for number in range(len(places)):
         query, ceiling = places[number], best.sums[number, 0]
         size, rate = estimate_sums(postings, queries, query, sums)
@@ -106,7 +115,7 @@ def _search(postings: Postings, queries: Csr, places: Indices, sums: Floats, bes
 
 @kernel
 def _take_roots(
-    postings: Postings, queries: Csr, places: Indices, sums: Floats, rows: Indices
+    postings: Postings, queries: Csr, places: Indices1, sums: Floats2, rows: Indices2
 ) -> tuple[int, int]:
     """Return the line and row of the first pair that is out of range, or (-1, -1)."""
     for line in range(len(places)):
@@ -127,7 +136,7 @@ class Merging(NamedTuple):
 
     metric: Metric
     X: Csr
-    queries: Indices
+    queries: Indices1
     best: Best
 
 

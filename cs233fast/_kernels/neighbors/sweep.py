@@ -5,15 +5,15 @@ were sorted. The block then takes the leaves from near to far. At each, only the
 reach its box are gathered into tiles, so a skipped query costs no lane.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Indices
+from cs233fast._core.data.arrays import Indices, Indices1, Indices2
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks
 from cs233fast._kernels.neighbors.method import CALL_WORK
-from cs233fast._kernels.neighbors.scorer import can_reach, visit
+from cs233fast._kernels.neighbors.scorer import SCORER, can_reach, visit
 from cs233fast._kernels.neighbors.tree import Tree
 
 _BRANCH_LEAVES = 16  # one test of a branch's box can spare this many
@@ -28,11 +28,18 @@ def sweep(scorer: Any, tree: Tree, homes: Indices, work_per_term: int) -> None:
     lists = np.empty((2, len(homes)), np.int64)
     for steps in row_blocks(n_leaves + 1, CALL_WORK // work_per_leaf):
         checkpoint()
-        _sweep(scorer, tree, homes, steps.start - 1, steps.stop - 1, lists)
+        sweep_leaves(scorer, tree, homes, steps.start - 1, steps.stop - 1, lists)
 
 
 @kernel
-def _sweep(scorer: Any, tree: Tree, homes: Indices, first: int, stop: int, lists: Indices) -> None:
+def sweep_leaves(
+    scorer: Annotated[Any, SCORER],
+    tree: Tree,
+    homes: Indices1,
+    first: int,
+    stop: int,
+    lists: Indices2,
+) -> None:
     """Take steps first..stop. Step -1 visits the homes, and each later one another leaf."""
     n_leaves, n_queries = len(tree.axes), len(homes)
     branch_leaves = min(_BRANCH_LEAVES, n_leaves)

@@ -9,7 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import helper, inlined, kernel
-from cs233fast._core.data.arrays import Array, Floats, Indices, aligned_empty, frozen
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    FrozenWorking2,
+    Indices,
+    Indices1,
+    Working2,
+    Working3,
+    aligned_empty,
+    frozen,
+)
 from cs233fast._core.data.samples import sample_rows
 from cs233fast._core.parallel.blocks import checkpoint, even_blocks, row_blocks, run_blocks
 from cs233fast._core.simd.tile import pack_panel
@@ -21,14 +33,14 @@ _DESCENDING = 64  # points at a time, so that none waits for its last step
 
 
 class Tree(NamedTuple):
-    order: Indices  # the training row in each lane of each panel
-    panels: Array
-    starts: Indices  # each leaf's first panel, and then the number of panels
-    axes: Indices  # per inner node
-    cuts: Floats
-    lower: Array  # per node: the corners of its box
-    upper: Array
-    first_rows: Indices  # per node: its lowest training row, to settle ties without a visit
+    order: Indices1  # the training row in each lane of each panel
+    panels: Working3
+    starts: Indices1  # each leaf's first panel, and then the number of panels
+    axes: Indices1  # per inner node
+    cuts: Floats1
+    lower: Working2  # per node: the corners of its box
+    upper: Working2
+    first_rows: Indices1  # per node: its lowest training row, to settle ties without a visit
 
     @classmethod
     def unfilled(
@@ -49,7 +61,7 @@ def build_tree(
 
     The panels hold the matching rows of `cargo`, `width` to a panel.
     """
-    n_rows = len(cargo)
+    points, cargo, n_rows = frozen(points), frozen(cargo), len(cargo)
     n_panels = -(-n_rows // width)
     n_levels = max(n_panels // max(leaf_rows // width, 1), 1).bit_length() - 1
     starts = np.arange(2**n_levels + 1, dtype=np.int64) * n_panels >> n_levels
@@ -77,8 +89,8 @@ def sampled_tree(X: Array, width: int, leaf_rows: int, n_threads: int) -> Tree:
     The leaves are uneven and may be empty. Each is padded to whole panels with a row of its own.
     """
     n_levels = max(len(X) // leaf_rows, 1).bit_length() - 1
-    sample = frozen(X.take(sample_rows(len(X), _SAMPLED_PER_LEAF << n_levels), 0))
-    nothing = frozen(np.empty((len(sample), 0), X.dtype))  # only the cuts are wanted
+    sample = X.take(sample_rows(len(X), _SAMPLED_PER_LEAF << n_levels), 0)
+    nothing = np.empty((len(sample), 0), X.dtype)  # only the cuts are wanted
     guide = build_tree(sample, X.shape[1], nothing, 1, len(sample) >> n_levels, n_threads)
     homes, blocks = np.empty(len(X), np.int64), even_blocks(len(X), max(len(X) // 16, 1 << 16))
     counts = np.zeros((len(blocks), len(guide.axes)), np.int64)
@@ -116,7 +128,7 @@ def _levels_above_the_cache(cargo: Array) -> int:
 
 def locate(tree: Tree, points: Array, n_threads: int) -> tuple[Indices, Indices]:
     """Return each point's leaf, and an order of the points that keeps close ones together."""
-    homes = _homes(tree, points, n_threads)
+    homes = _homes(tree, frozen(points), n_threads)
     short = len(tree.axes) <= 1 << 16  # NumPy has a radix sort for 16-bit keys
     return homes, np.argsort(homes.astype(np.uint16) if short else homes, kind="stable")
 
@@ -132,7 +144,7 @@ def _homes(tree: Tree, points: Array, n_threads: int) -> Indices:
 
 
 @kernel
-def _descend(axes: Indices, cuts: Floats, points: Array, homes: Indices) -> None:
+def _descend(axes: Indices1, cuts: Floats1, points: FrozenWorking2, homes: Indices1) -> None:
     for first in range(0, len(points), _DESCENDING):
         some, nodes = points[first : first + _DESCENDING], homes[first : first + _DESCENDING]
         nodes[:] = 1
@@ -145,14 +157,14 @@ def _descend(axes: Indices, cuts: Floats, points: Array, homes: Indices) -> None
 
 
 @kernel
-def _deal(homes: Indices, first: int, ends: Indices, order: Indices) -> None:
+def _deal(homes: Indices1, first: int, ends: Indices1, order: Indices1) -> None:
     for i, leaf in enumerate(homes):
         order[ends[leaf]] = first + i
         ends[leaf] += 1
 
 
 @kernel
-def _pad(tree: Tree, ends: Indices) -> None:
+def _pad(tree: Tree, ends: Indices1) -> None:
     for leaf, end in enumerate(ends):
         for lane in range(end, tree.starts[leaf + 1] * tree.panels.shape[2]):
             tree.order[lane] = tree.order[end - 1]
@@ -160,7 +172,7 @@ def _pad(tree: Tree, ends: Indices) -> None:
 
 @kernel
 def _split_subtree(
-    points: Array, tree: Tree, keys: Floats, moments: Floats, root: int, n_levels: int
+    points: FrozenWorking2, tree: Tree, keys: Floats1, moments: Floats2, root: int, n_levels: int
 ) -> None:
     n_leaves, width = len(tree.axes), tree.panels.shape[2]
     span = n_leaves  # leaves under a node of the current level
@@ -236,7 +248,9 @@ def _move_forward(keys: Floats, rows: Indices, pivot: float) -> int:
 
 
 @kernel
-def _fill_subtree(points: Array, cargo: Array, tree: Tree, root: int, n_levels: int) -> None:
+def _fill_subtree(
+    points: FrozenWorking2, cargo: FrozenWorking2, tree: Tree, root: int, n_levels: int
+) -> None:
     """Pack the leaves under `root` and measure the boxes."""
     n_leaves, width = len(tree.axes), tree.panels.shape[2]
     for node in range(root << n_levels, (root + 1) << n_levels):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.arrays import Floats, Floats1, Floats2, Indices, Indices1, Indices2
 from cs233fast._core.data.memory import require_memory
 
 _TOO_FEW_CLASSES = "classes_ no longer has an entry for every training label."
@@ -47,12 +47,12 @@ def winners(labels: Indices, weights: Floats, n_classes: int, nearest_wins_ties:
 
 @kernel
 def _count(
-    labels: Indices,
-    weights: Floats,
+    labels: Indices2,
+    weights: Floats2,
     nearest_wins_ties: bool,
-    totals: Floats,
-    ranks: Indices,
-    leaders: Indices,
+    totals: Floats1,
+    ranks: Indices1,
+    leaders: Indices2,
 ) -> bool:
     for query in range(len(labels)):
         voted = labels[query]

@@ -3,14 +3,14 @@
 import math
 
 from cs233fast._core.compile.jit import kernel, reordered
-from cs233fast._core.data.arrays import Floats
+from cs233fast._core.data.arrays import Floats, Floats1
 
 _MOST_PROBES = 60
 
 
 @kernel
 def best_length(
-    base: float, bend: float, limits: Floats, deficits: Floats, gains: Floats, tol: float
+    base: float, bend: float, limits: Floats1, deficits: Floats1, gains: Floats1, tol: float
 ) -> float:
     """Find the zero of the slope, which is piecewise linear and increasing.
 
@@ -29,7 +29,7 @@ def best_length(
 
 
 @kernel
-def keeps_sides(limits: Floats, deficits: Floats, gains: Floats) -> bool:
+def keeps_sides(limits: Floats1, deficits: Floats1, gains: Floats1) -> bool:
     """Return whether a whole step leaves every row clearly on the same side of its margin.
 
     Only then are the multipliers after a Newton step feasible, so that the decrease which it

@@ -3,11 +3,11 @@
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Indices
+from cs233fast._core.data.arrays import Indices1
 
 
 @kernel
-def shuffle(order: Indices, random: Indices) -> None:
+def shuffle(order: Indices1, random: Indices1) -> None:
     """Permute `order`, and advance the SplitMix64 state in `random`. If it is empty, do nothing."""
     for i in range(len(order) - 1 if len(random) else 0, 0, -1):
         bits = np.uint64(random[0]) + np.uint64(0x9E3779B97F4A7C15)

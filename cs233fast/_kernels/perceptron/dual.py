@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import inlined, kernel
-from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.arrays import Floats2, Indices, Indices1, Indices2
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.gram.cache import ABSENT, RowCache, assign_slots
@@ -32,12 +32,12 @@ _LOOKAHEAD = 512  # places searched for the likely next mistakes
 class Duals(NamedTuple):
     """Binary problems on the same points: in problem p, those of class `positives[p]` are +1."""
 
-    codes: Indices
-    positives: Indices
+    codes: Indices1
+    positives: Indices1
     bias_step: float
-    counts: Indices  # of mistakes, by problem and point
-    scores: Floats  # by problem and point, without the bias, which is the last column
-    doubts: Floats  # what rounding may have added to each score
+    counts: Indices2  # of mistakes, by problem and point
+    scores: Floats2  # by problem and point, without the bias, which is the last column
+    doubts: Floats2  # what rounding may have added to each score
 
 
 def train(
@@ -68,7 +68,7 @@ def train(
 
 
 @kernel
-def _run(duals: Duals, course: Course, values: Floats, slot_of: Indices, wanted: Indices) -> int:
+def _run(duals: Duals, course: Course, values: Floats2, slot_of: Indices1, wanted: Indices1) -> int:
     """Go on for a while. If a missing row ends that, return how many rows are `wanted`."""
     clock, n_rows, work = course.clock, len(course.order), 0
     while work < _CALL_WORK and may_go_on(course):

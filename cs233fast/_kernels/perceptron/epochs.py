@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import helper, inlined
-from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.arrays import Floats, Floats2, Indices, Indices1, Indices2
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.optimize.shuffling import shuffle
 
@@ -29,15 +29,15 @@ class Schedule(NamedTuple):
 class Course(NamedTuple):
     """The progress of some binary problems that share their visits."""
 
-    clock: Indices
-    order: Indices
-    random: Indices  # the shuffler's state; empty if the order is fixed
-    running: Indices  # the problems still running come first
-    mistakes: Indices  # in this epoch
-    log: Indices  # mistakes by problem in recent epochs, and -1 once it has stopped
-    last_epochs: Indices
-    reasons: Indices
-    snapshots: Floats  # of the states, at the last epoch that was a power of two; may be empty
+    clock: Indices1
+    order: Indices1
+    random: Indices1  # the shuffler's state; empty if the order is fixed
+    running: Indices1  # the problems still running come first
+    mistakes: Indices1  # in this epoch
+    log: Indices2  # mistakes by problem in recent epochs, and -1 once it has stopped
+    last_epochs: Indices1
+    reasons: Indices1
+    snapshots: Floats2  # of the states, at the last epoch that was a power of two; may be empty
 
     @classmethod
     def start(cls, order: Indices, states: Floats, schedule: Schedule, cycles: bool) -> "Course":

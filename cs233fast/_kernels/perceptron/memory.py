@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import helper
-from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.arrays import Floats, Floats1, Floats2, Indices1
 from cs233fast._kernels.perceptron.sides import Planes, copy_into, sketch_plane
 
 
@@ -15,14 +15,14 @@ class Memory(NamedTuple):
 
     average: bool
     pocket: bool
-    n_held: Indices  # visits after which the current plane was held, this epoch
-    sums: Floats  # of the planes held after each visit
-    n_summed: Floats
+    n_held: Indices1  # visits after which the current plane was held, this epoch
+    sums: Floats2  # of the planes held after each visit
+    n_summed: Floats1
     longest: Planes  # this epoch's longest-lived plane
-    n_longest: Indices
-    errors: Floats  # of the two challengers: the longest-lived plane and the current one
-    best: Floats
-    least_errors: Floats
+    n_longest: Indices1
+    errors: Floats2  # of the two challengers: the longest-lived plane and the current one
+    best: Floats2
+    least_errors: Floats1
 
     @classmethod
     def empty(cls, start: Floats, average: bool, pocket: bool) -> "Memory":

@@ -10,7 +10,7 @@ import numpy as np
 
 from cs233fast._core.compile.jit import helper, implements, inlined, kernel
 from cs233fast._core.compile.target import WIDTH32
-from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Singles2
 from cs233fast._core.data.entries import is_sparse
 from cs233fast._core.data.sparse import Csr
 from cs233fast._kernels.linear.scores import deciding_score, estimated_dot, padded
@@ -22,9 +22,9 @@ _MOST_LINES = 1 << 20  # the proof assumes it: in longer sums, the roundings com
 class Planes(NamedTuple):
     """Weights with the bias last; their float32 copies; and the lengths of those."""
 
-    weights: Floats
-    sketches: Array
-    lengths: Floats
+    weights: Floats2
+    sketches: Singles2
+    lengths: Floats1
 
     @classmethod
     def copy_of(cls, weights: Floats) -> "Planes":

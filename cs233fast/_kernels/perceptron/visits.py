@@ -4,13 +4,14 @@ import math
 from typing import Any, NamedTuple
 
 from cs233fast._core.compile.jit import helper, inlined, kernel
-from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import Array, Floats1, Floats2, Indices, Indices1, Input2, Singles2
 from cs233fast._core.data.entries import (
     add_row,
     is_sparse,
     prefetch_value,
     row_span,
 )
+from cs233fast._core.data.sparse import Csr
 from cs233fast._core.simd import prefetch
 from cs233fast._kernels.linear.scores import deciding_score
 from cs233fast._kernels.perceptron.epochs import (
@@ -37,16 +38,16 @@ _FAR_AHEAD = 24  # visits
 class Problems(NamedTuple):
     """Binary problems on the same rows: in problem p, the rows of class `positives[p]` are +1."""
 
-    codes: Indices
-    sample_weights: Floats
-    positives: Indices
-    side_weights: Floats  # by problem, the class weights of its -1 and +1 rows
+    codes: Indices1
+    sample_weights: Floats1
+    positives: Indices1
+    side_weights: Floats2  # by problem, the class weights of its -1 and +1 rows
 
 
 class Supply(NamedTuple):
     """The rows for a kernel call: all of them, or those of the places from `first_place` on."""
 
-    X: Any
+    X: Input2 | Csr
     first_place: int  # -1 for all
     n_rows: int
     prefetches: bool
@@ -64,9 +65,9 @@ class Rule(NamedTuple):
 class Plateau(NamedTuple):
     """scikit-learn's test for a loss that has stopped falling."""
 
-    losses: Floats
-    least_losses: Floats
-    n_stalled: Indices
+    losses: Floats1
+    least_losses: Floats1
+    n_stalled: Indices1
 
 
 @kernel
@@ -78,7 +79,7 @@ def run_visits(
     planes: Planes,
     memory: Memory,
     plateau: Plateau,
-    sketches: Array,
+    sketches: Singles2,
     n_visits: int,
 ) -> bool:
     """Go on for `n_visits` at most. Return False if a score overflows.

@@ -1,12 +1,12 @@
 """Coordinate descent on the dual of a linear SVM whose bias is one more weight, with shrinking."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cs233fast._core.compile.jit import inlined, kernel
-from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.arrays import Floats, Floats1, Indices1, Input2
 from cs233fast._core.data.entries import (
     add_row,
     for_kernels,
@@ -15,6 +15,7 @@ from cs233fast._core.data.entries import (
     row_length,
     row_span,
 )
+from cs233fast._core.data.sparse import Csr
 from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._core.parallel.progress import silent
 from cs233fast._kernels.linear.scores import plane_scores
@@ -28,11 +29,11 @@ _WORST, _LAST_WORST, _VISITS, _GOAL = range(4)  # and of `Sweeps.gauges`
 class Linear(NamedTuple):
     """Rows, each with a label of -1 or 1 and its own C. The bias's column is all `bias_scale`."""
 
-    X: Any  # a table, or its form for kernels
-    squared_norms: Floats
+    X: Input2 | Csr  # a table, or its form for kernels
+    squared_norms: Floats1
     bias_scale: float
-    signs: Floats
-    limits: Floats
+    signs: Floats1
+    limits: Floats1
     squared_loss: bool
 
     def margins(self, w: Floats) -> Floats:
@@ -73,12 +74,12 @@ class Linear(NamedTuple):
 
 
 class Sweeps(NamedTuple):
-    w: Floats
-    multipliers: Floats
-    order: Indices  # the active rows come first
-    random: Indices
-    clock: Indices
-    gauges: Floats
+    w: Floats1
+    multipliers: Floats1
+    order: Indices1  # the active rows come first
+    random: Indices1
+    clock: Indices1
+    gauges: Floats1
 
 
 class Descended(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.linalg
 
 from cs233fast._core.compile.jit import kernel, reordered
-from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2
 from cs233fast._kernels.svm.design import normal_equations
 from cs233fast._kernels.svm.outliers import as_dense, row_sizes
 
@@ -170,7 +170,7 @@ def _rebalance(problem: Hinge, v: Floats, shares: Floats) -> tuple[Floats, float
 
 
 @kernel
-def _complementarity(weights: Floats, state: Floats, direction: Floats, length: float) -> float:
+def _complementarity(weights: Floats1, state: Floats2, direction: Floats2, length: float) -> float:
     """Return the duality gap after a step of `length`."""
     return _gap_after(weights, state, direction, length)
 
@@ -189,14 +189,14 @@ def _gap_after(weights: Floats, state: Floats, direction: Floats, length: float)
 
 @kernel
 def _aim(
-    signs: Floats,
-    weights: Floats,
-    state: Floats,
-    direction: Floats,
-    margins: Floats,
-    roots: Floats,
+    signs: Floats1,
+    weights: Floats1,
+    state: Floats2,
+    direction: Floats2,
+    margins: Floats1,
+    roots: Floats1,
     target: float,
-    scratch: Floats,
+    scratch: Floats2,
 ) -> None:
     """Aim each row's two weighted products at `target`, less the predicted `direction`'s error.
 
@@ -217,12 +217,12 @@ def _aim(
 
 @kernel
 def _follow(
-    signs: Floats,
-    state: Floats,
-    direction: Floats,
-    roots: Floats,
-    wanted: Floats,
-    score_changes: Floats,
+    signs: Floats1,
+    state: Floats2,
+    direction: Floats2,
+    roots: Floats1,
+    wanted: Floats1,
+    score_changes: Floats1,
 ) -> float:
     """Complete the direction. Return the longest step along it that keeps the state positive."""
     for i in range(len(signs)):

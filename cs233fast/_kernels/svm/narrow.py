@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import helper, inlined, kernel
-from cs233fast._core.data.arrays import Floats, Table
+from cs233fast._core.data.arrays import Floats, Floats1, Floats2, Table
 from cs233fast._core.data.entries import regrouped_product
 from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._kernels.optimize.line_search import best_length, keeps_sides
@@ -27,19 +27,19 @@ _GOING, _DONE, _FAILED = range(3)
 
 
 class _Problem(NamedTuple):
-    columns: Floats
-    signs: Floats
-    limits: Floats
+    columns: Floats2
+    signs: Floats1
+    limits: Floats1
     least_objective: float
 
 
 class _State(NamedTuple):
-    w: Floats
-    step: Floats
-    deficits: Floats
-    gains: Floats  # of the margins, along the step
-    run: Floats
-    matrix: Floats  # the Hessian's lower triangle; in a last line, minus the gradient
+    w: Floats1
+    step: Floats1
+    deficits: Floats1
+    gains: Floats1  # of the margins, along the step
+    run: Floats2
+    matrix: Floats2  # the Hessian's lower triangle; in a last line, minus the gradient
 
 
 def columns_if_narrow(X: Table, bias_scale: float) -> Floats | None:

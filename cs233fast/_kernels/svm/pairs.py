@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.arrays import Array, Floats, Floats2, Indices
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import run_blocks
@@ -141,7 +141,7 @@ def tally(scores: Floats, n_classes: int, break_ties: bool) -> Floats:
 
 
 @kernel
-def _count_votes(scores: Floats, first_wins_zero: bool, votes: Floats, totals: Floats) -> None:
+def _count_votes(scores: Floats2, first_wins_zero: bool, votes: Floats2, totals: Floats2) -> None:
     """scikit-learn's "ovr" scores give a 0 to the first class, and libsvm to the second."""
     for i in range(len(scores)):
         pair = 0

@@ -5,13 +5,13 @@ ledger. Either way the iterates are the same.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import TALL
-from cs233fast._core.data.arrays import EPSILON, Floats, Indices, frozen
+from cs233fast._core.data.arrays import EPSILON, Floats, Floats2, Indices1, frozen
 from cs233fast._kernels.distance.products import Queries, Strip, centre_rows
 from cs233fast._kernels.gram.cache import Slots, assign_slots
 from cs233fast._kernels.gram.formula import LINEAR, Formula, write_lines
@@ -51,8 +51,8 @@ class Filler(NamedTuple):
     formula: Formula
     strip: Strip
     queries: Queries
-    sums: Floats
-    slots: Indices
+    sums: Floats2
+    slots: Indices1
 
     @classmethod
     def of(cls, columns: Fill, most_rows: int, n_threads: int) -> "Filler":
@@ -71,7 +71,12 @@ class Filler(NamedTuple):
 
 @kernel
 def run_rounds(
-    dual: Dual, space: Workspace, slots: Slots, filler: Filler, rules: Rules, ledger: Any
+    dual: Dual,
+    space: Workspace,
+    slots: Slots,
+    filler: Filler,
+    rules: Rules,
+    ledger: Annotated[Any, LEDGER],
 ) -> int:
     """Return why it stopped. The rows to shrink to are left in `space.active`."""
     n_rows, deadline = len(dual.wishes), ledger["work"] + _CALL_WORK

@@ -9,7 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import helper, kernel
-from cs233fast._core.data.arrays import EPSILON, Floats, Indices
+from cs233fast._core.data.arrays import (
+    EPSILON,
+    Floats,
+    Floats1,
+    Floats2,
+    Indices,
+    Indices1,
+    Indices2,
+)
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._kernels.gram.cache import RowCache, Slots, assign_slots
 from cs233fast._kernels.gram.formula import LINEAR
@@ -27,8 +35,8 @@ class _Problem(NamedTuple):
     """Rows are sorted by class, and class c has those from starts[c] to starts[c + 1]."""
 
     slots: Slots
-    starts: Indices
-    limits: Floats
+    starts: Indices1
+    limits: Floats1
     tol: float
     most_steps: int
 
@@ -71,7 +79,12 @@ def _whole_matrix(gram: Gram, n_threads: int) -> RowCache:
 
 @kernel
 def _solve_pairs(
-    problem: _Problem, pairs: Indices, dual: Dual, space: Workspace, signed: Floats, facts: Floats
+    problem: _Problem,
+    pairs: Indices2,
+    dual: Dual,
+    space: Workspace,
+    signed: Floats2,
+    facts: Floats2,
 ) -> None:
     starts, members = problem.starts, space.members
     for number in range(len(pairs)):

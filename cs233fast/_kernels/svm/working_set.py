@@ -12,7 +12,18 @@ import numpy as np
 
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import WIDTH64
-from cs233fast._core.data.arrays import EPSILON, Array, Floats, Indices, aligned_empty
+from cs233fast._core.data.arrays import (
+    EPSILON,
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Indices,
+    Indices1,
+    Indices2,
+    Mask1,
+    aligned_empty,
+)
 from cs233fast._core.simd import (
     Block,
     add,
@@ -38,27 +49,27 @@ _SIGNED, _WISHES, _DIAGONAL, _RISE_BARS, _FALL_BARS, _PLACES = range(6)
 
 
 class Dual(NamedTuple):
-    lows: Floats
-    highs: Floats
-    diagonal: Floats
-    signed: Floats
-    wishes: Floats
+    lows: Floats1
+    highs: Floats1
+    diagonal: Floats1
+    signed: Floats1
+    wishes: Floats1
 
     def among(self, places: Array) -> "Dual":
         return Dual(*(array[places] for array in self))
 
 
 class Workspace(NamedTuple):
-    members: Indices
-    changes: Floats  # of the members' signed multipliers
-    table: Floats
-    block: Floats  # the members' Gram matrix, gathered a row at a time
-    gathered: Array
-    heap_keys: Floats  # the keenest rows to rise, and to fall
-    heap_rows: Indices
-    kept: Indices
-    chosen: Array  # by row
-    active: Indices
+    members: Indices1
+    changes: Floats1  # of the members' signed multipliers
+    table: Floats2
+    block: Floats1  # the members' Gram matrix, gathered a row at a time
+    gathered: Mask1
+    heap_keys: Floats2  # the keenest rows to rise, and to fall
+    heap_rows: Indices2
+    kept: Indices1
+    chosen: Mask1  # by row
+    active: Indices1
 
     @classmethod
     def empty(cls, size: int, n_rows: int) -> "Workspace":
@@ -244,7 +255,7 @@ def _place_of_best(bests: Block, places: Block) -> int:
 
 @kernel
 def pass_on(
-    space: Workspace, n_members: int, slots: Slots, wishes: Floats, first: int, stop: int
+    space: Workspace, n_members: int, slots: Slots, wishes: Floats1, first: int, stop: int
 ) -> None:
     """Update wishes first..stop for the members' changes."""
     part = wishes[first:stop]
