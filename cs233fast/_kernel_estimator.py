@@ -73,7 +73,8 @@ class KernelEstimator(Estimator):
             raise ValueError(f"A precomputed kernel must be a square matrix, got {points.shape}.")
         formula, weights = None, as_sample_weight(sample_weight, len(points))
         if route == "formula":
-            self._require_memory(points, 160, 24 * points.size)  # centred, packed and kept
+            # The rows are centred, packed and kept, and each thread does as much for a block.
+            self._require_memory(points, 160, 24 * (points.size + n_threads * points[:192].size))
             gamma = resolve_gamma(self.gamma, None if self.kernel == "linear" else points, weights)
             formula = check_formula(str(self.kernel), gamma, self.degree, self.coef0)
         gram = self._gram(route, formula, points, np.arange(len(points), dtype=np.int64))

@@ -98,6 +98,16 @@ def run_python(code, *arguments, cwd=None, **environment):
     return result.stdout.strip()
 
 
+def balanced_by_weight(settings, y, weights):
+    """Return settings that make scikit-learn count the weights in "balanced", as we do."""
+    if weights is None or settings.get("class_weight") != "balanced":
+        return settings
+    classes, codes = np.unique(y, return_inverse=True)
+    totals = np.bincount(codes, weights)
+    shares = totals.sum() / (len(classes) * totals)
+    return settings | {"class_weight": dict(zip(classes.tolist(), shares, strict=True))}
+
+
 def visiting_orders(model, rows):
     """Yield the order of `rows` in each epoch of a perceptron's fit."""
     seed = model._schedule().seed

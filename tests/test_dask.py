@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+import time
 from unittest import mock
 
 import dask
@@ -159,9 +160,13 @@ def test_a_worker_may_be_killed_mid_fit(variant, settings, n_passes, client, mon
     monkeypatch.setattr(teams, "_finish_soon", kill_once)
     before = set(client.run(os.getpid).values())
     assert_fits_alike(variant, settings)
-    client.wait_for_workers(2, timeout=120)
     assert len(passes) >= n_passes
-    assert set(client.run(os.getpid).values()) != before
+    for _ in range(1200):  # the scheduler may still list the dead worker
+        if set(client.run(os.getpid, on_error="ignore").values()) - before:
+            break
+        time.sleep(0.1)
+    else:
+        pytest.fail("No worker was replaced.")
 
 
 def bytes_sent(dask_worker):

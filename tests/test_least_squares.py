@@ -15,7 +15,7 @@ import inputs
 from cs233fast import KernelRidge, LinearRegression, Ridge, RidgeClassifier, pairwise_kernels
 from cs233fast._kernels.least_squares import problem
 from cs233fast.check._findings import ROUNDING
-from support import assert_agrees, assert_alike
+from support import assert_agrees, assert_alike, balanced_by_weight
 
 DIABETES = load_diabetes(return_X_y=True, scaled=False)
 
@@ -184,10 +184,9 @@ def test_the_bits_do_not_depend_on_threads(kind):
 def test_the_classifier_matches_scikit_learn(n_classes, class_weight):
     X, y = load_wine(return_X_y=True)
     y, weights = np.array(list("abc"))[y % n_classes], np.resize([1, 7, 2.5], len(y))
-    ours, theirs = (
-        kind(class_weight=class_weight).fit(X, y, weights)
-        for kind in (RidgeClassifier, sklearn.linear_model.RidgeClassifier)
-    )
+    ours = RidgeClassifier(class_weight=class_weight).fit(X, y, weights)
+    settings = balanced_by_weight({"class_weight": class_weight}, y, weights)
+    theirs = sklearn.linear_model.RidgeClassifier(**settings).fit(X, y, weights)
     assert_alike(ours.coef_, theirs.coef_, rtol=1e-6)
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-8)
     assert_array_equal(ours.predict(X), theirs.predict(X))

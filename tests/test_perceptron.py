@@ -15,7 +15,7 @@ import cs233ref
 import inputs
 from cs233fast import Perceptron
 from cs233fast._kernels.perceptron import epochs, primal
-from support import assert_agrees, signs_by_problem, visiting_orders
+from support import assert_agrees, balanced_by_weight, signs_by_problem, visiting_orders
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
@@ -79,7 +79,8 @@ def test_weights_equal_scikit_learns(n_classes, settings):
     settings = {"shuffle": False, "tol": None, "max_iter": 15} | settings
     for sample_weight in (None, weights)[: 1 if settings["tol"] else 2]:
         ours = Perceptron(**settings).fit(X, y, sample_weight=sample_weight)
-        theirs = sklearn.linear_model.Perceptron(**settings).fit(X, y, sample_weight=sample_weight)
+        theirs = sklearn.linear_model.Perceptron(**balanced_by_weight(settings, y, sample_weight))
+        theirs.fit(X, y, sample_weight=sample_weight)
         assert_array_equal(ours.coef_, theirs.coef_)
         assert_array_equal(ours.intercept_, theirs.intercept_)
         assert (ours.n_iter_, ours.t_) == (theirs.n_iter_, theirs.t_)

@@ -19,7 +19,7 @@ from cs233fast import SVC, NotSeparableError, pairwise_kernels
 from cs233fast._kernels.svm import descent, pairs, small_pairs
 from cs233fast.check._definitions.svm import BOUNDS, KKT
 from cs233fast.check._subjects.svm import ANOTHER_OPTIMUM
-from support import assert_agrees, assert_hulls_meet, assert_verified, peak_of
+from support import assert_agrees, assert_hulls_meet, assert_verified, balanced_by_weight, peak_of
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 IRIS, DIGITS, CANCER = (
@@ -73,9 +73,10 @@ def test_the_optimum_is_the_references(name, problem, C, weighted):
 def test_attributes_are_scikit_learns(classes, settings):
     X, y = DIGITS[0][:300], DIGITS[1][:300] % classes
     weights = np.resize([1, 2, 0.5], 300)
-    ours, theirs = (
-        kind(tol=1e-8, **settings).fit(X, y, weights) for kind in (SVC, sklearn.svm.SVC)
-    )
+    ours = SVC(tol=1e-8, **settings).fit(X, y, weights)
+    scale = 1 / (X.shape[1] * X.repeat((2 * weights).astype(int), axis=0).var())
+    settings = {"gamma": scale} | balanced_by_weight(settings, y, weights)
+    theirs = sklearn.svm.SVC(tol=1e-8, **settings).fit(X, y, weights)
     for name in ("support_", "n_support_", "support_vectors_", "class_weight_", "shape_fit_"):
         assert_array_equal(getattr(ours, name), getattr(theirs, name))
     assert hasattr(ours, "coef_") == hasattr(theirs, "coef_")

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from cs233fast._core.arrays import Floats, Indices, Table, frozen
+from cs233fast._core.memory import require_memory
 
 CENTRE_SAMPLE_ROWS = 63
 
@@ -24,5 +25,7 @@ _kept_draw = functools.lru_cache(16)(_draw)  # making a generator is much of a s
 
 def sample_median(X: Table) -> Floats:
     """Return a centre for the rows that outliers cannot drag away: the medians of a sample."""
-    sample = X[sample_rows(len(X), CENTRE_SAMPLE_ROWS)]
+    rows = sample_rows(len(X), CENTRE_SAMPLE_ROWS)
+    require_memory(16 * len(rows) * X.shape[1], "A sample of the rows", "Use fewer columns.")
+    sample = X[rows]
     return np.array(np.sort(sample, axis=0)[len(sample) // 2], np.float64)

@@ -26,7 +26,7 @@ def as_targets(y: Any, n_rows: int) -> Floats:
 def as_labels(y: Any, n_rows: int) -> tuple[list[Array], Indices]:
     """Return each output's sorted classes, and the labels as places in them, a column each."""
     classes, codes = encoded_labels(y, n_rows)
-    if len(classes) == 1 and len(np.shape(y)) == 2:
+    if len(classes) == 1 and len((y if hasattr(y, "shape") else np.asarray(y)).shape) == 2:
         warn(
             "A column-vector y was passed when a 1d array was expected. Please change the shape "
             "of y to (n_samples,), for example using ravel().",

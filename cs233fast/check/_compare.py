@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from cs233fast.check._arguments import read_case
 from cs233fast.check._cases import FAMILIES, ORDINARY, Family, cases
 from cs233fast.check._causes import cause_of
@@ -18,6 +20,7 @@ from cs233fast.check._tally import OWN, Tally, Tried
 from cs233fast.check._trial import Outcome, run_trial
 
 _SHRINKING_SECONDS = 30
+_MOST_SHRUNK, _SMALL_ENOUGH = 4, 16  # failures; values in a case's first argument
 _LEAST_FURTHER_CASES = 30
 _NOT_DESCENT = "Plain gradient descent does not pass this way. Run any other iteration for longer."
 
@@ -167,7 +170,7 @@ class Comparison:
         freedoms, shown = freedoms_among(findings), None
         verdict: Verdict = "equivalent" if freedoms else "agrees"
         if mistake:
-            verdict, shown = "wrong", self._shrunk(mistake)
+            verdict, shown = "wrong", self._smallest(mistake, tally)
             details = [*tally.where_it_fails(mistake), describe(shown.gravest)]
             if self._subject.takes_steps and shown.gravest.deviation and not shown.cause:
                 details.append(_NOT_DESCENT)
@@ -175,7 +178,7 @@ class Comparison:
             verdict, shown = "inconclusive", tally.hung
             details = tally.why_undecided()
         elif tally.failures:
-            verdict, shown = "fragile", self._shrunk(tally.failures[0])
+            verdict, shown = "fragile", self._smallest(tally.failures[0], tally)
             details = [*tally.what_breaks_it(), describe(shown.gravest)]
         else:
             details = tally.what_was_checked()
@@ -194,10 +197,24 @@ class Comparison:
             tally.hard_inputs if verdict == "fragile" else (),
         )
 
-    def _shrunk(self, failure: Tried) -> Outcome:
+    def _smallest(self, failure: Tried, tally: Tally) -> Outcome:
+        """Shrinking can stick at a large case, so others with the same fault get a turn."""
+        first, deadline = failure.outcome, time.monotonic() + _SHRINKING_SECONDS
+        smallest = self._shrunk(first, deadline)
+        others = [
+            e.outcome for e in tally.failures if e.family is failure.family and e is not failure
+        ]
+        for other in others[: _MOST_SHRUNK - 1]:
+            if _size(smallest) <= _SMALL_ENOUGH or time.monotonic() > deadline:
+                break
+            other = self._explain(other)
+            if (other.gravest[:2], other.cause) == (first.gravest[:2], first.cause):
+                smallest = min(smallest, self._shrunk(other, deadline), key=_size)
+        return smallest
+
+    def _shrunk(self, outcome: Outcome, deadline: float) -> Outcome:
         """Keep to the same fault: a smaller case may fail for a reason of its own."""
-        outcome = smallest = failure.outcome
-        deadline = time.monotonic() + _SHRINKING_SECONDS
+        smallest = outcome
         # A case that fails by a hair shows the reader nothing.
         clearly = min(outcome.gravest.deviation or 0, 3 * (outcome.gravest.limit or 0))
 
@@ -216,3 +233,7 @@ class Comparison:
         from_zero = labels is not None and labels.dtype.kind == "i" and labels.min() == 0
         shrink(outcome.case, fails, renumber=from_zero)
         return smallest
+
+
+def _size(outcome: Outcome) -> int:
+    return int(np.size(next(iter(outcome.case.values()))))

@@ -13,8 +13,8 @@ def distances(A, B):
     return np.sqrt(np.maximum(expanded(A, B), 0))
 
 
-def nearest_neighbors(X, queries, k):
-    table = distances(queries, X)
+def nearest_neighbors(X, queries, k, measure=distances):
+    table = measure(queries, X)
     order = np.argsort(table)[:, :k]
     return np.take_along_axis(table, order, axis=1), order
 
@@ -58,9 +58,9 @@ fragile("pairwise_distances", "the expanded square", lambda X: distances(X, X), 
 for each in (nearest_neighbors, radius_neighbors, knn_predict, knn_predict_proba, knn_regress):
     fragile(each.__name__, "the expanded square", each, "large offsets")
 fragile(
-    "knn_predict",
+    "nearest_neighbors",
     "the root of the expanded square, not clipped",
-    knn_predict,
+    nearest_neighbors,
     "a query equal to a row",
     measure=lambda A, B: np.sqrt(expanded(A, B)),
 )
