@@ -5,6 +5,8 @@ LOWEST := .venv-lowest
 # pip compiles no bytecode here, so each module must keep its own from its first import.
 unexport PYTHONDONTWRITEBYTECODE
 
+# ALL=1 adds the slow tests.
+PYTEST = pytest --numprocesses=2 --dist=worksteal $(if $(ALL),,-m 'not slow') $(ARGS)
 BASE ?= main
 RANGE ?= HEAD~10..HEAD
 
@@ -15,11 +17,11 @@ demo: .venv/.base
 
 test: .venv/.dev
 	$(BIN)/cs233fast warm
-	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
+	$(BIN)/python -m $(PYTEST)
 
 lowest: $(LOWEST)/.dev
 	$(LOWEST)/bin/cs233fast warm
-	$(LOWEST)/bin/python -m pytest --numprocesses=2 --dist=worksteal $(ARGS)
+	$(LOWEST)/bin/python -m $(PYTEST)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

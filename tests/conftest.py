@@ -1,4 +1,7 @@
+import pytest
 from hypothesis import HealthCheck, settings
+
+from support import undeclared_signatures
 
 # Seeded, and with no deadline, since a first example may have to compile.
 settings.register_profile(
@@ -14,6 +17,13 @@ settings.register_profile(
 )
 settings.register_profile("brief", settings.get_profile("seeded"), max_examples=25)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernels_are_called_as_declared():
+    """`cs233fast warm` would miss any other signature."""
+    yield
+    assert not undeclared_signatures()
 
 
 def pytest_collection_modifyitems(items):

@@ -15,6 +15,7 @@ import sklearn
 from numpy.testing import assert_allclose
 
 import cs233ref
+from cs233fast._core.compile import jit
 from cs233fast._kernels.optimize.shuffling import shuffle
 from cs233fast.check._compare import Comparison
 from cs233fast.check._definitions.data import Data
@@ -96,6 +97,25 @@ def run_python(code, *arguments, cwd=None, **environment):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout.strip()
+
+
+def undeclared_signatures():
+    return [
+        (kernel.__name__, signature)
+        for kernel in jit.KERNELS
+        if kernel.__module__.startswith("cs233fast") and kernel.signatures
+        for signature in set(kernel.signatures) - set(jit.declared_signatures(kernel))
+    ]
+
+
+def balanced_by_weight(settings, y, weights):
+    """Return settings that make scikit-learn count the weights in "balanced", as we do."""
+    if weights is None or settings.get("class_weight") != "balanced":
+        return settings
+    classes, codes = np.unique(y, return_inverse=True)
+    totals = np.bincount(codes, weights)
+    shares = totals.sum() / (len(classes) * totals)
+    return settings | {"class_weight": dict(zip(classes.tolist(), shares, strict=True))}
 
 
 def visiting_orders(model, rows):

@@ -1,5 +1,6 @@
 """The compile cache, on a copy of the engine with two toy kernels in different files."""
 
+import platform
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,17 +12,30 @@ import cs233fast
 from support import posix_only, run_python
 
 CALLEE = """
-from cs233fast._core.compile.jit import helper
+from typing import NamedTuple
+from cs233fast._core.compile.jit import helper, implements
+SIZE = 1
+class Pair(NamedTuple):
+    first: int
+    second: int
+def pick(pair):
+    raise NotImplementedError
+@implements(pick, Pair)
+def _pick(pair):
+    return pair.first
 @helper
 def step(x):
-    return x + {}
+    \"""Add something.\"""
+    return x + pick(Pair(SIZE, 7))  # a comment
+def driver():
+    return 0
 """
 CALLER = """
 from cs233fast._core.compile.jit import kernel
-from cs233fast._kernels.callee import step
+from cs233fast._kernels import callee
 @kernel
 def twice(x):
-    return step(step(x))
+    return callee.step(callee.step(x))
 """
 CALL = "print(twice(0), 'cached' if twice.stats.cache_hits else 'compiled')"
 
@@ -33,7 +47,7 @@ def package(tmp_path):
     (root / "_kernels").mkdir()
     (root / "__init__.py").touch()
     (root / "_kernels/caller.py").write_text(CALLER)
-    (root / "_kernels/callee.py").write_text(CALLEE.format(1))
+    (root / "_kernels/callee.py").write_text(CALLEE)
     return root
 
 
@@ -47,16 +61,48 @@ def entries(package):
     return list(package.parent.rglob("*.twice-*"))
 
 
-def test_editing_a_callee_in_another_file_recompiles_and_clears_the_old_code(package):
-    assert [call(package), call(package)] == ["2 compiled", "2 cached"]
-    (package / "_kernels/callee.py").write_text(CALLEE.format(5))
-    assert call(package) == "10 compiled"
+def test_a_kernel_is_compiled_again_only_if_what_it_uses_changes(package):
+    assert call(package) == "2 compiled"
+    source = CALLEE
+    for old, new, expected in [
+        ("a comment", "another\n\n", "2 cached"),
+        ("Add something", "Add it", "2 cached"),
+        ("return 0", "return 1", "2 cached"),
+        ("SIZE = 1", "SIZE = 2", "4 compiled"),
+        ("x + ", "x - ", "-4 compiled"),
+        ("pair.first", "pair.second", "-14 compiled"),
+        ("first: int\n    second", "second: int\n    first", "-4 compiled"),
+        ("import helper,", "import reordered as helper,", "-4 compiled"),
+    ]:
+        source = source.replace(old, new)
+        (package / "_kernels/callee.py").write_text(source)
+        assert call(package) == expected, new
     assert len(entries(package)) == 1
 
 
-def test_nothing_is_saved_once_the_sources_change_under_a_process(package):
-    call(package, "open('cs233fast/_kernels/callee.py', 'a').write('#')")
-    assert not entries(package)
+def test_the_fields_of_an_arguments_class_count(package):
+    caller = CALLER.replace("callee.step(callee.step(x))", "x.first")
+    (package / "_kernels/caller.py").write_text(caller)
+    before = "from cs233fast._kernels.callee import Pair; print(twice(Pair(1, 2))); exit()"
+    assert call(package, before) == "1"
+    swapped = CALLEE.replace("first: int\n    second", "second: int\n    first")
+    (package / "_kernels/callee.py").write_text(swapped)
+    assert call(package, before) == "2"
+
+
+def test_a_change_to_the_compiler_clears_the_old_code(package):
+    call(package)
+    call(package, "open('cs233fast/_core/simd/lanes.py', 'a').write('#'); twice(0.5)")
+    assert len(entries(package)) == 1  # nothing is saved under the old sources
+    assert call(package) == "2 compiled"
+    assert len(entries(package)) == 1
+
+
+def test_another_model_with_the_same_instruction_set_shares_entries(package):
+    if platform.machine() != "x86_64":
+        pytest.skip("names x86 models")
+    results = [call(package, NUMBA_CPU_NAME=name) for name in ("haswell", "znver2")]
+    assert results == ["2 compiled", "2 cached"]
 
 
 @pytest.mark.parametrize("share_kept", [1, 0.5, 0])

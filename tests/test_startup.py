@@ -28,33 +28,18 @@ def test_eight_processes_start_cold_at_once(tmp_path):
     )
 
 
-@pytest.mark.parametrize("default_integer", ["int64", "int32"])
-def test_after_warming_nothing_is_left_to_compile(default_integer):
+def test_after_warming_nothing_is_left_to_compile():
+    """NumPy's default integer is narrowed too, which must change no signature."""
     script = """
-        import gc, sys, warnings
-        import narrow_integers
+        import warnings
         import numpy as np, scipy.sparse
-        from cs233fast import _warm
-        from cs233fast._core.compile.numba_hooks import _Cache
+        import narrow_integers
+        from cs233fast._core.compile.jit import KERNELS
         from cs233fast.check._fast_paths import fast_paths
         from estimators import VARIANTS, answers, classes, make
 
-        def signatures():
-            return {
-                (kernel.py_func.__module__, kernel.py_func.__name__, str(signature))
-                for kernel in gc.get_objects()
-                if type(kernel).__name__ == "CPUDispatcher" and type(kernel._cache) is _Cache
-                for signature in kernel.signatures
-            }
-
-        for run in _warm.RUNS:
-            _warm.run_quietly(run)
-        warmed = signatures()
+        narrow_integers.install()
         warnings.simplefilter("ignore")
-        if sys.argv[1] == "int32":
-            narrow_integers.install()
-            for run in _warm.RUNS:
-                run()
         for path in fast_paths():
             (path._replace(n_cases=6) if path.against == "reference" else path).check(0)
         for variant in VARIANTS:
@@ -62,12 +47,18 @@ def test_after_warming_nothing_is_left_to_compile(default_integer):
                 X, y = classes(400, 20)
                 model = make(variant).fit((X + 9).astype(dtype), y)
                 answers(model, X), answers(model, np.asfortranarray(X[:1], np.float32))
-                if make(variant)._takes_sparse:
+                if model.__sklearn_tags__().input_tags.sparse:
                     rows = scipy.sparse.csr_array(X.round().astype(dtype))
                     answers(make(variant).fit(rows, y), rows), answers(model, rows)
-        print(len(warmed) > 80, *sorted(signatures() - warmed), sep="\\n")
+        for shape in ((25_000, 3), (25_000, 4), (3300, 64), (1000, 400)):  # these have own methods
+            X, y = classes(*shape)
+            for name in ("KMeans", "NearestNeighbors", "LogisticRegression", "Ridge", "PCA"):
+                answers(make(name, **{"n_clusters": 20} if name == "KMeans" else {}).fit(X, y), X)
+        loaded = sum(len(kernel.stats.cache_hits) for kernel in KERNELS)
+        print(loaded > 80, *(kernel for kernel in KERNELS if kernel.stats.cache_misses))
     """
-    assert run_python(script, default_integer, cwd=TESTS) == "True"
+    assert main(["warm"]) == 0
+    assert run_python(script, cwd=TESTS) == "True"
 
 
 def test_warming_says_where_it_wrote(capfd):
