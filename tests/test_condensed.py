@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import inputs
 from cs233fast import CondensedNearestNeighbour, KNeighborsClassifier
-from cs233fast._kernels.condensed.hart import hart as condensed
+from cs233fast._kernels.condensed import hart as condensed
 from support import assert_agrees, brute_force
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cannot be told")

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from cs233fast._core.data.arrays import EPSILON
-from cs233fast._kernels.linalg.factors import eigen
+from cs233fast._kernels.linalg import eigen
 
 SIZE = 600
 DECAYING = 0.8 ** np.arange(SIZE)

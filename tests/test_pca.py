@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 import cs233ref
 import inputs
 from cs233fast import PCA
-from cs233fast._kernels.pca.components import components as pca
+from cs233fast._kernels.pca import components as pca
 from cs233fast.check._subjects.pca import ROTATION, SIGNS
 from support import assert_agrees, peak_of
 

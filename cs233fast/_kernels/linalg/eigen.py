@@ -9,7 +9,7 @@ from cs233fast._core.parallel.blas import (
     blas_threads_to_factor,
     single_threaded_blas,
 )
-from cs233fast._kernels.linalg.factors import lapack
+from cs233fast._kernels.linalg import lapack
 
 _LEAST_LANCZOS_SIZE = 500
 _SIZE_PER_STEP, _STEPS_PER_PAIR = 5, 5  # more steps would cost as much as a reduction does

@@ -13,7 +13,7 @@ from cs233fast._core.parallel.blas import (
     blas_threads_unless_tiny,
 )
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks
-from cs233fast._kernels.linalg.factors import lapack
+from cs233fast._kernels.linalg import lapack
 
 _LEAST_JITTER = 2.0**-50
 _EQUAL_LOADINGS = 1e-9
