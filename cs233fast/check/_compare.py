@@ -12,6 +12,7 @@ from cs233fast.check._cases import FAMILIES, ORDINARY, Family, cases
 from cs233fast.check._causes import cause_of
 from cs233fast.check._counterexample import as_code, name_of
 from cs233fast.check._findings import Finding, Verdict, worst_deviation
+from cs233fast.check._hard_inputs import ONE_COLUMN
 from cs233fast.check._report import Report, describe, freedoms_among
 from cs233fast.check._shrink import shrink
 from cs233fast.check._subjects import subject_named
@@ -201,10 +202,9 @@ class Comparison:
         """Shrinking can stick at a large case, so others with the same fault get a turn."""
         first, deadline = failure.outcome, time.monotonic() + _SHRINKING_SECONDS
         smallest = self._shrunk(first, deadline)
-        others = [
-            e.outcome for e in tally.failures if e.family is failure.family and e is not failure
-        ]
-        for other in others[: _MOST_SHRUNK - 1]:
+        alike = ("", ONE_COLUMN, failure.hard_input)
+        others = [e.outcome for e in tally.failures if e.hard_input in alike and e is not failure]
+        for other in sorted(others, key=_size)[: _MOST_SHRUNK - 1]:
             if _size(smallest) <= _SMALL_ENOUGH or time.monotonic() > deadline:
                 break
             other = self._explain(other)
