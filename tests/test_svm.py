@@ -73,9 +73,13 @@ def test_the_optimum_is_the_references(name, problem, C, weighted):
 def test_attributes_are_scikit_learns(classes, settings):
     X, y = DIGITS[0][:300], DIGITS[1][:300] % classes
     weights = np.resize([1, 2, 0.5], 300)
-    ours, theirs = (
-        kind(tol=1e-8, **settings).fit(X, y, weights) for kind in (SVC, sklearn.svm.SVC)
-    )
+    ours = SVC(tol=1e-8, **settings).fit(X, y, weights)
+    # Our "scale" and "balanced" count the sample weights, so scikit-learn is given the numbers.
+    repeated = X.repeat((2 * weights).astype(np.int64), axis=0)
+    settings = {"gamma": 1 / (X.shape[1] * repeated.var()), **settings}
+    if settings.get("class_weight") == "balanced":
+        settings["class_weight"] = dict(enumerate(weights.sum() / (classes * np.bincount(y, weights))))
+    theirs = sklearn.svm.SVC(tol=1e-8, **settings).fit(X, y, weights)
     for name in ("support_", "n_support_", "support_vectors_", "class_weight_", "shape_fit_"):
         assert_array_equal(getattr(ours, name), getattr(theirs, name))
     assert hasattr(ours, "coef_") == hasattr(theirs, "coef_")

@@ -24,6 +24,7 @@ from cs233fast._validation.parameters import (
 from cs233fast._validation.reading import LARGEST_VALUE
 from cs233fast._validation.targets import as_classes
 from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits
+from cs233fast.svm._advice import cancellation_advice
 
 
 class LinearSVC(LinearClassifier):
@@ -132,10 +133,13 @@ class LinearSVC(LinearClassifier):
                 advance,
             )
         w = np.array([plane.w for plane in planes])
-        if (worst := max(plane.violation for plane in planes)) > objective.tol:
+        if (worst := max(planes, key=lambda plane: plane.violation)).violation > objective.tol:
+            advice = "Raise max_iter or tol, or rescale X"
+            if worst.cancelling_row is not None:
+                advice = cancellation_advice(worst.cancelling_row)
             warn(
-                f"LinearSVC stopped short of the optimum: a margin is off by {worst:.3g}, and tol "
-                f"is {self.tol:g}. Raise max_iter or tol, or rescale X.",
+                f"LinearSVC stopped short of the optimum: a margin is off by {worst.violation:.3g}"
+                f", and tol is {self.tol:g}. {advice}.",
                 ConvergenceWarning,
             )
 

@@ -35,6 +35,7 @@ class Solution(NamedTuple):
     margin: float
     gap: float
     n_iter: int
+    cancelling_row: int | None = None  # one whose score is lost in rounding
 
 
 def solve(gram: Gram, signs: Floats, limits: Floats, settings: Settings) -> Solution:
@@ -148,11 +149,16 @@ def _solve_linear(gram: Gram, signs: Floats, limits: Floats, settings: Settings)
     if found.gap <= settings.tol or descent.n_steps == settings.max_iter:
         return found
     design = Design.of(features, True, longest_weights(limits))
-    w, bias, fit = best_plane(design, signs, limits, settings.tol, exact=True)
+    w, bias, fit, cancellation = best_plane(design, signs, limits, settings.tol, exact=True)
     found = solution(signs * fit.multipliers, w, descent.n_steps + fit.n_iter)
-    if design.far is not None:  # a far row's wish is rounding, so the duality gap must judge
-        return found._replace(bias=bias - float(w @ centre), gap=fit.imbalance)
-    return found._replace(gap=max(found.gap, fit.imbalance))
+    if design.far is None:
+        return found._replace(gap=max(found.gap, fit.imbalance))
+    # A far row's gradient is rounding, so the duality gap must judge.
+    found = found._replace(bias=bias - float(w @ centre), gap=fit.imbalance)
+    if cancellation is None:
+        return found
+    row, error_bound = cancellation
+    return found._replace(gap=max(found.gap, error_bound), cancelling_row=int(gram.rows[row]))
 
 
 def _affordable_rank(n_rows: int, rank: int, work: float) -> int:

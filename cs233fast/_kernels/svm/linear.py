@@ -46,6 +46,7 @@ class Plane(NamedTuple):
     w: Floats  # ends with the weight of the bias's column
     n_iter: int
     violation: float
+    cancelling_row: int | None = None  # one whose score is lost in rounding
 
 
 def train(
@@ -148,43 +149,39 @@ def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plan
     if start.proven is not None:
         return Plane(start.proven, n_iter, min(start.violation, tol))
     if not affordable or n_iter >= max_iter:
-        w, violation = _out_of_passes(problem, objective, shared, start)
+        plane = _out_of_passes(problem, objective, shared, start)
     elif (design := shared.get()).far is not None:
-        w, n_steps, violation = _solve_far(problem, shared, tol, max_iter)
-        n_iter += n_steps
+        plane = _solve_far(problem, shared, tol, max_iter)
     else:
         finish, left = _finish_squares if squared_loss else _finish_hinge, max_iter - n_iter
         v, n_steps, violation = finish(problem, design, start, shared.columns, tol, left)
-        w, n_iter = shared.spread(design.plane(v)[0]), n_iter + n_steps
-    w, _ = problem.lifted(w, problem.margins(w), min(violation, tol))
-    return Plane(w, min(n_iter, max_iter), violation)
+        plane = Plane(shared.spread(design.plane(v)[0]), n_steps, violation)
+    w, _ = problem.lifted(plane.w, problem.margins(plane.w), min(plane.violation, tol))
+    return plane._replace(w=w, n_iter=min(n_iter + plane.n_iter, max_iter))
 
 
 def _out_of_passes(
     problem: Linear, objective: Objective, shared: _SharedDesign, start: Descended
-) -> tuple[Floats, float]:
+) -> Plane:
     """A far row on its margin never looks settled, so judge by the duality gap.
 
     Far rows that oppose each other need the second-order method, whatever it costs.
     """
     if length_sizes(problem.squared_norms, shared.longest).max() == 1:
-        return start.w, max(
-            start.violation, problem.violation(problem.margins(start.w), start.multipliers)
-        )
+        violation = problem.violation(problem.margins(start.w), start.multipliers)
+        return Plane(start.w, 0, max(start.violation, violation))
     features, tol, used = shared.features(), objective.tol, start.w[shared.columns]
     w = shared.spread(cleared(features, problem.signs, problem.limits, start.multipliers, used))
     margins = problem.margins(w)
     w, value = problem.lifted(w, margins, min(start.violation, tol))
     if problem.lower_bound(start.w, start.multipliers) >= (1 - tol) * value:
-        return w, 0.0
+        return Plane(w, 0, 0.0)
     if not can_take_far_rows(features):
-        return w, problem.violation(margins, start.multipliers)
-    return _solve_far(problem, shared, tol, objective.max_iter)[::2]
+        return Plane(w, 0, problem.violation(margins, start.multipliers))
+    return _solve_far(problem, shared, tol, objective.max_iter)
 
 
-def _solve_far(
-    problem: Linear, shared: _SharedDesign, tol: float, max_iter: int
-) -> tuple[Floats, int, float]:
+def _solve_far(problem: Linear, shared: _SharedDesign, tol: float, max_iter: int) -> Plane:
     """Newton's method would take a far row on its margin for a wall that cannot be left."""
     signs, limits, C = problem.signs, problem.limits, float(problem.limits.max())
     max_iter = min(max_iter, MOST_ITERATIONS)
@@ -196,8 +193,9 @@ def _solve_far(
         fit = interior.minimise_squares(hinge, tol, max_iter)
         return fit._replace(multipliers=C * fit.multipliers)
 
-    w, _, fit = optimum(shared.get(), signs, limits, tol, solve)
-    return shared.spread(w), fit.n_iter, fit.imbalance
+    w, _, fit, cancellation = optimum(shared.get(), signs, limits, tol, solve)
+    row, error_bound = cancellation or (None, 0.0)
+    return Plane(shared.spread(w), fit.n_iter, max(fit.imbalance, error_bound), row)
 
 
 def _finish_squares(

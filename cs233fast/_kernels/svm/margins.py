@@ -10,7 +10,7 @@ from cs233fast._core.arrays import Floats
 from cs233fast._kernels.svm import reduction
 from cs233fast._kernels.svm.design import Design
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
-from cs233fast._kernels.svm.outliers import cleared
+from cs233fast._kernels.svm.outliers import Cancellation, cleared, worst_cancellation
 from cs233fast._kernels.svm.separation import Inseparable, Separator, find_separator
 
 _MOST_DESIGNS = 8
@@ -22,6 +22,7 @@ class Optimum(NamedTuple):
     w: Floats
     bias: float
     fit: Fit
+    cancellation: Cancellation | None = None
 
 
 def longest_weights(limits: Floats) -> float:
@@ -72,9 +73,12 @@ def optimum(
         if (better := design.realigned(fit.multipliers, not fit.imbalance <= tol)) is None:
             break
         design, fit = better, fit._replace(imbalance=math.inf)
-    if design.far is not None:
-        w = cleared(design.far.features, signs, limits, fit.multipliers, w, bias)
-    return Optimum(w, bias, fit._replace(n_iter=n_iter))
+    fit = fit._replace(n_iter=n_iter)
+    if design.far is None:
+        return Optimum(w, bias, fit)
+    features, total = design.far.features, float(fit.multipliers.sum())
+    w = cleared(features, signs, limits, fit.multipliers, w, bias)
+    return Optimum(w, bias, fit, worst_cancellation(features, signs, limits, w, bias, tol, total))
 
 
 def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact: bool) -> Optimum:
@@ -113,7 +117,7 @@ def _separated(design: Design, signs: Floats, magnify: bool) -> tuple[Design, Se
 def widest_plane(features: Floats, signs: Floats, free_bias: bool) -> tuple[Floats, float]:
     """Return the weights and bias with the widest margin, at a least score of 1; or raise."""
     design, limits = Design.of(features, free_bias), np.full(len(signs), math.inf)
-    w, bias, fit = best_plane(design, signs, limits, 1e-9, exact=True)
+    w, bias, fit, _ = best_plane(design, signs, limits, 1e-9, exact=True)
     scores = design.rows @ fit.v if design.far is None else features @ w + bias
     least = (signs * scores).min()
     if not least > 0.5 or (design.far is not None and fit.imbalance > 1e-6):

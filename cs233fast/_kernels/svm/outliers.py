@@ -172,13 +172,39 @@ def cleared(
         (sizes > FAR) & (limits > total / sizes) & (multipliers / total < FAR / sizes)
     )
     rows, magnitudes, signs, sizes = features[far], magnitudes[far], signs[far], sizes[far]
-    counts = np.asarray((magnitudes > 0).sum(axis=1))
     for _ in range(MOST_PROJECTIONS if len(far) else 0):
         checkpoint()
-        rounding = (counts + 8) * EPSILON * (magnitudes @ np.abs(w) + abs(bias))
+        rounding = _score_error_bounds(magnitudes, w, bias)
         deficits = 1 + 2 * rounding - signs * (rows @ w + bias)
         if deficits[worst := int((deficits / sizes).argmax())] <= 0:
             break
         row = rows[[worst]].T @ np.array([signs[worst] / sizes[worst]]) / costs
         w = w + (deficits[worst] + 2 * rounding[worst]) / sizes[worst] / (row @ row) * row / costs
     return w
+
+
+class Cancellation(NamedTuple):
+    """A row that is not clear of its margin, and whose score is huge terms that cancel."""
+
+    row: int
+    error_bound: float
+
+
+def worst_cancellation(
+    features: Any, signs: Floats, limits: Floats, w: Floats, bias: float, tol: float, total: float
+) -> Cancellation | None:
+    """Return a row whose rounding exceeds `tol`, in its margin and as a share of the objective.
+
+    `total` is the sum of the multipliers, which lies between the objective and twice that.
+    """
+    bounds = _score_error_bounds(abs(features), w, bias)
+    errors = np.minimum(bounds, 1 + bounds - signs * (features @ w + bias))
+    rows = np.flatnonzero((errors > tol) & (limits > 0))
+    if not len(rows) or (limits[rows] / total) @ errors[rows] <= tol:
+        return None
+    return Cancellation(int(rows[errors[rows].argmax()]), float(errors[rows].max()))
+
+
+def _score_error_bounds(magnitudes: Any, w: Floats, bias: float) -> Floats:
+    counts = np.asarray((magnitudes > 0).sum(axis=1))
+    return np.asarray((counts + 8) * EPSILON * (magnitudes @ np.abs(w) + abs(bias)))
