@@ -18,7 +18,7 @@ from cs233fast._core.progress import silent
 from cs233fast._core.threads import thread_count
 from cs233fast._kernels.geometry import affine_dependence, contrast_ratios, fits_every_labelling
 from cs233fast._kernels.planes import plane_scores
-from cs233fast._kernels.svm.design import centred
+from cs233fast._kernels.svm.design import Design
 from cs233fast._kernels.svm.margins import widest_plane
 from cs233fast._kernels.svm.separation import Inseparable, common_point
 from cs233fast._validation.matrix import as_matrix, as_parameters
@@ -152,10 +152,10 @@ def separate(X: ArrayLike, y: ArrayLike) -> Separation:
     if len(classes) == 1:  # any plane far enough away will do
         b = float(signs[0]) * (1 + 2 * float(np.abs(rows[:, 0]).max()))
         return Separation(True, np.eye(1, rows.shape[1])[0], b, math.inf)
-    features, centre = centred(rows)
     try:
         with single_threaded_blas():
-            w, b = widest_plane(features, signs, free_bias=True)
+            design, centre = Design.about_centre(rows, math.inf)
+            w, b = widest_plane(design, signs)
     except Inseparable as proof:
         return Separation(False, weights=proof.weights, point=common_point(rows, proof.weights))
     return Separation(True, w, b - float(w @ centre), 1 / math.hypot(*w))
@@ -178,7 +178,7 @@ def mistake_bound(X: ArrayLike, y: ArrayLike) -> float:
     lifted = np.column_stack([rows, np.ones(len(rows))])
     with single_threaded_blas():
         try:
-            w, _ = widest_plane(lifted, signs, free_bias=False)
+            w, _ = widest_plane(Design.of(lifted, free_bias=False), signs)
         except Inseparable:
             raise ValueError(
                 "The rows are too far from the origin for float64 to give a bound."

@@ -24,7 +24,7 @@ def exact_svm(X, signs, limits, squared=False, free_bias=False):
         w, sides, length, left = 0 * penalty, as_decimals([[1], [-1]])[:n_pairs], 0, 1
         for _ in range(3000):
             mean = (duals * slacks).sum() / duals.size
-            if mean < 1e-20 and left * decimal.Decimal(float(largest)) < 1e-20:
+            if mean < duals[0].sum() / 10**20 and left * decimal.Decimal(float(largest)) < 1e-20:
                 losses = np.maximum(1 - A @ w, 0) ** (1 + squared)
                 return w[:-1].astype(float), float(w[-1]), float(w @ (penalty * w) / 2 + C @ losses)
             target = mean * max((1 - length) ** 2, decimal.Decimal("1e-6")) / 2

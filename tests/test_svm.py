@@ -78,7 +78,9 @@ def test_attributes_are_scikit_learns(classes, settings):
     repeated = X.repeat((2 * weights).astype(np.int64), axis=0)
     settings = {"gamma": 1 / (X.shape[1] * repeated.var()), **settings}
     if settings.get("class_weight") == "balanced":
-        settings["class_weight"] = dict(enumerate(weights.sum() / (classes * np.bincount(y, weights))))
+        settings["class_weight"] = dict(
+            enumerate(weights.sum() / (classes * np.bincount(y, weights)))
+        )
     theirs = sklearn.svm.SVC(tol=1e-8, **settings).fit(X, y, weights)
     for name in ("support_", "n_support_", "support_vectors_", "class_weight_", "shape_fit_"):
         assert_array_equal(getattr(ours, name), getattr(theirs, name))

@@ -135,8 +135,8 @@ class LinearSVC(LinearClassifier):
         w = np.array([plane.w for plane in planes])
         if (worst := max(planes, key=lambda plane: plane.violation)).violation > objective.tol:
             advice = "Raise max_iter or tol, or rescale X"
-            if worst.cancelling_row is not None:
-                advice = cancellation_advice(worst.cancelling_row)
+            if worst.far_row is not None:
+                advice = cancellation_advice(worst.far_row)
             warn(
                 f"LinearSVC stopped short of the optimum: a margin is off by {worst.violation:.3g}"
                 f", and tol is {self.tol:g}. {advice}.",

@@ -17,8 +17,9 @@ from cs233fast._kernels.gram.sources import FormulaSource, Gram
 from cs233fast._kernels.svm.descent import Descent, Settings, extreme_wishes
 from cs233fast._kernels.svm.design import Design, centred
 from cs233fast._kernels.svm.margins import best_plane, longest_weights
-from cs233fast._kernels.svm.outliers import FAR, MOST_PROJECTIONS, length_sizes
+from cs233fast._kernels.svm.outliers import FAR, length_sizes
 from cs233fast._kernels.svm.reduction import work_estimate
+from cs233fast._kernels.svm.rounding import MOST_PROJECTIONS
 from cs233fast._kernels.svm.separation import Inseparable
 from cs233fast._kernels.svm.working_set import Dual
 
@@ -148,13 +149,13 @@ def _solve_linear(gram: Gram, signs: Floats, limits: Floats, settings: Settings)
     found = solution(descent.dual.signed, descent.dual.signed @ features, descent.n_steps)
     if found.gap <= settings.tol or descent.n_steps == settings.max_iter:
         return found
-    design = Design.of(features, True, longest_weights(limits))
+    design, origin = Design.about_centre(gram.points[gram.rows], longest_weights(limits))
     w, bias, fit, cancellation = best_plane(design, signs, limits, settings.tol, exact=True)
     found = solution(signs * fit.multipliers, w, descent.n_steps + fit.n_iter)
     if design.far is None:
         return found._replace(gap=max(found.gap, fit.imbalance))
     # A far row's gradient is rounding, so the duality gap must judge.
-    found = found._replace(bias=bias - float(w @ centre), gap=fit.imbalance)
+    found = found._replace(bias=bias - float(w @ origin), gap=fit.imbalance)
     if cancellation is None:
         return found
     row, error_bound = cancellation

@@ -78,6 +78,16 @@ class Design(NamedTuple):
         return cls(rows, np.append(1 / scales, [0.0] * free_bias), basis)
 
     @classmethod
+    def about_centre(cls, rows: Array, longest: float) -> tuple["Design", Floats]:
+        """Return a design with a free bias, and its origin. Far rows have no say in that."""
+        features, centre = centred(rows)
+        design = cls.of(features, True, longest)
+        if design.far is None or not (near := design.far.sizes <= FAR**0.5).any():
+            return design, centre
+        centre = bulk_centre(rows[near])
+        return cls.of(np.subtract(rows, centre, out=features), True, longest), centre
+
+    @classmethod
     def of_sparse(cls, features: Any, longest: float) -> "Design":
         """A rotation fills the rows in, so it is only for far rows and offsets, where it fits."""
         (n_rows, depth), largest, far, basis = features.shape, _largest(features), None, None

@@ -25,7 +25,8 @@ from cs233fast._kernels.svm.design import Design, can_take_far_rows
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
 from cs233fast._kernels.svm.margins import longest_weights, optimum, soft_margin
 from cs233fast._kernels.svm.narrow import columns_if_narrow, minimise_narrow
-from cs233fast._kernels.svm.outliers import cleared, length_sizes
+from cs233fast._kernels.svm.outliers import length_sizes
+from cs233fast._kernels.svm.rounding import cleared
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
 _TRIFLING_WORK = 1e9  # or this many nanoseconds
@@ -46,7 +47,7 @@ class Plane(NamedTuple):
     w: Floats  # ends with the weight of the bias's column
     n_iter: int
     violation: float
-    cancelling_row: int | None = None  # one whose score is lost in rounding
+    far_row: int | None = None  # one that kept it from the optimum
 
 
 def train(
@@ -177,7 +178,8 @@ def _out_of_passes(
     if problem.lower_bound(start.w, start.multipliers) >= (1 - tol) * value:
         return Plane(w, 0, 0.0)
     if not can_take_far_rows(features):
-        return Plane(w, 0, problem.violation(margins, start.multipliers))
+        violation = problem.violation(margins, start.multipliers)
+        return Plane(w, 0, violation, int(problem.squared_norms.argmax()))
     return _solve_far(problem, shared, tol, objective.max_iter)
 
 
@@ -193,7 +195,7 @@ def _solve_far(problem: Linear, shared: _SharedDesign, tol: float, max_iter: int
         fit = interior.minimise_squares(hinge, tol, max_iter)
         return fit._replace(multipliers=C * fit.multipliers)
 
-    w, _, fit, cancellation = optimum(shared.get(), signs, limits, tol, solve)
+    w, _, fit, cancellation = optimum(shared.get(), signs, limits, tol, solve, problem.squared_loss)
     row, error_bound = cancellation or (None, 0.0)
     return Plane(shared.spread(w), fit.n_iter, max(fit.imbalance, error_bound), row)
 

@@ -10,10 +10,11 @@ from cs233fast._core.arrays import Floats
 from cs233fast._kernels.svm import reduction
 from cs233fast._kernels.svm.design import Design
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
-from cs233fast._kernels.svm.outliers import Cancellation, cleared, worst_cancellation
+from cs233fast._kernels.svm.rounding import Cancellation, cleared, duality_gap, worst_cancellation
 from cs233fast._kernels.svm.separation import Inseparable, Separator, find_separator
 
 _MOST_DESIGNS = 8
+_ROUNDED_GAP = 1e-6  # rounding the multipliers to their bounds may leave this much
 
 
 class Optimum(NamedTuple):
@@ -63,7 +64,12 @@ def hard_margin(design: Design, signs: Floats, tol: float, separator: Separator)
 
 
 def optimum(
-    design: Design, signs: Floats, limits: Floats, tol: float, solve: Callable[[Design], Fit]
+    design: Design,
+    signs: Floats,
+    limits: Floats,
+    tol: float,
+    solve: Callable[[Design], Fit],
+    squared: bool = False,
 ) -> Optimum:
     """Solve, and again on new axes for as long as far rows turn out to oppose each other."""
     n_iter = 0
@@ -78,6 +84,10 @@ def optimum(
         return Optimum(w, bias, fit)
     features, total = design.far.features, float(fit.multipliers.sum())
     w = cleared(features, signs, limits, fit.multipliers, w, bias)
+    # The solver saw other axes, so judge the plane again on the rows as they were given.
+    gap = duality_gap(features, signs, limits, fit.multipliers, w, bias, tol, squared)
+    if gap > _ROUNDED_GAP:
+        fit = fit._replace(imbalance=max(fit.imbalance, gap))
     return Optimum(w, bias, fit, worst_cancellation(features, signs, limits, w, bias, tol, total))
 
 
@@ -114,11 +124,10 @@ def _separated(design: Design, signs: Floats, magnify: bool) -> tuple[Design, Se
     raise ValueError("Whether the classes are separable cannot be decided in float64.")
 
 
-def widest_plane(features: Floats, signs: Floats, free_bias: bool) -> tuple[Floats, float]:
+def widest_plane(design: Design, signs: Floats) -> tuple[Floats, float]:
     """Return the weights and bias with the widest margin, at a least score of 1; or raise."""
-    design, limits = Design.of(features, free_bias), np.full(len(signs), math.inf)
-    w, bias, fit, _ = best_plane(design, signs, limits, 1e-9, exact=True)
-    scores = design.rows @ fit.v if design.far is None else features @ w + bias
+    w, bias, fit, _ = best_plane(design, signs, np.full(len(signs), math.inf), 1e-9, exact=True)
+    scores = design.rows @ fit.v if design.far is None else design.far.features @ w + bias
     least = (signs * scores).min()
     if not least > 0.5 or (design.far is not None and fit.imbalance > 1e-6):
         raise ValueError("The classes are separable, but their margin is beyond float64's reach.")

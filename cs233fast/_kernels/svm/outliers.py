@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.arrays import EPSILON, Floats, Indices
+from cs233fast._core.arrays import Floats, Indices
 from cs233fast._core.blocks import checkpoint, row_blocks
 from cs233fast._core.samples import CENTRE_SAMPLE_ROWS, sample_rows
 
@@ -19,7 +19,6 @@ _LEAST_BULK = 1 / 16  # of a column's non-zero values
 _MOST_SIZE = 2.0**560  # so that squares on either side of its root stay in range
 _CANCELLED = 2.0**-47  # a difference this small, beside its terms, is rounding
 _BLOCK_VALUES = 1 << 16
-MOST_PROJECTIONS = 200
 
 
 def bulk_centre(rows: Any) -> Floats:
@@ -67,17 +66,29 @@ def bulk_scales(features: Any, largest: Floats, longest: float) -> Floats | None
     """
     if not longest or largest.max() <= FAR / longest:
         return None
-    bulk, counts = largest, _nonzeros_up_to(features, largest)[0]
-    while True:
-        fewer, lower = _nonzeros_up_to(features, bulk / FAR)
-        moving = (fewer > 0) & (fewer >= _LEAST_BULK * counts) & (bulk > FAR / longest)
-        if not moving.any():
-            break
-        bulk, counts = np.where(moving, lower, bulk), np.where(moving, fewer, counts)
+    bulk = _below_gaps(features, largest, FAR / longest)
+    if bulk.max() > FAR * max(bulk.min(initial=np.inf, where=bulk > 0), 1 / longest):
+        # A column that only far rows use shows no gap of its own, but the rows' lengths do.
+        lengths = row_sizes(features, np.ones(len(bulk)), 0)[:, np.newaxis]
+        ordinary = _below_gaps(lengths, lengths.max(axis=0), FAR / longest)
+        if (beyond := bulk > FAR**0.5 * ordinary).any():
+            lower = _nonzeros_up_to(features, np.minimum(bulk, ordinary))[1]
+            bulk = np.where(beyond, np.maximum(lower, lower[lower > 0].min()), bulk)
     if bulk is largest:
         return None
     least = np.maximum(np.minimum(largest, 1 / longest), largest / _MOST_SIZE)
     return np.asarray(np.maximum(bulk, least).clip(2.0**-500))
+
+
+def _below_gaps(features: Any, largest: Floats, harmless: float) -> Floats:
+    """Step down each column past every gap of `FAR`. Return `largest` itself if there is none."""
+    bulk, counts = largest, _nonzeros_up_to(features, largest)[0]
+    while True:
+        fewer, lower = _nonzeros_up_to(features, bulk / FAR)
+        moving = (fewer > 0) & (fewer >= _LEAST_BULK * counts) & (bulk > harmless)
+        if not moving.any():
+            return bulk
+        bulk, counts = np.where(moving, lower, bulk), np.where(moving, fewer, counts)
 
 
 def length_sizes(squared_lengths: Floats, longest: float) -> Floats:
@@ -153,58 +164,3 @@ class Reflection(NamedTuple):
             checkpoint()
             axes = axes - np.outer(normal, normal @ axes)
         return axes
-
-
-def cleared(
-    features: Any, signs: Floats, limits: Floats, multipliers: Floats, w: Floats, bias: float = 0.0
-) -> Floats:
-    """Move w by a trifle, so that rounding cannot put a far row inside its margin.
-
-    This is Kaczmarz's method, in units where moving any weight costs the objective about the same.
-    """
-    total, magnitudes = multipliers.sum(), abs(features)
-    if not total > 0:
-        return w
-    costs = multipliers @ magnitudes / total + total**-0.5
-    sizes = row_sizes(features, costs)
-    # A row that is light, or that opposes another, may lie inside by right.
-    far = np.flatnonzero(
-        (sizes > FAR) & (limits > total / sizes) & (multipliers / total < FAR / sizes)
-    )
-    rows, magnitudes, signs, sizes = features[far], magnitudes[far], signs[far], sizes[far]
-    for _ in range(MOST_PROJECTIONS if len(far) else 0):
-        checkpoint()
-        rounding = _score_error_bounds(magnitudes, w, bias)
-        deficits = 1 + 2 * rounding - signs * (rows @ w + bias)
-        if deficits[worst := int((deficits / sizes).argmax())] <= 0:
-            break
-        row = rows[[worst]].T @ np.array([signs[worst] / sizes[worst]]) / costs
-        w = w + (deficits[worst] + 2 * rounding[worst]) / sizes[worst] / (row @ row) * row / costs
-    return w
-
-
-class Cancellation(NamedTuple):
-    """A row that is not clear of its margin, and whose score is huge terms that cancel."""
-
-    row: int
-    error_bound: float
-
-
-def worst_cancellation(
-    features: Any, signs: Floats, limits: Floats, w: Floats, bias: float, tol: float, total: float
-) -> Cancellation | None:
-    """Return a row whose rounding exceeds `tol`, in its margin and as a share of the objective.
-
-    `total` is the sum of the multipliers, which lies between the objective and twice that.
-    """
-    bounds = _score_error_bounds(abs(features), w, bias)
-    errors = np.minimum(bounds, 1 + bounds - signs * (features @ w + bias))
-    rows = np.flatnonzero((errors > tol) & (limits > 0))
-    if not len(rows) or (limits[rows] / total) @ errors[rows] <= tol:
-        return None
-    return Cancellation(int(rows[errors[rows].argmax()]), float(errors[rows].max()))
-
-
-def _score_error_bounds(magnitudes: Any, w: Floats, bias: float) -> Floats:
-    counts = np.asarray((magnitudes > 0).sum(axis=1))
-    return np.asarray((counts + 8) * EPSILON * (magnitudes @ np.abs(w) + abs(bias)))
