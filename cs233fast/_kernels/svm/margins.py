@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from cs233fast._core.arrays import Floats
 from cs233fast._kernels.svm import reduction
 from cs233fast._kernels.svm.design import Design
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
+from cs233fast._kernels.svm.outliers import FAR
 from cs233fast._kernels.svm.rounding import Cancellation, cleared, duality_gap, worst_cancellation
 from cs233fast._kernels.svm.separation import Inseparable, Separator, find_separator
 
@@ -96,10 +98,18 @@ def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact:
 
     Features that are not `exact` have noise in their last digits, which must not separate them.
     """
+
+    def with_limits(finite: Floats) -> Optimum:
+        solve = partial(soft_margin, signs=signs, limits=finite, tol=tol)
+        return optimum(design, signs, limits, tol, solve)
+
     if limits[0] < math.inf:
-        return optimum(
-            design, signs, limits, tol, lambda axes: soft_margin(axes, signs, limits, tol)
-        )
+        return with_limits(limits)
+    if design.far is not None:
+        # A separator that gives far rows far scores is huge, and so is the C that it suggests.
+        found = with_limits(np.full(len(signs), (FAR / max(design.far.bulk.max(), 1e-100)) ** 2))
+        if found.fit.imbalance <= max(tol, _ROUNDED_GAP) and found.cancellation is None:
+            return found
     first, separator = _separated(design, signs, exact)
 
     def solve(axes: Design) -> Fit:
@@ -129,6 +139,9 @@ def widest_plane(design: Design, signs: Floats) -> tuple[Floats, float]:
     w, bias, fit, _ = best_plane(design, signs, np.full(len(signs), math.inf), 1e-9, exact=True)
     scores = design.rows @ fit.v if design.far is None else design.far.features @ w + bias
     least = (signs * scores).min()
-    if not least > 0.5 or (design.far is not None and fit.imbalance > 1e-6):
-        raise ValueError("The classes are separable, but their margin is beyond float64's reach.")
+    if not least > 0.5 or (design.far is not None and fit.imbalance > _ROUNDED_GAP):
+        advice = "" if design.far is None else " Replace the placeholders or outliers in far rows."
+        raise ValueError(
+            f"The classes are separable, but their margin is beyond float64's reach.{advice}"
+        )
     return w / least, bias / least
