@@ -139,7 +139,8 @@ def margin(X: ArrayLike, y: ArrayLike, w: ArrayLike, b: ArrayLike = 0) -> float:
 def separate(X: ArrayLike, y: ArrayLike) -> Separation:
     """Find the hyperplane that best separates two classes, or a point in both their hulls.
 
-    Hulls that are closer than about 1e-13 of the columns' spread count as touching.
+    Hulls that are closer than about 1e-13 of the columns' spread count as touching. Far rows, such
+    as placeholders, do not count towards that spread.
 
     >>> best = separate([[0], [1], [5]], [0, 0, 1])
     >>> best.separable, round(best.margin, 9)

@@ -155,7 +155,12 @@ def test_far_rows_on_the_wrong_side_reach_the_oracle(loss, kind):
 @every_linear_model
 @pytest.mark.parametrize(
     ("kind", "size"),
-    [*itertools.product(["cell", "cells"], SIZES[:-1]), ("cell", 1e150), ("row", 1e6), ("row", 1e9)],
+    [
+        *itertools.product(["cell", "cells"], SIZES[:-1]),
+        ("cell", 1e150),
+        ("row", 1e6),
+        ("row", 1e9),
+    ],
 )
 def test_a_placeholder_in_both_classes_reaches_the_oracle(loss, kind, size):
     (X, y), far = near_rows(2, 16, 3), far_rows(kind, size, 3)
@@ -200,7 +205,7 @@ def test_far_rows_at_many_levels_reach_the_oracle_or_warn(loss, recwarn):
     X = np.r_[np.full(12, 5.0), 8.564e51, 3.721e13, 1.747e38, 8.92e21][:, np.newaxis]
     y = np.r_[np.resize([0, 1, 0], 12), 0, 1, 0, 1]
     reached = objective(linear_model(loss, C=1000).fit(X, y), X, y)
-    warned = [each.category for each in recwarn] == [ConvergenceWarning]
+    warned = any("placeholders" in str(each.message) for each in recwarn)
     assert warned or reached == pytest.approx(least_objective(loss, X, y, 1000), rel=2e-4)
 
 
@@ -354,9 +359,13 @@ def test_a_far_row_on_its_margin_narrows_it(size):
 @pytest.mark.parametrize("size", SIZES)
 def test_a_placeholder_in_both_classes_keeps_them_separable(size):
     X, y = near_rows(2, 12, 3, noise=0)
-    X, y = np.c_[X, np.full(12, 5)], y
+    X = np.c_[X, np.full(12, 5)]
     X[[y.argmin(), y.argmax()], 3] = size
     assert_has_the_widest_margin(X, y)
+    X = [[1, -0.4, 0, -0.1], [1, -0.6, 0.3, 2.2], [-0.1, 1.4, 1.7, -1.5], [0.7, -0.4, -0.4, 0.7]]
+    far = [[0.2, size, -1, 1.5], [1.8, 0, 0.5, size], [-0.3, 1.1, -0.2, size]]
+    more = [[0.7, -2.4, 0.3, 0.1], [0.1, -0.3, 0.8, -0.8]]
+    assert_has_the_widest_margin([*X, *far, *more], [0, 1, 0, 1, 0, 1, 0, 1, 0])
 
 
 @pytest.mark.parametrize("size", SIZES)

@@ -11,7 +11,7 @@ from cs233fast._core.arrays import Floats
 from cs233fast._kernels.svm import reduction
 from cs233fast._kernels.svm.design import Design
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
-from cs233fast._kernels.svm.outliers import FAR
+from cs233fast._kernels.svm.outliers import FAR, row_sizes
 from cs233fast._kernels.svm.rounding import Cancellation, cleared, duality_gap, worst_cancellation
 from cs233fast._kernels.svm.separation import Inseparable, Separator, find_separator
 
@@ -86,11 +86,14 @@ def optimum(
         return Optimum(w, bias, fit)
     features, total = design.far.features, float(fit.multipliers.sum())
     w = cleared(features, signs, limits, fit.multipliers, w, bias)
+    cancellation = worst_cancellation(features, signs, limits, w, bias, tol, total)
     # The solver saw other axes, so judge the plane again on the rows as they were given.
     gap = duality_gap(features, signs, limits, fit.multipliers, w, bias, tol, squared)
-    if gap > _ROUNDED_GAP:
+    if gap > max(tol, _ROUNDED_GAP):
+        if cancellation is None and fit.imbalance <= tol:
+            cancellation = Cancellation(int(row_sizes(features, design.far.bulk).argmax()), gap)
         fit = fit._replace(imbalance=max(fit.imbalance, gap))
-    return Optimum(w, bias, fit, worst_cancellation(features, signs, limits, w, bias, tol, total))
+    return Optimum(w, bias, fit, cancellation)
 
 
 def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact: bool) -> Optimum:
