@@ -356,7 +356,7 @@ def test_a_far_row_on_its_margin_narrows_it(size):
     assert_has_the_widest_margin([[0, 0, 0], [0, 0, -9.8], *far], [0, 1, 0, 1])
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("size", [*SIZES, 1e12])
 def test_a_placeholder_in_both_classes_keeps_them_separable(size):
     X, y = near_rows(2, 12, 3, noise=0)
     X = np.c_[X, np.full(12, 5)]
@@ -365,7 +365,8 @@ def test_a_placeholder_in_both_classes_keeps_them_separable(size):
     X = [[1, -0.4, 0, -0.1], [1, -0.6, 0.3, 2.2], [-0.1, 1.4, 1.7, -1.5], [0.7, -0.4, -0.4, 0.7]]
     far = [[0.2, size, -1, 1.5], [1.8, 0, 0.5, size], [-0.3, 1.1, -0.2, size]]
     more = [[0.7, -2.4, 0.3, 0.1], [0.1, -0.3, 0.8, -0.8]]
-    assert_has_the_widest_margin([*X, *far, *more], [0, 1, 0, 1, 0, 1, 0, 1, 0])
+    X = np.insert([*X, *far, *more], 3, 5, axis=1)
+    assert_has_the_widest_margin(X, [0, 1, 0, 1, 0, 1, 0, 1, 0])
 
 
 @pytest.mark.parametrize("size", SIZES)

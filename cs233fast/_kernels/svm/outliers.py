@@ -26,22 +26,30 @@ def bulk_centre(rows: Any) -> Floats:
 
     Most of a column may be placeholders, and subtracting one would erase the other values.
     """
-    sample = _sorted_sample(rows)
-    centre, gaps = sample[len(sample) // 2], np.diff(sample, axis=0, append=np.inf)
-    gaps[gaps == 0] = np.inf
-    distances = np.abs(sample - centre).min(axis=0, initial=np.inf, where=sample != centre)
-    densest = np.take_along_axis(sample, gaps.argmin(axis=0)[np.newaxis], axis=0)[0]
-    return np.asarray(np.where(distances / FAR > gaps.min(axis=0), densest, centre))
+    return _centre_of(_sorted_sample(rows))[0]
+
+
+def _centre_of(sample: Floats) -> tuple[Floats, Floats]:
+    """Return the centre of sorted columns, and the distances from it, with infinity for 0."""
+    centre, gaps = sample[len(sample) // 2].copy(), sample[1:] - sample[:-1]
+    distances = np.abs(sample - centre)
+    gaps[gaps == 0] = distances[distances == 0] = np.inf
+    isolated = distances.min(axis=0) / FAR > gaps.min(axis=0, initial=np.inf)
+    if isolated.any():
+        centre[isolated] = sample[gaps[:, isolated].argmin(axis=0), isolated]
+        distances = np.abs(sample - centre)
+        distances[distances == 0] = np.inf
+    return centre, distances
 
 
 def _sorted_sample(rows: Any) -> Floats:
     sample = rows[sample_rows(rows.shape[0], CENTRE_SAMPLE_ROWS)]
-    return np.sort(as_dense(sample).astype(np.float64), axis=0)
+    return np.sort(np.asarray(as_dense(sample), np.float64), axis=0)
 
 
 def as_dense(rows: Any) -> Floats:
     """Return some rows of a dense or sparse matrix as an array."""
-    return np.asarray(rows.toarray() if scipy.sparse.issparse(rows) else rows)
+    return rows if isinstance(rows, np.ndarray) else np.asarray(rows.toarray())
 
 
 def offset_sizes(features: Any) -> Floats | None:
@@ -49,9 +57,7 @@ def offset_sizes(features: Any) -> Floats | None:
 
     There a placeholder of 0 is far, though it is no larger than the other values.
     """
-    centre = bulk_centre(features)
-    distances = np.abs(_sorted_sample(features) - centre)
-    distances[distances == 0] = np.inf
+    centre, distances = _centre_of(_sorted_sample(features))
     spreads = np.sort(distances, axis=0)[min(3, len(distances) // 4)]
     offset = np.flatnonzero(np.abs(centre) / FAR > spreads)
     if not len(offset):
@@ -65,6 +71,10 @@ def bulk_scales(features: Any, largest: Floats, longest: float) -> Floats | None
     Weights are at most `longest`. A column that they cannot give a huge score has no outliers.
     """
     if not longest or largest.max() <= FAR / longest:
+        return None
+    large = np.flatnonzero(largest > FAR / longest)
+    few = isinstance(features, np.ndarray) and len(features) * len(large) <= _BLOCK_VALUES
+    if few and (np.abs(features[:, large]) > largest[large] / FAR).all():  # only large units
         return None
     bulk = _below_gaps(features, largest, FAR / longest)
     if bulk.max() > FAR * max(bulk.min(initial=np.inf, where=bulk > 0), 1 / longest):
