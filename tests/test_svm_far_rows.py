@@ -190,6 +190,16 @@ def test_columns_that_only_far_rows_use_reach_the_oracle(loss, size):
         assert_reaches_the_oracle(loss, rows, np.r_[y, labels], C=1000)
 
 
+def test_newtons_method_does_not_stop_on_deficits_that_are_rounding():
+    """When every row is far, its steps can be tiny while it holds too many rows on the margin."""
+    rng, y = np.random.default_rng(0), np.array([0, 1, 0, 0])
+    for _ in range(40):
+        X = 1e25 * rng.normal(size=(4, 5)) * [0, 1, 0, 0.1, 1000] + [5e25, 0, 5e25, 0, 0]
+        found = LinearSVC().fit(X, y).coef_[0]
+        w = exact_svm(X, 2.0 * y - 1, np.ones(4), squared=True)[0]
+        assert_allclose(found, w, atol=1e-3 * np.abs(w).max())
+
+
 @every_linear_model
 @pytest.mark.parametrize("size", SIZES[2:])
 def test_scores_that_float64_cannot_hold_warn(loss, size):

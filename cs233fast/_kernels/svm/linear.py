@@ -207,7 +207,7 @@ def _finish_squares(
     signs, C = problem.signs, float(problem.limits.max())
     hinge = Hinge(design.rows, signs, problem.limits / C, design.penalties(C))
     v, most_steps = design.coordinates(start.w[columns]), min(max_iter, _MOST_NEWTON_STEPS)
-    v, n_iter, violation = newton.minimise_squares(hinge, v, most_steps)
+    v, n_iter, violation = newton.minimise_squares(hinge, v, tol, most_steps)
     if violation <= tol or n_iter == max_iter:
         return v, n_iter, violation
     fit = interior.minimise_squares(hinge, tol, min(max_iter - n_iter, MOST_ITERATIONS))

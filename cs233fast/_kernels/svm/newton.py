@@ -17,7 +17,9 @@ def work_estimate(n_rows: int, depth: int) -> float:
     return 8 * (1e5 + n_rows * (20 + depth + depth**2 / 100) + depth**3 / 60)
 
 
-def minimise_squares(problem: Hinge, start: Floats, max_iter: int) -> tuple[Floats, int, float]:
+def minimise_squares(
+    problem: Hinge, start: Floats, tol: float, max_iter: int
+) -> tuple[Floats, int, float]:
     """Minimise `penalties @ v**2 / 2 + weights @ deficits**2`.
 
     Return v, the iterations, and by how much the next step would still move a margin. That
@@ -36,8 +38,9 @@ def minimise_squares(problem: Hinge, start: Floats, max_iter: int) -> tuple[Floa
         gains = signs * (rows @ step)
         if descent @ step <= _GOAL * _objective(problem, v, deficits):
             return v, n_iter, 0.0 if keeps_sides(weights, deficits, gains) else math.inf
-        if n_iter == max_iter:
-            return v, n_iter, float(np.abs(gains).max())
+        if n_iter == max_iter:  # a tiny step may be one that follows rounding in the deficits
+            move = float(np.abs(gains).max())
+            return v, n_iter, move if move > tol else math.inf
         base, bend = float(v @ (penalties * step)), float(step @ (penalties * step))
         v = v + best_length(base, bend, weights, deficits, gains, 1e-9) * step
         n_iter += 1
