@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ from cs233fast._core.arrays import Floats
 from cs233fast._kernels.svm import reduction
 from cs233fast._kernels.svm.design import Design
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
-from cs233fast._kernels.svm.outliers import cleared
+from cs233fast._kernels.svm.outliers import FAR, row_sizes
+from cs233fast._kernels.svm.rounding import Cancellation, cleared, duality_gap, worst_cancellation
 from cs233fast._kernels.svm.separation import Inseparable, Separator, find_separator
 
 _MOST_DESIGNS = 8
+_ROUNDED_GAP = 1e-6  # rounding the multipliers to their bounds may leave this much
 
 
 class Optimum(NamedTuple):
@@ -22,6 +25,7 @@ class Optimum(NamedTuple):
     w: Floats
     bias: float
     fit: Fit
+    cancellation: Cancellation | None = None
 
 
 def longest_weights(limits: Floats) -> float:
@@ -62,7 +66,12 @@ def hard_margin(design: Design, signs: Floats, tol: float, separator: Separator)
 
 
 def optimum(
-    design: Design, signs: Floats, limits: Floats, tol: float, solve: Callable[[Design], Fit]
+    design: Design,
+    signs: Floats,
+    limits: Floats,
+    tol: float,
+    solve: Callable[[Design], Fit],
+    squared: bool = False,
 ) -> Optimum:
     """Solve, and again on new axes for as long as far rows turn out to oppose each other."""
     n_iter = 0
@@ -72,9 +81,19 @@ def optimum(
         if (better := design.realigned(fit.multipliers, not fit.imbalance <= tol)) is None:
             break
         design, fit = better, fit._replace(imbalance=math.inf)
-    if design.far is not None:
-        w = cleared(design.far.features, signs, limits, fit.multipliers, w, bias)
-    return Optimum(w, bias, fit._replace(n_iter=n_iter))
+    fit = fit._replace(n_iter=n_iter)
+    if design.far is None:
+        return Optimum(w, bias, fit)
+    features, total = design.far.features, float(fit.multipliers.sum())
+    w = cleared(features, signs, limits, fit.multipliers, w, bias)
+    cancellation = worst_cancellation(features, signs, limits, w, bias, tol, total)
+    # The solver saw other axes, so judge the plane again on the rows as they were given.
+    gap = duality_gap(features, signs, limits, fit.multipliers, w, bias, tol, squared)
+    if gap > max(tol, _ROUNDED_GAP):
+        if cancellation is None and fit.imbalance <= tol:
+            cancellation = Cancellation(int(row_sizes(features, design.far.bulk).argmax()), gap)
+        fit = fit._replace(imbalance=max(fit.imbalance, gap))
+    return Optimum(w, bias, fit, cancellation)
 
 
 def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact: bool) -> Optimum:
@@ -82,10 +101,18 @@ def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact:
 
     Features that are not `exact` have noise in their last digits, which must not separate them.
     """
+
+    def with_limits(finite: Floats) -> Optimum:
+        solve = partial(soft_margin, signs=signs, limits=finite, tol=tol)
+        return optimum(design, signs, limits, tol, solve)
+
     if limits[0] < math.inf:
-        return optimum(
-            design, signs, limits, tol, lambda axes: soft_margin(axes, signs, limits, tol)
-        )
+        return with_limits(limits)
+    if design.far is not None:
+        # A separator that gives far rows far scores is huge, and so is the C that it suggests.
+        found = with_limits(np.full(len(signs), (FAR / max(design.far.bulk.max(), 1e-100)) ** 2))
+        if found.fit.imbalance <= max(tol, _ROUNDED_GAP) and found.cancellation is None:
+            return found
     first, separator = _separated(design, signs, exact)
 
     def solve(axes: Design) -> Fit:
@@ -110,12 +137,14 @@ def _separated(design: Design, signs: Floats, magnify: bool) -> tuple[Design, Se
     raise ValueError("Whether the classes are separable cannot be decided in float64.")
 
 
-def widest_plane(features: Floats, signs: Floats, free_bias: bool) -> tuple[Floats, float]:
+def widest_plane(design: Design, signs: Floats) -> tuple[Floats, float]:
     """Return the weights and bias with the widest margin, at a least score of 1; or raise."""
-    design, limits = Design.of(features, free_bias), np.full(len(signs), math.inf)
-    w, bias, fit = best_plane(design, signs, limits, 1e-9, exact=True)
-    scores = design.rows @ fit.v if design.far is None else features @ w + bias
+    w, bias, fit, _ = best_plane(design, signs, np.full(len(signs), math.inf), 1e-9, exact=True)
+    scores = design.rows @ fit.v if design.far is None else design.far.features @ w + bias
     least = (signs * scores).min()
-    if not least > 0.5 or (design.far is not None and fit.imbalance > 1e-6):
-        raise ValueError("The classes are separable, but their margin is beyond float64's reach.")
+    if not least > 0.5 or (design.far is not None and fit.imbalance > _ROUNDED_GAP):
+        advice = "" if design.far is None else " Replace the placeholders or outliers in far rows."
+        raise ValueError(
+            f"The classes are separable, but their margin is beyond float64's reach.{advice}"
+        )
     return w / least, bias / least
