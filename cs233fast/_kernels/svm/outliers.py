@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.data.arrays import EPSILON, Floats, Indices
+from cs233fast._core.data.arrays import Floats, Indices
 from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks
 
@@ -19,7 +19,6 @@ _LEAST_BULK = 1 / 16  # of a column's non-zero values
 _MOST_SIZE = 2.0**560  # so that squares on either side of its root stay in range
 _CANCELLED = 2.0**-47  # a difference this small, beside its terms, is rounding
 _BLOCK_VALUES = 1 << 16
-MOST_PROJECTIONS = 200
 
 
 def bulk_centre(rows: Any) -> Floats:
@@ -27,22 +26,30 @@ def bulk_centre(rows: Any) -> Floats:
 
     Most of a column may be placeholders, and subtracting one would erase the other values.
     """
-    sample = _sorted_sample(rows)
-    centre, gaps = sample[len(sample) // 2], np.diff(sample, axis=0, append=np.inf)
-    gaps[gaps == 0] = np.inf
-    distances = np.abs(sample - centre).min(axis=0, initial=np.inf, where=sample != centre)
-    densest = np.take_along_axis(sample, gaps.argmin(axis=0)[np.newaxis], axis=0)[0]
-    return np.asarray(np.where(distances / FAR > gaps.min(axis=0), densest, centre))
+    return _centre_of(_sorted_sample(rows))[0]
+
+
+def _centre_of(sample: Floats) -> tuple[Floats, Floats]:
+    """Return the centre of sorted columns, and the distances from it, with infinity for 0."""
+    centre, gaps = sample[len(sample) // 2].copy(), sample[1:] - sample[:-1]
+    distances = np.abs(sample - centre)
+    gaps[gaps == 0] = distances[distances == 0] = np.inf
+    isolated = distances.min(axis=0) / FAR > gaps.min(axis=0, initial=np.inf)
+    if isolated.any():
+        centre[isolated] = sample[gaps[:, isolated].argmin(axis=0), isolated]
+        distances = np.abs(sample - centre)
+        distances[distances == 0] = np.inf
+    return centre, distances
 
 
 def _sorted_sample(rows: Any) -> Floats:
     sample = rows[sample_rows(rows.shape[0], CENTRE_SAMPLE_ROWS)]
-    return np.sort(as_dense(sample).astype(np.float64), axis=0)
+    return np.sort(np.asarray(as_dense(sample), np.float64), axis=0)
 
 
 def as_dense(rows: Any) -> Floats:
     """Return some rows of a dense or sparse matrix as an array."""
-    return np.asarray(rows.toarray() if scipy.sparse.issparse(rows) else rows)
+    return rows if isinstance(rows, np.ndarray) else np.asarray(rows.toarray())
 
 
 def offset_sizes(features: Any) -> Floats | None:
@@ -50,9 +57,7 @@ def offset_sizes(features: Any) -> Floats | None:
 
     There a placeholder of 0 is far, though it is no larger than the other values.
     """
-    centre = bulk_centre(features)
-    distances = np.abs(_sorted_sample(features) - centre)
-    distances[distances == 0] = np.inf
+    centre, distances = _centre_of(_sorted_sample(features))
     spreads = np.sort(distances, axis=0)[min(3, len(distances) // 4)]
     offset = np.flatnonzero(np.abs(centre) / FAR > spreads)
     if not len(offset):
@@ -67,17 +72,33 @@ def bulk_scales(features: Any, largest: Floats, longest: float) -> Floats | None
     """
     if not longest or largest.max() <= FAR / longest:
         return None
-    bulk, counts = largest, _nonzeros_up_to(features, largest)[0]
-    while True:
-        fewer, lower = _nonzeros_up_to(features, bulk / FAR)
-        moving = (fewer > 0) & (fewer >= _LEAST_BULK * counts) & (bulk > FAR / longest)
-        if not moving.any():
-            break
-        bulk, counts = np.where(moving, lower, bulk), np.where(moving, fewer, counts)
+    large = np.flatnonzero(largest > FAR / longest)
+    few = isinstance(features, np.ndarray) and len(features) * len(large) <= _BLOCK_VALUES
+    if few and (np.abs(features[:, large]) > largest[large] / FAR).all():  # only large units
+        return None
+    bulk = _below_gaps(features, largest, FAR / longest)
+    if bulk.max() > FAR * max(bulk.min(initial=np.inf, where=bulk > 0), 1 / longest):
+        # A column that only far rows use shows no gap of its own, but the rows' lengths do.
+        lengths = row_sizes(features, np.ones(len(bulk)), 0)[:, np.newaxis]
+        ordinary = _below_gaps(lengths, lengths.max(axis=0), FAR / longest)
+        if (beyond := bulk > FAR**0.5 * ordinary).any():
+            lower = _nonzeros_up_to(features, np.minimum(bulk, ordinary))[1]
+            bulk = np.where(beyond, np.maximum(lower, lower[lower > 0].min()), bulk)
     if bulk is largest:
         return None
     least = np.maximum(np.minimum(largest, 1 / longest), largest / _MOST_SIZE)
     return np.asarray(np.maximum(bulk, least).clip(2.0**-500))
+
+
+def _below_gaps(features: Any, largest: Floats, harmless: float) -> Floats:
+    """Step down each column past every gap of `FAR`. Return `largest` itself if there is none."""
+    bulk, counts = largest, _nonzeros_up_to(features, largest)[0]
+    while True:
+        fewer, lower = _nonzeros_up_to(features, bulk / FAR)
+        moving = (fewer > 0) & (fewer >= _LEAST_BULK * counts) & (bulk > harmless)
+        if not moving.any():
+            return bulk
+        bulk, counts = np.where(moving, lower, bulk), np.where(moving, fewer, counts)
 
 
 def length_sizes(squared_lengths: Floats, longest: float) -> Floats:
@@ -153,32 +174,3 @@ class Reflection(NamedTuple):
             checkpoint()
             axes = axes - np.outer(normal, normal @ axes)
         return axes
-
-
-def cleared(
-    features: Any, signs: Floats, limits: Floats, multipliers: Floats, w: Floats, bias: float = 0.0
-) -> Floats:
-    """Move w by a trifle, so that rounding cannot put a far row inside its margin.
-
-    This is Kaczmarz's method, in units where moving any weight costs the objective about the same.
-    """
-    total, magnitudes = multipliers.sum(), abs(features)
-    if not total > 0:
-        return w
-    costs = multipliers @ magnitudes / total + total**-0.5
-    sizes = row_sizes(features, costs)
-    # A row that is light, or that opposes another, may lie inside by right.
-    far = np.flatnonzero(
-        (sizes > FAR) & (limits > total / sizes) & (multipliers / total < FAR / sizes)
-    )
-    rows, magnitudes, signs, sizes = features[far], magnitudes[far], signs[far], sizes[far]
-    counts = np.asarray((magnitudes > 0).sum(axis=1))
-    for _ in range(MOST_PROJECTIONS if len(far) else 0):
-        checkpoint()
-        rounding = (counts + 8) * EPSILON * (magnitudes @ np.abs(w) + abs(bias))
-        deficits = 1 + 2 * rounding - signs * (rows @ w + bias)
-        if deficits[worst := int((deficits / sizes).argmax())] <= 0:
-            break
-        row = rows[[worst]].T @ np.array([signs[worst] / sizes[worst]]) / costs
-        w = w + (deficits[worst] + 2 * rounding[worst]) / sizes[worst] / (row @ row) * row / costs
-    return w
