@@ -6,7 +6,7 @@ a median of a few rows is close enough to correct for afterwards.
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -46,7 +46,7 @@ class Rows(NamedTuple):
     line for each group instead, and so may `shifts`.
     """
 
-    X: Input2
+    X: Annotated[Table, Input2]
     shifts: Floats2
     scales: Floats1 = _NO_WEIGHTS
     chosen: Indices1 = _NO_ROWS

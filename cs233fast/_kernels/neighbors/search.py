@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -203,7 +203,7 @@ def _answer_block(
 @kernel
 def _take_roots(
     metric: Metric,
-    X: Input2,
+    X: Annotated[Table, Input2],
     queries: Floats2,
     owners: Indices1,
     skipped: Mask1,

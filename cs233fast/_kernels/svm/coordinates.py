@@ -1,12 +1,12 @@
 """Coordinate descent on the dual of a linear SVM whose bias is one more weight, with shrinking."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from cs233fast._core.compile.jit import inlined, kernel
-from cs233fast._core.data.arrays import Floats, Floats1, Indices1, Input2
+from cs233fast._core.data.arrays import Floats, Floats1, Indices1, Input2, Table
 from cs233fast._core.data.entries import (
     add_row,
     for_kernels,
@@ -29,7 +29,7 @@ _WORST, _LAST_WORST, _VISITS, _GOAL = range(4)  # and of `Sweeps.gauges`
 class Linear(NamedTuple):
     """Rows, each with a label of -1 or 1 and its own C. The bias's column is all `bias_scale`."""
 
-    X: Input2 | Csr  # a table, or its form for kernels
+    X: Annotated[Table, Input2 | Csr]  # a table, or its form for kernels
     squared_norms: Floats1
     bias_scale: float
     signs: Floats1
