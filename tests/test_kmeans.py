@@ -254,6 +254,13 @@ def test_far_rows_do_not_stop_the_iterations_early(far, n_far):
     assert_allclose(model.inertia_, alone.inertia_, rtol=1e-3)
 
 
+def test_nor_do_far_rows_that_differ_from_each_other():
+    rng = np.random.default_rng(0)
+    X, far = rng.random((2000, 2)), rng.normal(1e6, 1e4, (5, 2))
+    model = KMeans(7, init=[*X[:6], far[0]]).fit([*X, *far])
+    assert model.n_iter_ >= KMeans(6, init=X[:6]).fit(X).n_iter_ > 10
+
+
 def test_stopping_short_of_the_tolerance_gives_a_warning():
     with pytest.warns(ConvergenceWarning, match="max_iter=1 .*last shift was"):
         KMeans(2, init=[[0], [2]], max_iter=1).fit([[0], [2], [10], [12]])

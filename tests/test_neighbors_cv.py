@@ -164,3 +164,16 @@ def test_the_default_grid_is_clipped_to_the_smallest_fold(data, n_rows, cv, larg
 def test_refusals(data, settings, message):
     with pytest.raises(ValueError, match=message):
         KNeighborsClassifierCV(**settings).fit(*data)
+
+
+@pytest.mark.parametrize("cv", [5, "loo", KFold(3), GroupKFold(2)], ids=str)
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
+def test_rows_of_zero_weight_are_in_no_fold(cv):
+    rng = np.random.default_rng(0)
+    X, y, groups = rng.normal(size=(160, 2)), rng.integers(0, 2, 160), np.arange(160) % 7
+    weights = np.repeat([0.0, 1], [100, 60])
+    model = KNeighborsClassifierCV(GRID, cv=cv)
+    expected = model.fit(X[100:], y[100:], groups=groups[100:]).cv_results_["mean_test_score"]
+    assert_array_equal(
+        model.fit(X, y, weights, groups=groups).cv_results_["mean_test_score"], expected
+    )

@@ -317,7 +317,9 @@ def test_a_constant_column_rounded_two_ways_is_drawn_flat(ax):
 
 def test_crammer_and_singers_margin_is_against_the_best_other_class(ax):
     X, y = animals()
-    model = sklearn.svm.LinearSVC(multi_class="crammer_singer", max_iter=10**5).fit(X, y)
+    model = sklearn.svm.LinearSVC(multi_class="crammer_singer", max_iter=10**7, random_state=0).fit(
+        X, y
+    )
     plot.decision_regions(model, X, y, ax=ax, resolution=20)
     own, scores = y[:, None] == WORDS, model.decision_function(X)
     within = scores[own] - np.where(own, -np.inf, scores).max(axis=1) < 1.001

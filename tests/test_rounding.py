@@ -1,6 +1,7 @@
 """Values that float64 cannot hold are kept, or rounded where it cannot matter, or refused."""
 
 import pickle
+from collections import deque
 from decimal import Decimal
 from fractions import Fraction
 
@@ -45,6 +46,7 @@ FORMS = {
     "big-endian": lambda column: table(column, ">i8"),
     "objects": lambda column: table(column, object),
     "list": lambda column: [[0.5, value] for value in column],
+    "deque": lambda column: deque([0.5, value] for value in column),
     "list of arrays": lambda column: list(table(column)),
     "decimals": lambda column: [[Decimal("0.1"), Decimal(value)] for value in column],
     "fractions": lambda column: [[Fraction(1, 3), Fraction(value)] for value in column],

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from sklearn.metrics import log_loss
 
 from cs233fast import SVC
 from estimators import classes
@@ -49,3 +50,22 @@ def test_one_far_row_does_not_flatten_them():
     model, queries = SVC(kernel="linear", probability=True, random_state=0), [[-1], [0], [1]]
     expected = model.fit(X, y).predict_proba(queries)
     assert_allclose(model.fit([*X, [1e6]], [*y, True]).predict_proba(queries), expected, atol=0.03)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("seed", range(6))
+def test_mostly_equal_rows_do_not_make_them_overconfident(kernel, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(3000, 1)) * (rng.random((3000, 1)) < 0.3)
+    y = rng.random(3000) < expit(2 * X[:, 0])
+    model = SVC(kernel=kernel, probability=True, random_state=0).fit(X[:1000], y[:1000])
+    assert log_loss(y[1000:], model.predict_proba(X[1000:])) < 0.7  # a coin has 0.693
+
+
+def test_rows_of_almost_no_weight_change_almost_nothing():
+    X, y = classes(200, 2, 2)
+    crowd = X.mean(axis=0) + 0.01 * np.random.default_rng(0).normal(size=(600, 2))
+    model = SVC(kernel="linear", probability=True, random_state=0)
+    expected = model.fit(X, y).predict_proba(X)
+    model.fit([*X, *crowd], np.resize(y, 800), sample_weight=np.repeat([1, 1e-12], [200, 600]))
+    assert_allclose(model.predict_proba(X), expected, atol=0.05)

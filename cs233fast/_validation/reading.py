@@ -1,6 +1,7 @@
 """Reading lists, frames and arrays of objects as plain arrays of any shape."""
 
 import numbers
+from collections import deque
 from collections.abc import Sized
 from typing import Any
 
@@ -40,7 +41,7 @@ def as_array(data: Any, name: str) -> Array:
             "the columns if they are many, as scikit-learn's TruncatedSVD does."
         )
     try:
-        if isinstance(data, list | tuple) and np.ma.MaskedArray in set(map(type, data)):
+        if isinstance(data, list | tuple | deque) and np.ma.MaskedArray in set(map(type, data)):
             data = np.ma.array(data)
         array = np.asarray(data)
     except ValueError as error:

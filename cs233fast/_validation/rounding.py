@@ -8,7 +8,7 @@ import functools
 import math
 import numbers
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -154,7 +154,9 @@ def _blocks(source: Source) -> Iterator[tuple[Any, Any]]:
     if scipy.sparse.issparse(given) or is_frame(given):
         yield given, values
         return
-    if not isinstance(given, list | tuple):
+    if isinstance(given, Sequence) and not isinstance(given, memoryview):
+        given = list(given)  # NumPy would round integers that come with floats
+    else:
         given = series_values(given) if is_series(given) else np.asarray(given)
     for rows in short_blocks(values):
         yield given[rows], values[rows]

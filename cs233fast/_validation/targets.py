@@ -1,5 +1,6 @@
 """Labels and regression targets."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def encoded_labels(y: Any, n_rows: int) -> tuple[list[Array], Indices]:
     else:
         labels = series_values(y) if is_series(y) else as_array(y, "y")
         check_per_row(labels, "y", n_rows, most_dimensions=2)
-        listed = isinstance(y, list | tuple)
+        listed = isinstance(y, Sequence)
         if listed and labels.dtype.kind == "U":
             for column in np.array(y, dtype=object).reshape(n_rows, -1).T:
                 _check_label_objects(column)  # NumPy has turned any NaN or number into text

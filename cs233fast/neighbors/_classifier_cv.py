@@ -2,10 +2,12 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import _safe_indexing  # documented and public, despite the underscore
 
 from cs233fast._base.estimator import fitting
 from cs233fast._core.data.arrays import Array, Floats
@@ -125,19 +127,26 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
             labels = side_by_side([classes[codes] for classes, codes in outputs])
         if len(electorate.classes) == 1 and np.ndim(labels) == 2:
             labels = np.ravel(labels)
-        folds = self._folds(matrix, labels, groups)
+        weights = as_sample_weight(sample_weight, n_rows)
         votes = np.ones(n_rows) if electorate.row_weights is None else electorate.row_weights
+        if weights is not None and not weights.all() and not self._names_rows():
+            kept = np.flatnonzero(weights)
+            rows, matrix, labels, weights, votes = (
+                _safe_indexing(each, kept) for each in (rows, matrix, labels, weights, votes)
+            )
+            groups, n_rows = None if groups is None else _safe_indexing(groups, kept), len(kept)
+        folds = self._folds(matrix, labels, groups, weights)
         if folds is None:
             grid = self._grid(np.count_nonzero(votes) - 1)
         else:
             grid = self._grid(min(np.count_nonzero(votes[train]) for train, _ in folds))
-        problem = self._problem(rows, labels, as_sample_weight(sample_weight, n_rows), grid)
+        problem = self._problem(rows, labels, weights, grid)
         if isinstance(self.class_weight, Mapping):
             # Name every class, so that a fold which lacks one does not take its key for a typo.
             every_class = dict.fromkeys(electorate.classes[0].tolist(), 1.0)
             problem.settings["class_weight"] = {**every_class, **self.class_weight}
             if self.scoring is None and folds is not None:
-                problem = problem._replace(score_weights=electorate.row_weights)
+                problem = problem._replace(score_weights=votes)
         results = _tabulate(grid, self._score(problem, folds))
 
         self._store_all(training, electorate)
@@ -152,7 +161,16 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
     def _k(self) -> int:
         return check_integer("n_neighbors_", self.n_neighbors_, 1)
 
-    def _folds(self, X: Any, y: Any, groups: Any) -> list[tuple[Array, Array]] | None:
+    def _names_rows(self) -> bool:
+        """Return whether `cv` may go by row numbers. If not, weightless rows are dropped."""
+        module = type(self.cv).__module__
+        if module.startswith("sklearn."):
+            return hasattr(self.cv, "test_fold")  # PredefinedSplit
+        return not (self.cv is None or isinstance(self.cv, Integral | str))
+
+    def _folds(
+        self, X: Any, y: Any, groups: Any, weights: Floats | None
+    ) -> list[tuple[Array, Array]] | None:
         """Return the folds as row numbers, or None for leaving one out."""
         from sklearn.model_selection import LeaveOneOut, check_cv  # slow, and only needed here
 
@@ -168,8 +186,9 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
             ]
         except (IndexError, TypeError, ValueError) as error:
             raise ValueError(f"cv cannot split these rows: {error}") from None
+        folds = [fold for fold in folds if weights is None or weights[fold[1]].any()]
         if not folds:
-            raise ValueError("cv gave no folds.")
+            raise ValueError("cv gave no folds with rows to test.")
         return folds
 
     def _grid(self, fewest_rows: Any) -> list[int]:

@@ -1,8 +1,9 @@
-"""Small samples of rows, which are the same on every call."""
+"""Small samples of rows, which are the same on every call, and medians."""
 
 import functools
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cs233fast._core.data.arrays import Floats, Indices, Table, frozen
 from cs233fast._core.data.memory import require_memory
@@ -29,3 +30,10 @@ def sample_median(X: Table) -> Floats:
     require_memory(16 * len(rows) * X.shape[1], "A sample of the rows", "Use fewer columns.")
     sample = X[rows]
     return np.array(np.sort(sample, axis=0)[len(sample) // 2], np.float64)
+
+
+def weighted_quantiles(values: Floats, weights: Floats, shares: ArrayLike) -> Floats:
+    """Return the least values that have those shares of the weight at or below them."""
+    order = np.argsort(values)
+    totals = np.cumsum(weights[order])
+    return np.asarray(values[order[totals.searchsorted(np.multiply(shares, totals[-1]))]])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.data.arrays import Array, Floats, Table
+from cs233fast._core.data.samples import weighted_quantiles
 from cs233fast._core.data.shards import Team, joined, team_for
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.distance.metrics import SMALLEST_SUM
@@ -60,8 +61,9 @@ def lloyd(
         shift = float(squared_gaps(moved, centres).sum())
         centres = moved
         totals = team.total(Members.totals, centres, merge=Totals.merged)
-        inertias.append(float(totals.inertias(centres).sum()))
-        within = inertias[-1] / float(totals.weights.sum()) / X.shape[1]
+        by_cluster = totals.inertias(centres)
+        inertias.append(float(by_cluster.sum()))
+        within = _median_variance(by_cluster, totals.weights) / X.shape[1]
         unit = within if variance > _MOST_VARIANCE_RATIO * within else variance
         converged = shift <= settings.tol * unit
         advance(1)
@@ -88,6 +90,14 @@ def _mean_variance(totals: Totals, centres: Floats) -> float:
     if not np.isfinite(scatter):
         raise ValueError("X is out of range: its weighted sum of squares overflows. Rescale it.")
     return float(scatter / len(mean))
+
+
+def _median_variance(inertias: Floats, weights: Floats) -> float:
+    """Return that of a typical row's cluster. Far rows' clusters may have any variance."""
+    spread = (inertias > 0) & (weights > 0)
+    if not spread.any():
+        return 0.0
+    return float(weighted_quantiles(inertias[spread] / weights[spread], weights[spread], 0.5))
 
 
 def _varies(team: Team, X: Table, weights: Floats) -> bool:

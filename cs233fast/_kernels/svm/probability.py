@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from cs233fast._core.data.arrays import Floats, Indices
-from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
+from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows, weighted_quantiles
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.gram.sources import Gram
 from cs233fast._kernels.svm.binary import Solution, solve
@@ -13,7 +13,8 @@ from cs233fast._kernels.svm.descent import Settings
 _N_FOLDS = 5
 _LEAST_PROBABILITY = 1e-7
 _LEAST_SLOPE = 1e-3  # in log-odds over the scores' spread: enough to keep their order
-_MOST_SPREADS = 5.5  # from the middle, for a score that the sigmoid is fitted to
+_CLIPPED_SHARES = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5)  # at most, of the weight
+_LEAST_GAIN = 0.005  # in log loss, for clipping to be preferred
 
 
 def held_out_scores(
@@ -60,17 +61,32 @@ def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[float, 
     counts = [shares[side].sum() * max(weights.sum(), len(weights)) for side in sides]
     margins = np.maximum(1 / np.add(counts, 2), _LEAST_PROBABILITY)
     targets = np.where(signs > 0, margins[0], 1 - margins[1])
-    # Against such targets, one far score would flatten the sigmoid for all the others.
-    ends = np.concatenate(
-        [np.quantile(scores[side], [0.25, 0.75], method="nearest") for side in sides]
-    )
-    middle = (ends.min() + ends.max()) / 2
-    spread = max(np.ptp(ends) or np.ptp(scores), 1e-12 * abs(middle)) or 1.0
-    standard = ((scores - middle) / spread).clip(-_MOST_SPREADS, _MOST_SPREADS)
+    # Against such targets, one far score would flatten the sigmoid for all the others. So fit to
+    # scores clipped at several radii, and take the widest that predicts the real ones well.
+    middle = float(np.mean([weighted_quantiles(scores[side], shares[side], 0.5) for side in sides]))
+    distances = np.abs(scores - middle)
+    radii = 4 * weighted_quantiles(distances, shares, 1 - np.array(_CLIPPED_SHARES))
+    radii = np.unique(np.minimum(radii, distances.max()).clip(1e-12 * abs(middle) or 1e-300))
+    sigmoids = [_fit_within(radius, middle, scores, targets, shares) for radius in radii]
+    losses = np.array([_log_loss(each, scores, signs, shares) for each in sigmoids])
+    return sigmoids[np.flatnonzero(losses <= losses.min() + _LEAST_GAIN)[-1]]
+
+
+def _fit_within(
+    radius: float, middle: float, scores: Floats, targets: Floats, shares: Floats
+) -> tuple[float, float]:
+    standard = (scores - middle).clip(-radius, radius) / radius
     slope, offset = _fit_line(standard, targets, shares)
     if slope > -_LEAST_SLOPE:
         slope, offset = -_LEAST_SLOPE, logit(shares @ targets) + _LEAST_SLOPE * (shares @ standard)
-    return float(slope / spread), float(offset - slope * middle / spread)
+    return float(slope / radius), float(offset - slope * middle / radius)
+
+
+def _log_loss(sigmoid: tuple[float, float], scores: Floats, signs: Floats, shares: Floats) -> float:
+    """Return that of the probabilities as they are predicted, which stop short of 0."""
+    with np.errstate(over="ignore"):
+        own = expit(-signs * (sigmoid[0] * scores + sigmoid[1]))
+    return float(-shares @ np.log(own.clip(_LEAST_PROBABILITY)))
 
 
 def _fit_line(scores: Floats, targets: Floats, shares: Floats) -> Floats:
