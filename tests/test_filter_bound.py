@@ -15,15 +15,15 @@ from cs233fast._core.compile.jit import kernel
 from cs233fast._core.compile.target import LANES32, PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
 from cs233fast._core.data.arrays import frozen
 from cs233fast._kernels.distance import metrics
-from cs233fast._kernels.distance.metrics import COSINE, SQUARED, make_metric
+from cs233fast._kernels.distance.metrics import SQUARED, make_metric
 from cs233fast._kernels.kmeans.bounds import lower_bound, reach_of
 from cs233fast._kernels.kmeans.scores import HEIGHT, Sketched, base_of, score_rows
 from cs233fast._kernels.kmeans.sphere import directions
 from cs233fast._kernels.linear.scores import deciding_score, estimated_dot
 from cs233fast._kernels.neighbors import filtered, sketch
-from cs233fast._kernels.neighbors.best import Best
-from cs233fast._kernels.neighbors.shortlist import Shortlist
-from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, Frame, Sketcher
+from cs233fast._kernels.neighbors.candidates import Candidates
+from cs233fast._kernels.neighbors.heaps import Heaps
+from cs233fast._kernels.neighbors.sketch import ABSOLUTE_ERROR, Scaling, Sketcher
 from cs233fast._kernels.perceptron import sides
 
 ANGULAR = make_metric("cosine")
@@ -39,62 +39,64 @@ one_tile = inputs.rows_and_queries(
 
 
 class Pairs(NamedTuple):
-    """Each is by query and row. The limits are those of a ceiling at the pair's own sum."""
+    """Each is by query and row. The pruning radius is the pair's own reduced distance."""
 
-    sums: np.ndarray
+    rdists: np.ndarray
     scores: np.ndarray
     lower: np.ndarray  # L
-    floors: np.ndarray
+    thresholds: np.ndarray
     gaps: np.ndarray
-    reaches: np.ndarray
+    box_radii: np.ndarray
     low: np.ndarray
     high: np.ndarray
 
 
 @kernel
 def measure_tile(scorer, group, panels, points, n_axes, pairs):
-    shortlist, scores = scorer.shortlist, scorer.scores
-    filtered._next_hit(scorer.words, group, panels, np.int64(0), 1, scorer.quantised, scores)
+    candidates, scores = scorer.candidates, scorer.scores
+    filtered._next_hit(scorer.packed, group, panels, np.int64(0), 1, scorer.quantised, scores)
     for i in group:
         for j in range(len(points)):
-            total = metrics.deciding_sum(shortlist.metric, shortlist.queries[i], shortlist.X[j])
-            pairs.sums[i, j] = shortlist.ceilings[i] = total
-            filtered._set_limits(scorer, i)
-            pairs.scores[i, j], pairs.floors[i, j] = scores[i, j], scorer.words[i, -1]
+            total = metrics.deciding_rdist(
+                candidates.metric, candidates.queries[i], candidates.X[j]
+            )
+            pairs.rdists[i, j] = candidates.radii[i] = total
+            filtered._set_thresholds(scorer, i)
+            pairs.scores[i, j], pairs.thresholds[i, j] = scores[i, j], scorer.packed[i, -1]
             box = points[j, :n_axes]
-            pairs.gaps[i, j] = filtered._squared_gap(scorer.points[i], box, box)
-            pairs.reaches[i, j] = scorer.reaches[i]
-            pairs.lower[i, j] = filtered._base(scorer, i) - 2.0 * scores[i, j]
+            pairs.gaps[i, j] = filtered._squared_distance_to_box(scorer.points[i], box, box)
+            pairs.box_radii[i, j] = scorer.box_radii[i]
+            pairs.lower[i, j] = filtered._query_term(scorer, i) - 2.0 * scores[i, j]
             pairs.low[i, j], pairs.high[i, j] = filtered._interval(scorer, i, j, pairs.lower[i, j])
 
 
 @kernel
-def tolerance(metric, depth, total):
-    return metrics.tolerance(metric, depth, total)
+def tolerance(metric, n_features, total):
+    return metrics.tolerance(metric, n_features, total)
 
 
-def make_sketcher(frame, integers, basis=None):
-    with mock.patch.object(sketch, "_LEAST_DEPTH_FOR_INTEGERS", 0 if integers else np.inf):
-        return Sketcher(frame, basis)
+def make_sketcher(scaling, integers, basis=None):
+    with mock.patch.object(sketch, "_FEWEST_TO_QUANTISE", 0 if integers else np.inf):
+        return Sketcher(scaling, basis)
 
 
 def measure(sketcher, metric, X, queries):
     """Return the Pairs, and the widths from the claim's lower bound to its upper."""
     rows, asked = sketcher(frozen(X), 1), sketcher(frozen(queries), 1)
     tables = (np.array(table, np.float64) for table in (X, queries))
-    shortlist, group = Shortlist.start(metric, *tables, Best.nearest(TALL, 1)), np.arange(TALL)
-    scorer = filtered.Filter.start(shortlist, sketcher, rows.margins, asked, group)
-    panels = np.ascontiguousarray(rows.words.T[None])
+    candidates, group = Candidates.start(metric, *tables, Heaps.nearest(TALL, 1)), np.arange(TALL)
+    scorer = filtered.Filter.start(candidates, sketcher, rows.errors, asked, group)
+    panels = np.ascontiguousarray(rows.packed.T[None])
     pairs = Pairs(*np.empty((len(Pairs._fields), TALL, WIDTH32)))
     measure_tile(scorer, group, panels, rows.points, sketcher.n_axes, pairs)
-    return pairs, asked.margins[:, None] + rows.margins
+    return pairs, asked.errors[:, None] + rows.errors
 
 
 def as_computed(X, metric):
     """Return the rows that the claim is about: for cosine, the sketcher's own unit vectors."""
-    frame, rows = Frame(metric.kind == COSINE, np.zeros(X.shape[1]), 1.0), np.empty(X.shape)
-    sketch._place_rows(frame, frozen(X), rows, np.empty(len(X)), np.empty(len(X), bool))
-    return rows if frame.to_unit else X.astype(float)
+    scaling, rows = Scaling(metric.on_unit_rows, np.zeros(X.shape[1]), 1.0), np.empty(X.shape)
+    sketch._scale_rows(scaling, frozen(X), rows, np.empty(len(X)), np.empty(len(X), bool))
+    return rows if scaling.to_unit else X.astype(float)
 
 
 def squared_distances(queries, X):
@@ -102,18 +104,18 @@ def squared_distances(queries, X):
 
 
 def assert_limits_hold(pairs):
-    assert (pairs.scores >= pairs.floors).all()
-    assert (pairs.gaps <= pairs.reaches).all()
-    assert (pairs.low <= pairs.sums).all()
-    assert (pairs.sums <= pairs.high).all()
+    assert (pairs.scores >= pairs.thresholds).all()
+    assert (pairs.gaps <= pairs.box_radii).all()
+    assert (pairs.low <= pairs.rdists).all()
+    assert (pairs.rdists <= pairs.high).all()
 
 
 def assert_bounds_hold(sketcher, metric, X, queries, number=np.asarray):
     pairs, width = measure(sketcher, metric, X, queries)
-    placed = (number(as_computed(rows, metric) * sketcher.frame.scale) for rows in (queries, X))
-    truth, lower, slack = squared_distances(*placed), number(pairs.lower), number(ABSOLUTE_SLACK)
-    assert (lower - slack <= truth).all()
-    assert (truth - lower - slack <= width).all()
+    scaled = (number(as_computed(rows, metric) * sketcher.scaling.scale) for rows in (queries, X))
+    truth, lower, error = squared_distances(*scaled), number(pairs.lower), number(ABSOLUTE_ERROR)
+    assert (lower - error <= truth).all()
+    assert (truth - lower - error <= width).all()
     assert_limits_hold(pairs)
 
 
@@ -126,22 +128,22 @@ def nearly_parallel(n_columns):
 @both_metrics
 @given(one_tile)
 @example(nearly_parallel(33))
-def test_plain_sketches_bracket_the_sum(metric, integers, problem):
-    frame = Frame.around(problem[0], metric.kind == COSINE)
-    assert_bounds_hold(make_sketcher(frame, integers), metric, *problem)
+def test_plain_sketches_bracket_the_rdist(metric, integers, problem):
+    scaling = Scaling.fit(problem[0], metric.on_unit_rows)
+    assert_bounds_hold(make_sketcher(scaling, integers), metric, *problem)
 
 
 @both_tiles
 @both_metrics
 @given(one_tile, st.sampled_from([0, 1e-6, 1e-4]), st.integers(3, 30))
 @example(nearly_parallel(33), 0, 30)
-def test_projections_bound_the_sum_even_with_a_skewed_basis(
+def test_projections_bound_the_rdist_even_with_a_skewed_basis(
     metric, integers, problem, skew, n_axes
 ):
     X, queries = problem
-    frame = Frame.around(X, metric.kind == COSINE)
-    basis = np.linalg.svd(frame.place(X).astype(float), full_matrices=False)[2][:n_axes]
-    sketcher = make_sketcher(frame, integers, (basis * (1 + skew)).astype(np.float32))
+    scaling = Scaling.fit(X, metric.on_unit_rows)
+    basis = np.linalg.svd(scaling.apply(X).astype(float), full_matrices=False)[2][:n_axes]
+    sketcher = make_sketcher(scaling, integers, (basis * (1 + skew)).astype(np.float32))
     assert_bounds_hold(sketcher, metric, X, queries)
 
 
@@ -150,16 +152,16 @@ def test_projections_bound_the_sum_even_with_a_skewed_basis(
 def test_constant_rows_whose_roundings_all_lean_one_way(integers, seed, n_columns, exponent):
     levels = np.random.default_rng(seed).uniform(-2, 2, (WIDTH32 + TALL, 1)) * 2.0**exponent
     data = np.repeat(levels, n_columns, axis=1)
-    sketcher = make_sketcher(Frame(False, np.zeros(n_columns), 1.0), integers)
+    sketcher = make_sketcher(Scaling(False, np.zeros(n_columns), 1.0), integers)
     assert_bounds_hold(sketcher, SQUARED, data[:WIDTH32], data[WIDTH32:])
 
 
 @both_tiles
-def test_the_attack_succeeds_against_a_much_smaller_slack(integers):
+def test_the_attack_succeeds_against_a_much_smaller_epsilon(integers):
     levels = np.random.default_rng(0).uniform(1, 2, (WIDTH32 + TALL, 1))
     data = np.repeat(levels, 100 if not integers else 99, axis=1)
-    sketcher = make_sketcher(Frame(False, np.zeros(data.shape[1]), 1.0), integers)
-    sketcher.slack /= 32
+    sketcher = make_sketcher(Scaling(False, np.zeros(data.shape[1]), 1.0), integers)
+    sketcher.epsilon /= 32
     with pytest.raises(AssertionError):
         assert_limits_hold(measure(sketcher, SQUARED, data[:WIDTH32], data[WIDTH32:])[0])
 
@@ -167,27 +169,27 @@ def test_the_attack_succeeds_against_a_much_smaller_slack(integers):
 @pytest.mark.parametrize("n_columns", [16, 784])
 def test_the_interval_is_narrow_far_from_the_origin(n_columns):
     X, queries = nearly_parallel(n_columns)
-    pairs, _ = measure(Sketcher(Frame.around(X, False)), SQUARED, X, queries)
-    assert (pairs.high - pairs.low < 0.01 * pairs.sums).all()
+    pairs, _ = measure(Sketcher(Scaling.fit(X, False)), SQUARED, X, queries)
+    assert (pairs.high - pairs.low < 0.01 * pairs.rdists).all()
 
 
 @both_tiles
 @both_metrics
 def test_the_claim_in_rational_arithmetic(metric, integers):
     X, queries = nearly_parallel(4)
-    sketcher = make_sketcher(Frame.around(X, metric.kind == COSINE), integers)
+    sketcher = make_sketcher(Scaling.fit(X, metric.on_unit_rows), integers)
     assert_bounds_hold(sketcher, metric, X, queries, exact)
 
 
 def test_cosine_needs_its_tolerance():
     X, queries = nearly_parallel(4)
-    sketcher = Sketcher(Frame.around(X, True))
+    sketcher = Sketcher(Scaling.fit(X, True))
     pairs, _ = measure(sketcher, ANGULAR, X, queries)
-    bounds = (exact(pairs.lower) - exact(ABSOLUTE_SLACK)) / exact(2 * sketcher.frame.scale**2)
+    bounds = (exact(pairs.lower) - exact(ABSOLUTE_ERROR)) / exact(2 * sketcher.scaling.scale**2)
     a, b = exact(queries), exact(X)
     squared_cosines = (a @ b.T) ** 2 / np.outer((a * a).sum(axis=1), (b * b).sum(axis=1))
     assert ((1 - bounds) ** 2 < squared_cosines).any()  # above the true cosine distance
-    assert (bounds > pairs.sums).any()
+    assert (bounds > pairs.rdists).any()
 
 
 @given(one_tile, st.booleans())
@@ -197,9 +199,9 @@ def test_the_lemma_on_computed_unit_vectors(problem, lean):
         X, queries = (np.repeat(rows[:, :2], X.shape[1], axis=1) for rows in (X, queries))
     X, queries = (np.ascontiguousarray(rows[:, :200]) for rows in (X, queries))
     tiled = np.resize(X, (WIDTH32, X.shape[1])), np.resize(queries, (TALL, X.shape[1]))
-    sums = measure(Sketcher(Frame.around(X, True)), ANGULAR, *tiled)[0].sums[:2, :3]
+    rdists = measure(Sketcher(Scaling.fit(X, True)), ANGULAR, *tiled)[0].rdists[:2, :3]
     halves = squared_distances(*(exact(as_computed(rows, ANGULAR)) for rows in (queries, X))) / 2
-    gaps, allowed = halves - exact(sums), Fraction(tolerance(ANGULAR, X.shape[1], 0.0)) / 2
+    gaps, allowed = halves - exact(rdists), Fraction(tolerance(ANGULAR, X.shape[1], 0.0)) / 2
     assert (gaps <= allowed).all()
     assert (-gaps <= allowed)[np.outer(queries.any(axis=1), X.any(axis=1))].all()
 
@@ -209,9 +211,9 @@ def gamma(n, unit=U):
 
 
 @pytest.mark.parametrize("d", [1, 2, 4, 100, 5000, sketch.MOST_COLUMNS])
-def test_the_slack_and_the_tolerance_cover_what_the_proofs_add_up(d):
-    slack = Fraction(make_sketcher(Frame(False, np.zeros(d), 1.0), False).slack)
-    assert 2 * gamma(d + 1) + 6 * U + 7 * U <= slack  # the three steps, and the spare
+def test_epsilon_and_the_tolerance_cover_what_the_proofs_add_up(d):
+    error = Fraction(make_sketcher(Scaling(False, np.zeros(d), 1.0), False).epsilon)
+    assert 2 * gamma(d + 1) + 6 * U + 7 * U <= error  # the three steps, and the spare
     eta = (1 + V) ** 2 / (1 - V) / (1 - gamma(d, V) * (1 + gamma(d, V)) / 2) - 1
     assert eta <= (Fraction(d, 2) + 4) * V
     lemma = 4 * eta + 2 * eta**2 + (2 * d + 6) * V

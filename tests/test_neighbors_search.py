@@ -10,7 +10,7 @@ import cs233ref
 import inputs
 from cs233fast._core.parallel.progress import silent
 from cs233fast._kernels.distance.metrics import make_metric
-from cs233fast._kernels.neighbors import direct, scan, search, sweep
+from cs233fast._kernels.neighbors import direct, scan, search, traversal
 from cs233fast._kernels.neighbors.search import Searcher
 from cs233fast.check._adapters import nearest_neighbors, radius_neighbors, searcher_using
 from support import assert_agrees, brute_force
@@ -84,7 +84,7 @@ def test_other_metrics_on_deep_trees(kind, metric):
 
 @pytest.mark.parametrize("method", METRICS_OF)
 def test_work_cut_into_the_smallest_pieces_gives_the_same_answer(method, monkeypatch):
-    for module in (scan, sweep, direct):
+    for module in (scan, traversal, direct):
         monkeypatch.setattr(module, "CALL_WORK", 1)
     monkeypatch.setattr(search, "_BATCH_VALUES", 50 * 6)
     monkeypatch.setattr(scan, "_VALUES_PER_THREAD", 1)
@@ -115,7 +115,7 @@ def test_the_ends_of_the_stated_range(method, scale):
         (inputs.normal, 3, 600, ["kd_tree"]),
         (inputs.normal, 128, 600, ["filtered"]),  # a flat spectrum: the probe declines
         (inputs.compressible, 128, 600, ["projected"]),
-        # Each of these must leave the filter sharp enough that no query is given up.
+        # Each of these must leave the filter sharp enough that no query is left unanswered.
         (inputs.offset, 20, 600, ["filtered"]),
         (inputs.huge, 20, 600, ["filtered"]),
         (inputs.tiny, 20, 600, ["filtered"]),

@@ -10,16 +10,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Floats
 from cs233fast._core.parallel.threads import thread_count
-
-_METRIC_NAMES = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine")
-_METRIC_ALIASES = {
-    "l2": "euclidean",
-    "l1": "manhattan",
-    "cityblock": "manhattan",
-    "infinity": "chebyshev",
-    "p": "minkowski",
-}
-_METRIC_OF_P = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
+from cs233fast._kernels.distance.metrics import ALIASES, METRICS, NAME_OF_P
 
 
 class ParameterTypeError(ValueError, TypeError):
@@ -104,14 +95,14 @@ def check_n_jobs(n_jobs: Any) -> int:
 def check_metric(metric: Any, p: Any, metric_params: Any = None) -> tuple[str, dict[str, float]]:
     """Return the metric's plainest name, and its exponent if it still needs one."""
     if isinstance(metric, str):
-        metric = _METRIC_ALIASES.get(metric, metric)
-    name = check_option("metric", metric, _METRIC_NAMES)
+        metric = ALIASES.get(metric, metric)
+    name = check_option("metric", metric, METRICS)
     if not isinstance(metric_params, Mapping | None):
         raise ParameterTypeError(f"metric_params must be a dict or None, got {metric_params!r}.")
     given = {key: value for key, value in (metric_params or {}).items() if value is not None}
-    if unsupported := given.keys() - ({"p"} if name == "minkowski" else set()):
+    if unsupported := given.keys() - set(METRICS[name].parameters):
         raise ValueError(f"metric_params {sorted(unsupported)} are not supported for {name!r}.")
-    if name != "minkowski":
+    if "p" not in METRICS[name].parameters:
         return name, {}
     p = check_positive("p", given.get("p", p))
-    return (_METRIC_OF_P[p], {}) if p in _METRIC_OF_P else (name, {"p": p})
+    return (NAME_OF_P[p], {}) if p in NAME_OF_P else (name, {"p": p})

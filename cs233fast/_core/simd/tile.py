@@ -37,10 +37,10 @@ Offsets = tuple[int, ...]
 @inlined
 def pack_panel(points: Array, rows: Indices, first: int, panel: Array) -> None:
     """Transpose the points listed in `rows` from `first` on; spare lanes repeat the last one."""
-    depth, width = panel.shape
+    n_features, width = panel.shape
     for lane in range(0, width, LANES64):
-        offsets = offsets_of(rows, first + lane, len(rows), depth, LANES64)
-        for j in range(0, depth, LANES64):
+        offsets = offsets_of(rows, first + lane, len(rows), n_features, LANES64)
+        for j in range(0, n_features, LANES64):
             copy_transposed(points, offsets, j, panel, lane)
 
 
@@ -57,40 +57,40 @@ def fused_products(
 
 @inlined
 def sketch_scores(
-    words: Array, offsets: Offsets, panel: Array, quantised: bool, zero: Block, seeds: Block
+    packed: Array, offsets: Offsets, panel: Array, quantised: bool, zero: Block, initial: Block
 ) -> Block:
-    """Return the dot products of sketches plus `seeds`, in the shape of `zero`.
+    """Return the dot products of sketches plus `initial`, in the shape of `zero`.
 
-    A sketch's last word is its seed. If quantised, the word before is its unit, and the others
-    each hold two int16 coordinates, which the CPU multiplies at twice the rate.
+    A sketch's last entry is its score's initial value. If quantised, the one before is its step
+    size, and the others each hold two int16 coordinates, which multiply at twice the rate.
     """
-    last = words.shape[1] - 1
+    last = packed.shape[1] - 1
     if not quantised:
-        return fused_products(words, offsets, panel, 0, last, stretch(seeds, zero))
+        return fused_products(packed, offsets, panel, 0, last, stretch(initial, zero))
     total = zero
     for j in range(last - 1):
-        total = pair_multiply_add(column(words, offsets, j), line(panel, j, zero), total)
-    return _from_pairs(total, words, offsets, panel, seeds)
+        total = pair_multiply_add(column(packed, offsets, j), line(panel, j, zero), total)
+    return _rescale(total, packed, offsets, panel, initial)
 
 
 @inlined
 def streamed_scores(
-    words: Array, offsets: Offsets, coming: Indices, panel: Array, zero: Block, seeds: Block
+    packed: Array, offsets: Offsets, coming: Indices, panel: Array, zero: Block, initial: Block
 ) -> Block:
     """Return quantised `sketch_scores`, and meanwhile fetch as many rows from `coming`."""
-    total, height, n_words = zero, len(offsets), words.shape[1]
-    for j in range(n_words - 2):
+    total, height, width = zero, len(offsets), packed.shape[1]
+    for j in range(width - 2):
         turn = np.uint64(j) % np.uint64(height)
-        prefetch(words, coming[turn] * n_words + j)
-        total = pair_multiply_add(column(words, offsets, j), line(panel, j, zero), total)
-    return _from_pairs(total, words, offsets, panel, seeds)
+        prefetch(packed, coming[turn] * width + j)
+        total = pair_multiply_add(column(packed, offsets, j), line(panel, j, zero), total)
+    return _rescale(total, packed, offsets, panel, initial)
 
 
 @inlined
-def _from_pairs(total: Block, words: Array, offsets: Offsets, panel: Array, seeds: Block) -> Block:
-    units = words.shape[1] - 2
-    total = multiply(from_integers(total), line(panel, units, total))
-    return multiply_add(total, column(words, offsets, units), seeds)
+def _rescale(total: Block, packed: Array, offsets: Offsets, panel: Array, initial: Block) -> Block:
+    steps = packed.shape[1] - 2
+    total = multiply(from_integers(total), line(panel, steps, total))
+    return multiply_add(total, column(packed, offsets, steps), initial)
 
 
 @inlined

@@ -1,7 +1,11 @@
-"""The deciding formula of each metric: for one pair, for a tile, and as a quick estimate.
+"""The metrics: their names, properties and formulas. No other file tests a metric's `kind`.
 
-A pair's *sum* is its distance before any root, in float64, with terms added left to right and
-never fused. Sums decide every comparison, so ties fall the same way on every CPU.
+A pair's *reduced distance* (`rdist`, as in scikit-learn) is its distance before any root. The
+*deciding formula* computes it in float64, column by column from left to right, with no fused
+operations. Only that formula settles a comparison, so ties fall the same way on every CPU.
+
+A new metric is an entry in `METRICS` and a branch in `add_column`, and in `finish` if it needs one.
+It then runs by brute force on dense and sparse rows. The flags and the faster forms are optional.
 """
 
 import math
@@ -18,39 +22,64 @@ from cs233fast._core.simd import tile
 
 SQUARES, ABSOLUTES, LARGEST, POWERS, COSINE = range(5)
 
-# Below this, terms may have underflowed by enough to matter.
-SMALLEST_SUM = 1e-300
-RELATIVE_ERROR = 5e-10  # of a sum in a matrix of distances: half of what is promised
+SMALLEST_SUM = 1e-300  # below this, terms may have underflowed by enough to matter
+RELATIVE_ERROR = 5e-10  # of an rdist in a matrix of distances: half of what is promised
 
 
 class Metric(NamedTuple):
-    """Which terms are summed, their exponent, and which root of the sum is the distance."""
+    """All metrics have this one type, so a kernel is compiled once for them all."""
 
-    kind: int
-    p: float
-    root: float
+    kind: int  # selects the formula
+    p: float = 1.0  # the exponent of each term
+    root: float = 1.0  # the distance is this root of the reduced distance
+    cost: int = 2  # of a term, against a float32 product; for sizing blocks of work
+    tolerance_offset: float = 1e-280  # see `tolerance`
+    minkowski: bool = False  # terms are |a - b| ** p, so a k-d tree can bound it
+    by_postings: bool = False  # sparse rows can be estimated from the columns that they share
+    by_products: bool = False  # it is a multiple of squared Euclidean distance: the filter applies
+    on_unit_rows: bool = False  # the same, once the rows are scaled to length 1
 
 
-SQUARED = Metric(SQUARES, 2.0, 1.0)
+class Entry(NamedTuple):
+    metric: Metric
+    aliases: tuple[str, ...] = ()
+    parameters: tuple[str, ...] = ()
+
+
+SQUARED = Metric(SQUARES, p=2.0, minkowski=True, by_postings=True, by_products=True)
+METRICS = {
+    "euclidean": Entry(SQUARED._replace(root=2.0), ("l2",)),
+    "sqeuclidean": Entry(SQUARED),
+    "manhattan": Entry(Metric(ABSOLUTES, minkowski=True, by_postings=True), ("l1", "cityblock")),
+    "chebyshev": Entry(Metric(LARGEST, minkowski=True), ("infinity",)),
+    "minkowski": Entry(Metric(POWERS, cost=256, minkowski=True, by_postings=True), ("p",), ("p",)),
+    "cosine": Entry(
+        Metric(COSINE, tolerance_offset=1.0, by_postings=True, by_products=True, on_unit_rows=True)
+    ),
+}
+ALIASES = {alias: name for name, entry in METRICS.items() for alias in entry.aliases}
+NAME_OF_P = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 
 
 def make_metric(name: str, p: float = 2.0) -> Metric:
-    if name == "cosine":
-        return Metric(COSINE, 2.0, 1.0)
-    if name == "sqeuclidean":
-        return SQUARED
-    p = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf, "minkowski": float(p)}[name]
-    kind = {2.0: SQUARES, 1.0: ABSOLUTES, math.inf: LARGEST}.get(p, POWERS)
-    return Metric(kind, p, 1.0 if kind == LARGEST else p)
+    entry = METRICS[NAME_OF_P.get(p, name) if name == "minkowski" else name]
+    return entry.metric._replace(p=float(p), root=float(p)) if entry.parameters else entry.metric
 
 
-def work_per_term(metric: Metric) -> int:
-    """Return the rough cost of a term against a product's, for sizing blocks of work."""
-    return 256 if metric.kind == POWERS else 2
+Sums = tuple[float, float, float]  # what a formula carries from column to column; first all 0
 
 
 @inlined
-def add_term(metric: Metric, total: float, difference: float) -> float:
+def add_column(metric: Metric, sums: Sums, column: int, a: float, b: float) -> Sums:
+    """Add the terms of two rows' values. Sparse rows skip the columns where both are 0."""
+    total, aa, bb = sums
+    if metric.kind == COSINE:
+        return total + a * b, aa + a * a, bb + b * b
+    return add_difference(metric, total, a - b), aa, bb
+
+
+@inlined
+def add_difference(metric: Metric, total: float, difference: float) -> float:
     if metric.kind == SQUARES:
         return total + difference * difference
     if metric.kind == ABSOLUTES:
@@ -61,39 +90,66 @@ def add_term(metric: Metric, total: float, difference: float) -> float:
 
 
 @inlined
-def cosine_sum(dot: float, aa: float, bb: float) -> float:
+def finish(metric: Metric, sums: Sums) -> float:
+    """Return the reduced distance."""
+    return cosine_distance(*sums) if metric.kind == COSINE else sums[0]
+
+
+@inlined
+def cosine_distance(dot: float, aa: float, bb: float) -> float:
     if aa == 0.0 or bb == 0.0:
         return 1.0
     return min(max(1.0 - dot / math.sqrt(aa * bb), 0.0), 2.0)
 
 
+@inlined
+def distance_from(metric: Metric, rdist: float) -> float:
+    if metric.root == 1.0:
+        return rdist
+    return math.sqrt(rdist) if metric.root == 2.0 else math.pow(rdist, 1.0 / metric.root)
+
+
+@inlined
+def tolerance(metric: Metric, n_features: int, rdist: float) -> float:
+    """Bound how far a float64 result near `rdist` is from the exact one, or another rounding.
+
+    The offset covers underflow, or for cosine the absolute error, the unit vectors' included.
+    """
+    return (n_features + 8) * 2.0**-50 * (abs(rdist) + metric.tolerance_offset)
+
+
 @helper
-def deciding_sum(metric: Metric, query: Floats, row: Array) -> float:
-    total = 0.0
-    if metric.kind == COSINE:
-        aa = bb = 0.0
-        for j in range(len(query)):
-            a, b = query[j], np.float64(row[j])
-            total += a * b
-            aa += a * a
-            bb += b * b
-        return cosine_sum(total, aa, bb)
+def deciding_rdist(metric: Metric, query: Floats, row: Array) -> float:
+    sums = 0.0, 0.0, 0.0
     for j in range(len(query)):
-        total = add_term(metric, total, query[j] - row[j])
-    return total
+        sums = add_column(metric, sums, j, query[j], np.float64(row[j]))
+    return finish(metric, sums)
+
+
+# The faster forms. Each falls back on the deciding formula, or is called only under a flag.
+
+
+@inlined
+def deciding_rdists(metric: Metric, query: Floats, X: Array, rows: Indices, out: Floats) -> None:
+    if metric.kind == SQUARES and len(rows) > 1:
+        _deciding_squares(query, X, rows, out)
+    else:
+        for i in range(len(rows)):
+            out[i] = deciding_rdist(metric, query, X[rows[i]])
 
 
 @helper
-def deciding_squares(query: Floats, X: Array, rows: Indices, sums: Floats) -> None:
-    """Write some rows' sums of squares, a lane each. One alone would wait for each addition."""
-    depth, n_whole = len(query), len(query) // LANES64 * LANES64
+def _deciding_squares(query: Floats, X: Array, rows: Indices, out: Floats) -> None:
+    """Give each row a vector lane. One row alone would wait for each addition."""
+    n_features, n_whole = len(query), len(query) // LANES64 * LANES64
     for first in range(0, len(rows), LANES64):
-        offsets, totals = simd.offsets_of(rows, first, len(rows), depth, LANES64), simd.splat(0.0)
+        offsets = simd.offsets_of(rows, first, len(rows), n_features, LANES64)
+        totals = simd.splat(0.0)
         for j in range(0, n_whole, LANES64):  # a constant count needs no mask
             totals = _add_squares(query, X, offsets, j, LANES64, totals)
-        if n_whole < depth:
-            totals = _add_squares(query, X, offsets, n_whole, depth - n_whole, totals)
-        simd.store_some(sums, first, len(rows) - first, totals)
+        if n_whole < n_features:
+            totals = _add_squares(query, X, offsets, n_whole, n_features - n_whole, totals)
+        simd.store_some(out, first, len(rows) - first, totals)
 
 
 @inlined
@@ -105,9 +161,43 @@ def _add_squares(
     return simd.add_along_rows(totals, simd.multiply(differences, differences))
 
 
+@inlined
+def deciding_tile(
+    metric: Metric, rows: Floats, offsets: tile.Offsets, panel: Array, out: Floats, start: int
+) -> None:
+    """Write a tile's rdists to `out` from column `start` on; if `on_unit_rows`, dot products."""
+    stride = out.shape[1]
+    if metric.kind == SQUARES:
+        simd.store(out, start, stride, tile.squared_differences(rows, offsets, panel))
+    elif metric.kind == ABSOLUTES:
+        simd.store(out, start, stride, tile.absolute_differences(rows, offsets, panel, metric.p))
+    elif metric.kind == LARGEST:
+        simd.store(out, start, stride, tile.largest_differences(rows, offsets, panel))
+    elif metric.kind == COSINE:
+        simd.store(out, start, stride, tile.products(rows, offsets, panel))
+    else:
+        for i, offset in enumerate(offsets):
+            query = rows[offset // rows.shape[1]]
+            for lane in range(panel.shape[1]):
+                sums = 0.0, 0.0, 0.0
+                for j in range(len(query)):
+                    sums = add_column(metric, sums, j, query[j], np.float64(panel[j, lane]))
+                out[i, start + lane] = finish(metric, sums)
+
+
+@helper
+def deciding_tiles(
+    metric: Metric, rows: Floats, indices: Indices, top: int, panels: Array, out: Floats
+) -> None:
+    """Run `deciding_tile` on SHORT rows, from `indices[top]` on, and each of `panels`."""
+    offsets = simd.offsets_of(indices, top, len(indices), rows.shape[1], SHORT)
+    for number in range(len(panels)):
+        deciding_tile(metric, rows, offsets, panels[number], out, number * WIDTH64)
+
+
 @reordered
-def estimated_sum(metric: Metric, query: Floats, row: Array) -> float:
-    """Return the sum in whatever order is fastest: within `tolerance` of the deciding one."""
+def estimated_rdist(metric: Metric, query: Floats, row: Array) -> float:
+    """Add in whatever order is fastest. The result is within `tolerance` of the deciding one."""
     total = 0.0
     if metric.kind == SQUARES:
         for j in range(len(query)):
@@ -123,10 +213,44 @@ def estimated_sum(metric: Metric, query: Floats, row: Array) -> float:
             total += a * b
             aa += a * a
             bb += b * b
-        total = cosine_sum(total, aa, bb)
+        total = cosine_distance(total, aa, bb)
     else:
-        total = deciding_sum(metric, query, row)
+        total = deciding_rdist(metric, query, row)
     return total
+
+
+@inlined
+def rdist_to_box(metric: Metric, point: Floats, lower: Array, upper: Array) -> float:
+    """For `minkowski`: run the deciding formula to the box's nearest point (MINDIST).
+
+    Rounding is monotonic, so no row in the box gets a smaller result.
+    """
+    total = 0.0
+    for j in range(len(point)):
+        nearest = min(max(point[j], lower[j]), upper[j])
+        total = add_difference(metric, total, point[j] - nearest)
+    if metric.kind == POWERS:  # pow is not promised to be monotonic in its last bit
+        total = max(total - tolerance(metric, len(point), min(total, 1e308)), 0.0)
+    return total
+
+
+@inlined
+def add_shared_column(metric: Metric, a: float, rows: Array, values: Floats, out: Floats) -> None:
+    """For `by_postings`: a query has `a` in a column where `rows` have `values`.
+
+    Add to each row's `out` the product if `by_products`, else term(a - b) - term(a) - term(b).
+    """
+    if metric.kind == ABSOLUTES:
+        for k in range(len(rows)):
+            out[rows[k]] += abs(a - values[k]) - abs(a) - abs(values[k])
+    elif metric.kind == POWERS:
+        alone = math.pow(abs(a), metric.p)
+        for k in range(len(rows)):
+            apart = alone + math.pow(abs(values[k]), metric.p)
+            out[rows[k]] += math.pow(abs(a - values[k]), metric.p) - apart
+    else:
+        for k in range(len(rows)):
+            out[rows[k]] += a * values[k]
 
 
 @reordered
@@ -136,65 +260,6 @@ def estimated_squares(row: Array) -> float:
     for j in range(len(row)):
         total += np.float64(row[j]) * np.float64(row[j])
     return total
-
-
-@inlined
-def place_of_largest(values: Floats) -> int:
-    """Return the first place of the largest value."""
-    best, largest = 0, values[0]
-    for place in range(1, len(values)):
-        best, largest = (place, values[place]) if values[place] > largest else (best, largest)
-    return best
-
-
-@inlined
-def tolerance(metric: Metric, depth: int, total: float) -> float:
-    """Bound the gap between a float64 sum near `total` and the exact one, or another rounding.
-
-    For cosine it also bounds the gap to half the squared distance between computed unit vectors.
-    """
-    return (depth + 8) * 2.0**-50 * (abs(total) + (1.0 if metric.kind == COSINE else 1e-280))
-
-
-@inlined
-def deciding_tile(
-    metric: Metric,
-    queries: Floats,
-    offsets: tile.Offsets,
-    panel: Array,
-    sums: Floats,
-    start: int,
-) -> None:
-    """Write a tile's deciding sums to `sums` from column `start` on; for cosine, dot products."""
-    stride = sums.shape[1]
-    if metric.kind == SQUARES:
-        simd.store(sums, start, stride, tile.squared_differences(queries, offsets, panel))
-    elif metric.kind == ABSOLUTES:
-        simd.store(
-            sums, start, stride, tile.absolute_differences(queries, offsets, panel, metric.p)
-        )
-    elif metric.kind == LARGEST:
-        simd.store(sums, start, stride, tile.largest_differences(queries, offsets, panel))
-    elif metric.kind == COSINE:
-        simd.store(sums, start, stride, tile.products(queries, offsets, panel))
-    else:
-        for place, offset in enumerate(offsets):
-            query = queries[offset // queries.shape[1]]
-            for lane in range(panel.shape[1]):
-                total = 0.0
-                for j in range(len(query)):
-                    total += math.pow(abs(query[j] - panel[j, lane]), metric.p)
-                sums[place, start + lane] = total
-
-
-@helper
-def deciding_tiles(
-    metric: Metric, rows: Floats, places: Indices, top: int, panels: Array, sums: Floats
-) -> None:
-    """Write the sums of SHORT rows, from `places[top]` on, with every row in `panels`."""
-    offsets = simd.offsets_of(places, top, len(places), rows.shape[1], SHORT)
-    for number in range(len(panels)):
-        deciding_tile(metric, rows, offsets, panels[number], sums, number * WIDTH64)
 
 
 @kernel
@@ -207,39 +272,28 @@ def squared_norms(X: Input2, norms: Floats1) -> None:
         norms[i] = total
 
 
-@inlined
-def distance_from(metric: Metric, total: float) -> float:
-    if metric.root == 1.0:
-        return total
-    return math.sqrt(total) if metric.root == 2.0 else math.pow(total, 1.0 / metric.root)
-
-
 @helper
-def is_out_of_range(metric: Metric, total: float, query: Array, row: Array) -> bool:
-    """Return whether a pair's sum or its root overflowed, or underflowed though the rows differ."""
-    if total >= SMALLEST_SUM or total != total:
-        return not 0.0 < distance_from(metric, total) < math.inf
+def is_out_of_range(metric: Metric, rdist: float, query: Array, row: Array) -> bool:
+    """Return whether a pair's distance overflowed, or underflowed though the rows differ."""
+    if rdist >= SMALLEST_SUM or rdist != rdist:
+        return not 0.0 < distance_from(metric, rdist) < math.inf
     differ = False
-    if metric.kind != COSINE:
-        for j in range(len(query)):
-            differ |= query[j] != row[j]
+    for j in range(len(query) if metric.minkowski else 0):  # others may be 0 for different rows
+        differ |= query[j] != row[j]
     return differ
 
 
 def range_error(
     metric: Metric, query: Array, row: Array, pair: str, dtype: DTypeLike = np.float64
 ) -> ValueError:
-    """Explain a pair whose sum `is_out_of_range`, or whose distance overflows `dtype`."""
+    """Explain a pair that `is_out_of_range`, or whose distance overflows `dtype`."""
     gaps = np.abs(query.astype(np.float64) - row)
-    column = int(gaps.argmax())
+    column, cause = int(gaps.argmax()), f"the result does not fit in {np.dtype(dtype)}. Rescale"
     with np.errstate(over="ignore", under="ignore"):
-        small = gaps[column] ** (1 if metric.kind == LARGEST else metric.p) < SMALLEST_SUM
-    if not small:
-        cause = f"the result does not fit in {np.dtype(dtype)}. Rescale the data"
-    else:
-        cause = f"the sum of powers is below {SMALLEST_SUM:g}. Rescale or round the data"
+        if gaps[column] ** metric.p < SMALLEST_SUM:
+            cause = f"the sum of powers is below {SMALLEST_SUM:g}. Rescale or round"
     return ValueError(
         f"The distance between {pair} is out of range: their largest difference is "
-        f"{gaps[column]:.3g}, in column {column}, so {cause}"
+        f"{gaps[column]:.3g}, in column {column}, so {cause} the data"
         + (", or choose a p nearer to 2." if metric.kind == POWERS else ".")
     )

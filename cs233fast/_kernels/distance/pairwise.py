@@ -1,8 +1,8 @@
-"""All distances between two sets of rows.
+"""The matrix of distances between two sets of rows.
 
-Euclidean and cosine distances come from float64 dot products, the fastest tile there is. Each
-result is held against its error bound, and the few that cancellation may have spoiled are redone
-from differences. The other metrics run the deciding formula itself.
+Euclidean and cosine distances come from float64 dot products, by |a|^2 + |b|^2 - 2 a.b for the
+former. The few that cancellation may have spoiled are computed again, pair by pair. The other
+metrics run the deciding formula itself.
 """
 
 import math
@@ -17,7 +17,7 @@ from cs233fast._core.data.samples import sample_median
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.distance import metrics
-from cs233fast._kernels.distance.metrics import COSINE, SMALLEST_SUM, SQUARES, Metric
+from cs233fast._kernels.distance.metrics import SMALLEST_SUM, Metric
 from cs233fast._kernels.distance.postings import Postings, sparse_pairwise
 from cs233fast._kernels.distance.products import (
     Patch,
@@ -29,7 +29,7 @@ from cs233fast._kernels.distance.products import (
 )
 
 _FEWEST_COLUMNS_FOR_PRODUCTS = 8  # below this, differences are as fast
-_NO_FAULT = (-1, -1)
+_NO_PAIR = (-1, -1)
 
 
 def pairwise(
@@ -52,21 +52,22 @@ def pairwise(
 def _dense_pairwise(
     X: Array, Y: Array | None, metric: Metric, dtype: DTypeLike, n_threads: int, advance: Advance
 ) -> Array:
-    expand = metric.kind == SQUARES and X.shape[1] >= _FEWEST_COLUMNS_FOR_PRODUCTS
+    euclidean = metric.by_products and not metric.on_unit_rows
+    expand = euclidean and X.shape[1] >= _FEWEST_COLUMNS_FOR_PRODUCTS
     centre = sample_median(X if Y is None else Y) if expand else np.zeros(X.shape[1])
-    by_products = expand or metric.kind == COSINE
+    by_products = expand or metric.on_unit_rows
 
     def fill(patch: Patch) -> None:
-        queries, strip, first, stop, lines, top, origin = patch
-        sums = strip.scratch()
-        i, j = _fill_block(metric, by_products, queries, strip, first, stop, sums, lines, origin)
-        if (i, j) != _NO_FAULT:
+        queries, strip, first, stop, out, top, origin = patch
+        work = strip.scratch()
+        i, j = _fill_block(metric, by_products, queries, strip, first, stop, work, out, origin)
+        if (i, j) != _NO_PAIR:
             pair = f"row {top + i} of X and row {origin + j} of Y"
             raise metrics.range_error(metric, queries.rows[i], strip.rows[j], pair, dtype)
-        if origin + stop == lines.shape[1]:
-            advance(len(lines))
+        if origin + stop == out.shape[1]:
+            advance(len(out))
 
-    return fill_matrix(X, Y, centre, dtype, fill, metrics.work_per_term(metric), n_threads)
+    return fill_matrix(X, Y, centre, dtype, fill, metric.cost, n_threads)
 
 
 @kernel
@@ -77,25 +78,25 @@ def _fill_block(
     strip: Strip,
     first: int,
     stop: int,
-    sums: Floats2,
+    rdists: Floats2,
     distances: Working2,
     origin: int,
 ) -> tuple[int, int]:
     """Fill in strip rows first..stop. Return the first pair that is out of range, if any."""
-    queries, centred, norms, places = block
+    queries, centred, norms, indices = block
     height = TALL if by_products else SHORT
-    for left in range(first, stop, sums.shape[1]):
-        right = min(left + sums.shape[1], stop)
+    for left in range(first, stop, rdists.shape[1]):
+        right = min(left + rdists.shape[1], stop)
         panels = strip.panels[left // WIDTH64 : -(-right // WIDTH64)]
         rows, row_norms = strip.rows[left:right], strip.norms[left:right]
         for top in range(0, len(queries), height):
             if by_products:
-                product_tiles(centred, places, top, panels, sums)
+                product_tiles(centred, indices, top, panels, rdists)
             else:
-                metrics.deciding_tiles(metric, queries, places, top, panels, sums)
+                metrics.deciding_tiles(metric, queries, indices, top, panels, rdists)
             for i in range(top, min(top + height, len(queries))):
-                line = sums[i - top, : len(rows)]
-                if metric.kind == COSINE:
+                line = rdists[i - top, : len(rows)]
+                if metric.on_unit_rows:
                     _cosines_from_products(metric, queries[i], norms[i], rows, row_norms, line)
                 elif by_products:
                     squares_from_products(queries[i], norms[i], rows, row_norms, line)
@@ -103,7 +104,7 @@ def _fill_block(
                 j = _write_distances(metric, queries[i], rows, line, results)
                 if j >= 0:
                     return i, left + j
-    return _NO_FAULT
+    return _NO_PAIR
 
 
 @inlined
@@ -111,33 +112,33 @@ def _cosines_from_products(
     metric: Metric, query: Floats, norm: float, rows: Array, norms: Floats, line: Floats
 ) -> None:
     for j in range(len(line)):
-        line[j] = metrics.cosine_sum(line[j], norm, norms[j])
+        line[j] = metrics.cosine_distance(line[j], norm, norms[j])
     for j in range(len(line)):
         if line[j] <= (len(query) + 8) * 2.0**-50:  # equal rows must give exactly 0
-            line[j] = metrics.deciding_sum(metric, query, rows[j])
+            line[j] = metrics.deciding_rdist(metric, query, rows[j])
 
 
 @inlined
 def _write_distances(
-    metric: Metric, query: Floats, rows: Array, sums: Floats, distances: Array
+    metric: Metric, query: Floats, rows: Array, rdists: Floats, distances: Array
 ) -> int:
-    """Take the roots. Return the place of the first pair that is out of range, or -1."""
+    """Take the roots. Return the index of the first pair that is out of range, or -1."""
     if metric.root == 2.0:  # apart, so that the common cases vectorise
-        for j in range(len(sums)):
-            distances[j] = math.sqrt(sums[j])
+        for j in range(len(rdists)):
+            distances[j] = math.sqrt(rdists[j])
     elif metric.root == 1.0:
-        for j in range(len(sums)):
-            distances[j] = sums[j]
+        for j in range(len(rdists)):
+            distances[j] = rdists[j]
     else:
-        for j in range(len(sums)):
-            distances[j] = metrics.distance_from(metric, sums[j])
+        for j in range(len(rdists)):
+            distances[j] = metrics.distance_from(metric, rdists[j])
     n_extreme = 0
-    for j in range(len(sums)):
-        n_extreme += (sums[j] < SMALLEST_SUM) | (distances[j] == math.inf) | (distances[j] == 0)
-    for j in range(len(sums) if n_extreme else 0):
+    for j in range(len(rdists)):
+        n_extreme += (rdists[j] < SMALLEST_SUM) | (distances[j] == math.inf) | (distances[j] == 0)
+    for j in range(len(rdists) if n_extreme else 0):
         if distances[j] == math.inf or (
-            (sums[j] < SMALLEST_SUM or distances[j] == 0)
-            and metrics.is_out_of_range(metric, sums[j], query, rows[j])
+            (rdists[j] < SMALLEST_SUM or distances[j] == 0)
+            and metrics.is_out_of_range(metric, rdists[j], query, rows[j])
         ):
             return j
     return -1

@@ -1,8 +1,8 @@
-"""Distances to sparse rows, through the list of rows that use each column.
+"""Distances to sparse rows through an inverted index: for each column, the rows that use it.
 
-A sum is the two rows' own sums, corrected on the columns that they share. Only those are visited.
-That can cancel, so the result comes with a bound, and a pair in doubt is decided by merging its
-entries. For cosine the shared columns give the deciding formula itself.
+A pair's rdist is estimated as the sum of the two rows' rdists to the origin, corrected on the
+columns that they share. That can cancel, so the estimate has an error bound. Where the bound is too
+wide, the deciding formula runs on the rows' merged entries. Cosine needs only the shared columns.
 """
 
 import math
@@ -17,43 +17,36 @@ from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.sparse import Csr, Sparse, next_pair
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._kernels.distance import metrics
-from cs233fast._kernels.distance.metrics import (
-    ABSOLUTES,
-    COSINE,
-    LARGEST,
-    POWERS,
-    RELATIVE_ERROR,
-    SQUARES,
-    Metric,
-)
+from cs233fast._kernels.distance.metrics import METRICS, RELATIVE_ERROR, Metric
 
 _BLOCK_WORK = 1 << 27
+_CHEBYSHEV = METRICS["chebyshev"].metric
 
 
 class Postings(NamedTuple):
     metric: Metric
     rows: Csr
     by_column: Csr
-    own_sums: Floats1  # from each row to the origin; for cosine, its squared length
-    longest: int
+    reduced_norms: Floats1  # each row's rdist to the origin; for cosine, its squared length
+    longest: int  # the most entries in a row
 
     @classmethod
     def of(cls, X: Sparse, metric: Metric) -> "Postings":
         require_memory(16 * X.shape[1], "The list of columns", "Use fewer columns.")
         longest = int(np.diff(X.csr.starts).max())
-        return cls(metric, X.csr, X.transposed().csr, own_sums(X, metric), longest)
+        return cls(metric, X.csr, X.transposed().csr, reduced_norms(X, metric), longest)
 
     def block_rows(self, queries: Sparse) -> int:
         """Return how many queries one kernel call may take, were it to decide every pair."""
-        work = len(self.rows.values) + len(self.own_sums) * (queries.mean_length + 4)
-        return max(_BLOCK_WORK // (work * metrics.work_per_term(self.metric) // 2), 1)
+        work = len(self.rows.values) + len(self.reduced_norms) * (queries.mean_length + 4)
+        return max(_BLOCK_WORK // (work * self.metric.cost // 2), 1)
 
 
-def own_sums(X: Sparse, metric: Metric) -> Floats:
-    sums = np.empty(len(X))
-    for rows in X.blocks(_BLOCK_WORK // 4 // metrics.work_per_term(metric)):
-        _own_sums(metric, X.csr, rows.start, sums[rows])
-    return sums
+def reduced_norms(X: Sparse, metric: Metric) -> Floats:
+    norms = np.empty(len(X))
+    for rows in X.blocks(_BLOCK_WORK // 4 // metric.cost):
+        _reduced_norms(metric, X.csr, rows.start, norms[rows])
+    return norms
 
 
 def sparse_pairwise(
@@ -74,105 +67,90 @@ def sparse_pairwise(
 
 
 @kernel
-def _own_sums(metric: Metric, X: Csr, first: int, sums: Floats1) -> None:
-    for place in range(len(sums)):
-        sums[place] = _own_sum(metric, X, first + place)
+def _reduced_norms(metric: Metric, X: Csr, first: int, norms: Floats1) -> None:
+    for i in range(len(norms)):
+        norms[i] = _reduced_norm(metric, X, first + i)
 
 
 @inlined
-def _own_sum(metric: Metric, X: Csr, row: int) -> float:
+def _reduced_norm(metric: Metric, X: Csr, row: int) -> float:
     total = 0.0
     for entry in range(X.starts[row], X.starts[row + 1]):
         value = X.values[entry]
-        if metric.kind == COSINE:
+        if metric.by_products:
             total += value * value
         else:
-            total = metrics.add_term(metric, total, value)
+            total = metrics.add_difference(metric, total, value)
     return total
 
 
 @helper
-def estimate_sums(
-    postings: Postings, queries: Csr, query: int, sums: Floats
-) -> tuple[float, float]:
-    """Write a query's sum to every row. Return what `doubt_of` needs to know."""
-    metric, lists, own = postings.metric, postings.by_column, postings.own_sums
-    first, stop = queries.starts[query], queries.starts[query + 1]
-    for row in range(len(sums)):
-        sums[row] = 0.0
-    if metric.kind == LARGEST:  # a maximum cannot be corrected
-        return 1.0, math.inf
+def estimate_rdists(postings: Postings, X: Csr, query: int, out: Floats) -> tuple[float, float]:
+    """Write the rdist from row `query` of X to every row. Return `error_bound`'s arguments."""
+    metric, by_column, norms = postings.metric, postings.by_column, postings.reduced_norms
+    first, stop = X.starts[query], X.starts[query + 1]
+    for row in range(len(out)):
+        out[row] = 0.0
+    if not metric.by_postings:
+        return 1.0, math.inf  # so that every pair is decided
     for entry in range(first, stop):
-        a, column = queries.values[entry], np.int64(queries.columns[entry])
-        start, end = lists.starts[column], lists.starts[column + 1]
-        rows, values = lists.columns[start:end], lists.values[start:end]
-        if metric.kind == ABSOLUTES:
-            for k in range(len(rows)):
-                sums[rows[k]] += abs(a - values[k]) - abs(a) - abs(values[k])
-        elif metric.kind == POWERS:
-            alone = math.pow(abs(a), metric.p)
-            for k in range(len(rows)):
-                apart = alone + math.pow(abs(values[k]), metric.p)
-                sums[rows[k]] += math.pow(abs(a - values[k]), metric.p) - apart
-        else:
-            for k in range(len(rows)):
-                sums[rows[k]] += a * values[k]
-    size = _own_sum(metric, queries, query)
-    if metric.kind == COSINE:
-        for row in range(len(sums)):
-            sums[row] = metrics.cosine_sum(sums[row], size, own[row])
-        return size, 0.0
-    factor = -2.0 if metric.kind == SQUARES else 1.0
-    for row in range(len(sums)):
-        sums[row] = (size + own[row]) + factor * sums[row]
-    return size, (stop - first + postings.longest + 8) * 2.0**-50
+        a, column = X.values[entry], np.int64(X.columns[entry])
+        start, end = by_column.starts[column], by_column.starts[column + 1]
+        rows, values = by_column.columns[start:end], by_column.values[start:end]
+        metrics.add_shared_column(metric, a, rows, values, out)
+    norm = _reduced_norm(metric, X, query)
+    if metric.on_unit_rows:
+        for row in range(len(out)):
+            out[row] = metrics.cosine_distance(out[row], norm, norms[row])
+        return norm, 0.0
+    factor = -2.0 if metric.by_products else 1.0
+    for row in range(len(out)):
+        out[row] = (norm + norms[row]) + factor * out[row]
+    return norm, (stop - first + postings.longest + 8) * 2.0**-50
 
 
 @inlined
-def doubt_of(postings: Postings, size: float, rate: float, row: int, estimate: float) -> float:
-    """Bound the gap from an estimate to the deciding sum. After an overflow it may be NaN."""
-    return float(rate * (size + postings.own_sums[row] + abs(estimate) + 1e-280))
+def error_bound(postings: Postings, norm: float, epsilon: float, row: int, rdist: float) -> float:
+    """Bound an estimate's error from the deciding rdist. After an overflow it may be NaN."""
+    return float(epsilon * (norm + postings.reduced_norms[row] + abs(rdist) + 1e-280))
 
 
 @helper
-def deciding_sum(metric: Metric, A: Csr, i: int, B: Csr, j: int) -> float:
+def deciding_rdist(metric: Metric, A: Csr, i: int, B: Csr, j: int) -> float:
     """Run the deciding formula on two sparse rows."""
     a, a_stop, b, b_stop = A.starts[i], A.starts[i + 1], B.starts[j], B.starts[j + 1]
-    total = aa = bb = 0.0
+    sums = 0.0, 0.0, 0.0
     while a < a_stop or b < b_stop:
-        _, x, y, a, b = next_pair(A, a, a_stop, B, b, b_stop)
-        if metric.kind == COSINE:
-            total, aa, bb = total + x * y, aa + x * x, bb + y * y
-        else:
-            total = metrics.add_term(metric, total, x - y)
-    return metrics.cosine_sum(total, aa, bb) if metric.kind == COSINE else total
+        column, x, y, a, b = next_pair(A, a, a_stop, B, b, b_stop)
+        sums = metrics.add_column(metric, sums, column, x, y)
+    return metrics.finish(metric, sums)
 
 
 @inlined
-def distance_in_range(metric: Metric, total: float, A: Csr, i: int, B: Csr, j: int) -> float:
-    """Return a sum's root; or infinity, if it overflowed or underflowed though the rows differ."""
-    distance = metrics.distance_from(metric, total)
-    if total >= metrics.SMALLEST_SUM:
+def distance_in_range(metric: Metric, rdist: float, A: Csr, i: int, B: Csr, j: int) -> float:
+    """Return the distance; or infinity, if it overflowed or underflowed though the rows differ."""
+    distance = metrics.distance_from(metric, rdist)
+    if rdist >= metrics.SMALLEST_SUM:
         return distance if distance > 0.0 else math.inf
-    if metric.kind == COSINE or deciding_sum(Metric(LARGEST, 1.0, 1.0), A, i, B, j) == 0.0:
-        return distance
-    return math.inf
+    underflowed = metric.minkowski and deciding_rdist(_CHEBYSHEV, A, i, B, j) != 0.0
+    return math.inf if underflowed else distance
 
 
 @kernel
 def _fill(
-    postings: Postings, queries: Csr, first: int, sums: Floats1, distances: Working2
+    postings: Postings, queries: Csr, first: int, rdists: Floats1, distances: Working2
 ) -> tuple[int, int]:
     """Return the first pair that is out of range, or (-1, -1)."""
     metric = postings.metric
-    for place in range(len(distances)):
-        query, line = first + place, distances[place]
-        size, rate = estimate_sums(postings, queries, query, sums)
-        for row in range(len(sums)):
-            total = sums[row]
-            if not doubt_of(postings, size, rate, row, total) <= RELATIVE_ERROR * total < math.inf:
-                total = deciding_sum(metric, queries, query, postings.rows, row)
-            line[row] = distance_in_range(metric, total, queries, query, postings.rows, row)
+    for i in range(len(distances)):
+        query, line = first + i, distances[i]
+        norm, epsilon = estimate_rdists(postings, queries, query, rdists)
+        for row in range(len(rdists)):
+            rdist = rdists[row]
+            error = error_bound(postings, norm, epsilon, row, rdist)
+            if not error <= RELATIVE_ERROR * rdist < math.inf:
+                rdist = deciding_rdist(metric, queries, query, postings.rows, row)
+            line[row] = distance_in_range(metric, rdist, queries, query, postings.rows, row)
             if line[row] == math.inf:
                 return query, row
     return -1, -1

@@ -1,7 +1,7 @@
-"""Float64 dot products between two sets of rows, and the walk over a whole matrix of them.
+"""A blocked matrix product in float64 (Goto and van de Geijn), for distances and kernels.
 
-Distances and kernels both start here. Rows are taken about a centre, so that an offset costs a
-squared distance no digits. A product's bits depend on its two rows and the centre alone.
+One side is packed into panels (see `simd.tile`). Both are first shifted by a centre, so that an
+offset costs a squared distance no digits. A product's bits depend on its rows and the centre alone.
 """
 
 from collections.abc import Callable
@@ -27,18 +27,18 @@ from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._core.simd import offsets_of, store, tile, zeros
 from cs233fast._kernels.distance import metrics
-from cs233fast._kernels.distance.metrics import SQUARES, Metric
+from cs233fast._kernels.distance.metrics import SQUARED
 
 BLOCK_ROWS = 192  # a whole number of tiles and of panels at every vector width
 _STRIP_BYTES = 32 << 20  # of Y, packed at a time
-_MIRRORED_BYTES = 128 << 20  # of the matrix's rows that a patch may be the first to touch
+_MIRRORED_BYTES = 128 << 20  # of new pages that mirroring one patch may touch
 _CHUNK_BYTES = 256 << 10  # of panels, reused from the L2 cache
-_CHUNK_PANELS = 12  # at most, so that their sums stay in the L1 cache
+_CHUNK_PANELS = 12  # at most, so that their products stay in the L1 cache
 _BLOCK_WORK = 1 << 30  # products per kernel call: a few hundredths of a second
 
 
 class Strip(NamedTuple):
-    """A run of rows as panels, with their squared norms, both taken about `centre`."""
+    """A run of rows as panels, with their squared norms, both after subtracting `centre`."""
 
     rows: Input2
     centre: Floats1
@@ -61,23 +61,23 @@ class Strip(NamedTuple):
         return cls(rows, centre, panels, norms)
 
     def scratch(self) -> Floats:
-        """Return room for the sums of a tile's rows against one chunk of panels."""
+        """Return room for the products of a tile's rows against one chunk of panels."""
         n_panels = min(max(_CHUNK_BYTES // (8 * WIDTH64 * len(self.centre)), 2), _CHUNK_PANELS)
         return np.empty((TALL, n_panels * WIDTH64))
 
-    def span(self, n_queries: int, work_per_term: int = 2) -> int:
-        """Return how many of these rows, in whole panels, one kernel call should meet."""
-        work_per_row = n_queries * (len(self.centre) + 32) * work_per_term
+    def span(self, n_queries: int, cost: int = 2) -> int:
+        """Return how many of these rows, in whole panels, one kernel call should take."""
+        work_per_row = n_queries * (len(self.centre) + 32) * cost
         return max(2 * _BLOCK_WORK // work_per_row // WIDTH64, 1) * WIDTH64
 
 
 class Queries(NamedTuple):
-    """A block of rows in float64: as given, and about the centre with their squared norms."""
+    """A block of rows in float64: as given, and centred with their squared norms."""
 
     rows: Floats2
     centred: Floats2
     norms: Floats1
-    places: Indices1
+    indices: Indices1
 
     @classmethod
     def about(cls, centre: Floats, rows: Array) -> "Queries":
@@ -87,13 +87,13 @@ class Queries(NamedTuple):
 
 
 class Patch(NamedTuple):
-    """The part of a matrix where some queries meet strip rows first..stop."""
+    """The part of a matrix that holds some queries against strip rows first..stop."""
 
     queries: Queries
     strip: Strip
     first: int
     stop: int
-    lines: Array  # the queries' whole rows of the matrix
+    out: Array  # the queries' whole rows of the matrix
     top: int  # the matrix's row for the first query
     origin: int  # its column for the strip's first row
 
@@ -104,7 +104,7 @@ def fill_matrix(
     centre: Floats,
     dtype: DTypeLike,
     fill: Callable[[Patch], None],
-    work_per_term: int,
+    cost: int,
     n_threads: int,
 ) -> Array:
     """Return the matrix of X against Y whose patches `fill` writes. With no Y, half is mirrored."""
@@ -115,21 +115,21 @@ def fill_matrix(
     )
     matrix, height = np.empty(shape, dtype), BLOCK_ROWS
     # Even one panel may keep Ctrl-C waiting. A mirrored block must still start on a whole panel.
-    panel_work = WIDTH64 * len(centre) * work_per_term
+    panel_work = WIDTH64 * len(centre) * cost
     while height % (2 * WIDTH64) == 0 and height * panel_work > 2 * _BLOCK_WORK:
         height //= 2
 
     def fill_columns(columns: slice) -> None:
         strip, origin = Strip.about(centre, others[columns], n_threads), columns.start
-        span = strip.span(height, work_per_term)
+        span = strip.span(height, cost)
         if symmetric:
             span = min(span, max(_MIRRORED_BYTES // matrix[0].nbytes // BLOCK_ROWS, 1) * BLOCK_ROWS)
 
         def fill_patch(block: tuple[slice, int]) -> None:
             rows, first = block
             queries, stop = Queries.about(centre, X[rows]), min(first + span, columns.stop)
-            lines = matrix[rows]
-            fill(Patch(queries, strip, first - origin, stop - origin, lines, rows.start, origin))
+            out = matrix[rows]
+            fill(Patch(queries, strip, first - origin, stop - origin, out, rows.start, origin))
             if symmetric and stop > rows.stop:
                 beyond = slice(max(first, rows.stop), stop)
                 matrix[beyond, rows] = matrix[rows, beyond].T
@@ -142,7 +142,15 @@ def fill_matrix(
         run_blocks(fill_patch, blocks, n_threads)
 
     if not symmetric and len(X) <= min(2 * height, len(others)):
-        _fill_few_rows(X, others, centre, matrix, fill, work_per_term, n_threads)
+        # For few rows, each thread packs short strips and uses them while they are in its cache.
+        queries, panel_values = Queries.about(centre, X), WIDTH64 * (len(centre) + 8)
+
+        def fill_short_strip(columns: slice) -> None:
+            strip = Strip.about(centre, others[columns], 1)
+            fill(Patch(queries, strip, 0, len(strip.rows), matrix, 0, columns.start))
+
+        n_panels = max(min(_CHUNK_BYTES, _BLOCK_WORK // (len(X) * cost)) // panel_values, 1)
+        run_blocks(fill_short_strip, row_blocks(len(others), n_panels * WIDTH64), n_threads)
         return matrix
     strip_rows = max(_STRIP_BYTES // (8 * len(centre) * BLOCK_ROWS), 1) * BLOCK_ROWS
     for columns in row_blocks(len(others), strip_rows):
@@ -150,50 +158,30 @@ def fill_matrix(
     return matrix
 
 
-def _fill_few_rows(
-    X: Array,
-    Y: Array,
-    centre: Floats,
-    matrix: Array,
-    fill: Callable[[Patch], None],
-    work_per_term: int,
-    n_threads: int,
-) -> None:
-    """Each thread packs short strips for itself, and uses them while they are in its cache."""
-    queries, panel_values = Queries.about(centre, X), WIDTH64 * (len(centre) + 8)
-
-    def work(columns: slice) -> None:
-        strip = Strip.about(centre, Y[columns], 1)
-        fill(Patch(queries, strip, 0, len(strip.rows), matrix, 0, columns.start))
-
-    most = min(_CHUNK_BYTES, _BLOCK_WORK // (len(X) * work_per_term))
-    run_blocks(work, row_blocks(len(Y), max(most // panel_values, 1) * WIDTH64), n_threads)
-
-
 @kernel
 def centre_rows(rows: Input2, centre: Floats1, centred: Floats2, norms: Floats1) -> None:
     for i in range(len(rows)):
-        row, moved = rows[i], centred[i]
+        row, shifted = rows[i], centred[i]
         for j in range(len(centre)):
-            moved[j] = row[j] - centre[j]
-        norms[i] = metrics.estimated_squares(moved)
+            shifted[j] = row[j] - centre[j]
+        norms[i] = metrics.estimated_squares(shifted)
 
 
 @kernel
-def _pack_panels(rows: Floats2, places: Indices1, panels: Floats3) -> None:
+def _pack_panels(rows: Floats2, indices: Indices1, panels: Floats3) -> None:
     for number in range(len(panels)):
-        tile.pack_panel(rows, places, number * WIDTH64, panels[number])
+        tile.pack_panel(rows, indices, number * WIDTH64, panels[number])
 
 
 @helper
-def product_tiles(rows: Floats, places: Indices, top: int, panels: Floats, sums: Floats) -> None:
+def product_tiles(rows: Floats, indices: Indices, top: int, panels: Floats, dots: Floats) -> None:
     """Write the products of a tile's rows, from `top` on, with every row in `panels`."""
-    depth = rows.shape[1]
-    offsets = offsets_of(places, top, len(places), depth, TALL)
+    n_features = rows.shape[1]
+    offsets = offsets_of(indices, top, len(indices), n_features, TALL)
     zero = zeros(rows, offsets, VECTORS_PER_LINE)
     for number in range(len(panels)):
-        dots = tile.fused_products(rows, offsets, panels[number], 0, depth, zero)
-        store(sums, number * WIDTH64, sums.shape[1], dots)
+        dots = tile.fused_products(rows, offsets, panels[number], 0, n_features, zero)
+        store(dots, number * WIDTH64, dots.shape[1], dots)
 
 
 @inlined
@@ -201,10 +189,10 @@ def squares_from_products(
     query: Floats, norm: float, rows: Array, norms: Floats, line: Floats
 ) -> None:
     """Turn products into squared distances. Redo those that cancellation may have spoiled."""
-    n_doubtful, share = 0, (len(query) + 8) * 2.0**-52 / metrics.RELATIVE_ERROR
+    n_inexact, cutoff = 0, (len(query) + 8) * 2.0**-52 / metrics.RELATIVE_ERROR
     for j in range(len(line)):
         line[j] = (norm + norms[j]) - 2.0 * line[j]
-        n_doubtful += line[j] < share * (norm + norms[j]) + 1e-280
-    for j in range(len(line) if n_doubtful else 0):
-        if line[j] < share * (norm + norms[j]) + 1e-280:
-            line[j] = metrics.estimated_sum(Metric(SQUARES, 2.0, 1.0), query, rows[j])
+        n_inexact += line[j] < cutoff * (norm + norms[j]) + 1e-280
+    for j in range(len(line) if n_inexact else 0):
+        if line[j] < cutoff * (norm + norms[j]) + 1e-280:
+            line[j] = metrics.estimated_rdist(SQUARED, query, rows[j])

@@ -43,7 +43,7 @@ def kernel_matrix(
 
     def fill(patch: Patch) -> None:
         queries, strip, first, stop, lines, _, origin = patch
-        fill_lines(formula, queries, strip, slice(first, stop), lines, queries.places, origin)
+        fill_lines(formula, queries, strip, slice(first, stop), lines, queries.indices, origin)
 
     return fill_matrix(X, Y, centre, dtype, fill, 2, n_threads)
 

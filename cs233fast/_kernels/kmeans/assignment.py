@@ -20,7 +20,7 @@ from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import STREAMED_VALUES, short_blocks, spare_bytes
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks, tapering_blocks
 from cs233fast._core.parallel.progress import Advance
-from cs233fast._kernels.distance.metrics import SQUARED, Metric, deciding_sum
+from cs233fast._kernels.distance.metrics import SQUARED, Metric, deciding_rdist
 from cs233fast._kernels.kmeans.bounds import WIDER, Bounds
 from cs233fast._kernels.kmeans.boxes import BoxAssigner, boxes_if_narrow
 from cs233fast._kernels.kmeans.by_lanes import assign_by_lanes
@@ -181,4 +181,4 @@ def _sums_to_centres(
     metric: Metric, X: Input2, centres: Floats2, labels: ShortIndices1, sums: Floats1
 ) -> None:
     for row in range(len(X)):
-        sums[row] = deciding_sum(metric, centres[labels[row]], X[row])
+        sums[row] = deciding_rdist(metric, centres[labels[row]], X[row])

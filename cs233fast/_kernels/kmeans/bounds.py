@@ -11,9 +11,9 @@ import numpy as np
 
 from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.data.arrays import Array, Indices, Indices1, ShortIndices1, Singles1, Singles2
-from cs233fast._kernels.distance.metrics import deciding_sum, estimated_sum, tolerance
+from cs233fast._kernels.distance.metrics import deciding_rdist, estimated_rdist, tolerance
 from cs233fast._kernels.kmeans.scores import Centres, Rows, margin_of
-from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK
+from cs233fast._kernels.neighbors.sketch import ABSOLUTE_ERROR
 
 # Every float32 step on a bound ends with one of these, which outweighs its roundings.
 WIDER, NARROWER = np.float32(1 + 2.0**-21), np.float32(1 - 2.0**-21)
@@ -49,7 +49,7 @@ def loosen_upper(bounds: Bounds, row: int) -> np.float32:
 @inlined
 def reach_of(rows: Rows, base: float, score: float, margin: float) -> tuple[np.float32, float]:
     """Return an upper bound on a centre's distance, and the least score that might beat it."""
-    high = base - 2.0 * score + margin_of(rows, base) + margin + 2.0 * ABSOLUTE_SLACK
+    high = base - 2.0 * score + margin_of(rows, base) + margin + 2.0 * ABSOLUTE_ERROR
     high += 2.0 * tolerance(rows.metric, rows.X.shape[1], 0.0) * rows.gain + 2.0**-24 * high
     return np.sqrt(np.float32(high)) * WIDER, 0.5 * (base - high)
 
@@ -65,15 +65,15 @@ def challenge(
 ) -> None:
     """Hold a row's label against the centres, from slot `first` on, whose scores reach `floor`."""
     metric, point, holder = rows.metric, rows.X[row], bounds.labels[row]
-    winner, least = np.int64(holder), estimated_sum(metric, centres.values[holder], point)
+    winner, least = np.int64(holder), estimated_rdist(metric, centres.values[holder], point)
     for place, label in enumerate(centres.labels[first : first + len(scores)]):
         if scores[place] < floor or label == holder:
             continue
-        total = estimated_sum(metric, centres.values[label], point)
+        total = estimated_rdist(metric, centres.values[label], point)
         nearer = total < least
         if abs(total - least) <= 4.0 * tolerance(metric, len(point), least):
-            ours = deciding_sum(metric, centres.values[label], point)
-            theirs = deciding_sum(metric, centres.values[winner], point)
+            ours = deciding_rdist(metric, centres.values[label], point)
+            theirs = deciding_rdist(metric, centres.values[winner], point)
             nearer = (ours < theirs) | ((ours == theirs) & (label < winner))
         if nearer:
             winner, least = label, total

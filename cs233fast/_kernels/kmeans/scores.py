@@ -27,7 +27,13 @@ from cs233fast._core.data.arrays import (
 from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
 from cs233fast._core.simd.tile import sketch_scores, streamed_scores
 from cs233fast._kernels.distance.metrics import SQUARED, Metric
-from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, CLAMP, MOST_COLUMNS, Frame, Sketcher
+from cs233fast._kernels.neighbors.sketch import (
+    ABSOLUTE_ERROR,
+    CLAMP,
+    MOST_COLUMNS,
+    Scaling,
+    Sketcher,
+)
 
 HEIGHT = 8  # enough independent sums to hide the latency of a product
 
@@ -61,10 +67,11 @@ class Sketched:
 
     def __init__(self, X: Table, n_threads: int) -> None:
         sample = X[sample_rows(len(X), CENTRE_SAMPLE_ROWS)]
-        self._sketcher = sketcher = Sketcher(Frame.around(_head(sample), to_unit=False))
-        self.n_rows, self.n_words = len(X), sketcher.n_words
-        rate = 2 * sketcher.slack / (1 - sketcher.slack) if X.shape[1] <= MOST_COLUMNS else np.inf
-        self.gain = sketcher.frame.scale**2
+        self._sketcher = sketcher = Sketcher(Scaling.fit(_head(sample), to_unit=False))
+        self.n_rows, self.n_words = len(X), sketcher.packed_width
+        epsilon = sketcher.epsilon
+        rate = 2 * epsilon / (1 - epsilon) if X.shape[1] <= MOST_COLUMNS else np.inf
+        self.gain = sketcher.scaling.scale**2
         self._settings = rate, sketcher.quantises, self.gain
         self._words = self._sketch(X, n_threads) if isinstance(X, np.ndarray) else None
 
@@ -74,7 +81,7 @@ class Sketched:
         return Rows(SQUARED, block, words, *self._settings)
 
     def _sketch(self, X: Array, n_threads: int) -> Array:
-        return self._sketcher(_head(X), n_threads, keep_points=False).words
+        return self._sketcher(_head(X), n_threads, keep_points=False).packed
 
     def centres(self, values: Floats, labels: Indices, n_slots: int) -> Centres:
         """Put the centres `labels` in the first of `n_slots` slots, a multiple of LANES32."""
@@ -92,13 +99,13 @@ def _head(X: Array) -> Array:
 @inlined
 def base_of(rows: Rows, row: int) -> float:
     """Return what, less twice a score, is a lower bound. Reading it off the seed saves a fetch."""
-    return float(-2.0 * rows.words[np.uint64(row), rows.words.shape[1] - 1] - ABSOLUTE_SLACK)
+    return float(-2.0 * rows.words[np.uint64(row), rows.words.shape[1] - 1] - ABSOLUTE_ERROR)
 
 
 @inlined
 def margin_of(rows: Rows, base: float) -> float:
     """Return the row's part of the gap from lower to upper bound: infinite if it may be clamped."""
-    return rows.margin_rate * (base + 2.0 * ABSOLUTE_SLACK) if base < 0.5 * CLAMP**2 else np.inf
+    return rows.margin_rate * (base + 2.0 * ABSOLUTE_ERROR) if base < 0.5 * CLAMP**2 else np.inf
 
 
 @helper

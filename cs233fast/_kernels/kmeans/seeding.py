@@ -24,7 +24,7 @@ from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import threads_within_budget
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance
-from cs233fast._kernels.distance.metrics import SQUARED, Metric, estimated_sum
+from cs233fast._kernels.distance.metrics import SQUARED, Metric, estimated_rdist
 from cs233fast._kernels.distance.postings import Postings, sparse_pairwise
 from cs233fast._kernels.kmeans.assignment import Prepared
 from cs233fast._kernels.kmeans.plain import Panels
@@ -210,7 +210,7 @@ def _try(
             floor, helped = 0.5 * (base_of(rows, row) - rows.gain * state.sums[row]), 0
             for trial in range(len(gains) if best_score(scores[line]) >= floor else 0):
                 if scores[line, trial] >= floor:
-                    total = estimated_sum(rows.metric, centres.values[trial], rows.X[row])
+                    total = estimated_rdist(rows.metric, centres.values[trial], rows.X[row])
                     if total < state.sums[row]:
                         gains[trial] += state.weights[row] * (state.sums[row] - total)
                         helped |= 1 << trial
@@ -222,6 +222,6 @@ def _adopt(metric: Metric, X: Input2, state: _State, centre: Floats1, trial: int
     potential = 0.0
     for row in range(len(X)):
         if state.helped[row] >> trial & 1:
-            state.sums[row] = estimated_sum(metric, centre, X[row])
+            state.sums[row] = estimated_rdist(metric, centre, X[row])
         potential += state.weights[row] * state.sums[row]
     return potential

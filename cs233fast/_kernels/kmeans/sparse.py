@@ -17,7 +17,7 @@ from cs233fast._core.data.arrays import (
 from cs233fast._core.data.sparse import BLOCK_PRODUCTS, Csr, Sparse, as_panel
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._kernels.distance.metrics import RELATIVE_ERROR, SQUARED, Metric
-from cs233fast._kernels.distance.postings import deciding_sum, own_sums
+from cs233fast._kernels.distance.postings import deciding_rdist, reduced_norms
 
 _DECIDED_TERMS = 1 << 24
 
@@ -26,7 +26,7 @@ class SparseAssigner:
     """It keeps no bounds: in so many columns, they would spare few rows."""
 
     def __init__(self, X: Sparse, n_threads: int) -> None:
-        self._norms, self._n_threads = own_sums(X, SQUARED), n_threads
+        self._norms, self._n_threads = reduced_norms(X, SQUARED), n_threads
         self.labels = np.zeros(len(X), np.int32)
         self.sums, self.doubts = np.empty((2, len(X)))  # to its centre, and how far that may be off
 
@@ -122,4 +122,4 @@ def _decide(
     metric: Metric, X: Csr, rows: Indices1, centres: Csr, labels: Indices1, sums: Floats1
 ) -> None:
     for place in range(len(rows)):
-        sums[place] = deciding_sum(metric, X, rows[place], centres, labels[place])
+        sums[place] = deciding_rdist(metric, X, rows[place], centres, labels[place])

@@ -7,8 +7,8 @@ from cs233fast._core import simd
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import LANES64
 from cs233fast._core.data.arrays import Floats1, Floats2, Indices1
+from cs233fast._core.data.selection import argmax
 from cs233fast._core.simd.elementary import exp_of_negative, log1p_of_fraction
-from cs233fast._kernels.distance.metrics import place_of_largest
 
 _SMALLEST_EXPONENT = -700.0  # keeps probabilities clear of subnormal numbers, which are slow
 
@@ -49,7 +49,7 @@ def softmax(
 ) -> None:
     for i in range(len(scores)):
         line, own, weight = scores[i], codes[i], weights[i]
-        top, others = place_of_largest(line), 0.0
+        top, others = argmax(line), 0.0
         for k in range(0, len(line), LANES64):
             gaps = simd.subtract(simd.load_some(line, k, len(line) - k), simd.splat(line[top]))
             simd.store_some(chances[i], k, len(line) - k, _exp(gaps))

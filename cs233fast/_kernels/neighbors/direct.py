@@ -1,8 +1,8 @@
-"""The methods that run the deciding formula on every row they meet, a panel at a time.
+"""Two methods that run the deciding formula on every row of each leaf that they cannot prune.
 
-`KdTree` walks one query at a time, which pays while few columns let boxes exclude nearly
-everything. `DirectTiles` sweeps blocks of queries. It serves the metrics that have no filter, and
-the queries that defeat the filter.
+`KdTree` is the depth-first search of Friedman, Bentley and Finkel, one query at a time. It is best
+in few columns, where boxes prune nearly everything. `DirectTiles` takes blocks of queries through
+`traversal`. It serves the metrics that have no filter, and the queries that the filter leaves.
 """
 
 from typing import NamedTuple
@@ -20,23 +20,18 @@ from cs233fast._core.data.arrays import (
     Indices1,
     aligned_empty,
 )
+from cs233fast._core.data.selection import precedes
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._core.simd import (
-    lanes_at_most,
-    line,
-    lowest_lane,
-    splat,
-)
+from cs233fast._core.simd import lanes_at_most, line, lowest_lane, splat
 from cs233fast._kernels.distance import metrics
-from cs233fast._kernels.distance.metrics import COSINE, POWERS, Metric
-from cs233fast._kernels.neighbors.best import Best, offer, precedes, would_enter
+from cs233fast._kernels.distance.metrics import Metric, rdist_to_box
+from cs233fast._kernels.neighbors import traversal
+from cs233fast._kernels.neighbors.heaps import Heaps, push, would_enter
 from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch
-from cs233fast._kernels.neighbors.scorer import SCORER, can_reach, conclude, visit
-from cs233fast._kernels.neighbors.sweep import sweep, sweep_leaves
 from cs233fast._kernels.neighbors.tree import Tree, build_tree, locate
 
-_DEEPEST_TREE = 64
-_RUN_PANELS = 16  # scored before any is offered, with their sums in the L1 cache
+_STACK_SIZE = 64
+_RUN_PANELS = 16  # measured before any is pushed, with their rdists in the L1 cache
 _FEWEST_WORTH_SORTING = 256  # queries; fewer would share no leaves in the cache
 
 
@@ -46,56 +41,58 @@ class KdTree:
     def __init__(self, X: Array, metric: Metric, n_threads: int) -> None:
         self._metric = metric
         self._tree = build_tree(X, X.shape[1], X, WIDTH64, 24, n_threads)
-        work_per_panel = 64 * WIDTH64 * X.shape[1] * metrics.work_per_term(metric)
-        self._budget = CALL_WORK // work_per_panel
+        self._budget = CALL_WORK // (64 * WIDTH64 * X.shape[1] * metric.cost)  # of panels
 
     def prepare(self, queries: Array, n_threads: int) -> tuple[Indices, BlockSearch]:
         if len(queries) < _FEWEST_WORTH_SORTING:
             return np.arange(len(queries), dtype=np.int64), self._search
         return locate(self._tree, queries, n_threads)[1], self._search
 
-    def _search(self, _: Indices, queries: Floats, best: Best) -> None:
-        stack = np.empty(_DEEPEST_TREE, np.int64), np.empty(_DEEPEST_TREE)
-        sums, budget, n_done = np.empty((1, WIDTH64)), self._budget, 0
+    def _search(self, _: Indices, queries: Floats, heaps: Heaps) -> None:
+        scratch = np.empty(_STACK_SIZE, np.int64), np.empty(_STACK_SIZE), np.empty((1, WIDTH64))
+        metric, tree, n_done = self._metric, self._tree, 0
         while n_done < len(queries):
             checkpoint()
-            n_done = _walk(self._metric, self._tree, queries, best, *stack, sums, n_done, budget)
+            n_done = _depth_first(metric, tree, queries, heaps, *scratch, n_done, self._budget)
 
 
 @kernel
-def _walk(
+def _depth_first(
     metric: Metric,
     tree: Tree,
     queries: Floats2,
-    best: Best,
+    heaps: Heaps,
     nodes: Indices1,
     bounds: Floats1,
-    sums: Floats2,
+    rdists: Floats2,
     first: int,
     panel_budget: int,
 ) -> int:
-    """Search queries from `first` on until the budget is spent. Return the next to search."""
-    n_leaves, depth = len(tree.axes), queries.shape[1]
+    """Search queries from `first` on until the budget is spent. Return the next to search.
+
+    `nodes` is the stack, and `bounds` holds the rdist to each of their boxes.
+    """
+    n_leaves, n_features = len(tree.axes), queries.shape[1]
     for query in range(first, len(queries)):
-        nodes[0], bounds[0], height = 1, 0.0, 1
-        while height:
-            height -= 1
-            node = nodes[height]
-            if not would_enter(best, query, bounds[height], tree.first_rows[node]):
+        point, nodes[0], bounds[0], size = queries[query], 1, 0.0, 1
+        while size:
+            size -= 1
+            node = nodes[size]
+            if not would_enter(heaps, query, bounds[size], tree.min_rows[node]):
                 continue
-            if node < n_leaves:
+            if node < n_leaves:  # stack the children, with the nearer on top
                 left, right = 2 * node, 2 * node + 1
-                to_left = _sum_to_box(metric, queries[query], tree.lower[left], tree.upper[left])
-                to_right = _sum_to_box(metric, queries[query], tree.lower[right], tree.upper[right])
-                on_top = precedes(to_left, tree.first_rows[left], to_right, tree.first_rows[right])
-                nodes[height + on_top], bounds[height + on_top] = left, to_left
-                nodes[height + 1 - on_top], bounds[height + 1 - on_top] = right, to_right
-                height += 2
+                to_left = rdist_to_box(metric, point, tree.lower[left], tree.upper[left])
+                to_right = rdist_to_box(metric, point, tree.lower[right], tree.upper[right])
+                swap = precedes(to_left, tree.min_rows[left], to_right, tree.min_rows[right], True)
+                nodes[size + swap], bounds[size + swap] = left, to_left
+                nodes[size + 1 - swap], bounds[size + 1 - swap] = right, to_right
+                size += 2
                 continue
             for number in range(tree.starts[node - n_leaves], tree.starts[node - n_leaves + 1]):
                 panel = tree.panels[number]
-                metrics.deciding_tile(metric, queries, (query * depth,), panel, sums, 0)
-                _offer_lines(best, query, sums[0], tree.order[number * WIDTH64 :][:WIDTH64])
+                metrics.deciding_tile(metric, queries, (query * n_features,), panel, rdists, 0)
+                _push_all(heaps, query, rdists[0], tree.order[number * WIDTH64 :][:WIDTH64])
                 panel_budget -= 1
         if panel_budget <= 0:
             return query + 1
@@ -103,12 +100,14 @@ def _walk(
 
 
 class Direct(NamedTuple):
+    """The scorer that runs the deciding formula on whole tiles."""
+
     metric: Metric
     queries: Floats2
-    best: Best
+    heaps: Heaps
     query_norms: Floats1  # for cosine only
     row_norms: Floats1
-    sums: Floats2
+    rdists: Floats2
 
     @classmethod
     def start(
@@ -116,22 +115,22 @@ class Direct(NamedTuple):
         metric: Metric,
         row_norms: Floats,
         norms: Floats,
-        places: Indices,
+        indices: Indices,
         queries: Floats,
-        best: Best,
+        heaps: Heaps,
     ) -> "Direct":
-        """Return the scorer of queries whose `cosine_norms` are at `places` in `norms`."""
-        query_norms = norms[places] if metric.kind == COSINE else norms
-        sums = aligned_empty((SHORT, _RUN_PANELS * WIDTH64), np.float64)
-        return cls(metric, queries, best, query_norms, row_norms, sums)
+        """Return the scorer of queries whose `cosine_norms` are at `indices` in `norms`."""
+        query_norms = norms[indices] if metric.on_unit_rows else norms
+        rdists = aligned_empty((SHORT, _RUN_PANELS * WIDTH64), np.float64)
+        return cls(metric, queries, heaps, query_norms, row_norms, rdists)
 
 
-declare(sweep_leaves, {SCORER: Direct})
+declare(traversal.traverse_leaves, {traversal.SCORER: Direct})
 
 
 def cosine_norms(X: Array, metric: Metric, n_threads: int) -> Floats:
     """Return the rows' squared norms if the metric needs them, else nothing."""
-    norms = np.empty(len(X) if metric.kind == COSINE else 0)
+    norms = np.empty(len(X) if metric.on_unit_rows else 0)
     blocks = row_blocks(len(norms), (1 << 20) // X.shape[1])
     run_blocks(lambda rows: metrics.squared_norms(X[rows], norms[rows]), blocks, n_threads)
     return norms
@@ -146,69 +145,56 @@ class DirectTiles:
         self._norms = cosine_norms(X, metric, n_threads)
 
     def prepare(self, queries: Array, n_threads: int) -> tuple[Indices, BlockSearch]:
-        homes, order = locate(self._tree, queries, n_threads)
+        leaves, order = locate(self._tree, queries, n_threads)
         norms = cosine_norms(queries, self._metric, n_threads)
 
-        def search(places: Indices, block: Floats, best: Best) -> None:
-            scorer = Direct.start(self._metric, self._norms, norms, places, block, best)
-            sweep(scorer, self._tree, homes[places], 2 * metrics.work_per_term(self._metric))
+        def search(indices: Indices, block: Floats, heaps: Heaps) -> None:
+            scorer = Direct.start(self._metric, self._norms, norms, indices, block, heaps)
+            traversal.traverse(scorer, self._tree, leaves[indices], 2 * self._metric.cost)
 
         return order, search
 
 
-@implements(conclude, Direct)
-def _conclude(scorer: Direct, query: int) -> None:
-    """Nothing is ever held back."""
+@implements(traversal.flush, Direct)
+def _flush(scorer: Direct, query: int) -> None:
+    """It keeps no candidates."""
 
 
-@implements(can_reach, Direct)
-def _can_reach(scorer: Direct, tree: Tree, query: int, node: int) -> bool:
+@implements(traversal.needs_visit, Direct)
+def _needs_visit(scorer: Direct, tree: Tree, query: int, node: int) -> bool:
     bound = 0.0
-    if scorer.metric.kind != COSINE:
-        point = scorer.queries[query]
-        bound = _sum_to_box(scorer.metric, point, tree.lower[node], tree.upper[node])
-    return would_enter(scorer.best, query, bound, tree.first_rows[node])
+    if scorer.metric.minkowski:
+        bound = rdist_to_box(
+            scorer.metric, scorer.queries[query], tree.lower[node], tree.upper[node]
+        )
+    return would_enter(scorer.heaps, query, bound, tree.min_rows[node])
 
 
-@implements(visit, Direct)
+@implements(traversal.visit, Direct)
 def _visit(
     scorer: Direct, queries: Indices, panels: Array, order: Indices, first: int, stop: int
 ) -> None:
-    metric, best, n_panels = scorer.metric, scorer.best, scorer.sums.shape[1] // WIDTH64
+    metric, heaps, n_panels = scorer.metric, scorer.heaps, scorer.rdists.shape[1] // WIDTH64
     for top in range(0, len(queries), SHORT):
         for left in range(first, stop, n_panels):
             some = panels[left : min(left + n_panels, stop)]
             rows = order[left * WIDTH64 : (left + len(some)) * WIDTH64]
-            metrics.deciding_tiles(metric, scorer.queries, queries, top, some, scorer.sums)
-            for place, query in enumerate(queries[top : top + SHORT]):
-                sums = scorer.sums[place]
-                for lane in range(len(rows) if metric.kind == COSINE else 0):
+            metrics.deciding_tiles(metric, scorer.queries, queries, top, some, scorer.rdists)
+            for i, query in enumerate(queries[top : top + SHORT]):
+                rdists = scorer.rdists[i]
+                for lane in range(len(rows) if metric.on_unit_rows else 0):
                     aa, bb = scorer.query_norms[query], scorer.row_norms[rows[lane]]
-                    sums[lane] = metrics.cosine_sum(sums[lane], aa, bb)
-                _offer_lines(best, query, sums, rows)
+                    rdists[lane] = metrics.cosine_distance(rdists[lane], aa, bb)
+                _push_all(heaps, query, rdists, rows)
 
 
 @inlined
-def _sum_to_box(metric: Metric, point: Floats, lower: Array, upper: Array) -> float:
-    """Run the deciding formula to the box's nearest point.
-
-    Rounding is monotonic, so no row inside has a smaller sum, and the bound needs no slack.
-    """
-    total = 0.0
-    for j in range(len(point)):
-        nearest = min(max(point[j], lower[j]), upper[j])
-        total = metrics.add_term(metric, total, point[j] - nearest)
-    if metric.kind == POWERS:  # pow is not promised to be monotonic in its last bit
-        total = max(total - metrics.tolerance(metric, len(point), min(total, 1e308)), 0.0)
-    return total
-
-
-@inlined
-def _offer_lines(best: Best, query: int, sums: Floats, rows: Indices) -> None:
+def _push_all(heaps: Heaps, query: int, rdists: Floats, rows: Indices) -> None:
+    """Compare a line of rdists with the heap's top at once, and push those that may enter."""
     for number in range(-(-len(rows) // WIDTH64)):
-        lanes = lanes_at_most(line(sums, number, sums), splat(best.sums[query, 0]))
+        lanes = lanes_at_most(line(rdists, number, rdists), splat(heaps.rdists[query, 0]))
         while lanes:
-            place = number * WIDTH64 + lowest_lane(lanes)
+            i = number * WIDTH64 + lowest_lane(lanes)
             lanes &= lanes - 1
-            if place < len(rows):
-                offer(best, query, sums[place], rows[place])
+            if i < len(rows):
+                push(heaps, query, rdists[i], rows[i])

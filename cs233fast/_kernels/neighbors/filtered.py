@@ -1,8 +1,9 @@
-"""The float32 filter, for Euclidean and cosine distance: tiles that only ever discard.
+"""The filter step of filter and refine, for Euclidean and cosine distance: it only discards rows.
 
-A pair's *score* is the dot product of its sketches, less half the row's squared norm. The higher
-the score, the nearer the row, so each query carries the least score that could still matter: its
-floor. A tile whose scores are all below their floors never leaves the registers.
+For the sketches q of a query and x of a row, |q - x|^2 = |q|^2 - 2 (q.x - |x|^2 / 2). The bracket
+is the pair's *score*, which a low-precision tile computes. The higher the score, the nearer the
+row, so a query's pruning radius, widened by the error bound, gives it a *score threshold*. Most
+tiles have no score that high, and never leave the registers. Rows that pass become `candidates`.
 """
 
 import math
@@ -15,60 +16,61 @@ from cs233fast._core.compile.jit import declare, helper, implements, inlined, ke
 from cs233fast._core.compile.target import SHORT, TALL, VECTORS_PER_LINE, WIDTH32
 from cs233fast._core.data.arrays import WORKING, Array, Floats, Floats1, Indices, Indices1, Singles2
 from cs233fast._core.simd.tile import Offsets, sketch_scores
-from cs233fast._kernels.distance.metrics import COSINE, SQUARES, Metric, tolerance
-from cs233fast._kernels.neighbors.best import Best
+from cs233fast._kernels.distance.metrics import Metric, tolerance
+from cs233fast._kernels.neighbors import traversal
+from cs233fast._kernels.neighbors.candidates import Candidates, add_candidate, estimate, refine
+from cs233fast._kernels.neighbors.heaps import Heaps
 from cs233fast._kernels.neighbors.method import BlockSearch
-from cs233fast._kernels.neighbors.scorer import SCORER, can_reach, conclude, visit
-from cs233fast._kernels.neighbors.shortlist import Shortlist, estimate, propose, settle
-from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, MOST_COLUMNS, Sketcher, Sketches
-from cs233fast._kernels.neighbors.sweep import sweep, sweep_leaves
+from cs233fast._kernels.neighbors.sketch import ABSOLUTE_ERROR, MOST_COLUMNS, Sketcher, Sketches
 from cs233fast._kernels.neighbors.tree import Tree, build_tree, locate
 
-_PROJECTED_BOX_AXES = 32  # later axes are too narrow to keep a query from a box
-_DECISION_COST = 6  # in estimates
+_PROJECTED_BOX_AXES = 32  # later axes vary too little to prune a box
+_DECISION_COST = 6  # of the deciding formula, in float64 estimates
 
 
 class Filter(NamedTuple):
-    shortlist: Shortlist
-    gain: float  # squared distance between sketches, per unit of sum
-    slack: float
+    """The scorer that compares sketches. From `points` to `n_false_hits`, fields are per query."""
+
+    candidates: Candidates
+    rdist_scale: float  # an rdist times this is a squared distance between sketches
+    epsilon: float  # see `Sketcher`
     quantised: bool
-    patience: int  # estimates that a query may waste before it is given up
-    row_margins: Floats1
-    points: Singles2  # from here on, of the queries
-    words: Singles2  # the last column holds their floors
+    work_limit: int  # estimates that a query may waste before it is left to another method
+    row_errors: Floats1
+    points: Singles2  # these four are the queries' `Sketches`
+    packed: Singles2  # the last column holds the score threshold
     norms: Floats1
-    margins: Floats1
-    reaches: Floats1  # per query: the squared distance to the farthest box that could matter
-    n_wasted: Indices1
-    scores: Singles2
+    errors: Floats1
+    box_radii: Floats1  # the pruning radius for boxes, squared; -1 once past the work limit
+    n_false_hits: Indices1  # rows that passed the filter, and then failed their float64 estimate
+    scores: Singles2  # scratch for one tile
 
     @classmethod
     def start(
         cls,
-        shortlist: Shortlist,
+        candidates: Candidates,
         sketcher: Sketcher,
-        row_margins: Floats,
+        row_errors: Floats,
         sketches: Sketches,
-        places: Indices,
-        patience: int = 1 << 62,
+        indices: Indices,
+        work_limit: int = 1 << 62,
     ) -> "Filter":
-        """Return the scorer of the queries at `places` in `sketches`."""
-        gain = sketcher.frame.scale**2 * (2 if sketcher.frame.to_unit else 1)
-        settings = gain, sketcher.slack, sketcher.quantises, patience, row_margins
-        points, words, norms, margins = (array.take(places, 0) for array in sketches)
-        reaches, n_wasted = np.empty(len(places)), np.zeros(len(places), np.int64)
+        """Return the scorer of the queries at `indices` in `sketches`."""
+        rdist_scale = sketcher.scaling.scale**2 * (2 if sketcher.scaling.to_unit else 1)
+        settings = rdist_scale, sketcher.epsilon, sketcher.quantises, work_limit, row_errors
+        of_queries = (array.take(indices, 0) for array in sketches)
+        state = np.empty(len(indices)), np.zeros(len(indices), np.int64)
         scores = np.empty((TALL, WIDTH32), np.float32)
-        scorer = cls(shortlist, *settings, points, words, norms, margins, reaches, n_wasted, scores)
-        _conclude_all(scorer)  # sets the first limits
+        scorer = cls._make((candidates, *settings, *of_queries, *state, scores))
+        _flush_all(scorer)  # sets the first thresholds
         return scorer
 
 
-declare(sweep_leaves, {SCORER: Filter, WORKING: np.float32})
+declare(traversal.traverse_leaves, {traversal.SCORER: Filter, WORKING: np.float32})
 
 
-def has_filter(metric: Metric, n_columns: int) -> bool:
-    return metric.kind in (SQUARES, COSINE) and n_columns <= MOST_COLUMNS
+def has_filter(metric: Metric, n_features: int) -> bool:
+    return metric.by_products and n_features <= MOST_COLUMNS
 
 
 class FilteredTiles:
@@ -78,95 +80,92 @@ class FilteredTiles:
         self._X, self._metric, self._sketcher = X, metric, sketcher
         sketches = sketcher(X, n_threads)
         n_axes = min(sketcher.n_axes, _PROJECTED_BOX_AXES) if sketcher.projects else X.shape[1]
-        self._tree = build_tree(sketches.points, n_axes, sketches.words, WIDTH32, 192, n_threads)
-        self._margins = sketches.margins
+        self._tree = build_tree(sketches.points, n_axes, sketches.packed, WIDTH32, 192, n_threads)
+        self._errors = sketches.errors
 
     def prepare(self, queries: Array, n_threads: int) -> tuple[Indices, BlockSearch]:
-        sketches = self._sketcher(queries, n_threads)
-        homes, order = locate(self._tree, sketches.points, n_threads)
+        sketcher, sketches = self._sketcher, self._sketcher(queries, n_threads)
+        leaves, order = locate(self._tree, sketches.points, n_threads)
 
-        def search(places: Indices, block: Floats, best: Best) -> Array:
-            # A plainer method takes about as long as estimating one row in twelve.
-            patience = len(self._X) // 12 + 32 * best.sums.shape[1] + 512
-            shortlist = Shortlist.start(self._metric, self._X, block, best)
-            scorer = Filter.start(
-                shortlist, self._sketcher, self._margins, sketches, places, patience
-            )
-            sweep(scorer, self._tree, homes[places], 1)
-            given_up = scorer.reaches < 0
-            _conclude_all(scorer)
-            return given_up
+        def search(indices: Indices, block: Floats, heaps: Heaps) -> Array:
+            # `DirectTiles` takes about as long as estimating one row in twelve.
+            limit = len(self._X) // 12 + 32 * heaps.rdists.shape[1] + 512
+            candidates = Candidates.start(self._metric, self._X, block, heaps)
+            scorer = Filter.start(candidates, sketcher, self._errors, sketches, indices, limit)
+            traversal.traverse(scorer, self._tree, leaves[indices], 1)
+            unanswered = scorer.box_radii < 0
+            _flush_all(scorer)
+            return unanswered
 
         return order, search
 
 
 @kernel
-def _conclude_all(scorer: Filter) -> None:
+def _flush_all(scorer: Filter) -> None:
     for query in range(len(scorer.norms)):
-        conclude(scorer, query)
-        _set_limits(scorer, query)
+        traversal.flush(scorer, query)
+        _set_thresholds(scorer, query)
 
 
-@implements(conclude, Filter)
-def _conclude(scorer: Filter, query: int) -> None:
-    if scorer.shortlist.counts[query]:
-        settle(scorer.shortlist, query)
-        _set_limits(scorer, query)
+@implements(traversal.flush, Filter)
+def _flush(scorer: Filter, query: int) -> None:
+    if scorer.candidates.counts[query]:
+        refine(scorer.candidates, query)
+        _set_thresholds(scorer, query)
 
 
 @inlined
-def _limit(scorer: Filter, query: int) -> float:
-    """Return the query's ceiling as a squared distance between sketches.
+def _sketch_radius(scorer: Filter, query: int) -> float:
+    """Return the query's pruning radius as a squared distance between sketches.
 
-    Under cosine, only the tolerance covers the rounding of the unit vectors: the slack does not.
+    Under cosine, only the tolerance covers the rounding of the unit vectors: epsilon does not.
     """
-    shortlist, ceiling = scorer.shortlist, scorer.shortlist.ceilings[query]
-    return float(
-        scorer.gain * (ceiling + tolerance(shortlist.metric, shortlist.X.shape[1], ceiling))
-    )
+    candidates, radius = scorer.candidates, scorer.candidates.radii[query]
+    error = tolerance(candidates.metric, candidates.X.shape[1], radius)
+    return float(scorer.rdist_scale * (radius + error))
 
 
 @inlined
-def _base(scorer: Filter, query: int) -> float:
-    """Return what, less twice a score, bounds the squared distance between sketches."""
-    return float((1.0 - scorer.slack) * scorer.norms[query])
+def _query_term(scorer: Filter, query: int) -> float:
+    """Return (1 - epsilon) |q|^2. Less twice a score, it bounds |q - x|^2 from below."""
+    return float((1.0 - scorer.epsilon) * scorer.norms[query])
 
 
 @inlined
-def _floor(scorer: Filter, query: int, limit: float) -> float:
-    return 0.5 * (_base(scorer, query) - limit - ABSOLUTE_SLACK)
+def _threshold(scorer: Filter, query: int, radius: float) -> float:
+    """Return the score below which a row is surely beyond a `_sketch_radius`."""
+    return 0.5 * (_query_term(scorer, query) - radius - ABSOLUTE_ERROR)
 
 
 @inlined
 def _interval(scorer: Filter, query: int, row: int, bound: float) -> tuple[float, float]:
-    """Return an interval around a pair's sum, given the base less twice its score."""
-    metric, depth, per_gain = scorer.shortlist.metric, scorer.shortlist.X.shape[1], 1 / scorer.gain
-    margin = scorer.margins[query] + scorer.row_margins[row] + ABSOLUTE_SLACK
-    low, high = (bound - ABSOLUTE_SLACK) * per_gain, (bound + margin) * per_gain
-    return low - tolerance(metric, depth, low), high + tolerance(metric, depth, high)
+    """Return lower and upper bounds on a pair's rdist, given the query term less twice a score."""
+    metric, n_features = scorer.candidates.metric, scorer.candidates.X.shape[1]
+    error = scorer.errors[query] + scorer.row_errors[row] + ABSOLUTE_ERROR
+    inverse = 1 / scorer.rdist_scale
+    low, high = (bound - ABSOLUTE_ERROR) * inverse, (bound + error) * inverse
+    return low - tolerance(metric, n_features, low), high + tolerance(metric, n_features, high)
 
 
 @inlined
-def _set_limits(scorer: Filter, query: int) -> None:
-    """Turn the query's ceiling into its floor and reach, or give it up."""
-    shortlist, slack, norm = scorer.shortlist, scorer.slack, scorer.norms[query]
-    limit = _limit(scorer, query)
-    reach = (1.0 + slack) * math.sqrt(limit + ABSOLUTE_SLACK) + 2.0 * slack * math.sqrt(norm)
-    given_up = (
-        scorer.n_wasted[query] + _DECISION_COST * shortlist.n_rejected[query] > scorer.patience
-    )
-    scorer.words[query, -1] = math.inf if given_up else _floor(scorer, query, limit)
-    scorer.reaches[query] = -1.0 if given_up else reach * reach
+def _set_thresholds(scorer: Filter, query: int) -> None:
+    """Update the query's score threshold and box radius. Past the work limit, nothing passes."""
+    radius, epsilon, norm = _sketch_radius(scorer, query), scorer.epsilon, scorer.norms[query]
+    to_box = (1.0 + epsilon) * math.sqrt(radius + ABSOLUTE_ERROR) + 2.0 * epsilon * math.sqrt(norm)
+    wasted = scorer.n_false_hits[query] + _DECISION_COST * scorer.candidates.n_rejected[query]
+    stops = wasted > scorer.work_limit
+    scorer.packed[query, -1] = math.inf if stops else _threshold(scorer, query, radius)
+    scorer.box_radii[query] = -1.0 if stops else to_box * to_box
 
 
-@implements(can_reach, Filter)
-def _can_reach(scorer: Filter, tree: Tree, query: int, node: int) -> bool:
-    gap = _squared_gap(scorer.points[query], tree.lower[node], tree.upper[node])
-    return bool(gap <= scorer.reaches[query])
+@implements(traversal.needs_visit, Filter)
+def _needs_visit(scorer: Filter, tree: Tree, query: int, node: int) -> bool:
+    gap = _squared_distance_to_box(scorer.points[query], tree.lower[node], tree.upper[node])
+    return bool(gap <= scorer.box_radii[query])
 
 
 @reordered
-def _squared_gap(point: Array, lower: Array, upper: Array) -> np.float32:
+def _squared_distance_to_box(point: Array, lower: Array, upper: Array) -> np.float32:
     total = np.float32(0.0)
     for j in range(len(lower)):
         gap = point[j] - min(max(point[j], lower[j]), upper[j])
@@ -174,85 +173,74 @@ def _squared_gap(point: Array, lower: Array, upper: Array) -> np.float32:
     return total
 
 
-@implements(visit, Filter)
+@implements(traversal.visit, Filter)
 def _visit(
     scorer: Filter, queries: Indices, panels: Array, order: Indices, first: int, stop: int
 ) -> None:
-    words, scores = scorer.words, scorer.scores
+    packed, scores = scorer.packed, scorer.scores
     for top in range(0, len(queries), TALL):
         group, number = queries[top : top + TALL], first
         while number < stop:
-            number = _next_hit(words, group, panels, number, stop, scorer.quantised, scores)
+            number = _next_hit(packed, group, panels, number, stop, scorer.quantised, scores)
             if number == stop:
                 break
-            for place in range(len(group)):
-                query = group[place]
-                floor = simd.splat(words[query, -1])
-                lanes = simd.lanes_at_most(floor, simd.line(scores, place, scores))
+            for i in range(len(group)):
+                query = group[i]
+                threshold = simd.splat(packed[query, -1])
+                lanes = simd.lanes_at_most(threshold, simd.line(scores, i, scores))
                 if lanes:
-                    _take_lanes(scorer, order, query, scores[place], number * WIDTH32, lanes)
+                    _check_hits(scorer, order, query, scores[i], number * WIDTH32, lanes)
             number += 1
 
 
 @helper
 def _next_hit(
-    words: Array,
-    group: Indices,
-    panels: Array,
-    first: int,
-    stop: int,
-    quantised: bool,
-    scores: Array,
+    packed: Array, group: Indices, panels: Array, first: int, stop: int, int16: bool, scores: Array
 ) -> int:
-    """Return the first panel in which a score reaches its floor, and store its scores."""
+    """Return the first panel in which a score reaches its threshold, and store its scores."""
     if len(group) > SHORT:
-        tall = simd.offsets_of(group, 0, len(group), words.shape[1], TALL)
-        return _filter_panels(words, tall, panels, first, stop, quantised, scores)
-    short = simd.offsets_of(group, 0, len(group), words.shape[1], SHORT)
-    return _filter_panels(words, short, panels, first, stop, quantised, scores)
+        tall = simd.offsets_of(group, 0, len(group), packed.shape[1], TALL)
+        return _filter_panels(packed, tall, panels, first, stop, int16, scores)
+    short = simd.offsets_of(group, 0, len(group), packed.shape[1], SHORT)
+    return _filter_panels(packed, short, panels, first, stop, int16, scores)
 
 
 @inlined
 def _filter_panels(
-    words: Array,
-    offsets: Offsets,
-    panels: Array,
-    first: int,
-    stop: int,
-    quantised: bool,
-    scores: Array,
+    packed: Array, offsets: Offsets, panels: Array, first: int, stop: int, int16: bool, out: Array
 ) -> int:
-    last, zero = words.shape[1] - 1, simd.zeros(words, offsets, VECTORS_PER_LINE)
+    last, zero = packed.shape[1] - 1, simd.zeros(packed, offsets, VECTORS_PER_LINE)
     for number in range(first, stop):
         panel = panels[number]
-        tile = sketch_scores(words, offsets, panel, quantised, zero, simd.line(panel, last, zero))
-        if simd.any_reaches(tile, simd.column(words, offsets, last)):
-            simd.store(scores, 0, WIDTH32, tile)
+        tile = sketch_scores(packed, offsets, panel, int16, zero, simd.line(panel, last, zero))
+        if simd.any_reaches(tile, simd.column(packed, offsets, last)):
+            simd.store(out, 0, WIDTH32, tile)
             return number
     return stop
 
 
 @inlined
-def _take_lanes(
+def _check_hits(
     scorer: Filter, order: Indices, query: int, scores: Array, first: int, lanes: int
 ) -> None:
-    shortlist, base = scorer.shortlist, _base(scorer, query)
+    """Add as candidates the rows of one panel that passed the filter: the set bits of `lanes`."""
+    candidates, term = scorer.candidates, _query_term(scorer, query)
     line, lanes = simd.line(scores, 0, scores), lanes & (1 << min(len(order) - first, WIDTH32)) - 1
-    leaders = simd.lanes_at_most(simd.splat(simd.largest_lane(line)), line)
+    highest = simd.lanes_at_most(simd.splat(simd.largest_lane(line)), line)
     while lanes:
-        lane = simd.lowest_lane(lanes & leaders or lanes)  # the best may rule out the others
+        lane = simd.lowest_lane(lanes & highest or lanes)  # the nearest may prune the others
         lanes ^= 1 << lane
         row = order[first + lane]
-        low, high = _interval(scorer, query, row, base - 2.0 * scores[lane])
-        if low > shortlist.ceilings[query]:
+        low, high = _interval(scorer, query, row, term - 2.0 * scores[lane])
+        if low > candidates.radii[query]:
             continue
-        if high >= shortlist.ceilings[query]:  # too wide to tell: look at the row itself
-            low, high = estimate(shortlist, query, row)
-            if low > shortlist.ceilings[query]:
-                scorer.n_wasted[query] += 1
+        if high >= candidates.radii[query]:  # the bounds straddle the radius: get tighter ones
+            low, high = estimate(candidates, query, row)
+            if low > candidates.radii[query]:
+                scorer.n_false_hits[query] += 1
                 continue
-        propose(shortlist, query, row, low, high)
-        if lanes:  # the ceiling may have fallen below most of them
-            floor = simd.splat(np.float32(_floor(scorer, query, _limit(scorer, query))))
-            lanes &= simd.lanes_at_most(floor, line)
-    _set_limits(scorer, query)
+        add_candidate(candidates, query, row, low, high)
+        if lanes:  # the radius may have fallen below most of them
+            threshold = np.float32(_threshold(scorer, query, _sketch_radius(scorer, query)))
+            lanes &= simd.lanes_at_most(simd.splat(threshold), line)
+    _set_thresholds(scorer, query)

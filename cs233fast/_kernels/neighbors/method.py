@@ -1,14 +1,14 @@
-"""What the search methods have in common."""
+"""The interface of the search methods."""
 
 from collections.abc import Callable
 from typing import Protocol
 
 from cs233fast._core.data.arrays import Array, Floats, Indices
-from cs233fast._kernels.neighbors.best import Best
+from cs233fast._kernels.neighbors.heaps import Heaps
 
-# Takes a block's places in the batch and its rows in float64, and fills in their Best. Returns
-# None, or a mask of the queries it gave up on because a plainer method would be faster.
-BlockSearch = Callable[[Indices, Floats, Best], Array | None]
+# Takes a block's indices in the batch and its rows in float64, and fills in their Heaps. Returns
+# None, or a mask of the queries that it left unanswered because the next method would be faster.
+BlockSearch = Callable[[Indices, Floats, Heaps], Array | None]
 
 CALL_WORK = 1 << 31  # float32 products in one kernel call: short enough for Ctrl-C
 

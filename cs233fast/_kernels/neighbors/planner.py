@@ -9,13 +9,13 @@ from collections import Counter
 from typing import Literal
 
 from cs233fast._core.data.arrays import Array
-from cs233fast._kernels.distance.metrics import COSINE, Metric, work_per_term
+from cs233fast._kernels.distance.metrics import Metric
 from cs233fast._kernels.neighbors.direct import DirectTiles, KdTree
 from cs233fast._kernels.neighbors.filtered import FilteredTiles, has_filter
 from cs233fast._kernels.neighbors.method import Method
 from cs233fast._kernels.neighbors.projection import find_projection, projection_may_pay
 from cs233fast._kernels.neighbors.scan import Scan
-from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
+from cs233fast._kernels.neighbors.sketch import Scaling, Sketcher
 
 MethodName = Literal["kd_tree", "projected", "filtered", "direct", "scan"]
 
@@ -35,7 +35,7 @@ class Planner:
     def choose(
         self, n_queries: int, k: int, n_threads: int, failed: MethodName | None = None
     ) -> tuple[MethodName, Method]:
-        """Return the method for a batch of queries, or for those that `failed` gave up on."""
+        """Return the method for a batch of queries, or for those that `failed` left unanswered."""
         names = self._suitable(n_queries, k)
         if failed is not None:
             names = names[names.index(failed) + 1 :] if failed in names else []
@@ -50,17 +50,17 @@ class Planner:
         return "scan", self._scan
 
     def _suitable(self, n_queries: int, k: int) -> list[MethodName]:
-        """Return the indexed methods that fit, each the fallback of the one before."""
-        (n_rows, depth), kind = self._X.shape, self._metric.kind
-        if n_queries * n_rows * (depth + 8) * work_per_term(self._metric) <= 2 * _TRIVIAL_WORK:
-            # A walk needs no setting up, and in a few dozen columns is rarely slower than a scan.
-            return ["kd_tree"] if kind != COSINE and depth <= 24 and n_rows >= 2048 else []
-        if kind != COSINE and depth <= 4:
+        """Return the indexes that fit, each the fallback of the one before. Then a scan."""
+        (n_rows, n_features), metric = self._X.shape, self._metric
+        if n_queries * n_rows * (n_features + 8) * metric.cost <= 2 * _TRIVIAL_WORK:
+            # Depth-first search needs no set-up, and in few columns is rarely slower than a scan.
+            return ["kd_tree"] if metric.minkowski and n_features <= 24 and n_rows >= 2048 else []
+        if metric.minkowski and n_features <= 4:
             return ["kd_tree"]
-        worth_filtering = 8 * k <= n_rows and n_rows * (depth + 16) >= _LEAST_FILTERED_TERMS
-        if worth_filtering and has_filter(self._metric, depth):
+        worth_filtering = 8 * k <= n_rows and n_rows * (n_features + 16) >= _LEAST_FILTERED_TERMS
+        if worth_filtering and has_filter(metric, n_features):
             return ["projected", "filtered", "direct"]
-        return ["direct"]
+        return ["direct"] if metric.minkowski or metric.by_products else []
 
     def _pays(self, name: MethodName) -> bool:
         if name == "projected":
@@ -73,8 +73,8 @@ class Planner:
             return KdTree(X, metric, n_threads)
         if name == "direct":
             return DirectTiles(X, metric, n_threads)
-        frame = Frame.around(X, metric.kind == COSINE)
+        scaling = Scaling.fit(X, metric.on_unit_rows)
         if name == "filtered":
-            return FilteredTiles(X, metric, Sketcher(frame), n_threads)
-        sketcher = find_projection(X, frame, k, self._n_asked[name])
+            return FilteredTiles(X, metric, Sketcher(scaling), n_threads)
+        sketcher = find_projection(X, scaling, k, self._n_asked[name])
         return None if sketcher is None else FilteredTiles(X, metric, sketcher, n_threads)

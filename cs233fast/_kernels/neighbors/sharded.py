@@ -1,4 +1,4 @@
-"""Neighbours among sharded rows: each shard's own k nearest, merged by sum and then row."""
+"""Neighbours among sharded rows: each shard's own k nearest, merged by (rdist, row)."""
 
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +16,7 @@ _SENT_VALUES = 1 << 20  # of queries, and of their answers, in one pass
 
 
 class Found(NamedTuple):
-    sums: Floats
+    rdists: Floats
     distances: Floats
     rows: Indices
 
@@ -35,9 +35,9 @@ class ShardSearch:
         metric, first, chosen, n_threads = self._settings
         searcher = self._searcher or Searcher(X[slice(None) if chosen is None else chosen], metric)
         self._searcher = searcher if isinstance(X, np.ndarray) else None  # it holds the rows
-        sums = np.empty((len(queries), min(k, len(searcher.X))))
-        distances, rows = searcher.nearest(queries, sums.shape[1], n_threads, sums=sums)
-        return Found(sums, distances, first + rows)
+        rdists = np.empty((len(queries), min(k, len(searcher.X))))
+        distances, rows = searcher.nearest(queries, rdists.shape[1], n_threads, rdists=rdists)
+        return Found(rdists, distances, first + rows)
 
 
 def nearest_of_both(k: int, earlier: Found, later: Found) -> Found:
@@ -50,7 +50,7 @@ def nearest_of_both(k: int, earlier: Found, later: Found) -> Found:
 def shard_search(
     metric: Metric, subset: Indices | None, rows: slice, n_threads: int
 ) -> ShardSearch | None:
-    """Return a shard's part. With a `subset`, rows are numbered by their place in it."""
+    """Return a shard's search. With a `subset`, rows are numbered by their index in it."""
     if subset is None:
         return ShardSearch(metric, rows.start, None, n_threads)
     first, stop = subset.searchsorted([rows.start, rows.stop]).tolist()
@@ -69,12 +69,9 @@ class ShardedSearcher:
     ) -> tuple[Floats, Indices]:
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         for batch in row_blocks(len(queries), _SENT_VALUES // (queries.shape[1] + k)):
-            block, merge = (
-                queries[np.arange(batch.start, batch.stop, dtype=np.int64)],
-                partial(nearest_of_both, k),
-            )
-            _, distances[batch], rows[batch] = self._team.total(
-                ShardSearch.nearest, block, k, merge=merge
+            block = queries[np.arange(batch.start, batch.stop, dtype=np.int64)]
+            _, distances[batch], rows[batch] = self._team.rdist(
+                ShardSearch.nearest, block, k, merge=partial(nearest_of_both, k)
             )
             advance(len(block))
         return distances, rows

@@ -1,9 +1,9 @@
-"""Sketches: float32 stand-ins for rows, whose distances bound the true ones.
+"""Sketches: low-precision copies of rows, whose distances bound the true ones.
 
 A row is made a unit vector (for cosine), centred, scaled by a power of two and clamped, all in
-float64, and only then rounded. With a basis it is then projected, and gains one more coordinate
-that bounds the length of what the projection dropped. A long sketch is also quantised to int16 for
-the tiles, with a unit of its own. docs/exactness.md proves the bounds.
+float64, and then rounded to float32. With a basis it is projected, and one more coordinate bounds
+the length of the residual. A long sketch is also quantised to int16, with a step size of its own.
+docs/exactness.md proves the bounds.
 """
 
 import math
@@ -34,29 +34,29 @@ from cs233fast._core.simd import add, offsets_of, store, zeros
 from cs233fast._core.simd.tile import fused_products
 from cs233fast._kernels.distance.metrics import estimated_squares
 
-MOST_COLUMNS = 1 << 17  # the proof assumes it; by then the slack lets most rows through anyway
-ABSOLUTE_SLACK = 2.0**-90  # covers every float32 underflow
+MOST_COLUMNS = 1 << 17  # the proof assumes it; by then the filter passes most rows anyway
+ABSOLUTE_ERROR = 2.0**-90  # covers every float32 underflow
 CLAMP = 2.0**40  # no float32 sum of squares can overflow
 _LARGEST_SHIFT = 450  # the square of the scale stays finite
 _INTEGER_LENGTH = 32000  # of a quantised sketch: int16 holds each entry, int32 each dot product
-_LEAST_DEPTH_FOR_INTEGERS = 12  # below it, converting the sums costs what the products save
+_FEWEST_TO_QUANTISE = 12  # coordinates; with fewer, converting the results costs what int16 saves
 _RUN = 64  # terms of a projection added in a row; short runs keep its error bound small
 
 
 def rounding_bound(n_operations: int) -> float:
-    """Bound the relative error after a chain of float32 operations."""
+    """Bound the relative error after a chain of float32 operations: Higham's gamma."""
     return n_operations * 2.0**-24 / (1 - n_operations * 2.0**-24)
 
 
-class Frame(NamedTuple):
-    """How rows are brought near the origin and to about unit length."""
+class Scaling(NamedTuple):
+    """The shift and scale that bring rows near the origin, and to about unit length."""
 
     to_unit: bool
     centre: Floats1
     scale: float
 
     @classmethod
-    def around(cls, X: Array, to_unit: bool) -> "Frame":
+    def fit(cls, X: Array, to_unit: bool) -> "Scaling":
         sample = X[sample_rows(len(X), CENTRE_SAMPLE_ROWS)].astype(np.float64)
         sample = unit_rows(sample) if to_unit else sample
         centre = sample_median(sample)
@@ -65,136 +65,134 @@ class Frame(NamedTuple):
         shift = -math.frexp(extents[len(extents) // 2])[1] if len(extents) else 0
         return cls(to_unit, centre, 2.0 ** min(max(shift, -_LARGEST_SHIFT), _LARGEST_SHIFT))
 
-    def place(self, X: Array) -> Array:
+    def apply(self, X: Array) -> Array:
         points = np.empty(X.shape, np.float32)
-        _place_rows(self, frozen(X), points, np.empty(len(X)), np.empty(len(X), np.bool_))
+        _scale_rows(self, frozen(X), points, np.empty(len(X)), np.empty(len(X), np.bool_))
         return points
 
 
 class Sketches(NamedTuple):
     points: Array
-    words: Array  # for the tiles: the points, or their int16 pairs and unit; then a score's seed
+    packed: Array  # the point, or its int16 pairs and step size; then the score's initial value
     norms: Floats  # squared, before any projection
-    margins: Floats  # a row's part of the gap from lower to upper bound; infinite if there is none
+    errors: Floats  # a row's share of upper minus lower bound; infinite if there is no upper
 
 
 class Sketcher:
-    """Makes sketches, and states their error: `slack` times the two rows' squared norms.
+    """Makes sketches, with the error bound `epsilon` * (|a|^2 + |b|^2) on |a - b|^2.
 
     For cosine that is the error from the computed unit vectors, whose own is left to `tolerance`.
     """
 
-    def __init__(self, frame: Frame, basis: Array | None = None) -> None:
-        self.frame, self.projects = frame, basis is not None
-        n_columns = len(frame.centre)
+    def __init__(self, scaling: Scaling, basis: Array | None = None) -> None:
+        self.scaling, self.projects = scaling, basis is not None
+        n_features = len(scaling.centre)
         if basis is None:
-            self.n_axes = self.depth = n_columns
-            self.slack = 2 * rounding_bound(n_columns + 8)
+            self.n_axes = self.size = n_features
+            self.epsilon = 2 * rounding_bound(n_features + 8)
         else:
-            self.n_axes, self.depth = len(basis), len(basis) + 1
-            self._panels, self._drift = as_panels(basis, WIDTH32, np.float32), _drift(basis)
-            self.slack = 3 * self._drift + 4 * rounding_bound(len(basis) + 8)
-        self.quantises = PAIR_PRODUCT is not None and self.depth >= _LEAST_DEPTH_FOR_INTEGERS
+            self.n_axes, self.size = len(basis), len(basis) + 1
+            self._panels, self._rho = as_panels(basis, WIDTH32, np.float32), _basis_error(basis)
+            self.epsilon = 3 * self._rho + 4 * rounding_bound(len(basis) + 8)
+        self.quantises = PAIR_PRODUCT is not None and self.size >= _FEWEST_TO_QUANTISE
         if self.quantises:
-            self.slack += 1.125 * math.sqrt(self.depth) / _INTEGER_LENGTH
-        self.n_words = -(-self.depth // 2) + 2 if self.quantises else self.depth + 1
+            self.epsilon += 1.125 * math.sqrt(self.size) / _INTEGER_LENGTH
+        self.packed_width = -(-self.size // 2) + 2 if self.quantises else self.size + 1
 
     def __call__(self, X: Array, n_threads: int, *, keep_points: bool = True) -> Sketches:
         """Sketch the rows of X. Only boxes need the points, so they may be left out."""
-        n_floats = self.depth + 1  # the spare column is for seeds
-        words = np.empty((len(X), self.n_words), np.float32)
-        points = np.empty((len(X), n_floats * keep_points), np.float32) if self.quantises else words
-        sketches = Sketches(points, words, np.empty(len(X)), np.empty(len(X)))
+        width = self.size + 1  # and the score's initial value
+        packed = np.empty((len(X), self.packed_width), np.float32)
+        points = np.empty((len(X), width * keep_points), np.float32) if self.quantises else packed
+        sketches = Sketches(points, packed, np.empty(len(X)), np.empty(len(X)))
 
         def fill(rows: slice) -> None:
             norms = sketches.norms[rows]
-            block = points[rows] if points.size else np.empty((len(norms), n_floats), np.float32)
-            placed = np.empty(X[rows].shape, np.float32) if self.projects else block
-            faithful = np.empty(len(block), np.bool_)  # not clamped, nor a zero row under cosine
-            _place_rows(self.frame, X[rows], placed, norms, faithful)
-            bounded = faithful & (not self.projects)
-            sketches.margins[rows] = np.where(bounded, 2 * self.slack * norms, np.inf)
+            block = points[rows] if points.size else np.empty((len(norms), width), np.float32)
+            scaled = np.empty(X[rows].shape, np.float32) if self.projects else block
+            intact = np.empty(len(block), np.bool_)  # not clamped, nor a zero row under cosine
+            _scale_rows(self.scaling, X[rows], scaled, norms, intact)
+            bounded = intact & (not self.projects)
+            sketches.errors[rows] = np.where(bounded, 2 * self.epsilon * norms, np.inf)
             if self.projects:
-                sums = np.empty((TALL, len(self._panels) * WIDTH32), np.float32)
-                places = np.arange(len(block), dtype=np.int64)
-                _project(placed, places, norms, self._panels, 1 + 3 * self._drift, sums, block)
+                dots = np.empty((TALL, len(self._panels) * WIDTH32), np.float32)
+                indices = np.arange(len(block), dtype=np.int64)
+                _project(scaled, indices, norms, self._panels, 1 + 3 * self._rho, dots, block)
             if self.quantises:
-                _quantise(block, words[rows], words[rows].view(np.int16))
-            words[rows, -1] = norms * (-0.5 * (1 - self.slack))
+                _quantise(block, packed[rows], packed[rows].view(np.int16))
+            packed[rows, -1] = norms * (-0.5 * (1 - self.epsilon))
 
         block_rows = max((1 << 18) // X.shape[1] // TALL, 1) * TALL
         run_blocks(fill, row_blocks(len(X), block_rows), n_threads)
         return sketches
 
 
-def _drift(basis: Array) -> float:
-    """Bound how far a computed projection lies from an exact one, per unit of the row's length."""
-    n_axes, n_columns = basis.shape
+def _basis_error(basis: Array) -> float:
+    """Return the proof's rho: a projection's distance from an exact one, per unit of length."""
+    n_axes, n_features = basis.shape
     exact = basis.astype(np.float64)
     skew = float(np.linalg.norm(exact @ exact.T - np.eye(n_axes)))
-    return skew + math.sqrt(n_axes) * rounding_bound(_RUN + n_columns // _RUN + 8) * (1 + skew)
+    return skew + math.sqrt(n_axes) * rounding_bound(_RUN + n_features // _RUN + 8) * (1 + skew)
 
 
 @kernel
-def _place_rows(frame: Frame, X: Input2, points: Singles2, norms: Floats1, faithful: Mask1) -> None:
-    centre, scale = frame.centre, frame.scale
+def _scale_rows(scaling: Scaling, X: Input2, out: Singles2, norms: Floats1, intact: Mask1) -> None:
+    centre, scale = scaling.centre, scaling.scale
     for i in range(len(X)):
-        row, point = X[i], points[i]
-        length = math.sqrt(estimated_squares(row)) if frame.to_unit else 1.0
+        row, point = X[i], out[i]
+        length = math.sqrt(estimated_squares(row)) if scaling.to_unit else 1.0
         shrink = 1.0 / length if length > 0.0 else 0.0
         for j in range(len(row)):
             point[j] = min(max((row[j] * shrink - centre[j]) * scale, -CLAMP), CLAMP)
         norms[i] = estimated_squares(point[: len(row)])
-        faithful[i] = length > 0.0 and norms[i] < CLAMP * CLAMP
+        intact[i] = length > 0.0 and norms[i] < CLAMP * CLAMP
 
 
 @kernel
 def _quantise(
-    points: Singles2, words: Singles2, integers: Annotated[Array, Layout(np.int16, 2)]
+    points: Singles2, packed: Singles2, integers: Annotated[Array, Layout(np.int16, 2)]
 ) -> None:
-    """Write each point as whole multiples of its own unit. `integers` is `words` as int16."""
-    depth = points.shape[1] - 1
+    """Write each point as whole multiples of its own step. `integers` is `packed` as int16."""
+    size = points.shape[1] - 1
     for i in range(len(points)):
-        point, multiples = points[i, :depth], integers[i]
-        unit = np.float32(max(math.sqrt(estimated_squares(point)) / _INTEGER_LENGTH, 2.0**-70))
-        per_unit = 1.0 / np.float64(unit)
-        for j in range(depth):
-            multiples[j] = np.int32(np.rint(point[j] * per_unit))
-        multiples[depth] = 0  # completes the last pair, if the depth is odd
-        words[i, -2] = unit
+        point, multiples = points[i, :size], integers[i]
+        step = np.float32(max(math.sqrt(estimated_squares(point)) / _INTEGER_LENGTH, 2.0**-70))
+        inverse = 1.0 / np.float64(step)
+        for j in range(size):
+            multiples[j] = np.int32(np.rint(point[j] * inverse))
+        multiples[size] = 0  # completes the last pair, if it is short
+        packed[i, -2] = step
 
 
 @kernel
 def _project(
-    placed: Singles2,
-    places: Indices1,
+    scaled: Singles2,
+    indices: Indices1,
     norms: Floats1,
     panels: Singles3,
     inflation: float,
-    sums: Singles2,
+    dots: Singles2,
     points: Singles2,
 ) -> None:
     n_axes = points.shape[1] - 2
-    for top in range(0, len(placed), TALL):
-        _project_group(placed, places, top, panels, sums)
-        for i in range(top, min(top + TALL, len(placed))):
-            projection = sums[i - top, :n_axes]
+    for top in range(0, len(scaled), TALL):
+        _project_group(scaled, indices, top, panels, dots)
+        for i in range(top, min(top + TALL, len(scaled))):
+            projection = dots[i - top, :n_axes]
             for j in range(n_axes):
                 points[i, j] = projection[j]
-            dropped = max(inflation * norms[i] - estimated_squares(projection), 0.0)
-            points[i, n_axes] = math.sqrt(dropped + 2.0**-120)
+            residual = max(inflation * norms[i] - estimated_squares(projection), 0.0)
+            points[i, n_axes] = math.sqrt(residual + 2.0**-120)
 
 
 @helper
-def _project_group(placed: Array, places: Indices, top: int, panels: Array, sums: Array) -> None:
-    depth = placed.shape[1]
-    offsets = offsets_of(places, top, len(places), depth, TALL)
-    nothing = zeros(placed, offsets, VECTORS_PER_LINE)
+def _project_group(scaled: Array, indices: Indices, top: int, panels: Array, dots: Array) -> None:
+    n_features = scaled.shape[1]
+    offsets = offsets_of(indices, top, len(indices), n_features, TALL)
+    zero = zeros(scaled, offsets, VECTORS_PER_LINE)
     for number in range(len(panels)):
-        total = nothing
-        for first in range(0, depth, _RUN):
-            stop = min(first + _RUN, depth)
-            total = add(
-                total, fused_products(placed, offsets, panels[number], first, stop, nothing)
-            )
-        store(sums, number * WIDTH32, sums.shape[1], total)
+        total = zero
+        for first in range(0, n_features, _RUN):
+            stop = min(first + _RUN, n_features)
+            total = add(total, fused_products(scaled, offsets, panels[number], first, stop, zero))
+        store(dots, number * WIDTH32, dots.shape[1], total)

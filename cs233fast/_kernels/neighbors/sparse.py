@@ -1,4 +1,4 @@
-"""Neighbour queries among sparse rows: estimate every sum, and decide those that could matter."""
+"""Neighbour queries among sparse rows: estimate every rdist, and decide those that could matter."""
 
 import functools
 from collections.abc import Callable
@@ -24,21 +24,21 @@ from cs233fast._kernels.distance import metrics
 from cs233fast._kernels.distance.metrics import Metric
 from cs233fast._kernels.distance.postings import (
     Postings,
-    deciding_sum,
+    deciding_rdist,
     distance_in_range,
-    doubt_of,
-    estimate_sums,
+    error_bound,
+    estimate_rdists,
 )
-from cs233fast._kernels.neighbors.best import Best, offer
-from cs233fast._kernels.neighbors.scorer import conclude, visit
+from cs233fast._kernels.neighbors.heaps import Heaps, push
 from cs233fast._kernels.neighbors.search import BLOCK_NEIGHBORS, Answer, Searcher, in_pieces
+from cs233fast._kernels.neighbors.traversal import flush, visit
 
 _DENSE_VALUES = 1 << 21  # of dense queries, made sparse together
 
 
 class _Block(NamedTuple):
     queries: Sparse
-    places: Indices
+    indices: Indices
 
 
 class SparseSearcher(Searcher):
@@ -63,34 +63,34 @@ class SparseSearcher(Searcher):
             work: Any = functools.partial(self._answer_block, answer, rows, batch.start)
             work = work if at_a_time is None else functools.partial(in_pieces, work, at_a_time)
             size = min(self._postings.block_rows(rows), BLOCK_NEIGHBORS // k)
-            places = np.arange(len(rows), dtype=np.int64)
+            indices = np.arange(len(rows), dtype=np.int64)
             blocks = row_blocks(len(rows), min(size, -(-len(rows) // (4 * n_threads))))
-            run_blocks(work, [places[block] for block in blocks], n_threads, advance)
+            run_blocks(work, [indices[block] for block in blocks], n_threads, advance)
 
-    def _answer_block(self, answer: Answer, queries: Sparse, first: int, places: Indices) -> int:
-        def search(best: Best) -> Array:
-            _search(self._postings, queries.csr, places, np.empty(len(self.X)), best)
-            return np.zeros(len(places), np.bool_)
+    def _answer_block(self, answer: Answer, queries: Sparse, first: int, indices: Indices) -> int:
+        def search(heaps: Heaps) -> Array:
+            _search(self._postings, queries.csr, indices, np.empty(len(self.X)), heaps)
+            return np.zeros(len(indices), np.bool_)
 
-        answer(first + places, _Block(queries, places), search)
-        return len(places)
+        answer(first + indices, _Block(queries, indices), search)
+        return len(indices)
 
     def _take_roots(
         self,
         block: _Block,
-        numbers: Indices,
-        owners: Indices,
+        ids: Indices,
+        positions: Indices,
         skipped: Array,
-        sums: Floats,
+        rdists: Floats,
         rows: Indices,
     ) -> None:
-        queries, places = block
-        line, row = _take_roots(self._postings, queries.csr, places[owners], sums, rows)
+        queries, indices = block
+        i, row = _take_roots(self._postings, queries.csr, indices[positions], rdists, rows)
         if row >= len(self.X):
             raise ValueError("The training matrix was changed after fit, and now holds NaN.")
         if row >= 0:
-            pair = f"query row {numbers[owners[line]]} and training row {row}"
-            query = queries[places[owners[[line]]]][0]
+            pair = f"query row {ids[positions[i]]} and training row {row}"
+            query = queries[indices[positions[[i]]]][0]
             raise metrics.range_error(self.metric, query, self.X[[row]][0], pair)
 
 
@@ -99,57 +99,58 @@ def searcher_for(X: Table, metric: Metric) -> Searcher:
 
 
 @kernel
-def _search(postings: Postings, queries: Csr, places: Indices1, sums: Floats1, best: Best) -> None:
-    for number in range(len(places)):
-        query, ceiling = places[number], best.sums[number, 0]
-        size, rate = estimate_sums(postings, queries, query, sums)
-        for row in range(len(sums)):
-            total = sums[row]
-            if total - doubt_of(postings, size, rate, row, total) > ceiling:
+def _search(postings: Postings, X: Csr, indices: Indices1, rdists: Floats1, heaps: Heaps) -> None:
+    """The queries are the rows of X at `indices`."""
+    for i in range(len(indices)):
+        query, radius = indices[i], heaps.rdists[i, 0]
+        norm, epsilon = estimate_rdists(postings, X, query, rdists)
+        for row in range(len(rdists)):
+            rdist = rdists[row]
+            if rdist - error_bound(postings, norm, epsilon, row, rdist) > radius:
                 continue
-            if rate:
-                total = deciding_sum(postings.metric, queries, query, postings.rows, row)
-            offer(best, number, total, row)
-            ceiling = best.sums[number, 0]
+            if epsilon:  # otherwise the estimate is the deciding formula
+                rdist = deciding_rdist(postings.metric, X, query, postings.rows, row)
+            push(heaps, i, rdist, row)
+            radius = heaps.rdists[i, 0]
 
 
 @kernel
 def _take_roots(
-    postings: Postings, queries: Csr, places: Indices1, sums: Floats2, rows: Indices2
+    postings: Postings, queries: Csr, indices: Indices1, rdists: Floats2, rows: Indices2
 ) -> tuple[int, int]:
-    """Return the line and row of the first pair that is out of range, or (-1, -1)."""
-    for line in range(len(places)):
-        for j in range(sums.shape[1]):
-            row = rows[line, j]
-            if row >= len(postings.own_sums):
-                return line, row
-            sums[line, j] = distance_in_range(
-                postings.metric, sums[line, j], queries, places[line], postings.rows, row
+    """Return the index in `rows` and the row of the first pair out of range, or (-1, -1)."""
+    for i in range(len(indices)):
+        for j in range(rdists.shape[1]):
+            row = rows[i, j]
+            if row >= len(postings.reduced_norms):
+                return i, row
+            rdists[i, j] = distance_in_range(
+                postings.metric, rdists[i, j], queries, indices[i], postings.rows, row
             )
-            if sums[line, j] == np.inf:
-                return line, row
+            if rdists[i, j] == np.inf:
+                return i, row
     return -1, -1
 
 
-class Merging(NamedTuple):
-    """A scorer that decides every pair of rows of X that it meets. Its panels hold nothing."""
+class SparseScorer(NamedTuple):
+    """A scorer that decides every pair of rows of X that it visits. Its panels hold nothing."""
 
     metric: Metric
     X: Csr
     queries: Indices1
-    best: Best
+    heaps: Heaps
 
 
-@implements(conclude, Merging)
-def _conclude(scorer: Merging, query: int) -> None:
-    """Nothing is ever held back."""
+@implements(flush, SparseScorer)
+def _flush(scorer: SparseScorer, query: int) -> None:
+    """It keeps no candidates."""
 
 
-@implements(visit, Merging)
+@implements(visit, SparseScorer)
 def _visit(
-    scorer: Merging, queries: Indices, panels: Array, order: Indices, first: int, stop: int
+    scorer: SparseScorer, queries: Indices, panels: Array, order: Indices, first: int, stop: int
 ) -> None:
     for query in queries:
         for row in order[first * panels.shape[2] : stop * panels.shape[2]]:
-            total = deciding_sum(scorer.metric, scorer.X, scorer.queries[query], scorer.X, row)
-            offer(scorer.best, query, total, row)
+            rdist = deciding_rdist(scorer.metric, scorer.X, scorer.queries[query], scorer.X, row)
+            push(scorer.heaps, query, rdist, row)

@@ -1,6 +1,7 @@
-"""A k-d partition whose leaves are runs of panels. Every indexed method stands on it.
+"""Building a balanced k-d tree (Bentley) with bounding boxes, for every indexed method.
 
-Nodes are numbered as in a heap: the root is 1 and the children of i are 2i and 2i + 1. The splits
+Nodes are numbered as in a heap: the root is 1 and the children of i are 2i and 2i + 1. A node is
+split near its median on the axis of most variance, and a leaf's rows are packed as panels. Splits
 only affect speed. Answers rest on the boxes, which are measured from the rows themselves.
 """
 
@@ -29,43 +30,43 @@ from cs233fast._core.simd.tile import pack_panel
 _SUBTREE_ROWS = 1 << 14  # a subtree of this size is built in one go, while it is in the cache
 _BLOCK_VALUES = 1 << 18
 _SAMPLED_PER_LEAF = 4
-_DESCENDING = 64  # points at a time, so that none waits for its last step
+_DESCENDING = 64  # points descend together, which hides the latency of each step
 
 
 class Tree(NamedTuple):
     order: Indices1  # the training row in each lane of each panel
     panels: Working3
     starts: Indices1  # each leaf's first panel, and then the number of panels
-    axes: Indices1  # per inner node
-    cuts: Floats1
+    axes: Indices1  # per inner node: a point goes right if point[axis] > threshold
+    thresholds: Floats1
     lower: Working2  # per node: the corners of its box
     upper: Working2
-    first_rows: Indices1  # per node: its lowest training row, to settle ties without a visit
+    min_rows: Indices1  # per node: its lowest training row, to settle ties without a visit
 
     @classmethod
     def unfilled(
-        cls, order: Indices, starts: Indices, points: Array, n_axes: int, cargo: Array, width: int
+        cls, order: Indices, starts: Indices, points: Array, n_axes: int, values: Array, width: int
     ) -> "Tree":
         n_leaves = len(starts) - 1
-        panels = aligned_empty((starts[-1], cargo.shape[1], width), cargo.dtype)
-        axes, cuts = np.zeros(n_leaves, np.int64), np.zeros(n_leaves)
+        panels = aligned_empty((starts[-1], values.shape[1], width), values.dtype)
+        axes, thresholds = np.zeros(n_leaves, np.int64), np.zeros(n_leaves)
         lower, upper = np.zeros((2, 2 * n_leaves, n_axes), points.dtype)
-        first_rows = np.zeros(2 * n_leaves, np.int64)
-        return cls(order, panels, starts, axes, cuts, lower, upper, first_rows)
+        min_rows = np.zeros(2 * n_leaves, np.int64)
+        return cls(order, panels, starts, axes, thresholds, lower, upper, min_rows)
 
 
 def build_tree(
-    points: Array, n_axes: int, cargo: Array, width: int, leaf_rows: int, n_threads: int
+    points: Array, n_axes: int, values: Array, width: int, leaf_rows: int, n_threads: int
 ) -> Tree:
     """Partition points on their first `n_axes` columns, into leaves of at least `leaf_rows`.
 
-    The panels hold the matching rows of `cargo`, `width` to a panel.
+    The panels hold the matching rows of `values`, `width` to a panel.
     """
-    points, cargo, n_rows = frozen(points), frozen(cargo), len(cargo)
+    points, values, n_rows = frozen(points), frozen(values), len(values)
     n_panels = -(-n_rows // width)
     n_levels = max(n_panels // max(leaf_rows // width, 1), 1).bit_length() - 1
     starts = np.arange(2**n_levels + 1, dtype=np.int64) * n_panels >> n_levels
-    tree = Tree.unfilled(np.arange(n_rows, dtype=np.int64), starts, points, n_axes, cargo, width)
+    tree = Tree.unfilled(np.arange(n_rows, dtype=np.int64), starts, points, n_axes, values, width)
     keys = np.empty(n_rows)
 
     def split(node: int) -> None:
@@ -73,9 +74,9 @@ def build_tree(
 
     def finish(node: int) -> None:
         _split_subtree(points, tree, keys, np.empty((2, n_axes)), node, n_levels - level)
-        _fill_subtree(points, cargo, tree, node, n_levels - level)
+        _fill_subtree(points, values, tree, node, n_levels - level)
 
-    level = min(_levels_above_the_cache(cargo), n_levels)
+    level = min(_levels_above_the_cache(values), n_levels)
     for above in range(level):
         run_blocks(split, range(1 << above, 2 << above), n_threads)
     run_blocks(finish, range(1 << level, 2 << level), n_threads)
@@ -84,81 +85,71 @@ def build_tree(
 
 
 def sampled_tree(X: Array, width: int, leaf_rows: int, n_threads: int) -> Tree:
-    """Partition X at the cuts of a sample, which is several times faster than at its own.
+    """Partition X at the splits of a sample, which is several times faster than at its own.
 
     The leaves are uneven and may be empty. Each is padded to whole panels with a row of its own.
     """
     n_levels = max(len(X) // leaf_rows, 1).bit_length() - 1
     sample = X.take(sample_rows(len(X), _SAMPLED_PER_LEAF << n_levels), 0)
-    nothing = np.empty((len(sample), 0), X.dtype)  # only the cuts are wanted
-    guide = build_tree(sample, X.shape[1], nothing, 1, len(sample) >> n_levels, n_threads)
-    homes, blocks = np.empty(len(X), np.int64), even_blocks(len(X), max(len(X) // 16, 1 << 16))
-    counts = np.zeros((len(blocks), len(guide.axes)), np.int64)
+    empty = np.empty((len(sample), 0), X.dtype)  # only the splits are wanted
+    on_sample = build_tree(sample, X.shape[1], empty, 1, len(sample) >> n_levels, n_threads)
+    leaves, blocks = np.empty(len(X), np.int64), even_blocks(len(X), max(len(X) // 16, 1 << 16))
+    counts = np.zeros((len(blocks), len(on_sample.axes)), np.int64)
 
     def count(number: int) -> None:
         for piece in row_blocks(blocks[number].stop - blocks[number].start, 4 * _BLOCK_VALUES):
             checkpoint()
-            found = homes[blocks[number]][piece]
-            _descend(guide.axes, guide.cuts, X[blocks[number]][piece], found)
-            counts[number] += np.bincount(found, minlength=len(guide.axes))
+            found = leaves[blocks[number]][piece]
+            _descend(on_sample.axes, on_sample.thresholds, X[blocks[number]][piece], found)
+            counts[number] += np.bincount(found, minlength=len(on_sample.axes))
 
-    def deal(number: int) -> None:
-        _deal(homes[blocks[number]], blocks[number].start, ends[number], tree.order)
+    def scatter(number: int) -> None:
+        _scatter(leaves[blocks[number]], blocks[number].start, ends[number], tree.order)
 
     run_blocks(count, range(len(blocks)), n_threads)
     starts = np.append(0, np.cumsum(-(-counts.sum(axis=0) // width)))
     tree = Tree.unfilled(np.empty(starts[-1] * width, np.int64), starts, X, X.shape[1], X, width)
     ends = starts[:-1] * width + (counts.cumsum(axis=0) - counts)
-    run_blocks(deal, range(len(blocks)), n_threads)
+    run_blocks(scatter, range(len(blocks)), n_threads)
     _pad(tree, ends[-1])
     level = min(_levels_above_the_cache(X), n_levels)
-    run_blocks(
-        lambda node: _fill_subtree(X, X, tree, node, n_levels - level),
-        range(1 << level, 2 << level),
-        n_threads,
-    )
+    roots = range(1 << level, 2 << level)
+    run_blocks(lambda node: _fill_subtree(X, X, tree, node, n_levels - level), roots, n_threads)
     _fill_top(tree, 1 << level)
-    return tree._replace(axes=guide.axes, cuts=guide.cuts)
+    return tree._replace(axes=on_sample.axes, thresholds=on_sample.thresholds)
 
 
-def _levels_above_the_cache(cargo: Array) -> int:
-    most_rows = max(min(_SUBTREE_ROWS, 4 * _BLOCK_VALUES // max(cargo.shape[1], 1)), 1)
-    return ((len(cargo) - 1) // most_rows).bit_length()
+def _levels_above_the_cache(values: Array) -> int:
+    most_rows = max(min(_SUBTREE_ROWS, 4 * _BLOCK_VALUES // max(values.shape[1], 1)), 1)
+    return ((len(values) - 1) // most_rows).bit_length()
 
 
 def locate(tree: Tree, points: Array, n_threads: int) -> tuple[Indices, Indices]:
     """Return each point's leaf, and an order of the points that keeps close ones together."""
-    homes = _homes(tree, frozen(points), n_threads)
+    points, leaves = frozen(points), np.empty(len(points), np.int64)
+    blocks, splits = row_blocks(len(points), _SUBTREE_ROWS), (tree.axes, tree.thresholds)
+    run_blocks(lambda rows: _descend(*splits, points[rows], leaves[rows]), blocks, n_threads)
     short = len(tree.axes) <= 1 << 16  # NumPy has a radix sort for 16-bit keys
-    return homes, np.argsort(homes.astype(np.uint16) if short else homes, kind="stable")
-
-
-def _homes(tree: Tree, points: Array, n_threads: int) -> Indices:
-    homes = np.empty(len(points), np.int64)
-    run_blocks(
-        lambda rows: _descend(tree.axes, tree.cuts, points[rows], homes[rows]),
-        row_blocks(len(points), _SUBTREE_ROWS),
-        n_threads,
-    )
-    return homes
+    return leaves, np.argsort(leaves.astype(np.uint16) if short else leaves, kind="stable")
 
 
 @kernel
-def _descend(axes: Indices1, cuts: Floats1, points: FrozenWorking2, homes: Indices1) -> None:
+def _descend(axes: Indices1, thresholds: Floats1, points: FrozenWorking2, leaves: Indices1) -> None:
     for first in range(0, len(points), _DESCENDING):
-        some, nodes = points[first : first + _DESCENDING], homes[first : first + _DESCENDING]
+        some, nodes = points[first : first + _DESCENDING], leaves[first : first + _DESCENDING]
         nodes[:] = 1
         while nodes[0] < len(axes):
             for i in range(len(nodes)):
                 node = np.uint64(nodes[i])
-                nodes[i] = 2 * nodes[i] + (some[i, np.uint64(axes[node])] > cuts[node])
+                nodes[i] = 2 * nodes[i] + (some[i, np.uint64(axes[node])] > thresholds[node])
         for i in range(len(nodes)):
             nodes[i] -= len(axes)
 
 
 @kernel
-def _deal(homes: Indices1, first: int, ends: Indices1, order: Indices1) -> None:
-    for i, leaf in enumerate(homes):
+def _scatter(leaves: Indices1, first: int, ends: Indices1, order: Indices1) -> None:
+    """The last step of a counting sort of the rows by leaf."""
+    for i, leaf in enumerate(leaves):
         order[ends[leaf]] = first + i
         ends[leaf] += 1
 
@@ -185,10 +176,10 @@ def _split_subtree(
             stop = min(tree.starts[leaf + span] * width, len(points))
             rows, node_keys = tree.order[first:stop], keys[first:stop]
             axis = _widest_axis(points, rows, moments)
-            for place in range(len(rows)):
-                node_keys[place] = points[rows[place], axis]
-            _select(node_keys, rows, middle - first)
-            tree.axes[node], tree.cuts[node] = axis, keys[middle]
+            for i in range(len(rows)):
+                node_keys[i] = points[rows[i], axis]
+            _quickselect(node_keys, rows, middle - first)
+            tree.axes[node], tree.thresholds[node] = axis, keys[middle]
         span //= 2
 
 
@@ -214,19 +205,19 @@ def _widest_axis(points: Array, rows: Indices, moments: Floats) -> int:
 
 
 @helper
-def _select(keys: Floats, rows: Indices, rank: int) -> None:
+def _quickselect(keys: Floats, rows: Indices, rank: int) -> None:
     """Reorder so that no key before `rank` is above the key there, and none after it below."""
     first, stop, seed = 0, len(keys), len(keys)
     while stop - first > 1:
         seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF  # so that no input order is slow
         third = (stop - first) // 3
-        place = first + ((seed * (stop - first - 2 * third)) >> 31)
-        a, b, c = keys[place], keys[place + third], keys[place + 2 * third]
+        i = first + ((seed * (stop - first - 2 * third)) >> 31)
+        a, b, c = keys[i], keys[i + third], keys[i + 2 * third]
         pivot = max(min(a, b), min(max(a, b), c))
-        split = first + _move_forward(keys[first:stop], rows[first:stop], pivot)
+        split = first + _partition(keys[first:stop], rows[first:stop], pivot)
         if split == first:  # the pivot is the least key: move its copies instead
             above = np.nextafter(pivot, np.inf)
-            split = first + _move_forward(keys[first:stop], rows[first:stop], above)
+            split = first + _partition(keys[first:stop], rows[first:stop], above)
             if rank < split or split == first:
                 return
         if rank < split:
@@ -236,12 +227,12 @@ def _select(keys: Floats, rows: Indices, rank: int) -> None:
 
 
 @inlined
-def _move_forward(keys: Floats, rows: Indices, pivot: float) -> int:
-    """Move the keys below `pivot` to the front and count them, with no branch to mispredict."""
+def _partition(keys: Floats, rows: Indices, pivot: float) -> int:
+    """Move the keys below `pivot` to the front and count them: Lomuto's scheme, branch-free."""
     front = np.uint64(0)
-    for place in range(len(keys)):
-        key, row = keys[place], rows[place]
-        keys[place], rows[place] = keys[front], rows[front]
+    for i in range(len(keys)):
+        key, row = keys[i], rows[i]
+        keys[i], rows[i] = keys[front], rows[front]
         keys[front], rows[front] = key, row
         front += np.uint64(key < pivot)
     return int(np.int64(front))
@@ -249,23 +240,23 @@ def _move_forward(keys: Floats, rows: Indices, pivot: float) -> int:
 
 @kernel
 def _fill_subtree(
-    points: FrozenWorking2, cargo: FrozenWorking2, tree: Tree, root: int, n_levels: int
+    points: FrozenWorking2, values: FrozenWorking2, tree: Tree, root: int, n_levels: int
 ) -> None:
     """Pack the leaves under `root` and measure the boxes."""
     n_leaves, width = len(tree.axes), tree.panels.shape[2]
     for node in range(root << n_levels, (root + 1) << n_levels):
         first, stop = tree.starts[node - n_leaves], tree.starts[node - n_leaves + 1]
         for number in range(first, stop):
-            pack_panel(cargo, tree.order, number * width, tree.panels[number])
+            pack_panel(values, tree.order, number * width, tree.panels[number])
         rows = tree.order[first * width : stop * width]
-        lower, upper, first_row = tree.lower[node], tree.upper[node], len(points)
+        lower, upper, min_row = tree.lower[node], tree.upper[node], len(points)
         lower[:], upper[:] = np.inf, -np.inf
         for row in rows:
-            first_row = min(first_row, row)
+            min_row = min(min_row, row)
             point = points[row]
             for j in range(len(lower)):
                 lower[j], upper[j] = min(lower[j], point[j]), max(upper[j], point[j])
-        tree.first_rows[node] = first_row
+        tree.min_rows[node] = min_row
     for level in range(n_levels - 1, -1, -1):
         for node in range(root << level, (root + 1) << level):
             _enclose_children(tree, node)
@@ -283,4 +274,4 @@ def _enclose_children(tree: Tree, node: int) -> None:
     for j in range(tree.lower.shape[1]):
         tree.lower[node, j] = min(tree.lower[left, j], tree.lower[right, j])
         tree.upper[node, j] = max(tree.upper[left, j], tree.upper[right, j])
-    tree.first_rows[node] = min(tree.first_rows[left], tree.first_rows[right])
+    tree.min_rows[node] = min(tree.min_rows[left], tree.min_rows[right])

@@ -56,16 +56,16 @@ def _count(
 ) -> bool:
     for query in range(len(labels)):
         voted = labels[query]
-        for place in range(len(voted) - 1, -1, -1):
-            if not 0 <= voted[place] < len(totals):
+        for i in range(len(voted) - 1, -1, -1):
+            if not 0 <= voted[i] < len(totals):
                 return False
-            totals[voted[place]] = 0.0
+            totals[voted[i]] = 0.0
             if nearest_wins_ties:
-                ranks[voted[place]] = place
+                ranks[voted[i]] = i
         leader = voted[0]
-        for place, label in enumerate(voted):
-            totals[label] += weights[query, place]  # only this class can have taken the lead
+        for i, label in enumerate(voted):
+            totals[label] += weights[query, i]  # only this class can have taken the lead
             wins_tie = (totals[label] == totals[leader]) & (ranks[label] < ranks[leader])
             leader = label if (totals[label] > totals[leader]) | wins_tie else leader
-            leaders[query, place] = leader
+            leaders[query, i] = leader
     return True

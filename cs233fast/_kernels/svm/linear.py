@@ -18,7 +18,7 @@ from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.distance import metrics
-from cs233fast._kernels.distance.postings import own_sums
+from cs233fast._kernels.distance.postings import reduced_norms
 from cs233fast._kernels.svm import interior, newton, reduction
 from cs233fast._kernels.svm.coordinates import Descended, Linear, descend
 from cs233fast._kernels.svm.design import Design, can_take_far_rows
@@ -90,7 +90,7 @@ def train(
 
 def _squared_norms(X: Table) -> Floats:
     if isinstance(X, Sparse):
-        return own_sums(X, metrics.SQUARED)
+        return reduced_norms(X, metrics.SQUARED)
     norms = np.empty(len(X))
     metrics.squared_norms(X[:], norms)
     return norms

@@ -140,7 +140,7 @@ def _fill(filler: Filler, slots: Slots, n_missing: int) -> bool:
             for j in range(len(strip.centre)):
                 room.rows[k, j] = strip.rows[row, j]
             centre_rows(strip.rows[row : row + 1], strip.centre, room.centred[k:], room.norms[k:])
-        block = Queries(room.rows[:count], room.centred, room.norms, room.places[:count])
+        block = Queries(room.rows[:count], room.centred, room.norms, room.indices[:count])
         zero, stop = 0 * first, len(strip.rows)  # a literal would compile another signature
         if not write_lines(formula, block, strip, zero, stop, sums, slots.values, targets, zero):
             return False

@@ -24,6 +24,7 @@ from cs233fast._core.data.arrays import (
     Mask1,
     aligned_empty,
 )
+from cs233fast._core.data.selection import argmax, replace_top
 from cs233fast._core.simd import (
     Block,
     add,
@@ -40,7 +41,6 @@ from cs233fast._core.simd import (
     subtract,
     where_above,
 )
-from cs233fast._kernels.distance.metrics import place_of_largest
 from cs233fast._kernels.gram.cache import Slots
 
 _TINY = 1e-300
@@ -103,14 +103,16 @@ def choose(dual: Dual, space: Workspace, n_members: int) -> tuple[int, float, fl
     if len(signed) == len(space.members) <= 64:
         per_side = len(signed)
     keys, rows = space.heap_keys[:, :per_side], space.heap_rows[:, :per_side]
-    keys[:], rows[:], squares = -math.inf, 0, 0.0
+    keys[:], rows[:], squares = math.inf, 0, 0.0  # negated while they are max-heaps
     for row in range(len(signed)):
         squares += signed[row] * abs(diagonal[row]) * signed[row]
-        if (wishes[row] > keys[0, 0]) & (signed[row] < highs[row]):
-            _replace_least(keys[0], rows[0], wishes[row], row)
-        if (-wishes[row] > keys[1, 0]) & (signed[row] > lows[row]):
-            _replace_least(keys[1], rows[1], -wishes[row], row)
-    rising, falling = place_of_largest(keys[0]), place_of_largest(keys[1])
+        if (-wishes[row] < keys[0, 0]) & (signed[row] < highs[row]):
+            replace_top(keys[0], rows[0], per_side, -wishes[row], row, False)
+        if (wishes[row] < keys[1, 0]) & (signed[row] > lows[row]):
+            replace_top(keys[1], rows[1], per_side, wishes[row], row, False)
+    for i in range(per_side):
+        keys[0, i], keys[1, i] = -keys[0, i], -keys[1, i]
+    rising, falling = argmax(keys[0]), argmax(keys[1])
     top, bottom, count = keys[0, rising], -keys[1, falling], 0
     for place in range(per_side):
         if keys[0, place] > bottom:
@@ -123,18 +125,6 @@ def choose(dual: Dual, space: Workspace, n_members: int) -> tuple[int, float, fl
         space.chosen[row] = False
     reach = math.sqrt(max(abs(diagonal[rows[0, rising]]), abs(diagonal[rows[1, falling]])))
     return count, top, bottom, 4 * EPSILON * (reach * math.sqrt(squares) + 1), n_support
-
-
-@helper
-def _replace_least(keys: Floats, rows: Indices, key: float, row: int) -> None:
-    place = 0
-    while 2 * place + 1 < len(keys):
-        child = 2 * place + 1
-        child += child + 1 < len(keys) and keys[child + 1] < keys[child]
-        if keys[child] >= key:
-            break
-        keys[place], rows[place], place = keys[child], rows[child], child
-    keys[place], rows[place] = key, row
 
 
 @inlined

@@ -1,0 +1,83 @@
+"""Filter and refine: candidate rows are kept with bounds on their rdist, and decided late.
+
+A search finds about k log(n / k) rows that are among the nearest so far, and only k stay. The k-th
+smallest upper bound already serves as a pruning radius, as in the VA-file (Weber, Schek and Blott).
+So the slow deciding formula runs only on rows whose lower bound is within the final radius.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.compile.jit import helper, inlined
+from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Indices1, Indices2, Input2
+from cs233fast._core.data.selection import replace_top
+from cs233fast._kernels.distance.metrics import Metric, deciding_rdists, estimated_rdist, tolerance
+from cs233fast._kernels.neighbors.heaps import Heaps, push
+
+
+class Candidates(NamedTuple):
+    """The undecided rows of a block of queries, and what it takes to decide them."""
+
+    metric: Metric
+    X: Input2
+    queries: Floats2
+    heaps: Heaps
+    radii: Floats1  # from here on, per query: the pruning radius, an rdist that no result exceeds
+    highs: Floats2  # a max-heap of the k smallest upper bounds
+    lows: Floats2  # the lower bounds of the first `counts` of `rows`
+    rows: Indices2
+    counts: Indices1
+    n_rejected: Indices1  # rows that were decided and did not enter the heap
+
+    @classmethod
+    def start(cls, metric: Metric, X: Array, queries: Floats, heaps: Heaps) -> "Candidates":
+        n_queries, k = heaps.rdists.shape
+        shape = n_queries, 2 * k + 32
+        pending = np.empty(shape), np.empty(shape, np.int64), np.zeros(n_queries, np.int64)
+        radii, highs = heaps.rdists[:, 0].copy(), heaps.rdists.copy()
+        return cls(metric, X, queries, heaps, radii, highs, *pending, np.zeros_like(pending[2]))
+
+
+@inlined
+def estimate(candidates: Candidates, query: int, row: int) -> tuple[float, float]:
+    """Return tight lower and upper bounds on a pair's rdist, from a float64 estimate."""
+    rdist = estimated_rdist(candidates.metric, candidates.queries[query], candidates.X[row])
+    error = tolerance(candidates.metric, candidates.X.shape[1], min(rdist, 1e308))
+    return rdist - error, rdist + error
+
+
+@inlined
+def add_candidate(candidates: Candidates, query: int, row: int, low: float, high: float) -> None:
+    """Add a row whose rdist lies in [low, high]. No row may be added to a query twice."""
+    count, highs = candidates.counts[query], candidates.highs[query]
+    candidates.lows[query, count], candidates.rows[query, count] = low, row
+    candidates.counts[query] = count + 1
+    if high < highs[0] and not candidates.heaps.by_radius:
+        replace_top(highs, highs, len(highs), high, high, False)  # this heap has keys only
+        candidates.radii[query] = min(candidates.radii[query], highs[0])
+    if count + 1 == candidates.lows.shape[1] and _prune(candidates, query) > 3 * count // 4:
+        refine(candidates, query)  # the list is full of near-ties
+
+
+@helper
+def refine(candidates: Candidates, query: int) -> None:
+    """Run the deciding formula on the candidates within the radius, and push them to the heap."""
+    rows, rdists = candidates.rows[query, : _prune(candidates, query)], candidates.lows[query]
+    deciding_rdists(candidates.metric, candidates.queries[query], candidates.X, rows, rdists)
+    for i in range(len(rows)):
+        candidates.n_rejected[query] += not push(candidates.heaps, query, rdists[i], rows[i])
+    candidates.radii[query] = min(candidates.radii[query], candidates.heaps.rdists[query, 0])
+    candidates.counts[query] = 0
+
+
+@inlined
+def _prune(candidates: Candidates, query: int) -> int:
+    """Drop the candidates whose lower bound is beyond the radius. Return how many are left."""
+    lows, rows, count = candidates.lows[query], candidates.rows[query], 0
+    for i in range(candidates.counts[query]):
+        low = lows[i]
+        lows[count], rows[count] = low, rows[i]
+        count += low <= candidates.radii[query]
+    candidates.counts[query] = count
+    return count
