@@ -40,7 +40,7 @@ def test_stumps_and_votes_equal_the_references(criterion, search, problem, weigh
     with pytest.MonkeyPatch.context() as patch:
         if search == "order":
             patch.setattr(
-                ranking, "_bin", lambda *a: bin_values(*a)._replace(n_levels=np.zeros(16, int))
+                ranking, "_bin", lambda *a: bin_values(*a)._replace(n_bins=np.zeros(16, int))
             )
         try:
             rounds = model.fit(X, y, weights).estimators_, model.estimator_weights_[: len(model)]
@@ -52,10 +52,10 @@ def test_stumps_and_votes_equal_the_references(criterion, search, problem, weigh
     assert rounds[0] == assert_agrees("adaboost", rounds, X, y, 5, **options)[0]
 
 
-@pytest.mark.parametrize("n_levels", [255, 256, 257])
-def test_either_side_of_a_full_histogram(n_levels):
+@pytest.mark.parametrize("n_bins", [255, 256, 257])
+def test_either_side_of_a_full_histogram(n_bins):
     rng = np.random.default_rng(0)
-    X, y = np.resize(rng.normal(size=n_levels), (300, 1)), rng.integers(0, 2, 300)
+    X, y = np.resize(rng.normal(size=n_bins), (300, 1)), rng.integers(0, 2, 300)
     model = AdaBoostClassifier(n_estimators=3).fit(X, y)
     assert_agrees("adaboost", (model.estimators_, model.estimator_weights_), X, y, 3)
     assert_agrees("adaboost_predict", model.predict(X), X, y, X, 3)

@@ -24,7 +24,7 @@ from cs233fast._kernels.neighbors import filtered, sketch
 from cs233fast._kernels.neighbors.best import Best
 from cs233fast._kernels.neighbors.shortlist import Shortlist
 from cs233fast._kernels.neighbors.sketch import ABSOLUTE_SLACK, Frame, Sketcher
-from cs233fast._kernels.perceptron import sides
+from cs233fast._kernels.perceptron import sign_test
 
 ANGULAR = make_metric("cosine")
 U, V = Fraction(1, 2**24), Fraction(1, 2**53)
@@ -245,15 +245,15 @@ def test_k_means_bounds_bracket_the_distance(spherical, problem):
 @kernel
 def measure_side(planes, X, row):
     """Return the float32 score, the bound on its error, and the deciding score."""
-    sides.sketch_row(X, 0, row)
-    estimate = np.float64(estimated_dot(planes.sketches[0], row, WIDTH32))
-    bound = sides.doubt_of(row) * planes.lengths[0]
-    return estimate, bound, deciding_score(X, 0, planes.weights[0], X.shape[1])
+    sign_test.round_row(X, 0, row)
+    estimate = np.float64(estimated_dot(planes.rounded[0], row, WIDTH32))
+    bound = sign_test.error_bound_of(row) * planes.norms[0]
+    return estimate, bound, deciding_score(X, 0, planes.values[0], X.shape[1])
 
 
 def side(weights, row):
-    planes = sides.Planes.copy_of(weights[None])
-    return measure_side(planes, row[None], sides.row_sketches(len(row))[0])
+    planes = sign_test.Weights.copy_of(weights[None])
+    return measure_side(planes, row[None], sign_test.rounded_rows(len(row))[0])
 
 
 @given(one_tile, st.booleans(), st.integers(-170, 70))
@@ -268,10 +268,10 @@ def test_the_perceptrons_bound_covers_its_estimate(problem, lean, exponent):
 
 @kernel
 def doubt_of(row):
-    return sides.doubt_of(row)
+    return sign_test.error_bound_of(row)
 
 
-@pytest.mark.parametrize("n_lines", [1, 2, 1000, sides._MOST_LINES])
+@pytest.mark.parametrize("n_lines", [1, 2, 1000, sign_test._MOST_LINES])
 def test_the_perceptrons_bound_holds_beyond_first_order(n_lines):
     row = np.zeros(n_lines * WIDTH32, np.float32)
     row[0] = 1
@@ -281,4 +281,4 @@ def test_the_perceptrons_bound_holds_beyond_first_order(n_lines):
 
 
 def test_the_perceptron_trusts_no_sum_longer_than_its_proof_allows():
-    assert doubt_of(np.zeros((sides._MOST_LINES + 1) * WIDTH32, np.float32)) == math.inf
+    assert doubt_of(np.zeros((sign_test._MOST_LINES + 1) * WIDTH32, np.float32)) == math.inf

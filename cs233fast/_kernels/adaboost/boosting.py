@@ -1,4 +1,4 @@
-"""The rounds of boosting, for any weak learner, and the votes of stumps."""
+"""Discrete AdaBoost as SAMME (Zhu, Zou, Rosset and Hastie, 2009), and the votes of stumps."""
 
 import math
 from collections.abc import Callable

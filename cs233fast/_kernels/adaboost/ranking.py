@@ -24,37 +24,37 @@ from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.simd import prefetch
 
-LANES = 16  # columns tallied together, so that repeats in one do not wait on each other
+LANES = 16  # histograms built together, so that repeats in one column do not stall
 BINS = 256
 _SLOTS = 4 * BINS
 
 
 class Binned(NamedTuple):
-    """Neighbouring columns, of which those with many values have no levels."""
+    """Neighbouring columns, of which those with many values have no bins."""
 
     first: int
     bins: Annotated[Array, Layout(np.uint8, 2)]  # by row and lane
-    n_levels: Indices1
-    levels: Floats2  # by lane and rank
+    n_bins: Indices1
+    bin_values: Floats2  # by lane and rank
     bin_of: Indices2  # by lane and rank
 
 
-class Ordered(NamedTuple):
+class Presorted(NamedTuple):
     column: int
     order: ShortIndices1  # of the rows; the last row of each value but the greatest is complemented
 
 
-def rank_columns(X: Array, rows: Indices, n_threads: int) -> list[Binned | Ordered]:
-    """Rank `X[rows]`. Rows are numbered by their place in `rows`."""
+def rank_columns(X: Array, rows: Indices, n_threads: int) -> list[Binned | Presorted]:
+    """Rank `X[rows]`. Rows are numbered by their index in `rows`."""
     require_memory((5 * len(rows) + 16 * BINS) * X.shape[1], "The ranks of X", "Use fewer columns.")
-    parts: list[Binned | Ordered] = []
+    parts: list[Binned | Presorted] = []
 
-    def work(columns: slice) -> list[Binned | Ordered]:
+    def work(columns: slice) -> list[Binned | Presorted]:
         group = _bin(X, rows, columns)
-        crowded = np.flatnonzero(group.n_levels[: columns.stop - columns.start] == 0)
-        values = converted(X[:, columns], X.dtype, rows).T if len(crowded) else X[:0]
-        ordered = [Ordered(columns.start + int(j), _order(values[j])) for j in crowded]
-        return [group, *ordered] if group.n_levels.any() else [*ordered]
+        unbinned = np.flatnonzero(group.n_bins[: columns.stop - columns.start] == 0)
+        values = converted(X[:, columns], X.dtype, rows).T if len(unbinned) else X[:0]
+        ordered = [Presorted(columns.start + int(j), _order(values[j])) for j in unbinned]
+        return [group, *ordered] if group.n_bins.any() else [*ordered]
 
     run_blocks(work, row_blocks(X.shape[1], LANES), n_threads, parts.extend)
     return parts
@@ -71,11 +71,11 @@ def _order(values: Array) -> Array:
 
 def _bin(X: Array, rows: Indices, columns: slice) -> Binned:
     bins, counts = np.zeros((len(rows), LANES), np.uint8), np.zeros(LANES, np.int64)
-    levels, slots = np.full((LANES, BINS), np.inf), np.full((LANES, _SLOTS), -1, np.int16)
-    _hash_values(X, rows, columns.start, columns.stop, slots, levels, counts, bins)
+    bin_values, slots = np.full((LANES, BINS), np.inf), np.full((LANES, _SLOTS), -1, np.int16)
+    _hash_values(X, rows, columns.start, columns.stop, slots, bin_values, counts, bins)
     counts[counts > BINS] = 0
-    bin_of = levels.argsort(axis=1)
-    return Binned(columns.start, bins, counts, np.take_along_axis(levels, bin_of, 1), bin_of)
+    bin_of = bin_values.argsort(axis=1)
+    return Binned(columns.start, bins, counts, np.take_along_axis(bin_values, bin_of, 1), bin_of)
 
 
 @kernel
@@ -85,28 +85,28 @@ def _hash_values(
     first: int,
     stop: int,
     slots: Annotated[Array, Layout(np.int16, 2)],
-    levels: Floats2,
+    bin_values: Floats2,
     counts: Indices1,
     bins: Annotated[Array, Layout(np.uint8, 2)],
 ) -> None:
     """Number each column's values as they appear. A count above BINS means too many."""
     n_open = stop - first
-    for place in range(len(rows)):
-        x = X[rows[place], first:stop]
-        prefetch(X, rows[min(place + 8, len(rows) - 1)] * X.shape[1] + first)
+    for position in range(len(rows)):
+        x = X[rows[position], first:stop]
+        prefetch(X, rows[min(position + 8, len(rows) - 1)] * X.shape[1] + first)
         for lane in range(len(x)):
             if counts[lane] > BINS:
                 continue
             value = np.float64(x[lane] + 0.0)  # the two zeros are one value
             bits = np.float64(value).view(np.uint64)
             slot = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(54)
-            while slots[lane, slot] >= 0 and levels[lane, np.uint8(slots[lane, slot])] != value:
+            while slots[lane, slot] >= 0 and bin_values[lane, np.uint8(slots[lane, slot])] != value:
                 slot = (slot + np.uint64(1)) % np.uint64(_SLOTS)
             if slots[lane, slot] < 0:
                 if counts[lane] < BINS:
-                    slots[lane, slot], levels[lane, counts[lane]] = counts[lane], value
+                    slots[lane, slot], bin_values[lane, counts[lane]] = counts[lane], value
                 counts[lane] += 1
                 n_open -= counts[lane] > BINS
-            bins[place, lane] = slots[lane, slot]
+            bins[position, lane] = slots[lane, slot]
         if n_open == 0:
             break
