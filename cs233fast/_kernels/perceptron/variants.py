@@ -23,7 +23,7 @@ class Variants(NamedTuple):
     n_summed: Floats1
     longest: Weights  # those that survived longest in this epoch
     longest_survival: Indices1
-    errors: Floats2  # of the pocket's two candidates: `longest` and the current weights
+    errors: Floats2  # of the two candidates: `longest` and the current weights
     best: Floats2
     least_errors: Floats1
 
