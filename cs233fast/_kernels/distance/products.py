@@ -180,8 +180,8 @@ def product_tiles(rows: Floats, indices: Indices, top: int, panels: Floats, dots
     offsets = offsets_of(indices, top, len(indices), n_features, TALL)
     zero = zeros(rows, offsets, VECTORS_PER_LINE)
     for number in range(len(panels)):
-        dots = tile.fused_products(rows, offsets, panels[number], 0, n_features, zero)
-        store(dots, number * WIDTH64, dots.shape[1], dots)
+        block = tile.fused_products(rows, offsets, panels[number], 0, n_features, zero)
+        store(dots, number * WIDTH64, dots.shape[1], block)
 
 
 @inlined
