@@ -11,7 +11,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import inputs
-from cs233fast._core.compile.jit import kernel
+from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import LANES32, PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
 from cs233fast._core.data.arrays import frozen
 from cs233fast._kernels.distance import metrics
@@ -83,7 +83,7 @@ def make_sketcher(scaling, integers, basis=None):
 def measure(sketcher, metric, X, queries):
     """Return the Pairs, and the widths from the claim's lower bound to its upper."""
     rows, asked = sketcher(frozen(X), 1), sketcher(frozen(queries), 1)
-    tables = (np.array(table, np.float64) for table in (X, queries))
+    tables = frozen(np.array(X, np.float64)), np.array(queries, np.float64)
     candidates, group = Candidates.start(metric, *tables, Heaps.nearest(TALL, 1)), np.arange(TALL)
     scorer = filtered.Filter.start(candidates, sketcher, rows.errors, asked, group)
     panels = np.ascontiguousarray(rows.packed.T[None])
@@ -92,10 +92,18 @@ def measure(sketcher, metric, X, queries):
     return pairs, asked.errors[:, None] + rows.errors
 
 
+scale_rows = inlined(sketch._scale_rows.py_func)
+
+
+@kernel
+def scale_in_float64(scaling, X, out, norms, intact):
+    scale_rows(scaling, X, out, norms, intact)
+
+
 def as_computed(X, metric):
     """Return the rows that the claim is about: for cosine, the sketcher's own unit vectors."""
     scaling, rows = Scaling(metric.on_unit_rows, np.zeros(X.shape[1]), 1.0), np.empty(X.shape)
-    sketch._scale_rows(scaling, frozen(X), rows, np.empty(len(X)), np.empty(len(X), bool))
+    scale_in_float64(scaling, frozen(X), rows, np.empty(len(X)), np.empty(len(X), bool))
     return rows if scaling.to_unit else X.astype(float)
 
 

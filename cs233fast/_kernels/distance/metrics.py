@@ -4,8 +4,8 @@ A pair's *reduced distance* (`rdist`, as in scikit-learn) is its distance before
 *deciding formula* computes it in float64, column by column from left to right, with no fused
 operations. Only that formula settles a comparison, so ties fall the same way on every CPU.
 
-A new metric is an entry in `METRICS` and a branch in `add_column`, and in `finish` if it needs one.
-It then runs by brute force on dense and sparse rows. The flags and the faster forms are optional.
+A new metric is a new last kind, an entry in `METRICS` and a branch in `add_column` and, if needed,
+`finish`. It then runs by brute force, dense or sparse. The flags and faster forms are optional.
 """
 
 import math
@@ -120,7 +120,11 @@ def tolerance(metric: Metric, n_features: int, rdist: float) -> float:
 
 @helper
 def deciding_rdist(metric: Metric, query: Floats, row: Array) -> float:
-    sums = 0.0, 0.0, 0.0
+    total, sums = 0.0, (0.0, 0.0, 0.0)
+    if metric.kind <= POWERS:  # apart, so that LLVM moves the choice of term out of the loop
+        for j in range(len(query)):
+            total = add_difference(metric, total, query[j] - row[j])
+        return total
     for j in range(len(query)):
         sums = add_column(metric, sums, j, query[j], np.float64(row[j]))
     return finish(metric, sums)
@@ -179,10 +183,7 @@ def deciding_tile(
         for i, offset in enumerate(offsets):
             query = rows[offset // rows.shape[1]]
             for lane in range(panel.shape[1]):
-                sums = 0.0, 0.0, 0.0
-                for j in range(len(query)):
-                    sums = add_column(metric, sums, j, query[j], np.float64(panel[j, lane]))
-                out[i, start + lane] = finish(metric, sums)
+                out[i, start + lane] = deciding_rdist(metric, query, panel[:, lane])
 
 
 @helper
