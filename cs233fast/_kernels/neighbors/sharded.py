@@ -70,7 +70,7 @@ class ShardedSearcher:
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         for batch in row_blocks(len(queries), _SENT_VALUES // (queries.shape[1] + k)):
             block = queries[np.arange(batch.start, batch.stop, dtype=np.int64)]
-            _, distances[batch], rows[batch] = self._team.rdist(
+            _, distances[batch], rows[batch] = self._team.total(
                 ShardSearch.nearest, block, k, merge=partial(nearest_of_both, k)
             )
             advance(len(block))
