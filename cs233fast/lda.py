@@ -14,8 +14,10 @@ from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.blas import using_blas
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.lda.discriminants import Classes, discriminant_axes, ledoit_wolf
-from cs233fast._kernels.linalg.factors import product
+from cs233fast._kernels.linalg.factors import column_lengths, product
+from cs233fast._kernels.linalg.far_rows import rotation_for
 from cs233fast._kernels.linalg.moments import is_wide, project
+from cs233fast._kernels.linalg.rotation import RotatedAxes, rotated_if_needed
 from cs233fast._validation.caller import warn
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import (
@@ -81,6 +83,7 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
     """
 
     _fits_shards = True
+    _rotated: RotatedAxes | None = None  # only with far rows
 
     def __init__(
         self,
@@ -116,17 +119,20 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
         n_components = self._count_components(min(len(labels) - 1, depth))
         classes = Classes.of(matrix, codes, n_threads)
         priors = self._priors(classes.counts / n_rows)
-        wide, covariance = is_wide(matrix, n_rows), None
-        with progress(n_rows, "LDA", "row", self.verbose) as advance:
-            within = classes.residuals() if wide else classes.scatter(None, n_threads, advance)
-        if self.store_covariance or not pooled:
-            covariance = self._covariance(classes, priors, None if wide else within, n_threads)
+        wide, rotated = is_wide(matrix, n_rows), None
+        within, covariance, axes, variances, thin = self._analyse(classes, priors, pooled)
         centre, means = classes.about(priors)
-        spread = within / (n_rows**0.5 if wide else n_rows) if pooled else np.asarray(covariance)
-        n_free = n_rows - len(labels)
-        axes, variances = discriminant_axes(
-            spread, wide and pooled, n_free, means, priors, self.tol
-        )
+        lengths = column_lengths(within) if wide and thin else np.abs(within.diagonal()) ** 0.5
+        if thin and not self.shrinkage and (rotation := rotation_for(matrix, n_threads, lengths)):
+            turned = Classes.of(rotation.table(matrix), codes, n_threads)
+            _, _, axes, variances, _ = self._analyse(turned, priors, pooled)
+            centre, means = turned.about(priors)
+            rotated = RotatedAxes.of(rotation, centre, axes.T)
+            axes = rotated.axes.T
+        coef, intercept = _planes(means @ axes, axes, centre, priors)
+        if rotated is not None:
+            (centre, given), coef = rotated.as_given(), rotated.rotation.undone(coef)
+            axes, intercept = given.T, intercept - coef @ rotated.rotation.bulk.centre
 
         self._remember_columns(X, matrix)
         self.classes_, self.priors_, self.xbar_ = labels, priors, centre
@@ -138,7 +144,7 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
         self._forget("covariance_")
         if covariance is not None:
             self.covariance_ = covariance
-        self._remember_planes(means @ axes)
+        self.coef_, self.intercept_, self._rotated = coef, intercept, rotated
         return self
 
     @rowwise
@@ -149,9 +155,11 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
         rows = self._as_queries(X, n_threads, compact=False)
         centre = as_parameters(self.xbar_, "xbar_", (rows.shape[1],))
         shape = len(centre), np.atleast_2d(self.scalings_).shape[1]
-        axes = as_parameters(self.scalings_, "scalings_", shape)[:, : self._n_features_out]
+        axes = as_parameters(self.scalings_, "scalings_", shape)
+        table, centre, axes = rotated_if_needed(self._rotated, rows, centre, axes.T)
+        axes = axes[: self._n_features_out].T
         with progress(len(rows), "projecting", "row", self.verbose) as advance:
-            return project(rows, centre, axes, rows.dtype, n_threads, advance)
+            return project(table, centre, axes, rows.dtype, n_threads, advance)
 
     @property
     def within_scatter_(self) -> Floats:
@@ -197,6 +205,21 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
             warn("The priors do not sum to 1. Renormalizing.", UserWarning)
         return np.asarray(priors / priors.sum())
 
+    def _analyse(
+        self, classes: Classes, priors: Floats, pooled: bool
+    ) -> tuple[Floats, Floats | None, Floats, Floats, bool]:
+        """Return the scatter (wide: the residuals), any covariance, and `discriminant_axes`."""
+        n_rows, n_threads = classes.rows.n_rows, check_n_jobs(self.n_jobs)
+        wide, covariance = is_wide(classes.rows.X, n_rows), None
+        with progress(n_rows, "LDA", "row", self.verbose) as advance:
+            within = classes.residuals() if wide else classes.scatter(None, n_threads, advance)
+        if self.store_covariance or not pooled:
+            covariance = self._covariance(classes, priors, None if wide else within, n_threads)
+        spread = within / (n_rows**0.5 if wide else n_rows) if pooled else np.asarray(covariance)
+        n_free, means = n_rows - len(priors), classes.about(priors)[1]
+        found = discriminant_axes(spread, wide and pooled, n_free, means, priors, self.tol)
+        return within, covariance, *found
+
     def _covariance(
         self, classes: Classes, priors: Floats, within: Floats | None, n_threads: int
     ) -> Floats:
@@ -210,14 +233,15 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
         share, level = self.shrinkage or 0, covariance.diagonal().mean()
         return np.asarray((1 - share) * covariance + share * level * np.eye(len(covariance)))
 
-    def _remember_planes(self, means: Floats) -> None:
-        """`means` are the classes' along the axes, where the covariance is the identity."""
-        with np.errstate(divide="ignore"):  # a prior of 0 must lose to any finite score
-            levels = np.maximum(np.log(self.priors_), -1e300) - np.square(means).sum(axis=1) / 2
-        coef = means @ self.scalings_.T
-        if len(coef) == 2:
-            coef, levels = np.diff(coef, axis=0), np.diff(levels)
-        self.coef_, self.intercept_ = coef, levels - coef @ self.xbar_
+
+def _planes(means: Floats, axes: Floats, centre: Floats, priors: Floats) -> tuple[Floats, Floats]:
+    """`means` are the classes' along the axes, where the covariance is the identity."""
+    with np.errstate(divide="ignore"):  # a prior of 0 must lose to any finite score
+        levels = np.maximum(np.log(priors), -1e300) - np.square(means).sum(axis=1) / 2
+    coef = means @ axes.T
+    if len(coef) == 2:
+        coef, levels = np.diff(coef, axis=0), np.diff(levels)
+    return coef, levels - coef @ centre
 
 
 def _products(rows: Floats) -> Floats:

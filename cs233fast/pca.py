@@ -16,12 +16,15 @@ from cs233fast._core.data.samples import sample_median
 from cs233fast._core.parallel.blas import using_blas
 from cs233fast._core.parallel.progress import progress, silent
 from cs233fast._kernels.linalg.factors import product
+from cs233fast._kernels.linalg.far_rows import refuse_far_batch, rotation_for
 from cs233fast._kernels.linalg.moments import project, stacked_triangle, triangle
+from cs233fast._kernels.linalg.rotation import RotatedAxes, rotated_if_needed
 from cs233fast._kernels.linear.rows import Rows
 from cs233fast._kernels.pca.components import (
     Spectrum,
     Wanted,
     from_triangle,
+    has_thin_axes,
     principal_axes,
     triangle_from,
 )
@@ -79,6 +82,7 @@ class PCA(Transformer, Estimator):
     """
 
     _fits_shards = True
+    _rotated: RotatedAxes | None = None  # only with far rows
 
     def __init__(
         self,
@@ -116,10 +120,18 @@ class PCA(Transformer, Estimator):
         wanted = self._wanted(min(matrix.shape), "min(n_samples, n_features)")
         with progress(None, "PCA", "row", self.verbose) as advance:
             shift, spectrum, moments, upper = principal_axes(matrix, wanted, n_threads, advance)
+            rotated, thin = None, moments is None and has_thin_axes(spectrum, len(matrix))
+            if thin and (rotation := rotation_for(matrix, n_threads)):
+                shift, spectrum, *_ = principal_axes(
+                    rotation.table(matrix), wanted, n_threads, advance
+                )
+                rotated = RotatedAxes.of(rotation, shift + spectrum.offset, spectrum.axes)
+                shift, axes = rotated.as_given()
+                spectrum = spectrum._replace(offset=np.zeros(len(shift)), axes=axes)
 
         self._remember_columns(X, matrix)
         self._remember(shift, spectrum, len(matrix))
-        self._moments, self._triangle = moments, upper
+        self._moments, self._triangle, self._rotated = moments, upper, rotated
         return self
 
     @fitting
@@ -143,6 +155,8 @@ class PCA(Transformer, Estimator):
             upper = triangle(Rows(matrix, shift[np.newaxis]), n_threads, advance=advance)
         upper = upper if earlier is None else stacked_triangle(earlier, upper)
         spectrum = from_triangle(upper, wanted, n_rows)
+        if has_thin_axes(spectrum, n_rows):
+            refuse_far_batch(matrix, _mean_and_deviations(earlier, shift), n_threads)
 
         if not resumed:
             self._remember_columns(X, matrix)
@@ -155,11 +169,12 @@ class PCA(Transformer, Estimator):
         """Return each row's coordinates along the components; float32 stays float32."""
         self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
-        rows, (mean, components) = self._as_queries(X, n_threads, compact=False), self._model()
+        queries = self._as_queries(X, n_threads, compact=False)
+        rows, mean, components = rotated_if_needed(self._rotated, queries, *self._model())
         deviations = self._deviations()
         axes = components.T / np.where(deviations > 0, deviations, math.inf)
         with progress(len(rows), "projecting", "row", self.verbose) as advance:
-            return project(rows, mean, axes, rows.dtype, n_threads, advance)
+            return project(rows, mean, axes, queries.dtype, n_threads, advance)
 
     @rowwise
     def inverse_transform(self, X: ArrayLike) -> Array:
@@ -188,10 +203,10 @@ class PCA(Transformer, Estimator):
     def score_samples(self, X: ArrayLike) -> Floats:
         """Return each row's log-likelihood under a Gaussian with `get_covariance`."""
         variances, noise = self._positive_variances()
-        mean, components = self._model()
         rows = self._as_queries(X, check_n_jobs(self.n_jobs))
+        rows, mean, components = rotated_if_needed(self._rotated, rows, *self._model())
         require_memory(16 * (rows.size + len(rows) * (len(components) + 1)), "The rows' residuals")
-        rows = rows - mean
+        rows = rows[:] - mean
         coordinates = product(rows, components.T)
         rows -= product(coordinates, components)
         squares = product(np.square(coordinates), 1 / variances)
@@ -238,6 +253,11 @@ class PCA(Transformer, Estimator):
 
     def _earlier_rows(self) -> Floats:
         """Return a few rows that stand for all those seen."""
+        if self._rotated is not None:
+            raise ValueError(
+                "partial_fit cannot go on from rows of which some are far from the rest. Call fit "
+                'on them all, or drop or impute any placeholder for "no data".'
+            )
         if self._triangle is not None:
             return self._triangle
         if self.n_components_ == min(self.n_samples_, self.n_features_in_):
@@ -292,3 +312,9 @@ class PCA(Transformer, Estimator):
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
+
+
+def _mean_and_deviations(upper: Floats | None, shift: Floats) -> Floats:
+    if upper is None:
+        return np.empty((0, len(shift)))
+    return np.vstack([shift + upper[0, 1:] / upper[0, 0], upper[1:, 1:] / upper[0, 0]])

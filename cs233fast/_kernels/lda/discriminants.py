@@ -126,11 +126,12 @@ def _fourth_powers(rows: Rows, n_threads: int) -> float:
 
 def discriminant_axes(
     spread: Floats, is_root: bool, n_free: float, means: Floats, priors: Floats, tol: float
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, Floats, bool]:
     """Return axes as columns, each with unit variance within the classes, and the means' variances.
 
     `spread` is the covariance, or rows whose products are, and has `n_free` degrees of freedom.
-    `means` are about their own mean. Axes beyond the data's rank are zero.
+    `means` are about their own mean. Axes beyond the data's rank are zero. Last comes whether a
+    direction may have been thin.
     """
     within = column_lengths(spread) if is_root else np.sqrt(spread.diagonal().clip(0))
     between = column_lengths(means)
@@ -144,6 +145,7 @@ def discriminant_axes(
     )
     with single_threaded_blas():  # NumPy's and SciPy's threads would spin against each other
         mixed = None if is_root else _whitener_if_broad(standard, tol)
+    thin = mixed is None
     if mixed is None:
         with blas_threads_to_factor(standard):
             deviations, directions = (_axes_of_root if is_root else _axes_of)(standard)
@@ -159,7 +161,8 @@ def discriminant_axes(
     n_axes = min(len(means) - 1, len(within))
     axes, n_found = np.zeros((n_axes, len(within))), min(n_axes, len(sizes))
     axes[:n_found] = turns[:n_found] @ whitener
-    return with_fixed_signs(axes).T, np.pad(np.square(sizes[:n_found]), (0, n_axes - n_found))
+    variances = np.pad(np.square(sizes[:n_found]), (0, n_axes - n_found))
+    return with_fixed_signs(axes).T, variances, thin
 
 
 def _whitener_if_broad(correlation: Floats, tol: float) -> Floats | None:

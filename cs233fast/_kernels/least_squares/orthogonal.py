@@ -28,7 +28,8 @@ def solve_root(
     require_memory(32 * root.size, "Solving by QR", "Use fewer columns.")
     features, targets = root[:, :depth], root[:, depth:]
     length = rows.n_rows**0.5 * (np.median(rows.roots[rows.chosen]) if len(rows.roots) else 1)
-    lengths, levels = column_lengths(features), np.abs(rows.shifts[0] + offset[:depth]) * length
+    levels = np.abs(rows.shifts[0] + offset[:depth]) if problem.levels is None else problem.levels
+    lengths, levels = column_lengths(features), levels * length
     noise = 2 * EPSILON * (levels + lengths * (4 + max(rows.n_rows, depth) ** 0.5))
     live = np.flatnonzero(lengths > noise)
     coef = np.zeros((len(alphas), depth))
@@ -44,16 +45,21 @@ def solve_root(
         reduced = reduced if axes is None else reduced @ axes
         for alpha in np.unique(alphas):
             some = np.flatnonzero(alphas == alpha)
-            solution = _solve_full_rank(reduced, targets[:, some], alpha)
+            start = np.zeros((rank, len(some)))
+            if problem.start is not None:
+                start = problem.start[np.ix_(some, live)].T
+                start = start if axes is None else axes.T @ start
+            solution = _solve_full_rank(reduced, targets[:, some], alpha, start)
             coef[np.ix_(some, live)] = (solution if axes is None else axes @ solution).T
     return Solution(coef, intercepts(coef, offset), lambda: singular_values(features), rank, 1)
 
 
-def _solve_full_rank(features: Floats, targets: Floats, alpha: float) -> Floats:
+def _solve_full_rank(features: Floats, targets: Floats, alpha: float, start: Floats) -> Floats:
+    """Return the change from `start`, whose residuals the targets are."""
     width = features.shape[1]
     require_memory(32 * width**2 * (alpha > 0), "The ridge's own rows", "Use fewer columns.")
     stacked = np.vstack([features, np.sqrt(alpha) * np.eye(width)]) if alpha else features
-    targets = np.pad(targets, [(0, len(stacked) - len(targets)), (0, 0)])
+    targets = np.vstack([targets, -np.sqrt(alpha) * start]) if alpha else targets
     units = column_lengths(stacked)
     stacked = stacked / units
     order = np.argsort(-np.abs(stacked).max(axis=1), kind="stable")  # heavy rows must come first

@@ -28,6 +28,8 @@ class Problem(NamedTuple):
     fit_intercept: bool
     positive: bool
     codes: Indices | None = None  # if given, Y has a line for each class, and these pick from it
+    levels: Floats | None = None  # the size of each column's values, before X was rotated
+    start: Floats | None = None  # coefficients to solve for a change from; Y holds their residuals
 
     def precisions(self, n_unknowns: int) -> tuple[type[np.floating], ...]:
         """Return the dtypes in which to try products, in order."""

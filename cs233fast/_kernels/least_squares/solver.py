@@ -14,6 +14,7 @@ from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_median, samp
 from cs233fast._core.parallel.blas import blas_threads_to_factor, using_blas
 from cs233fast._core.parallel.blocks import row_blocks
 from cs233fast._core.parallel.progress import Advance, silent
+from cs233fast._kernels.least_squares.far_rows import has_far_values, solve_far
 from cs233fast._kernels.least_squares.normal import solve_normal
 from cs233fast._kernels.least_squares.orthogonal import solve_root
 from cs233fast._kernels.least_squares.problem import Problem, Solution
@@ -22,6 +23,7 @@ from cs233fast._kernels.linalg.moments import UNEVEN, is_wide, triangle
 from cs233fast._kernels.linear.rows import Rows
 
 _LEAST_TARGETS = 256  # in a group
+_Centred = tuple[Floats, Floats]
 
 
 @using_blas()
@@ -44,7 +46,7 @@ def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
 
 
 def _solve_group(problem: Problem, n_threads: int, advance: Advance) -> Solution:
-    X, Y, weights, _, fit_intercept, _, codes = problem
+    X, Y, weights, _, fit_intercept, _, codes, *_ = problem
     counted = np.arange(len(X), dtype=np.int64) if weights is None else np.flatnonzero(weights)
     sample = counted[sample_rows(len(counted), CENTRE_SAMPLE_ROWS)]
     if weights is not None and weights.max() > UNEVEN * weights[counted].min():
@@ -56,29 +58,56 @@ def _solve_group(problem: Problem, n_threads: int, advance: Advance) -> Solution
     rows = Rows(X, x_shift[np.newaxis], extra=np.ascontiguousarray(Y - y_shift))
     rows = rows if codes is None else rows._replace(groups=codes)
     rows = rows if weights is None else rows._replace(roots=np.sqrt(weights), chosen=counted)
-    found = _solve_shifted(problem, rows, n_threads, advance)
-    if not np.isfinite(found.coef).all():
-        raise ValueError("The coefficients overflow float64. Rescale the data.")
+
+    again = partial(_solve_group, n_threads=n_threads, advance=advance)
+    around_far_rows = partial(solve_far, problem, samples, counted, n_threads, again)
+    # A far target can drown the other rows however well the columns are conditioned.
+    far_target = codes is None and has_far_values(rows.extra, samples[1])
+    if far_target and (rotated := around_far_rows()):
+        return _finite(rotated)
+    found = _solve_by_products(problem, rows, n_threads, advance)
+    if not isinstance(found, Solution):
+        if not far_target and (rotated := around_far_rows()):
+            return _finite(rotated)
+        found = _solve_by_factors(problem, rows, found, n_threads, advance)
+    found = _finite(found)
     return found._replace(intercept=found.intercept + (y_shift - found.coef @ x_shift))
 
 
-def _solve_shifted(problem: Problem, rows: Rows, n_threads: int, advance: Advance) -> Solution:
-    X = problem.X
+def _finite(found: Solution) -> Solution:
+    if not np.isfinite(found.coef).all():
+        raise ValueError("The coefficients overflow float64. Rescale the data.")
+    return found
+
+
+def _solve_by_products(
+    problem: Problem, rows: Rows, n_threads: int, advance: Advance
+) -> Solution | _Centred | None:
+    """If products do not serve, return the centred rows and their mean, if it made them."""
+    X, rotated = problem.X, problem.levels is not None  # only QR weighs the rounding in that
     wide = is_wide(X, rows.n_rows - 1)
     # A ridge makes the normal equations definite, and each active set reuses their products.
     reused = problem.positive and problem.alphas.all() and X.shape[1] <= 2 * rows.n_rows
-    for dtype in problem.precisions(X.shape[1]) if reused or not wide else ():
+    for dtype in problem.precisions(X.shape[1]) if (reused or not wide) and not rotated else ():
         if found := solve_normal(problem, rows, dtype, n_threads, advance):
             return found
-    if wide:
-        root, ones, offset = centred_rows(problem, rows)
-        if found := solve_wide(problem, root, ones, offset, n_threads):
-            return found
+    if not wide:
+        return None
+    root, ones, offset = centred_rows(problem, rows)
+    found = None if rotated else solve_wide(problem, root, ones, offset, n_threads)
+    return found or (root, offset)
+
+
+def _solve_by_factors(
+    problem: Problem, rows: Rows, centred: _Centred | None, n_threads: int, advance: Advance
+) -> Solution:
+    if centred:
+        root, offset = centred
     else:
         upper = triangle(rows, n_threads, advance=advance)
         offset = upper[0, 1:] / upper[0, 0] * problem.fit_intercept
         root = upper[int(problem.fit_intercept) :, 1:]
-        short = len(root) < min(rows.n_rows, X.shape[1])  # on wide shards
+        short = len(root) < min(rows.n_rows, rows.X.shape[1])  # on wide shards
         root = np.pad(root, [(0, int(short)), (0, 0)])
     with blas_threads_to_factor(root):
         return solve_root(problem, rows, root, offset, partial(_solve_unconstrained, n_threads))

@@ -129,7 +129,7 @@ def triangle(rows: Rows, n_threads: int, *, advance: Advance = silent) -> Floats
 
 
 def project(
-    X: Array,
+    X: Table,
     centre: Floats,
     axes: Floats,
     dtype: DTypeLike,

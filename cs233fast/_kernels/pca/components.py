@@ -29,6 +29,7 @@ from cs233fast._kernels.linear.rows import Rows
 _MOST_ERROR = {np.float32: 1e-4, np.float64: 1e-8}  # of a variance, relative
 _LEAST_SINGLE_WORK = 1 << 28  # products that make float32 worth a try
 _GRADED = 1e6  # a ratio of column lengths at which the ordinary SVD loses thin components
+_THIN = 1e-5  # of the total length
 
 Wanted = int | float  # a number of components, or a share of the variance
 
@@ -69,6 +70,13 @@ def principal_axes(
             return shift, spectrum, moments, None
     upper = triangle(rows, n_threads, advance=advance)
     return shift, from_triangle(upper, wanted, n_rows), None, upper
+
+
+def has_thin_axes(spectrum: Spectrum, n_rows: int) -> bool:
+    """Return whether a far row may have cost a variance its digits."""
+    values, most = spectrum.singular_values, min(n_rows - 1, len(spectrum.offset))
+    least = spectrum.rest if len(values) < most else values[:most].min(initial=np.inf)
+    return bool(least < _THIN * spectrum.length)
 
 
 def from_triangle(upper: Floats, wanted: Wanted, n_rows: int) -> Spectrum:
@@ -211,6 +219,13 @@ def _from_root(offset: Floats, root: Floats, wanted: Wanted, n_rows: int) -> Spe
         with blas_threads_to_factor(root):
             values, _, vectors, factors, _, _ = scipy.linalg.lapack.dgejsv(
                 scaled, joba=0, jobu=3, jobv=0, jobr=0, jobp=0
+            )
+        values, axes = values * (factors[0] / factors[1]), vectors.T
+    elif graded and largest > _GRADED * np.quantile(lengths[lengths > 0], 0.25):
+        # The same for wide rows. It is slow on them, so only a minority of long columns earns it.
+        with blas_threads_to_factor(root):
+            values, vectors, _, factors, _, _ = scipy.linalg.lapack.dgejsv(
+                scaled.T, joba=2, jobu=0, jobv=3, jobr=0, jobp=1
             )
         values, axes = values * (factors[0] / factors[1]), vectors.T
     else:

@@ -1,0 +1,95 @@
+"""Least squares beside far rows: rotate the columns, and take what those rows force from Y."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import scipy.linalg
+
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._kernels.least_squares.problem import Problem, Solution
+from cs233fast._kernels.linalg.far_rows import (
+    FAR,
+    RUINOUS,
+    FarRows,
+    find_far_rows,
+    per_row,
+    usual_distances,
+)
+from cs233fast._kernels.linalg.rotation import Bulk, Rotation, uncancelled
+
+
+def has_far_values(shifted: Floats, sample: Floats) -> bool:
+    """Return whether a target may have far values: a quick test, which errs towards yes."""
+    ordered = np.sort(sample, axis=0)
+    steps = ordered[1:] - ordered[:-1]
+    wide = steps > np.abs(shifted).max(axis=0) / FAR
+    return bool((2 * wide.sum(axis=0) < (steps > 0).sum(axis=0)).any())
+
+
+def solve_far(
+    problem: Problem,
+    samples: tuple[Array, Floats],
+    counted: Indices,
+    n_threads: int,
+    solve: Callable[[Problem], Solution],
+) -> Solution | None:
+    """Return None if no far row hides anything. `samples` are of X and Y."""
+    if problem.levels is not None:
+        return None
+    X, Y, centred = problem.X, problem.Y, problem.fit_intercept
+    least = RUINOUS if problem.positive else FAR
+    far = find_far_rows(X, samples[0], n_threads, counted=counted, centred=centred, least=least)
+    if far is None:
+        return None
+    centre, usual = usual_distances(samples[1], centred)
+    targets = Y[far.numbers if problem.codes is None else problem.codes[far.numbers]]
+    far_targets, near_targets = Bulk(centre, least * usual).split(targets)
+    if problem.positive:  # the constraints do not rotate
+        if far_targets.any():
+            raise far.refusal("positive=True")
+        far.refuse_if_hiding(X, n_threads, "positive=True", far.values[:0], counted)
+        return None
+    if not (far_targets.any() or far.hide_a_direction()):
+        return None
+    rotation = far.rotation()
+    levels = rotation.applied(np.abs(far.bulk.centre[np.newaxis]) + far.bulk.limits)[1][0]
+    rotated = problem._replace(X=rotation.table(X), levels=levels)
+    start, level = np.zeros((Y.shape[1], X.shape[1])), np.zeros(Y.shape[1])
+    if far_targets.any():
+        start, left = _forced(far, rotation, far_targets, problem.weights)
+        Y, level = Y - centre, centre
+        Y[far.numbers] = near_targets + left
+        Y -= per_row(X, partial(_ordinary_scores, far.bulk, rotation.undone(start)), n_threads)
+        rotated = rotated._replace(Y=Y, start=start)
+    found = solve(rotated)
+    coef = rotation.undone(found.coef + start)
+    return found._replace(coef=coef, intercept=found.intercept + (level - coef @ far.bulk.centre))
+
+
+def _forced(
+    far: FarRows, rotation: Rotation, targets: Floats, weights: Floats | None
+) -> tuple[Floats, Floats]:
+    """Return rotated coefficients that fit the leading far rows, and all far rows' residuals."""
+    # Equal rows act through their mean target. Their own residuals would cancel, but not exactly.
+    _, firsts, groups = np.unique(far.values, axis=0, return_index=True, return_inverse=True)
+    groups, shares = (
+        groups.ravel(),
+        np.ones(len(targets)) if weights is None else weights[far.numbers],
+    )
+    sums = np.zeros((len(firsts), targets.shape[1]))
+    np.add.at(sums, groups, shares[:, np.newaxis] * (targets - targets[firsts[groups]]))
+    targets = (targets[firsts] + sums / np.bincount(groups, shares)[:, np.newaxis])[groups]
+
+    values, terms = (a[:, rotation.pivots] for a in rotation.applied(far.bulk.split(far.values)[0]))
+    gains = scipy.linalg.solve_triangular(
+        values[rotation.leaders], targets[rotation.leaders], lower=True
+    )
+    start = np.zeros((targets.shape[1], far.values.shape[1]))
+    start[:, rotation.pivots] = gains.T
+    sizes = (np.abs(targets) + terms @ np.abs(gains)) * far.values.shape[1] ** 0.5
+    return start, uncancelled(targets - values @ gains, sizes)
+
+
+def _ordinary_scores(bulk: Bulk, coef: Floats, rows: Array) -> Floats:
+    return bulk.split(rows)[1] @ coef.T

@@ -1,0 +1,171 @@
+"""An orthogonal change of columns that gives each direction of the far rows a column of its own.
+
+Far values are rotated apart from ordinary ones, and are exactly zero in the other columns before
+the two are added. Least squares, PCA and LDA all rotate with their data.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.data.arrays import EPSILON, Array, Floats, Indices, Table, frozen
+from cs233fast._core.data.memory import require_memory
+from cs233fast._core.data.shards import Sharded
+from cs233fast._core.data.tables import Streamed
+from cs233fast._core.parallel.blocks import checkpoint
+from cs233fast._kernels.linalg.factors import with_fixed_signs
+
+
+class Bulk(NamedTuple):
+    """Ordinary values lie within `limits` of the centre."""
+
+    centre: Floats
+    limits: Floats
+
+    def sizes(self, rows: Array) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.asarray((np.abs(rows - self.centre) / self.limits).max(axis=1))
+
+    def split(self, rows: Array) -> tuple[Floats, Floats]:
+        """Return `rows - centre` as a far and an ordinary term. Neither rounds a far value."""
+        moved, own = rows - self.centre, np.abs(rows) > np.abs(self.centre)
+        far = np.abs(moved) > self.limits
+        larger, smaller = np.where(own, rows, -self.centre), np.where(own, -self.centre, rows)
+        far_too = np.abs(smaller) > self.limits  # as an offset may be
+        return far * (larger + far_too * smaller), np.where(far, ~far_too * smaller, moved)
+
+
+class Givens(NamedTuple):
+    """A chain of plane rotations, which gathers a direction into the first of some columns.
+
+    Each column is mixed only with those before it, so small units keep their digits.
+    """
+
+    columns: Indices
+    direction: Floats
+
+    def apply(self, rows: Floats, terms: Floats) -> None:
+        """`terms` follows the size of what each value came from. What cancels becomes 0."""
+        checkpoint()
+        own, gathered, length = self._factors()
+        values, sizes = rows[:, self.columns], terms[:, self.columns]
+        sums = np.cumsum(values * self.direction, axis=1) / length
+        spans = np.hypot.accumulate(np.abs(sizes * self.direction), axis=1) / length
+        values = own * values + gathered * np.roll(sums, 1, axis=1)
+        sizes = np.hypot(own * sizes, gathered * np.roll(spans, 1, axis=1))
+        rows[:, self.columns], terms[:, self.columns] = uncancelled(values, sizes), sizes
+
+    def undo(self, rows: Floats) -> None:
+        own, gathered, length = self._factors()
+        values = rows[:, self.columns]
+        shares = np.roll(values * gathered, -1, axis=1) / length
+        later = np.cumsum(shares[:, ::-1], axis=1)[:, ::-1]
+        rows[:, self.columns] = own * values + self.direction * later
+
+    def _factors(self) -> tuple[Floats, Floats, Floats]:
+        """Return the cosines, minus the sines, and the direction's length up to each column."""
+        length = np.hypot.accumulate(np.abs(self.direction))
+        cosines, sines = length[:-1] / length[1:], self.direction[1:] / length[1:]
+        return np.append(0, cosines), np.append(1, -sines), length
+
+
+def uncancelled(values: Floats, terms: Floats) -> Floats:
+    return np.where(np.abs(values) > (32 + values.shape[1]) * EPSILON * terms, values, 0)
+
+
+class Rotation(NamedTuple):
+    """It takes a row about `bulk.centre`. Chain k leaves far row `leaders[k]` no later pivot."""
+
+    bulk: Bulk
+    chains: list[Givens]
+    leaders: list[int]
+
+    @classmethod
+    def of(cls, far_rows: Floats, bulk: Bulk) -> "Rotation":
+        found, far = cls(bulk, [], []), bulk.split(far_rows)[0]
+        terms, limits = np.abs(far), bulk.limits
+        while True:
+            with np.errstate(over="ignore"):
+                sizes = np.abs(far) / limits
+            leader = int(sizes.max(axis=1).argmax())
+            if sizes[leader].max() <= 1:
+                return found
+            columns = np.argsort(-sizes[leader], kind="stable")[: np.count_nonzero(far[leader])]
+            chain = Givens(columns, far[leader, columns] / np.abs(far[leader]).max())
+            chain.apply(far, terms)
+            far[:, columns[0]] = far[leader] = 0
+            found.chains.append(chain)
+            found.leaders.append(leader)
+
+    @property
+    def pivots(self) -> list[int]:
+        return [int(chain.columns[0]) for chain in self.chains]
+
+    def rotated(self, rows: Array) -> Floats:
+        far, ordinary = self.bulk.split(rows)
+        some, ordinary = far.any(axis=1), self.applied(ordinary)[0]
+        ordinary[some] += self.applied(far[some])[0]
+        return ordinary
+
+    def table(self, X: Table) -> Table:
+        """Return the rotated rows, made a block at a time unless they are wide."""
+        if isinstance(X, Sharded):
+            return X.changed(self.rotated)
+        if X.shape[1] < len(X):
+            return Streamed(X, np.float64, change=self.rotated)
+        require_memory(96 * X.size, "Rotating far rows", "Drop or impute placeholders.")
+        return frozen(np.ascontiguousarray(self.rotated(X[:])))
+
+    def applied(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """Return the vectors rotated, and the size of each entry's terms."""
+        vectors, terms = vectors.copy(), np.abs(vectors)
+        for chain in self.chains:
+            chain.apply(vectors, terms)
+        return vectors, terms
+
+    def undone(self, vectors: Floats) -> Floats:
+        """Return these rows of coefficients for the columns as they were given."""
+        vectors = vectors.copy()
+        for chain in reversed(self.chains):
+            chain.undo(vectors)
+        return vectors
+
+    def varies_where_hidden(self, rows: Array) -> Array:
+        """Return whether each row leaves the centre in a mixed column that is not a pivot."""
+        mixed = np.concatenate([chain.columns for chain in self.chains])
+        far, ordinary = self.bulk.split(rows)
+        hidden = self.applied(ordinary)[0][:, np.setdiff1d(mixed, self.pivots)]
+        return np.asarray(hidden.any(axis=1) & ~far.any(axis=1))
+
+
+class RotatedAxes(NamedTuple):
+    """A projection among rotated columns. A mean that far rows drag is too coarse in the others."""
+
+    rotation: Rotation
+    mean: Floats
+    axes: Floats  # a row each
+
+    @classmethod
+    def of(cls, rotation: Rotation, mean: Floats, axes: Floats) -> "RotatedAxes":
+        given = rotation.undone(axes)
+        flipped = (with_fixed_signs(given) != given).any(axis=1, keepdims=True)
+        return cls(rotation, mean, np.where(flipped, -axes, axes))
+
+    def as_given(self) -> tuple[Floats, Floats]:
+        """Return the mean and the axes for the columns as they were given."""
+        mean = self.rotation.bulk.centre + self.rotation.undone(self.mean[np.newaxis])[0]
+        return mean, self.rotation.undone(self.axes)
+
+
+def rotated_if_needed(
+    rotated: RotatedAxes | None, rows: Table, mean: Floats, axes: Floats
+) -> tuple[Table, Floats, Floats]:
+    """Return the rows, mean and axes to project with. Those that were set by hand stand."""
+    if rotated is None or not all(map(_same, rotated.as_given(), (mean, axes))):
+        return rows, mean, axes
+    return rotated.rotation.table(rows), rotated.mean, rotated.axes
+
+
+def _same(a: Floats, b: Floats) -> bool:
+    """A saved model may meet another machine's `hypot`."""
+    return a.shape == b.shape and bool((1e-12 * np.abs(a).max(axis=-1) >= np.abs(a - b).T).all())
