@@ -160,6 +160,16 @@ def test_the_classifier_and_the_linear_kernel():
     assert_allclose(RidgeClassifier().fit(X, y > 0).coef_, coef)
     coef, _ = cs233ref.least_squares(X, y, alpha=1, fit_intercept=False)
     assert_allclose(KernelRidge().fit(X, y).predict(X[1:]), X[1:] @ coef)
+    assert_allclose(KernelRidge().fit(X, y).dual_coef_, np.r_[0, (y - X @ coef)[1:]], atol=1e-12)
+    with pytest.raises(ValueError, match="Row 0 of X"):
+        KernelRidge(alpha=0).fit(X, y)
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), PCA(), LinearDiscriminantAnalysis()])
+def test_far_rows_that_differ_by_an_offset_which_they_round_are_refused(model):
+    X, y = data("both signs")
+    with pytest.raises(ValueError, match=r"Row [01] of X"):
+        model.fit(X + np.array([1.7e9, 0, 0, 0]), y > 0)
 
 
 @every_pattern

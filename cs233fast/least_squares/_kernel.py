@@ -20,6 +20,7 @@ from cs233fast._kernels.gram.sources import FormulaSource, check_symmetric
 from cs233fast._kernels.least_squares.kernel import solve_kernel
 from cs233fast._kernels.least_squares.problem import Problem
 from cs233fast._kernels.least_squares.solver import solve
+from cs233fast._kernels.linalg.far_rows import find_far_rows, sample_of
 from cs233fast._kernels.linear.scores import plane_scores
 from cs233fast._validation.kernels import on_blocks
 from cs233fast._validation.matrix import as_parameters
@@ -99,9 +100,12 @@ class KernelRidge(MultiOutputMixin, Regressor, KernelEstimator):
         alphas = check_alphas(self.alpha, columns.shape[1])
         coef = None
         with progress(1, "kernel ridge", "system", self.verbose) as advance:
-            if training.route == "formula" and self.kernel == "linear" and alphas.all():
+            linear = training.route == "formula" and self.kernel == "linear"
+            if linear and alphas.all():
                 solution, coef = _solve_linear(training, columns, weights, alphas)
             else:
+                if linear:
+                    _refuse_far_rows(training)
                 solution = _solve_dual(training, columns, weights, alphas)
             advance(1)
 
@@ -137,9 +141,22 @@ def _solve_linear(
 ) -> tuple[Floats, Floats]:
     """Solve on the columns, whose small ones a Gram matrix would lose. Return both forms."""
     X, n_threads = training.gram.points, training.n_threads
-    coef = solve(Problem(X, Y, weights, alphas, False, False), n_threads, silent).coef
-    residuals = Y - plane_scores(X, coef, np.zeros(len(coef)), n_threads, silent)
+    found = solve(Problem(X, Y, weights, alphas, False, False), n_threads, silent)
+    coef = found.coef
+    if found.residuals:
+        residuals = found.residuals()
+    else:
+        residuals = Y - plane_scores(X, coef, np.zeros(len(coef)), n_threads, silent)
     return residuals / alphas * (1 if weights is None else weights[:, np.newaxis]), coef
+
+
+def _refuse_far_rows(training: Training) -> None:
+    """A Gram matrix squares their distance, and has no columns to rotate."""
+    X, weights = training.gram.points, training.weights
+    counted = None if weights is None else np.flatnonzero(weights)
+    sample = sample_of(X if counted is None else X[counted])
+    if far := find_far_rows(X, sample, training.n_threads, counted=counted, centred=False):
+        raise far.refusal("a Gram matrix with alpha=0")
 
 
 def _solve_dual(training: Training, Y: Floats, weights: Floats | None, alphas: Floats) -> Floats:

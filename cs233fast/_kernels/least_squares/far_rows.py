@@ -7,6 +7,8 @@ import numpy as np
 import scipy.linalg
 
 from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.parallel.blas import single_threaded_blas
+from cs233fast._core.parallel.progress import silent
 from cs233fast._kernels.least_squares.problem import Problem, Solution
 from cs233fast._kernels.linalg.far_rows import (
     FAR,
@@ -17,6 +19,7 @@ from cs233fast._kernels.linalg.far_rows import (
     usual_distances,
 )
 from cs233fast._kernels.linalg.rotation import Bulk, Rotation, uncancelled
+from cs233fast._kernels.linear.scores import plane_scores
 
 
 def has_far_values(shifted: Floats, sample: Floats) -> bool:
@@ -24,7 +27,7 @@ def has_far_values(shifted: Floats, sample: Floats) -> bool:
     ordered = np.sort(sample, axis=0)
     steps = ordered[1:] - ordered[:-1]
     wide = steps > np.abs(shifted).max(axis=0) / FAR
-    return bool((2 * wide.sum(axis=0) < (steps > 0).sum(axis=0)).any())
+    return bool((((steps > 0) & ~wide).sum(axis=0) >= wide.sum(axis=0)).any())
 
 
 def solve_far(
@@ -56,31 +59,38 @@ def solve_far(
     levels = rotation.applied(np.abs(far.bulk.centre[np.newaxis]) + far.bulk.limits)[1][0]
     rotated = problem._replace(X=rotation.table(X), levels=levels)
     start, level = np.zeros((Y.shape[1], X.shape[1])), np.zeros(Y.shape[1])
+    means = far_targets
     if far_targets.any():
-        start, left = _forced(far, rotation, far_targets, problem.weights)
+        means = _means_of_equal_rows(far, far_targets, problem.weights)
+        with single_threaded_blas():
+            start, left = _forced(far, rotation, means)
         Y, level = Y - centre, centre
         Y[far.numbers] = near_targets + left
         Y -= per_row(X, partial(_ordinary_scores, far.bulk, rotation.undone(start)), n_threads)
         rotated = rotated._replace(Y=Y, start=start)
     found = solve(rotated)
+
+    def residuals() -> Floats:
+        left = Y - plane_scores(rotated.X, found.coef, found.intercept, n_threads, silent)
+        left[far.numbers] += far_targets - means
+        return left
+
     coef = rotation.undone(found.coef + start)
-    return found._replace(coef=coef, intercept=found.intercept + (level - coef @ far.bulk.centre))
+    intercept = found.intercept + (level - coef @ far.bulk.centre)
+    return found._replace(coef=coef, intercept=intercept, residuals=residuals)
 
 
-def _forced(
-    far: FarRows, rotation: Rotation, targets: Floats, weights: Floats | None
-) -> tuple[Floats, Floats]:
-    """Return rotated coefficients that fit the leading far rows, and all far rows' residuals."""
-    # Equal rows act through their mean target. Their own residuals would cancel, but not exactly.
+def _means_of_equal_rows(far: FarRows, targets: Floats, weights: Floats | None) -> Floats:
+    """Equal rows act through their mean target. Their residuals would cancel, but not exactly."""
     _, firsts, groups = np.unique(far.values, axis=0, return_index=True, return_inverse=True)
-    groups, shares = (
-        groups.ravel(),
-        np.ones(len(targets)) if weights is None else weights[far.numbers],
-    )
-    sums = np.zeros((len(firsts), targets.shape[1]))
+    groups, sums = groups.ravel(), np.zeros((len(firsts), targets.shape[1]))
+    shares = np.ones(len(targets)) if weights is None else weights[far.numbers]
     np.add.at(sums, groups, shares[:, np.newaxis] * (targets - targets[firsts[groups]]))
-    targets = (targets[firsts] + sums / np.bincount(groups, shares)[:, np.newaxis])[groups]
+    return np.asarray(targets[firsts] + sums / np.bincount(groups, shares)[:, np.newaxis])[groups]
 
+
+def _forced(far: FarRows, rotation: Rotation, targets: Floats) -> tuple[Floats, Floats]:
+    """Return rotated coefficients that fit the leading far rows, and all far rows' residuals."""
     values, terms = (a[:, rotation.pivots] for a in rotation.applied(far.bulk.split(far.values)[0]))
     gains = scipy.linalg.solve_triangular(
         values[rotation.leaders], targets[rotation.leaders], lower=True

@@ -18,6 +18,7 @@ class Solution(NamedTuple):
     singular_values: Callable[[], Floats]  # of the centred X; right only without a ridge
     rank: int
     n_passes: int
+    residuals: Callable[[], Floats] | None = None  # if far rows would drown them in X @ coef
 
 
 class Problem(NamedTuple):

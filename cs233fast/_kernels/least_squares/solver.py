@@ -39,9 +39,12 @@ def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
         )
         for some in groups
     ]
-    coef, intercept, _, _, n_passes = zip(*parts, strict=True)
+    coef, intercept, _, _, n_passes, residuals = zip(*parts, strict=True)
     return parts[0]._replace(
-        coef=np.vstack(coef), intercept=np.concatenate(intercept), n_passes=max(n_passes)
+        coef=np.vstack(coef),
+        intercept=np.concatenate(intercept),
+        n_passes=max(n_passes),
+        residuals=(lambda: np.hstack([each() for each in residuals])) if all(residuals) else None,
     )
 
 

@@ -41,7 +41,10 @@ class FarRows(NamedTuple):
         return bool(values[0] > _MOST_CONDITION * values[-1])
 
     def rotation(self) -> Rotation:
-        return Rotation.of(self.values, self.bulk)
+        rotation = Rotation.of(self.values, self.bulk)
+        if (lost := rotation.loses_offsets(self.values)).any():
+            raise self._replace(numbers=self.numbers[lost]).refusal("the fit")
+        return rotation
 
     def refuse_if_hiding(
         self,
@@ -54,8 +57,7 @@ class FarRows(NamedTuple):
         """Raise if the `counted` rows, or `also`, vary along a direction that the far ones hide."""
         if not self.hide_a_direction():
             return
-        rotation = self.rotation()
-        varies = rotation.varies_where_hidden
+        varies = Rotation.of(self.values, self.bulk).varies_where_hidden
         if per_row(X, varies, n_threads)[counted].any() or varies(also).any():
             raise self.refusal(what)
 
@@ -89,7 +91,7 @@ def find_far_rows(
         return None
     order = counted[np.argsort(sizes[counted], kind="stable")]
     sizes = sizes[order].clip(1)
-    gaps = np.flatnonzero((sizes[1:] / _GAP > sizes[:-1]) & (sizes[1:] > FAR))
+    gaps = np.flatnonzero(sizes[1:] / _GAP > sizes[:-1])
     if not len(gaps):
         return None
     numbers = order[: gaps[0] : -1]

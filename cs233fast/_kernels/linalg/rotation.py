@@ -7,11 +7,13 @@ the two are added. Least squares, PCA and LDA all rotate with their data.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from cs233fast._core.data.arrays import EPSILON, Array, Floats, Indices, Table, frozen
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.shards import Sharded
 from cs233fast._core.data.tables import Streamed
+from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._kernels.linalg.factors import with_fixed_signs
 
@@ -129,6 +131,19 @@ class Rotation(NamedTuple):
         for chain in reversed(self.chains):
             chain.undo(vectors)
         return vectors
+
+    def loses_offsets(self, far_rows: Floats) -> Array:
+        """Return which far rows differ from their mix of leaders by an offset that they round."""
+        far, (centre, limits) = self.bulk.split(far_rows)[0], self.bulk
+        offsets, values = (far != 0) * centre * (np.abs(centre) > limits), self.applied(far)[0]
+        with single_threaded_blas():
+            lower = values[np.ix_(self.leaders, self.pivots)]
+            mixes = solve_triangular(lower, values[:, self.pivots].T, trans="T", lower=True).T
+            sizes = np.abs(offsets) + np.abs(mixes) @ np.abs(offsets[self.leaders])
+            left = uncancelled(offsets - mixes @ offsets[self.leaders], sizes)
+        matters = np.abs(self.applied(left)[0]) > 1e-6 * (limits + np.abs(values).max(axis=0))
+        rounded = np.abs(far) * EPSILON > 1e-4 * limits
+        return np.asarray(matters.any(axis=1) & rounded.any(axis=1))
 
     def varies_where_hidden(self, rows: Array) -> Array:
         """Return whether each row leaves the centre in a mixed column that is not a pivot."""
