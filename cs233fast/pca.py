@@ -156,7 +156,7 @@ class PCA(Transformer, Estimator):
         upper = upper if earlier is None else stacked_triangle(earlier, upper)
         spectrum = from_triangle(upper, wanted, n_rows)
         if has_thin_axes(spectrum, n_rows):
-            refuse_far_batch(matrix, _mean_and_deviations(earlier, shift), n_threads)
+            refuse_far_batch(matrix, earlier, shift, n_threads)
 
         if not resumed:
             self._remember_columns(X, matrix)
@@ -203,8 +203,8 @@ class PCA(Transformer, Estimator):
     def score_samples(self, X: ArrayLike) -> Floats:
         """Return each row's log-likelihood under a Gaussian with `get_covariance`."""
         variances, noise = self._positive_variances()
-        rows = self._as_queries(X, check_n_jobs(self.n_jobs))
-        rows, mean, components = rotated_if_needed(self._rotated, rows, *self._model())
+        queries = self._as_queries(X, check_n_jobs(self.n_jobs))
+        rows, mean, components = rotated_if_needed(self._rotated, queries, *self._model())
         require_memory(16 * (rows.size + len(rows) * (len(components) + 1)), "The rows' residuals")
         rows = rows[:] - mean
         coordinates = product(rows, components.T)
@@ -312,9 +312,3 @@ class PCA(Transformer, Estimator):
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
-
-
-def _mean_and_deviations(upper: Floats | None, shift: Floats) -> Floats:
-    if upper is None:
-        return np.empty((0, len(shift)))
-    return np.vstack([shift + upper[0, 1:] / upper[0, 0], upper[1:, 1:] / upper[0, 0]])

@@ -106,8 +106,12 @@ def rotation_for(X: Table, n_threads: int, lengths: Floats | None = None) -> Rot
     return far.rotation() if far and far.hide_a_direction() else None
 
 
-def refuse_far_batch(X: Table, earlier: Floats, n_threads: int) -> None:
-    """Raise if X and earlier rows are far apart. `earlier` is their mean, then their deviations."""
+def refuse_far_batch(X: Table, upper: Floats | None, shift: Floats, n_threads: int) -> None:
+    """Raise if far rows hide a direction, in X or in earlier rows whose `triangle` is `upper`."""
+    earlier = np.empty((0, len(shift)))  # their mean, and then their deviations
+    if upper is not None:
+        earlier = upper[:, 1:] / upper[0, 0]
+        earlier[0] += shift
     sample, mean = sample_of(X), earlier[:1]
     if len(earlier):
         sizes, largest = column_lengths(earlier), np.abs(sample).max(axis=0)
