@@ -161,6 +161,7 @@ def test_the_classifier_and_the_linear_kernel():
     coef, _ = cs233ref.least_squares(X, y, alpha=1, fit_intercept=False)
     assert_allclose(KernelRidge().fit(X, y).predict(X[1:]), X[1:] @ coef)
     assert_allclose(KernelRidge().fit(X, y).dual_coef_, np.r_[0, (y - X @ coef)[1:]], atol=1e-12)
+    assert_allclose(X.T @ KernelRidge().fit(X, y).dual_coef_, coef)
     with pytest.raises(ValueError, match="Row 0 of X"):
         KernelRidge(alpha=0).fit(X, y)
 

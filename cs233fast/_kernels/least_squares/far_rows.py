@@ -73,6 +73,13 @@ def solve_far(
     def residuals() -> Floats:
         left = Y - plane_scores(rotated.X, found.coef, found.intercept, n_threads, silent)
         left[far.numbers] += far_targets - means
+        # The leaders' are tiny. They get their digits from the pivots' normal equations.
+        leaders, pivots = far.numbers[rotation.leaders], rotation.pivots
+        columns = per_row(rotated.X, lambda rows: rows[:, pivots], n_threads)
+        columns *= 1 if problem.weights is None else problem.weights[:, np.newaxis]
+        left[leaders], ridge = 0, (found.coef + start)[:, pivots].T * problem.alphas
+        with single_threaded_blas():
+            left[leaders] = np.linalg.solve(columns[leaders].T, ridge - columns.T @ left)
         return left
 
     coef = rotation.undone(found.coef + start)
