@@ -74,7 +74,8 @@ class LogisticRegression(SoftmaxClassifier):
     intercept_ : ndarray of shape (n_planes,)
     loss_history_ : ndarray of shape (n_iter_[0],)
         The objective after each step, divided by the total weight of the rows. Rows that are very
-        far from the rest are brought in by stages, and count as they stood at that step.
+        far from the rest are brought in by stages, and count as they stood at that step; the last
+        entry is the returned model's.
     n_iter_ : ndarray of shape (1,)
     classes_ : ndarray of shape (n_classes,)
     n_features_in_ : int
@@ -130,7 +131,7 @@ class LogisticRegression(SoftmaxClassifier):
     @fitting
     @using_blas()
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Find the optimum."""
+        """Find the optimum, or raise a ValueError if far rows put it beyond float64."""
         C, n_threads = self._effective_c(), check_n_jobs(self.n_jobs)
         tol = check_number("tol", self.tol, 0, 1)
         max_iter = check_integer("max_iter", self.max_iter, 1)
@@ -196,13 +197,6 @@ class LogisticRegression(SoftmaxClassifier):
             message = (
                 f"Logistic regression stopped at max_iter={self.max_iter}, short of the optimum: "
                 f"the last step's gap was {found.gap:.3g}, and tol is {self.tol:g}."
-            )
-        elif found.unresolved:
-            message = (
-                f"{len(found.unresolved):,} of the rows, starting with row {found.unresolved[0]}, "
-                "lie so far out that float64 cannot hold the scores that the optimum gives them. "
-                "The weights suit the other rows, but these rows' probabilities are unreliable. "
-                "If they hold a placeholder for missing values, drop or impute it."
             )
         else:
             return

@@ -24,7 +24,6 @@ from cs233fast._validation.parameters import (
 from cs233fast._validation.reading import LARGEST_VALUE
 from cs233fast._validation.targets import as_classes
 from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits
-from cs233fast.svm._advice import cancellation_advice
 
 
 class LinearSVC(LinearClassifier):
@@ -111,7 +110,7 @@ class LinearSVC(LinearClassifier):
 
     @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Find the optimal plane of each binary problem."""
+        """Find each optimal plane, or raise a ValueError if far rows put it beyond float64."""
         objective, n_threads = self._objective(), check_n_jobs(self.n_jobs)
         C = check_positive("C", self.C, LARGEST_VALUE)
         matrix = self._as_training(X, n_threads, streams=False)
@@ -133,13 +132,10 @@ class LinearSVC(LinearClassifier):
                 advance,
             )
         w = np.array([plane.w for plane in planes])
-        if (worst := max(planes, key=lambda plane: plane.violation)).violation > objective.tol:
-            advice = "Raise max_iter or tol, or rescale X"
-            if worst.far_row is not None:
-                advice = cancellation_advice(worst.far_row)
+        if (worst := max(plane.violation for plane in planes)) > objective.tol:
             warn(
-                f"LinearSVC stopped short of the optimum: a margin is off by {worst.violation:.3g}"
-                f", and tol is {self.tol:g}. {advice}.",
+                f"LinearSVC stopped short of the optimum: a margin is off by {worst:.3g}, and tol "
+                f"is {self.tol:g}. Raise max_iter or tol, or rescale X.",
                 ConvergenceWarning,
             )
 

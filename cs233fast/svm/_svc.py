@@ -22,7 +22,6 @@ from cs233fast._validation.parameters import check_flag, check_integer, check_po
 from cs233fast._validation.targets import as_classes
 from cs233fast._validation.weights import class_weights, row_limits, weights_or_ones
 from cs233fast.exceptions import NotSeparableError
-from cs233fast.svm._advice import cancellation_advice
 from cs233fast.svm._one_vs_one import OneVsOneClassifier
 
 
@@ -131,6 +130,8 @@ class SVC(OneVsOneClassifier):
         ------
         NotSeparableError
             If C is infinite and two classes overlap. It carries the proof.
+        ValueError
+            If far rows put the optimum beyond float64.
         """
         settings, C = self._settings(), check_positive("C", self.C)
         training = self._read_training(X, sample_weight)
@@ -186,8 +187,6 @@ class SVC(OneVsOneClassifier):
         if gaps[worst] > self.tol:
             limited = machines.solutions[worst].n_iter >= self.max_iter > 0
             advice = "Raise max_iter" if limited else "Rescale X, lower C or raise tol"
-            if (row := machines.solutions[worst].cancelling_row) is not None:
-                advice = cancellation_advice(row)
             warn(
                 f"The SVM stopped short of the optimum on {np.count_nonzero(gaps > self.tol)} of "
                 f"{len(gaps)} pair(s) of classes: the gap is {gaps[worst]:.3g}, and tol is "

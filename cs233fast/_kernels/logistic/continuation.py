@@ -4,7 +4,8 @@ A far row's curvature hides that of all the others, and Newton's method then see
 So each such row is shrunk to a radius, by a factor on its scores, and the radius is raised in
 stages. A row on its own side only loses less when it is put back. Multiplying its dual variables
 by the factor keeps them feasible, so the duality gap grows by at most their entropy. The fit ends
-when that entropy is within the tolerance, or no row is shrunk.
+when that entropy is within the tolerance, or no row is shrunk. Rows that contradict each other
+may outlast the stages, and a model that they leave far from the optimum is refused.
 """
 
 import math
@@ -13,10 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.parallel.progress import Advance
+from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
 from cs233fast._kernels.logistic.columns import Columns
 from cs233fast._kernels.logistic.far_rows import RADII, FarRows, Stage
 from cs233fast._kernels.logistic.newton import minimise, solve_at
 from cs233fast._kernels.logistic.objective import Objective, Planes, Problem
+from cs233fast._kernels.logistic.rounding import least_loss, objective_as_predicted
 
 _MOST_DIRECT_STEPS, _MOST_CONFIRMING_STEPS = 25, 3  # before any row is shrunk
 _LEAST_GAP = 1e-10  # of the objective: a far row needs this much to stay clear of rounding
@@ -27,7 +30,6 @@ class Fit(NamedTuple):
     values: list[float]  # as in Newton's `Outcome`, like the next two
     gap: float
     unbounded: bool
-    unresolved: tuple[int, ...] = ()  # rows whose scores at the optimum are lost in rounding
 
 
 def fit(
@@ -53,7 +55,7 @@ def fit(
     rows = FarRows(problem, columns, columns.spreads)
     # Without a penalty, the smallest radius tells a far row's slow fall from true separation.
     first = rows.stage(0) if math.isinf(problem.C) else _start(rows, warm, tol)
-    found = _in_stages(rows, first, warm, tol, max_iter - len(values), advance)
+    found = _in_stages(problem, rows, first, warm, tol, max_iter - len(values), advance)
     return found._replace(values=values + found.values)
 
 
@@ -71,7 +73,13 @@ def _directly(
 
 
 def _in_stages(
-    rows: FarRows, stage: Stage, warm: Planes | None, tol: float, max_iter: int, advance: Advance
+    problem: Problem,
+    rows: FarRows,
+    stage: Stage,
+    warm: Planes | None,
+    tol: float,
+    max_iter: int,
+    advance: Advance,
 ) -> Fit:
     values, unbounded, enough = list[float](), False, max(tol**2, _LEAST_GAP)
     while True:
@@ -81,21 +89,27 @@ def _in_stages(
             unbounded = outcome.unbounded
         values += outcome.values
         planes, losses = outcome.planes, stage.losses(outcome.planes)
-        found = Fit(objective.in_given_units(planes), values, outcome.gap, unbounded)
-        gap, lost = stage.gap(losses) / values[-1], stage.lost(losses)
+        gap, lost, left = stage.gap(losses) / values[-1], stage.lost(losses), outcome.gap
         if gap <= enough or (unbounded and values[-1] < tol and not lost.any()):
-            return found
+            break
         if len(values) >= max_iter:
-            return found._replace(gap=max(outcome.gap, math.sqrt(min(gap, 1))))
+            left = max(left, math.sqrt(min(gap, 1)))
+            break
         if rescaled := rows.rescaled(stage, planes, lost):
             rows, stage, warm = rescaled, rescaled.first_stage(), None
         elif rows.can_grow(stage, lost):
             warm, stage = rows.predict(stage, planes), rows.stage(stage.number + 1)
         else:
-            return found._replace(
-                planes=objective.in_given_units(rows.with_ties(stage, planes, lost)),
-                unresolved=tuple(np.flatnonzero(lost if lost.any() else stage.worst(losses))),
-            )
+            planes = rows.with_ties(stage, planes, lost)
+            break
+    given, shrunk_loss = objective.in_given_units(planes), (objective.weights * losses).sum()
+    # Without the shrunk rows' losses, what is left is at most the optimum.
+    reached, least = objective_as_predicted(problem, given), values[-1] - shrunk_loss
+    if lost.any():
+        least += least_loss(problem, np.flatnonzero(losses >= allowed_gap(tol)))
+    if not left and reached > least + allowed_gap(tol) * values[-1]:
+        raise cancellation_error(stage.weighted_losses(outcome.planes), rows.sizes)
+    return Fit(given, [*values[:-1], reached], left, unbounded)
 
 
 def _start(rows: FarRows, warm: Planes | None, tol: float) -> Stage:

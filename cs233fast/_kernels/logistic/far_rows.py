@@ -32,17 +32,16 @@ class Stage(NamedTuple):
     columns: Columns
     shrinks: Floats
 
+    def weighted_losses(self, planes: Floats) -> Floats:
+        return self.objective.team.total(Losses.by_row, self.objective.place(planes), merge=joined)
+
     def losses(self, planes: Floats) -> Floats:
         """Return the losses of the shrunk rows, without their weights, and 0 for the others."""
-        objective, shrunk = self.objective, (self.shrinks > 0) & (self.shrinks < 1)
-        losses = objective.team.total(Losses.by_row, objective.place(planes), merge=joined)
-        return np.divide(losses, objective.weights, out=np.zeros(len(losses)), where=shrunk)
+        losses, shrunk = self.weighted_losses(planes), (self.shrinks > 0) & (self.shrinks < 1)
+        return np.divide(losses, self.objective.weights, out=np.zeros(len(losses)), where=shrunk)
 
     def lost(self, losses: Floats) -> Array:
         return losses > _LOST
-
-    def worst(self, losses: Floats) -> Array:
-        return np.asarray(losses >= losses.max() / 2)
 
     def gap(self, losses: Floats) -> float:
         """Bound what shrinking adds to the duality gap. A loss bounds the chance of error."""
@@ -55,11 +54,11 @@ class Stage(NamedTuple):
 class FarRows:
     def __init__(self, problem: Problem, columns: Columns, spreads: Floats) -> None:
         self._problem, self._columns, self._spreads = problem, columns, spreads
-        self._sizes = largest_distances(problem.X, columns.shift, 1 / spreads, problem.n_threads)
+        self.sizes = largest_distances(problem.X, columns.shift, 1 / spreads, problem.n_threads)
 
     def first_stage(self) -> Stage:
         """Start beyond a heavy tail: each stage within it would be a whole fit."""
-        counts = np.bincount(np.searchsorted(RADII, self._sizes), minlength=len(RADII))
+        counts = np.bincount(np.searchsorted(RADII, self.sizes), minlength=len(RADII))
         return self.stage(next((n for n in range(_LAST_START) if not counts[n + 1]), _LAST_START))
 
     def stage(self, number: int) -> Stage:
@@ -67,7 +66,7 @@ class FarRows:
         counted = weights > 0
         lightest = _LIGHTEST * weights[counted].mean()
         raised = np.maximum(weights, np.minimum(weights / np.where(counted, shrinks, 1), lightest))
-        reach = self._spreads * np.clip(self._sizes[counted].max(), 1, RADII[number])
+        reach = self._spreads * np.clip(self.sizes[counted].max(), 1, RADII[number])
         shift, whole_reach, _ = self._columns
         columns = Columns(shift, np.minimum(reach, whole_reach), self._spreads)
         objective = Objective(self._problem._replace(weights=raised), columns, shrinks)
@@ -75,7 +74,7 @@ class FarRows:
 
     def can_grow(self, stage: Stage, lost: Array) -> bool:
         """The last radius costs digits, so it is not tried on rows that contradict beyond it."""
-        beyond = bool((self._sizes[lost] > RADII[-1]).any())
+        beyond = bool((self.sizes[lost] > RADII[-1]).any())
         return stage.number + 1 + beyond < len(RADII)
 
     def predict(self, stage: Stage, planes: Floats) -> Planes:
@@ -126,5 +125,5 @@ class FarRows:
         return spreads_among(X, rows, n_threads, every, self._columns.shift, beyond)
 
     def _shrinks(self, number: int) -> Floats:
-        shrinks = RADII[number] / np.maximum(self._sizes, RADII[number])
+        shrinks = RADII[number] / np.maximum(self.sizes, RADII[number])
         return np.asarray(shrinks * (self._problem.weights > 0))

@@ -11,15 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.data.arrays import Floats, frozen
+from cs233fast._core.parallel.progress import silent
 from cs233fast._kernels.gram.factor import low_rank_factor
 from cs233fast._kernels.gram.formula import LINEAR
 from cs233fast._kernels.gram.sources import FormulaSource, Gram
+from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
+from cs233fast._kernels.linear.scores import plane_scores
 from cs233fast._kernels.svm.descent import Descent, Settings, extreme_wishes
 from cs233fast._kernels.svm.design import Design, centred
 from cs233fast._kernels.svm.margins import best_plane, longest_weights
-from cs233fast._kernels.svm.outliers import FAR, length_sizes
+from cs233fast._kernels.svm.outliers import FAR, length_sizes, row_sizes
 from cs233fast._kernels.svm.reduction import work_estimate
-from cs233fast._kernels.svm.rounding import MOST_PROJECTIONS
+from cs233fast._kernels.svm.rounding import MOST_PROJECTIONS, duality_gap
 from cs233fast._kernels.svm.separation import Inseparable
 from cs233fast._kernels.svm.working_set import Dual
 
@@ -36,7 +39,7 @@ class Solution(NamedTuple):
     margin: float
     gap: float
     n_iter: int
-    cancelling_row: int | None = None  # one whose score is lost in rounding
+    refusal: ValueError | None = None  # if far rows keep it from the optimum
 
 
 def solve(gram: Gram, signs: Floats, limits: Floats, settings: Settings) -> Solution:
@@ -49,12 +52,14 @@ def solve(gram: Gram, signs: Floats, limits: Floats, settings: Settings) -> Solu
     if shortens and (found := _solve_shortened(gram, signs, limits, sizes, settings)):
         return found
     found = _solve_dual(descent, gram, signs, limits, sizes, settings)
-    if shortens and not found.gap < 1 and descent.n_steps != settings.max_iter:
-        raise ValueError(
-            f"Rows of both classes, such as row {gram.rows[sizes.argmax()]}, have kernel values so "
-            "far beyond the others that the scores cancel to rounding in float64. Replace their "
-            "placeholders or outliers, or use the linear or RBF kernel."
-        )
+    if found.gap <= settings.tol or sizes.max() == 1 or descent.n_steps == settings.max_iter:
+        return found
+    every, multipliers = np.arange(len(signs), dtype=np.int64), np.abs(found.signed)
+    scores = sum(descent.scores(found.signed * (signs == side), every) for side in (1, -1))
+    margins, allowed = signs * (scores + found.bias), allowed_gap(settings.tol)
+    gap = duality_gap(margins, limits, multipliers, abs(found.signed @ scores), allowed)
+    if not gap <= allowed or (shortens and not found.gap < 1):
+        raise cancellation_error(multipliers, sizes, gram.rows)
     return found
 
 
@@ -150,16 +155,19 @@ def _solve_linear(gram: Gram, signs: Floats, limits: Floats, settings: Settings)
     if found.gap <= settings.tol or descent.n_steps == settings.max_iter:
         return found
     design, origin = Design.about_centre(gram.points[gram.rows], longest_weights(limits))
-    w, bias, fit, cancellation = best_plane(design, signs, limits, settings.tol, exact=True)
+    best = w, bias, fit = best_plane(design, signs, limits, settings.tol, exact=True)
     found = solution(signs * fit.multipliers, w, descent.n_steps + fit.n_iter)
     if design.far is None:
         return found._replace(gap=max(found.gap, fit.imbalance))
-    # A far row's gradient is rounding, so the duality gap must judge.
-    found = found._replace(bias=bias - float(w @ origin), gap=fit.imbalance)
-    if cancellation is None:
-        return found
-    row, error_bound = cancellation
-    return found._replace(gap=max(found.gap, error_bound), cancelling_row=int(gram.rows[row]))
+    # A far row's gradient is rounding, so the duality gap must judge, on the scores as predicted.
+    bias -= float(w @ origin)
+    scores = plane_scores(
+        frozen(gram.points[gram.rows]), w[np.newaxis], np.array([bias]), 1, silent
+    )
+    gap, is_near = best.judged(signs * scores[:, 0], limits, settings.tol)
+    sizes = row_sizes(design.far.features, design.far.bulk)
+    refusal = None if is_near else cancellation_error(fit.multipliers, sizes, gram.rows)
+    return found._replace(bias=bias, gap=gap, refusal=refusal)
 
 
 def _affordable_rank(n_rows: int, rank: int, work: float) -> int:

@@ -19,13 +19,14 @@ from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.distance import metrics
 from cs233fast._kernels.distance.postings import own_sums
+from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
 from cs233fast._kernels.svm import interior, newton, reduction
 from cs233fast._kernels.svm.coordinates import Descended, Linear, descend
 from cs233fast._kernels.svm.design import Design, can_take_far_rows
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
 from cs233fast._kernels.svm.margins import longest_weights, optimum, soft_margin
 from cs233fast._kernels.svm.narrow import columns_if_narrow, minimise_narrow
-from cs233fast._kernels.svm.outliers import length_sizes
+from cs233fast._kernels.svm.outliers import FAR, length_sizes, row_sizes
 from cs233fast._kernels.svm.rounding import cleared
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
@@ -47,7 +48,6 @@ class Plane(NamedTuple):
     w: Floats  # ends with the weight of the bias's column
     n_iter: int
     violation: float
-    far_row: int | None = None  # one that kept it from the optimum
 
 
 def train(
@@ -157,8 +157,13 @@ def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plan
         finish, left = _finish_squares if squared_loss else _finish_hinge, max_iter - n_iter
         v, n_steps, violation = finish(problem, design, start, shared.columns, tol, left)
         plane = Plane(shared.spread(design.plane(v)[0]), n_steps, violation)
+        plane = _lifted(problem, plane, tol)
+    return plane._replace(n_iter=min(n_iter + plane.n_iter, max_iter))
+
+
+def _lifted(problem: Linear, plane: Plane, tol: float) -> Plane:
     w, _ = problem.lifted(plane.w, problem.margins(plane.w), min(plane.violation, tol))
-    return plane._replace(w=w, n_iter=min(n_iter + plane.n_iter, max_iter))
+    return plane._replace(w=w)
 
 
 def _out_of_passes(
@@ -168,19 +173,22 @@ def _out_of_passes(
 
     Far rows that oppose each other need the second-order method, whatever it costs.
     """
-    if length_sizes(problem.squared_norms, shared.longest).max() == 1:
+    if (sizes := length_sizes(problem.squared_norms, shared.longest)).max() == 1:
         violation = problem.violation(problem.margins(start.w), start.multipliers)
-        return Plane(start.w, 0, max(start.violation, violation))
+        return _lifted(problem, Plane(start.w, 0, max(start.violation, violation)), objective.tol)
     features, tol, used = shared.features(), objective.tol, start.w[shared.columns]
     w = shared.spread(cleared(features, problem.signs, problem.limits, start.multipliers, used))
     margins = problem.margins(w)
     w, value = problem.lifted(w, margins, min(start.violation, tol))
     if problem.lower_bound(start.w, start.multipliers) >= (1 - tol) * value:
         return Plane(w, 0, 0.0)
-    if not can_take_far_rows(features):
-        violation = problem.violation(margins, start.multipliers)
-        return Plane(w, 0, violation, int(problem.squared_norms.argmax()))
-    return _solve_far(problem, shared, tol, objective.max_iter)
+    if can_take_far_rows(features):
+        return _solve_far(problem, shared, tol, objective.max_iter)
+    # More passes would help the other rows, but not far ones that no projection could clear.
+    losses = problem.limits * (sizes > FAR) * (1 - margins).clip(0, 1e100)
+    if losses.sum() > allowed_gap(tol) * min(value, problem.limits.sum()):
+        raise cancellation_error(start.multipliers, sizes)
+    return Plane(w, 0, problem.violation(margins, start.multipliers))
 
 
 def _solve_far(problem: Linear, shared: _SharedDesign, tol: float, max_iter: int) -> Plane:
@@ -195,9 +203,16 @@ def _solve_far(problem: Linear, shared: _SharedDesign, tol: float, max_iter: int
         fit = interior.minimise_squares(hinge, tol, max_iter)
         return fit._replace(multipliers=C * fit.multipliers)
 
-    w, _, fit, cancellation = optimum(shared.get(), signs, limits, tol, solve, problem.squared_loss)
-    row, error_bound = cancellation or (None, 0.0)
-    return Plane(shared.spread(w), fit.n_iter, max(fit.imbalance, error_bound), row)
+    design = shared.get()
+    best = optimum(design, signs, limits, tol, solve, problem.squared_loss)
+    plane = Plane(shared.spread(best.w), best.fit.n_iter, best.fit.imbalance)
+    # Stretching rounds the weights afresh, and so may spoil the scores of far rows.
+    candidates = plane.w, _lifted(problem, plane, tol).w
+    w = min(candidates, key=lambda w: problem.objective(w, problem.margins(w)))
+    gap, is_near = best.judged(problem.margins(w), limits, tol, problem.squared_loss)
+    if design.far is None or is_near or MOST_ITERATIONS > max_iter <= plane.n_iter:
+        return Plane(w, plane.n_iter, gap)
+    raise cancellation_error(best.fit.multipliers, row_sizes(design.far.features, design.far.bulk))
 
 
 def _finish_squares(

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.data.arrays import Floats
+from cs233fast._kernels.linear.cancellation import allowed_gap
 from cs233fast._kernels.svm import reduction
 from cs233fast._kernels.svm.design import Design
 from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
-from cs233fast._kernels.svm.outliers import FAR, row_sizes
-from cs233fast._kernels.svm.rounding import Cancellation, cleared, duality_gap, worst_cancellation
+from cs233fast._kernels.svm.outliers import FAR
+from cs233fast._kernels.svm.rounding import cleared, duality_gap, error_bounds
 from cs233fast._kernels.svm.separation import Inseparable, Separator, find_separator
 
 _MOST_DESIGNS = 8
@@ -25,7 +26,15 @@ class Optimum(NamedTuple):
     w: Floats
     bias: float
     fit: Fit
-    cancellation: Cancellation | None = None
+
+    def judged(
+        self, margins: Floats, limits: Floats, tol: float, squared: bool = False
+    ) -> tuple[float, bool]:
+        """Return the gap under these margins, and whether the plane is near enough to keep."""
+        gap_within = partial(duality_gap, margins, limits, self.fit.multipliers, self.w @ self.w)
+        gap, allowed = gap_within(tol, squared), allowed_gap(tol)
+        is_near = self.fit.imbalance <= allowed and gap_within(allowed, squared) <= allowed
+        return max(self.fit.imbalance, gap if gap > _ROUNDED_GAP else 0), is_near
 
 
 def longest_weights(limits: Floats) -> float:
@@ -84,16 +93,20 @@ def optimum(
     fit = fit._replace(n_iter=n_iter)
     if design.far is None:
         return Optimum(w, bias, fit)
-    features, total = design.far.features, float(fit.multipliers.sum())
-    w = cleared(features, signs, limits, fit.multipliers, w, bias)
-    cancellation = worst_cancellation(features, signs, limits, w, bias, tol, total)
+    found = Optimum(
+        cleared(design.far.features, signs, limits, fit.multipliers, w, bias), bias, fit
+    )
     # The solver saw other axes, so judge the plane again on the rows as they were given.
-    gap = duality_gap(features, signs, limits, fit.multipliers, w, bias, tol, squared)
-    if gap > max(tol, _ROUNDED_GAP):
-        if cancellation is None and fit.imbalance <= tol:
-            cancellation = Cancellation(int(row_sizes(features, design.far.bulk).argmax()), gap)
-        fit = fit._replace(imbalance=max(fit.imbalance, gap))
-    return Optimum(w, bias, fit, cancellation)
+    gap, _ = found.judged(
+        _margin_bounds(design.far.features, signs, found)[1], limits, tol, squared
+    )
+    return found._replace(fit=fit._replace(imbalance=gap))
+
+
+def _margin_bounds(features: Floats, signs: Floats, found: Optimum) -> tuple[Floats, Floats]:
+    margins = signs * (features @ found.w + found.bias)
+    rounding = error_bounds(abs(features), found.w, found.bias)
+    return margins - rounding, margins + rounding
 
 
 def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact: bool) -> Optimum:
@@ -110,8 +123,10 @@ def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact:
         return with_limits(limits)
     if design.far is not None:
         # A separator that gives far rows far scores is huge, and so is the C that it suggests.
-        found = with_limits(np.full(len(signs), (FAR / max(design.far.bulk.max(), 1e-100)) ** 2))
-        if found.fit.imbalance <= max(tol, _ROUNDED_GAP) and found.cancellation is None:
+        large = np.full(len(signs), (FAR / max(design.far.bulk.max(), 1e-100)) ** 2)
+        found = with_limits(large)
+        gap, _ = found.judged(_margin_bounds(design.far.features, signs, found)[0], large, tol)
+        if gap <= max(tol, _ROUNDED_GAP):
             return found
     first, separator = _separated(design, signs, exact)
 
@@ -139,7 +154,7 @@ def _separated(design: Design, signs: Floats, magnify: bool) -> tuple[Design, Se
 
 def widest_plane(design: Design, signs: Floats) -> tuple[Floats, float]:
     """Return the weights and bias with the widest margin, at a least score of 1; or raise."""
-    w, bias, fit, _ = best_plane(design, signs, np.full(len(signs), math.inf), 1e-9, exact=True)
+    w, bias, fit = best_plane(design, signs, np.full(len(signs), math.inf), 1e-9, exact=True)
     scores = design.rows @ fit.v if design.far is None else design.far.features @ w + bias
     least = (signs * scores).min()
     if not least > 0.5 or (design.far is not None and fit.imbalance > _ROUNDED_GAP):

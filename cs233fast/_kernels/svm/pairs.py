@@ -83,6 +83,8 @@ def train(
             weights = np.zeros(len(codes))
             weights[rows] = proof.weights
             raise InseparablePair(pair, weights) from None
+        if solution.refusal:
+            raise solution.refusal
         dual_coef[pair[1] - 1, first] = solution.signed[: len(first)]
         dual_coef[pair[0], second] = solution.signed[len(first) :]
         return solution._replace(signed=np.empty(0))

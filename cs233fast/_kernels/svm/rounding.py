@@ -1,6 +1,6 @@
 """Rounding in the scores of far rows: keeping a plane clear of it, and seeing when it is not."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def cleared(
     rows, magnitudes, signs, sizes = features[far], magnitudes[far], signs[far], sizes[far]
     for _ in range(MOST_PROJECTIONS if len(far) else 0):
         checkpoint()
-        rounding = _error_bounds(magnitudes, w, bias)
+        rounding = error_bounds(magnitudes, w, bias)
         deficits = 1 + 2 * rounding - signs * (rows @ w + bias)
         if deficits[worst := int((deficits / sizes).argmax())] <= 0:
             break
@@ -39,51 +39,26 @@ def cleared(
     return w
 
 
-class Cancellation(NamedTuple):
-    """A row that is not clear of its margin, and whose score is huge terms that cancel."""
-
-    row: int
-    error_bound: float
-
-
-def worst_cancellation(
-    features: Any, signs: Floats, limits: Floats, w: Floats, bias: float, tol: float, total: float
-) -> Cancellation | None:
-    """Return a row whose rounding exceeds `tol`, in its margin and as a share of the objective.
-
-    `total` is the sum of the multipliers, which lies between the objective and twice that.
-    """
-    bounds = _error_bounds(abs(features), w, bias)
-    errors = np.minimum(bounds, 1 + bounds - signs * (features @ w + bias))
-    rows = np.flatnonzero((errors > tol) & (limits > 0))
-    if not len(rows) or (limits[rows] / total) @ errors[rows] <= tol:
-        return None
-    return Cancellation(int(rows[errors[rows].argmax()]), float(errors[rows].max()))
-
-
 def duality_gap(
-    features: Any,
-    signs: Floats,
+    margins: Floats,
     limits: Floats,
     multipliers: Floats,
-    w: Floats,
-    bias: float,
+    squared_length: float,
     tol: float,
-    squared: bool,
+    squared: bool = False,
 ) -> float:
-    """Return the gap over the objective, forgiving each margin `tol` and its rounding.
+    """Return the gap over the objective, forgiving each margin `tol`.
 
-    The multipliers are taken to add up to w.
+    The multipliers are taken to add up to w, which has this `squared_length`.
     """
-    margins = signs * (features @ w + bias) + _error_bounds(abs(features), w, bias)
     inside, used = (margins < 1 - tol) & (limits > 0), multipliers > 0
     with np.errstate(over="ignore"):
-        primal = w @ w / 2 + limits[inside] @ (1 - tol - margins[inside]) ** (1 + squared)
+        primal = squared_length / 2 + limits[inside] @ (1 - tol - margins[inside]) ** (1 + squared)
     ridge = multipliers[used] / limits[used] / 4 * squared
-    dual = multipliers[used] @ (1 - ridge) - w @ w / 2
+    dual = multipliers[used] @ (1 - ridge) - squared_length / 2
     return float(1 - dual / primal) if primal > 0 else 0.0
 
 
-def _error_bounds(magnitudes: Any, w: Floats, bias: float) -> Floats:
+def error_bounds(magnitudes: Any, w: Floats, bias: float) -> Floats:
     counts = np.asarray((magnitudes > 0).sum(axis=1))
     return np.asarray((counts + 8) * EPSILON * (magnitudes @ np.abs(w) + abs(bias)))
