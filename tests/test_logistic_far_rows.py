@@ -190,15 +190,68 @@ def test_far_rows_that_contradict_agree_with_the_reference(n_classes, labels, si
     assert reached(model, X, y) == pytest.approx(objective(*planes, X, y), rel=1e-6)
 
 
-def test_scores_that_float64_cannot_hold_warn_and_leave_the_classes_tied():
+def test_equal_rows_of_two_classes_may_leave_those_classes_tied():
     X, y = near_rows(3, seed=2)
     clean = LogisticRegression().fit(X, y)
     leaders = np.argsort(clean.coef_[:, 0])[1:]
     far, labels = far_rows("cell", PLACEHOLDER).repeat(2, axis=0), np.r_[y, leaders]
-    with pytest.warns(ConvergenceWarning, match="starting with row 12.*placeholder"):
-        model = LogisticRegression().fit(np.r_[X, far], labels)
-    assert_allclose(model.predict_proba(far)[:, leaders], 0.5)
-    assert reached(model, X, y) == pytest.approx(lower_bound(X, y, far, leaders), rel=1e-8)
+    for form in (np.asarray, scipy.sparse.csr_array):
+        model = LogisticRegression().fit(form(np.r_[X, far]), labels)
+        assert_allclose(model.predict_proba(far)[:, leaders], 0.5)
+        assert reached(model, X, y) == pytest.approx(lower_bound(X, y, far, leaders), rel=1e-8)
+
+
+def as_predicted(model, X, y):
+    losses = -model.predict_log_proba(X)[np.arange(len(y)), y]
+    return losses.sum() + np.square(model.coef_).sum() / 2
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 5])
+@pytest.mark.parametrize("n_far_columns", [1, 2, 4])
+@pytest.mark.parametrize("labels", [(0, 1), (0, 1, 2, 1, 0, 0, 1)], ids=len)
+def test_a_placeholder_in_several_classes_is_solved_or_refused(n_classes, n_far_columns, labels):
+    """From 1e7 on, the placeholder's size no longer changes the least objective."""
+    X, y = near_rows(n_classes, 60, seed=n_far_columns == 4)
+    far, y[: len(labels)] = np.s_[: len(labels), :n_far_columns], np.mod(labels, n_classes)
+    X[far] = 1e7
+    least = as_predicted(LogisticRegression().fit(X, y), X, y)
+    for size in (1e11, 1e13, 1e16, PLACEHOLDER):
+        X[far] = size
+        try:
+            model = LogisticRegression().fit(X, y)
+        except ValueError as error:
+            refusal = str(error)
+        else:
+            refusal, found = None, as_predicted(model, X, y)
+            assert found == pytest.approx(least, rel=1e-4)
+            assert model.loss_history_[-1] * len(y) == pytest.approx(found, rel=1e-9)
+        if refusal:
+            assert size > 1e12
+            assert (n_classes, n_far_columns) != (2, 1)  # a weight near 0 settles that
+            assert "drop or impute" in refusal
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "sharded"])
+@pytest.mark.parametrize("C", [1, math.inf])
+def test_a_refusal_names_the_first_such_row_and_leaves_the_model(form, C):
+    X, y = near_rows(2)
+    model = LogisticRegression(C=C, warm_start=True).fit(X, y)
+    expected = model.decision_function(X)
+    rows, labels = np.r_[X, np.full((3, 4), PLACEHOLDER)], np.r_[y, 1, 1, 0]
+    if form == "sharded":
+        rows = pytest.importorskip("dask.array").from_array(rows, chunks=(70, -1))
+    with pytest.raises(ValueError, match=r"^Row 120 .* drop or impute"):
+        model.fit(scipy.sparse.csr_array(rows) if form == "sparse" else rows, labels)
+    assert_array_equal(model.decision_function(X), expected)
+
+
+def test_rows_that_contradict_but_weigh_nothing_are_not_refused():
+    X, y = near_rows(2)
+    clean = LogisticRegression().fit(X, y)
+    rows, labels = np.r_[X, np.full((3, 4), PLACEHOLDER)], np.r_[y, 1, 1, 0]
+    for weight in (0, 1e-60):
+        model = LogisticRegression().fit(rows, labels, np.r_[np.ones(120), [weight] * 3])
+        assert_allclose(model.coef_, clean.coef_, atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["cell", "row"])

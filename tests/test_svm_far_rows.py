@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from exact_svm import exact_svm
 pytestmark = pytest.mark.filterwarnings("error")
 PLACEHOLDER = float(np.float32(3.4e38))
 SIZES = (1e6, 1e10, 1e16, PLACEHOLDER, 1e150)
+REFUSAL = r"^Row {} .* drop or impute"
 KINDS = ("cell", "row", "rows", "levels", "cells")
 every_kind = pytest.mark.parametrize("kind", KINDS)
 both_losses = pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
@@ -52,9 +54,10 @@ def linear_model(loss, **settings):
     return LinearSVC(loss=loss, **settings)
 
 
-def objective(model, X, positive, weights=1.0, plane=0):
+def objective(model, X, positive, weights=1.0, plane=0, scores=None):
     w, b = model.coef_[plane], model.intercept_[plane]
-    deficits = np.maximum(1 - (2 * positive - 1) * (X @ w + b), 0) * (np.asarray(weights) > 0)
+    scores = X @ w + b if scores is None else scores
+    deficits = np.maximum(1 - (2 * positive - 1) * scores, 0) * (np.asarray(weights) > 0)
     if isinstance(model, SVC):
         return w @ w / 2 + model.C * np.sum(weights * deficits)
     losses = deficits ** (1 if model.loss == "hinge" else 2)
@@ -200,23 +203,53 @@ def test_newtons_method_does_not_stop_on_deficits_that_are_rounding():
         assert_allclose(found, w, atol=1e-3 * np.abs(w).max())
 
 
-@every_linear_model
-@pytest.mark.parametrize("size", SIZES[2:])
-def test_scores_that_float64_cannot_hold_warn(loss, size):
-    """One row in both classes must score about 0, as a sum of huge terms."""
-    (X, y), far = near_rows(2, 16, 3), far_rows("row", size, 3)
-    with pytest.warns(ConvergenceWarning, match="such as row 1[67], .* placeholders"):
-        model = linear_model(loss).fit(np.r_[X, far, far], np.r_[y, 0, 1])
-    assert abs(model.coef_.sum()) < 1e-12 < np.abs(model.coef_).max()
+def fitted_or_refused(model, X, y, first_row):
+    try:
+        return model.fit(X, y)
+    except ValueError as error:
+        if not re.match(REFUSAL.format(first_row), str(error)):
+            raise
+        return None
 
 
 @every_linear_model
-def test_far_rows_at_many_levels_reach_the_oracle_or_warn(loss, recwarn):
+@pytest.mark.parametrize("labels", [(1, 0), (1, 0, 1)], ids=len)
+def test_one_far_row_in_both_classes_reaches_the_oracle_or_is_refused(loss, labels):
+    """It must score about 0, as a sum of huge terms."""
+    X, y = near_rows(2, 16, 3)
+    for size in (1e10, 1e12, 1e14, *SIZES[2:]):
+        rows, every = np.r_[X, np.full((len(labels), 3), size)], np.r_[y, labels]
+        if model := fitted_or_refused(linear_model(loss), rows, every, 16):
+            found = objective(model, rows, every, scores=model.decision_function(rows))
+            assert found == pytest.approx(least_objective(loss, rows, every), rel=3e-4)
+        assert model or size > 1e10
+
+
+@every_linear_model
+def test_a_refusal_leaves_the_model(loss):
+    X, y = near_rows(3, 60)
+    model = linear_model(loss).fit(X, y)
+    expected = model.decision_function(X)
+    with pytest.raises(ValueError, match=REFUSAL.format(60)):
+        model.fit(np.r_[X, np.full((5, 4), PLACEHOLDER)], np.r_[y, 1, 0, 1, 2, 1])
+    assert_array_equal(model.decision_function(X), expected)
+
+
+@every_linear_model
+@pytest.mark.parametrize("max_iter", [1, 3, 8])
+def test_running_out_of_steps_beside_a_far_row_only_warns(loss, max_iter):
+    (X, y), far = near_rows(), far_rows("row", PLACEHOLDER)
+    labels = np.r_[y, 1 - linear_model(loss).fit(X, y).predict(far)]
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        linear_model(loss, max_iter=max_iter).fit(np.r_[X, far], labels)
+
+
+@every_linear_model
+def test_far_rows_at_many_levels_reach_the_oracle_or_are_refused(loss):
     X = np.r_[np.full(12, 5.0), 8.564e51, 3.721e13, 1.747e38, 8.92e21][:, np.newaxis]
     y = np.r_[np.resize([0, 1, 0], 12), 0, 1, 0, 1]
-    reached = objective(linear_model(loss, C=1000).fit(X, y), X, y)
-    warned = any("placeholders" in str(each.message) for each in recwarn)
-    assert warned or reached == pytest.approx(least_objective(loss, X, y, 1000), rel=2e-4)
+    if model := fitted_or_refused(linear_model(loss, C=1000), X, y, "1[2-5]"):
+        assert objective(model, X, y) == pytest.approx(least_objective(loss, X, y, 1000), rel=2e-4)
 
 
 @both_losses
@@ -261,7 +294,7 @@ def test_sparse_rows_too_large_to_fill_in_pass_over_a_placeholder(loss, monkeypa
         reached = objective(LinearSVC(loss=loss).fit(rows, labels), rows, labels)
         assert reached == pytest.approx(objective(clean, X, y), rel=2e-4)
     rows = scipy.sparse.vstack([X, X[[0, 0]] * PLACEHOLDER], format="csr")
-    with pytest.warns(ConvergenceWarning, match="such as row 600, .* placeholders"):
+    with pytest.raises(ValueError, match=REFUSAL.format(600)):
         LinearSVC(loss=loss).fit(rows, np.r_[y, 0, 1])
 
 
@@ -331,8 +364,19 @@ def test_the_sigmoid_kernel_saturates_on_far_rows():
 @pytest.mark.parametrize("name", KERNELS)
 def test_kernel_scores_that_float64_cannot_hold_are_refused(name):
     (X, y), far = near_rows(2, 60, 3), far_rows("row", PLACEHOLDER, 3)
-    with pytest.raises(ValueError, match=r"such as row 6[01], .* placeholders"):
+    with pytest.raises(ValueError, match=REFUSAL.format(60)):
         SVC(**KERNELS[name]).fit(np.r_[X, far, far], np.r_[y, 0, 1])
+
+
+def test_a_kernel_is_near_the_oracle_or_refused_at_milder_sizes(recwarn):
+    X, y = near_rows(2, 24, 2)
+    for size in (1e2, 1e3, 1e4, 1e5, 1e6):
+        rows, labels = np.r_[X, np.full((3, 2), size)], np.r_[y, 0, 1, 1]
+        if model := fitted_or_refused(SVC(kernel="poly", degree=2, gamma=1), rows, labels, 24):
+            losses = np.maximum(1 - (2 * labels - 1) * model.decision_function(rows), 0)
+            least = least_objective("free bias", np.c_[rows**2, 2**0.5 * rows.prod(axis=1)], labels)
+            assert model.margin_[0] ** -2 / 2 + losses.sum() == pytest.approx(least, rel=3e-3)
+        assert model or size > 1e2
 
 
 def assert_has_the_widest_margin(X, y):

@@ -108,9 +108,9 @@ def _bend(changes: Array, chances: Floats, weight: float, least: float) -> None:
     """Replace changes in a row's scores by those in its slopes."""
     zero, n_classes = simd.splat(0.0), len(chances)
     origins = means = zero
-    for k in range(0, n_classes, LANES64):  # measured from a likely class, a bend keeps its digits
+    for k in range(0, n_classes, LANES64):  # a mean in two passes keeps the digits of near ties
         shares, own = _lanes(chances, changes, k)
-        origins = simd.where_above(shares, simd.splat(0.5), own, origins)
+        origins = simd.multiply_add(shares, own, origins)
     origin = simd.splat(simd.sum_of_lanes(origins))
     for k in range(0, n_classes, LANES64):
         shares, own = _lanes(chances, changes, k)

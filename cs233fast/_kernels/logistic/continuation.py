@@ -22,6 +22,7 @@ from cs233fast._kernels.logistic.objective import Objective, Planes, Problem
 from cs233fast._kernels.logistic.rounding import least_loss, objective_as_predicted
 
 _MOST_DIRECT_STEPS, _MOST_CONFIRMING_STEPS = 25, 3  # before any row is shrunk
+_STALLED_STEPS = 25  # in one of the last two stages: only rounding makes it take so many
 _LEAST_GAP = 1e-10  # of the objective: a far row needs this much to stay clear of rounding
 
 
@@ -107,7 +108,8 @@ def _in_stages(
     reached, least = objective_as_predicted(problem, given), values[-1] - shrunk_loss
     if lost.any():
         least += least_loss(problem, np.flatnonzero(losses >= allowed_gap(tol)))
-    if not left and reached > least + allowed_gap(tol) * values[-1]:
+    stalled = stage.number >= len(RADII) - 2 and len(outcome.values) >= _STALLED_STEPS
+    if (stalled or not left) and reached > least + (allowed_gap(tol) - outcome.gap**2) * values[-1]:
         raise cancellation_error(stage.weighted_losses(outcome.planes), rows.sizes)
     return Fit(given, [*values[:-1], reached], left, unbounded)
 
