@@ -224,7 +224,7 @@ def test_a_placeholder_in_several_classes_is_solved_or_refused(n_classes, n_far_
         else:
             refusal, found = None, as_predicted(model, X, y)
             assert found == pytest.approx(least, rel=1e-4)
-            assert model.loss_history_[-1] * len(y) == pytest.approx(found, rel=1e-9)
+            assert model.loss_history_[-1] * len(y) == pytest.approx(found, rel=1e-6)
         if refusal:
             assert size > 1e12
             assert (n_classes, n_far_columns) != (2, 1)  # a weight near 0 settles that

@@ -111,7 +111,7 @@ def _bend(changes: Array, chances: Floats, weight: float, least: float) -> None:
     for k in range(0, n_classes, LANES64):  # a mean in two passes keeps the digits of near ties
         shares, own = _lanes(chances, changes, k)
         origins = simd.multiply_add(shares, own, origins)
-    origin = simd.splat(simd.sum_of_lanes(origins))
+    origin = simd.splat(simd.sum_of_lanes(origins) * (n_classes > 1))  # one plane is against 0
     for k in range(0, n_classes, LANES64):
         shares, own = _lanes(chances, changes, k)
         means = simd.multiply_add(shares, simd.subtract(own, origin), means)

@@ -187,7 +187,7 @@ def _out_of_passes(
     # More passes would help the other rows, but not far ones that no projection could clear.
     losses = problem.limits * (sizes > FAR) * (1 - margins).clip(0, 1e100)
     if losses.sum() > allowed_gap(tol) * min(value, problem.limits.sum()):
-        raise cancellation_error(start.multipliers, sizes)
+        raise cancellation_error(1.0 * ((start.multipliers > 0) | (losses > 0)), sizes)
     return Plane(w, 0, problem.violation(margins, start.multipliers))
 
 
