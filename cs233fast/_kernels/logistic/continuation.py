@@ -13,16 +13,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cs233fast._core.data.arrays import Floats
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
 from cs233fast._kernels.logistic.columns import Columns
 from cs233fast._kernels.logistic.far_rows import RADII, FarRows, Stage
-from cs233fast._kernels.logistic.newton import minimise, solve_at
+from cs233fast._kernels.logistic.newton import Outcome, minimise, solve_at
 from cs233fast._kernels.logistic.objective import Objective, Planes, Problem
 from cs233fast._kernels.logistic.rounding import least_loss, objective_as_predicted
 
 _MOST_DIRECT_STEPS, _MOST_CONFIRMING_STEPS = 25, 3  # before any row is shrunk
-_STALLED_STEPS = 25  # in one of the last two stages: only rounding makes it take so many
+_FIRST_ROUNDED = len(RADII) - 2  # of the stages: from here on, rounding can stall a fit
+_STALLED_STEPS = 25  # in such a stage, which otherwise takes a few
+_LEAST_LOSS = 1e-4  # of a row that takes part in a contradiction
 _LEAST_GAP = 1e-10  # of the objective: a far row needs this much to stay clear of rounding
 
 
@@ -83,6 +86,7 @@ def _in_stages(
     advance: Advance,
 ) -> Fit:
     values, unbounded, enough = list[float](), False, max(tol**2, _LEAST_GAP)
+    least = 0.0
     while True:
         objective = stage.objective
         outcome = minimise(objective, objective.start(warm), tol, max_iter - len(values), advance)
@@ -91,6 +95,8 @@ def _in_stages(
         values += outcome.values
         planes, losses = outcome.planes, stage.losses(outcome.planes)
         gap, lost, left = stage.gap(losses) / values[-1], stage.lost(losses), outcome.gap
+        bound = _lower_bound(problem, stage, outcome, losses)
+        least = max(least, bound) if stage.number >= _FIRST_ROUNDED else bound
         if gap <= enough or (unbounded and values[-1] < tol and not lost.any()):
             break
         if len(values) >= max_iter:
@@ -103,15 +109,20 @@ def _in_stages(
         else:
             planes = rows.with_ties(stage, planes, lost)
             break
-    given, shrunk_loss = objective.in_given_units(planes), (objective.weights * losses).sum()
-    # Without the shrunk rows' losses, what is left is at most the optimum.
-    reached, least = objective_as_predicted(problem, given), values[-1] - shrunk_loss
-    if lost.any():
-        least += least_loss(problem, np.flatnonzero(losses >= allowed_gap(tol)))
-    stalled = stage.number >= len(RADII) - 2 and len(outcome.values) >= _STALLED_STEPS
-    if (stalled or not left) and reached > least + (allowed_gap(tol) - outcome.gap**2) * values[-1]:
+    given = objective.in_given_units(planes)
+    reached = objective_as_predicted(problem, given)
+    stalled = stage.number >= _FIRST_ROUNDED and len(outcome.values) >= _STALLED_STEPS
+    if (stalled or not left) and reached > least + allowed_gap(tol) * values[-1]:
         raise cancellation_error(stage.weighted_losses(outcome.planes), rows.sizes)
     return Fit(given, [*values[:-1], reached], left, unbounded)
+
+
+def _lower_bound(problem: Problem, stage: Stage, outcome: Outcome, losses: Floats) -> float:
+    """Bound the optimum by the stage's, with the shrunk rows losing only what they must."""
+    bound = outcome.values[-1] * (1 - outcome.gap**2) - (stage.objective.weights * losses).sum()
+    if stage.lost(losses).any():
+        bound += least_loss(problem, np.flatnonzero(losses > _LEAST_LOSS))
+    return float(bound)
 
 
 def _start(rows: FarRows, warm: Planes | None, tol: float) -> Stage:
