@@ -245,13 +245,12 @@ def test_a_refusal_names_the_first_such_row_and_leaves_the_model(form, C):
     assert_array_equal(model.decision_function(X), expected)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_a_fit_that_rounding_stalls_at_the_optimum_is_kept():
+def test_a_fit_that_rounding_stalls_at_the_optimum_is_kept(recwarn):
     X, y = near_rows(4, 1500, 12)
     far, values = np.random.default_rng(0).random(1500) < 0.02, []
     for size in (1e7, 1e12):
         X[far] = size
-        values.append(as_predicted(LogisticRegression().fit(X, y), X, y))
+        values.append(as_predicted(LogisticRegression(max_iter=45).fit(X, y), X, y))
     assert values[1] == pytest.approx(values[0], rel=1e-6)
 
 
