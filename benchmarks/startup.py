@@ -4,28 +4,8 @@ import subprocess
 import sys
 
 from benchmarks._shared import SMALL, seconds
+from cs233fast._registry import ESTIMATORS
 
-# Each estimator, and its module in scikit-learn if it has one there.
-ESTIMATORS = {
-    "NearestNeighbors": "neighbors",
-    "KNeighborsClassifier": "neighbors",
-    "KNeighborsClassifierCV": None,
-    "KNeighborsRegressor": "neighbors",
-    "CondensedNearestNeighbour": None,
-    "KMeans": "cluster",
-    "Perceptron": "linear_model",
-    "KernelPerceptron": None,
-    "SVC": "svm",
-    "LinearSVC": "svm",
-    "LogisticRegression": "linear_model",
-    "AdaBoostClassifier": "ensemble",
-    "PCA": "decomposition",
-    "LinearDiscriminantAnalysis": "discriminant_analysis",
-    "LinearRegression": "linear_model",
-    "Ridge": "linear_model",
-    "RidgeClassifier": "linear_model",
-    "KernelRidge": "kernel_ridge",
-}
 _IMPORTS = """
 import warnings
 warnings.simplefilter("ignore")
@@ -72,12 +52,12 @@ class WarmStart:
 
 
 class WarmStartBesideScikitLearn:
-    params, param_names = list(filter(ESTIMATORS.get, _TIMED)), ("estimator",)
+    params, param_names = [name for name in _TIMED if ESTIMATORS[name].sklearn], ("estimator",)
     timeout, unit = 300, "ratio"
 
     def track_ratio(self, name: str) -> float:
         """Take turns, and compare the fastest run of each."""
-        scripts = _script(name), _script(name, f"sklearn.{ESTIMATORS[name]}")
+        scripts = _script(name), _script(name, f"sklearn.{ESTIMATORS[name].sklearn}")
         turns = [[_seconds("-c", script) for script in scripts] for _ in range(_TURNS)]
         ours, theirs = map(min, zip(*turns, strict=True))
         return float(ours / theirs)

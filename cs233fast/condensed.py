@@ -5,14 +5,9 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
-from sklearn.utils import (
-    _safe_indexing,  # documented and public, despite the underscore
-    check_random_state,
-)
+from sklearn.utils import _safe_indexing, check_random_state  # both are documented and public
 
-from cs233fast._base.estimator import Estimator, fitting
-from cs233fast._base.mixins import Classifier
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Classifier, Estimator, fitting, rowwise
 from cs233fast._core.data.arrays import Array
 from cs233fast._core.data.sparse import unwrapped
 from cs233fast._core.parallel.progress import progress
@@ -21,8 +16,8 @@ from cs233fast._kernels.distance.metrics import make_metric
 from cs233fast._validation.caller import warn
 from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.matrix import as_indices
-from cs233fast._validation.parameters import check_flag, check_metric, check_n_jobs
-from cs233fast._validation.targets import as_labels
+from cs233fast._validation.parameters import check_metric, check_n_jobs
+from cs233fast._validation.targets import as_classes
 from cs233fast.neighbors import KNeighborsClassifier
 from cs233fast.neighbors._saving import opened_rows, saved_rows
 
@@ -67,7 +62,7 @@ class CondensedNearestNeighbour(Classifier, Estimator):
     """
 
     _format = _oldest_format = 3
-    _takes_sparse = True
+    _per_row_attributes = ("absorbed_indices_",)
 
     def __init__(
         self,
@@ -96,15 +91,13 @@ class CondensedNearestNeighbour(Classifier, Estimator):
         """
         name, parameters = check_metric(self.metric, self.p, self.metric_params)
         n_threads = check_n_jobs(self.n_jobs)
-        matrix = self._as_training(X, n_threads, streams=False)
+        matrix = self._as_training(X, n_threads)
         if name == "cosine":
             check_cosine_range(matrix, "X")
-        (classes, *other_outputs), codes = as_labels(y, len(matrix))
-        if other_outputs:
-            raise ValueError(f"y must have one column, got {codes.shape[1]}.")
+        classes, labels = as_classes(y, len(matrix), least=1)
         self._require_memory(matrix, 160, 8 * matrix.size if isinstance(matrix, np.ndarray) else 0)
-        labels, order = codes.ravel(), np.arange(len(matrix), dtype=np.int64)
-        if check_flag("shuffle", self.shuffle):
+        order = np.arange(len(matrix), dtype=np.int64)
+        if self.shuffle:
             check_random_state(self.random_state).shuffle(order)
         metric = make_metric(name, **parameters)
         with progress(None, "condensing", "row", self.verbose) as advance:
@@ -132,13 +125,10 @@ class CondensedNearestNeighbour(Classifier, Estimator):
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Predict the class of the nearest prototype; ties go to the earliest in the data."""
-        self._check_fitted()
         queries = unwrapped(self._as_query_table(X, check_n_jobs(self.n_jobs)))
         self._classifier.n_jobs, self._classifier.verbose = self.n_jobs, self.verbose
-        codes = as_indices(
-            self._classifier.predict(queries), "Places in classes_", len(self.classes_)
-        )
-        return np.asarray(self.classes_)[codes]
+        codes, classes = self._classifier.predict(queries), np.asarray(self.classes_)
+        return classes[as_indices(codes, "Indices into classes_", len(classes))]
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

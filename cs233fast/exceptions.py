@@ -1,11 +1,23 @@
-"""Errors that carry more than a message."""
+"""The errors that a caller may want to catch by name."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["NotSeparableError"]
+__all__ = ["ArgumentError", "InvalidError", "NotSeparableError", "UnsupportedError"]
+
+
+class ArgumentError(ValueError, TypeError):
+    """A parameter or a kind of input is refused. No work was done, and the model is unchanged."""
+
+
+class InvalidError(ArgumentError):
+    """The argument makes no sense, in scikit-learn either."""
+
+
+class UnsupportedError(ArgumentError):
+    """cs233fast does not take the argument, but scikit-learn may."""
 
 
 class NotSeparableError(ValueError):

@@ -10,9 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from cs233fast._base.estimator import Estimator, fitting
-from cs233fast._base.mixins import Transformer
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Estimator, Transformer, fitting, rowwise
 from cs233fast._core.data.arrays import Array, Floats, Table, frozen
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.shards import Sharded, zero_rows
@@ -28,15 +26,16 @@ from cs233fast._validation.caller import warn
 from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import (
-    check_flag,
     check_integer,
     check_n_jobs,
     check_number,
     check_option,
+    checking_parameter,
     is_one_of,
 )
 from cs233fast._validation.rounding import accept_rounding
 from cs233fast._validation.weights import scaled_weights, weights_or_ones
+from cs233fast.exceptions import InvalidError
 
 __all__ = ["KMeans"]
 
@@ -91,7 +90,7 @@ class KMeans(Transformer, ClusterMixin, Estimator):
     ([[1.0], [11.0]], [0, 0, 1, 1])
     """
 
-    _takes_sparse = _fits_shards = True
+    _per_row_attributes = ("labels_",)
 
     def __init__(
         self,
@@ -126,7 +125,9 @@ class KMeans(Transformer, ClusterMixin, Estimator):
         settings, n_starts = self._check_settings(), self._count_starts()
         matrix = self._as_training(X, settings.n_threads)
         if len(matrix) < self.n_clusters:
-            raise ValueError(f"n_samples={len(matrix)} should be >= n_clusters={self.n_clusters}.")
+            raise InvalidError(
+                f"n_samples={len(matrix)} should be >= n_clusters={self.n_clusters}."
+            )
         self._require_memory(matrix, 80, _copies_bytes(matrix, self.n_clusters))
         rows, blank = (
             _directions(matrix, "X", settings.n_threads) if settings.spherical else (matrix, None)
@@ -162,7 +163,6 @@ class KMeans(Transformer, ClusterMixin, Estimator):
     @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return the distance from each row to each centre; float32 stays float32."""
-        self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
         rows = self._as_query_table(X, n_threads, compact=False)
         if self._spherical:
@@ -190,7 +190,6 @@ class KMeans(Transformer, ClusterMixin, Estimator):
     def _check_settings(self) -> Settings:
         check_integer("n_clusters", self.n_clusters, 1)
         check_option("algorithm", self.algorithm, ("lloyd", "elkan"))
-        check_flag("copy_x", self.copy_x)
         return Settings(
             check_integer("max_iter", self.max_iter, 1),
             check_number("tol", self.tol, 0, 1e150),
@@ -201,6 +200,8 @@ class KMeans(Transformer, ClusterMixin, Estimator):
     def _count_starts(self) -> int:
         init = self.init
         name = check_option("init", init, ("k-means++", "random")) if isinstance(init, str) else ""
+        if not (name or callable(init)):
+            _as_centres(init)
         if isinstance(self.n_init, str):
             check_option("n_init", self.n_init, ("auto",))
             return 10 if name == "random" or callable(init) else 1
@@ -256,17 +257,16 @@ class KMeans(Transformer, ClusterMixin, Estimator):
         given: Any = (
             self.init(unwrapped(X), k, random_state=random) if callable(self.init) else self.init
         )
-        given = given.toarray() if scipy.sparse.issparse(given) else given
-        centres: Table = as_matrix(given, "init", rounding=accept_rounding)
+        centres: Table = _as_centres(given)
         if centres.shape != (k, X.shape[1]):
-            raise ValueError(
+            raise InvalidError(
                 f"init has shape {centres.shape}, but n_clusters and the columns of X call for "
                 f"{(k, X.shape[1])}."
             )
         if settings.spherical:
             centres, blank = _directions(centres, "init")
             if blank.any():
-                raise ValueError(f"Row {blank.argmax()} of init is zero, so it has no direction.")
+                raise InvalidError(f"Row {blank.argmax()} of init is zero, so it has no direction.")
         return np.array(centres[:], np.float64)
 
     def _warn_about(self, result: Clustering) -> None:
@@ -294,7 +294,6 @@ class KMeans(Transformer, ClusterMixin, Estimator):
 
     def _label(self, X: ArrayLike) -> tuple[Array, Table, Array | None]:
         """Return the labels, the rows as they were measured, and which have no direction."""
-        self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
         matrix = self._as_query_table(X, n_threads)
         n_bytes = 32 * len(matrix) + _copies_bytes(matrix, len(self.cluster_centers_))
@@ -309,6 +308,12 @@ class KMeans(Transformer, ClusterMixin, Estimator):
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
+
+
+def _as_centres(init: Any) -> Array:
+    with checking_parameter():
+        init = init.toarray() if scipy.sparse.issparse(init) else init
+        return as_matrix(init, "init", rounding=accept_rounding)
 
 
 def _copies_bytes(X: Table, n_centres: int) -> int:

@@ -5,10 +5,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._base.classifiers import SoftmaxClassifier
-from cs233fast._base.estimator import fitting
-from cs233fast._base.mixins import Transformer
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Classifier, Estimator, Transformer, fitting, rowwise
+from cs233fast._base.linear import LinearMixin, OneVsRestMixin, SoftmaxMixin
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.blas import using_blas
@@ -19,19 +17,23 @@ from cs233fast._kernels.linalg.moments import is_wide, project
 from cs233fast._validation.caller import warn
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import (
-    check_flag,
     check_integer,
     check_n_jobs,
     check_number,
     check_option,
     check_supported,
+    checking_parameter,
 )
+from cs233fast._validation.reading import as_numbers
 from cs233fast._validation.targets import as_classes
+from cs233fast.exceptions import InvalidError
 
 __all__ = ["LinearDiscriminantAnalysis"]
 
 
-class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
+class LinearDiscriminantAnalysis(
+    SoftmaxMixin, LinearMixin, OneVsRestMixin, Transformer, Classifier, Estimator
+):
     """Fisher's discriminant axes, and the classifier for Gaussians that share one covariance.
 
     A singular covariance is ordinary input: a direction in which no class varies but their means
@@ -79,8 +81,6 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
     >>> model.transform([[0], [7]]).round(9).tolist(), model.predict([[7]]).tolist()
     ([[-6.0], [1.0]], ['b'])
     """
-
-    _fits_shards = True
 
     def __init__(
         self,
@@ -144,7 +144,6 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
     @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return each row's coordinates along the axes, about `xbar_`; float32 stays float32."""
-        self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
         rows = self._as_queries(X, n_threads, compact=False)
         centre = as_parameters(self.xbar_, "xbar_", (rows.shape[1],))
@@ -168,8 +167,15 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
 
     def _check_settings(self) -> bool:
         """Return whether the covariance is that of the pooled rows."""
-        check_supported("covariance_estimator", self.covariance_estimator, None, "Use shrinkage.")
-        check_flag("store_covariance", self.store_covariance)
+        estimators = [lambda value: hasattr(value, "fit")]
+        check_supported(self, "covariance_estimator", None, estimators, "Use shrinkage.")
+        if self.n_components is not None:
+            check_integer("n_components", self.n_components, 1)
+        if self.priors is not None:
+            with checking_parameter():
+                priors = as_numbers(self.priors, "priors")
+            if not (np.isfinite(priors).all() and (priors >= 0).all() and priors.any()):
+                raise InvalidError("priors must be non-negative and finite, and not all zero.")
         check_number("tol", self.tol, 0, 1)
         if isinstance(self.shrinkage, str):
             check_option("shrinkage", self.shrinkage, ("auto",))
@@ -181,8 +187,8 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
     def _count_components(self, most: int) -> int:
         if self.n_components is None:
             return most
-        if check_integer("n_components", self.n_components, 1) > most:
-            raise ValueError(
+        if self.n_components > most:
+            raise InvalidError(
                 f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}."
             )
         return int(self.n_components)
@@ -191,8 +197,6 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
         if self.priors is None:
             return shares
         priors = as_parameters(self.priors, "priors", shares.shape)
-        if priors.min() < 0 or not priors.any():
-            raise ValueError("priors must be non-negative, and not all zero.")
         if abs(priors.sum() - 1) > 1e-5:
             warn("The priors do not sum to 1. Renormalizing.", UserWarning)
         return np.asarray(priors / priors.sum())

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from cs233fast._base.classifiers import SoftmaxClassifier, positive_classes
-from cs233fast._base.estimator import fitting
+from cs233fast._base import Classifier, Estimator, fitting
+from cs233fast._base.linear import LinearMixin, OneVsRestMixin, SoftmaxMixin, positive_classes
 from cs233fast._core.parallel.blas import using_blas
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.logistic.columns import Columns
@@ -18,7 +18,6 @@ from cs233fast._kernels.logistic.objective import Problem
 from cs233fast._kernels.logistic.reduction import Reduction
 from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import (
-    check_flag,
     check_integer,
     check_n_jobs,
     check_number,
@@ -26,16 +25,19 @@ from cs233fast._validation.parameters import (
     check_positive,
     check_supported,
     is_one_of,
+    is_positive,
 )
 from cs233fast._validation.targets import as_classes
 from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits
+from cs233fast.exceptions import UnsupportedError
 
 __all__ = ["LogisticRegression"]
 
 _SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga")
+_SCHEMES = ("auto", "deprecated", "ovr", "multinomial")
 
 
-class LogisticRegression(SoftmaxClassifier):
+class LogisticRegression(SoftmaxMixin, LinearMixin, OneVsRestMixin, Classifier, Estimator):
     """Logistic regression, or softmax regression for many classes, on columns in any units.
 
     It minimises the weighted cross-entropy plus ``|w|^2 / (2 * C)``. Intercepts are not penalised.
@@ -90,8 +92,6 @@ class LogisticRegression(SoftmaxClassifier):
     [0.25, 0.75]
     """
 
-    _takes_sparse = _fits_shards = True
-
     def __init__(
         self,
         penalty: str | None = "l2",
@@ -133,11 +133,11 @@ class LogisticRegression(SoftmaxClassifier):
         """Find the optimum."""
         C, n_threads = self._effective_c(), check_n_jobs(self.n_jobs)
         tol = check_number("tol", self.tol, 0, 1)
-        max_iter = check_integer("max_iter", self.max_iter, 1)
+        max_iter = check_integer("max_iter", self.max_iter, 1, others=[0])
         matrix = self._as_training(X, n_threads)
         classes, codes = as_classes(y, len(matrix))
         rule = "ovr" if len(classes) == 2 else "multinomial"
-        check_option("multi_class", self.multi_class, ("auto", "deprecated", rule))
+        check_option("multi_class", self.multi_class, ("auto", "deprecated", rule), _SCHEMES)
         given = as_sample_weight(sample_weight, len(matrix))
         weights = row_limits(
             1, given, len(codes), class_weights(self.class_weight, classes, codes, given)[codes]
@@ -148,8 +148,8 @@ class LogisticRegression(SoftmaxClassifier):
             )
         heaviest, n_planes = float(weights.max()), len(positive_classes(len(classes)))
         self._require_memory(matrix, 48 + 56 * n_planes)
-        fit_intercept = check_flag("fit_intercept", self.fit_intercept)
-        warm = self._planes() if self._starts_warm(self.warm_start, classes, matrix) else None
+        fit_intercept = self.fit_intercept
+        warm = self._coefficients() if self._starts_warm(classes, matrix) else None
         weights, C = weights / heaviest, C * heaviest
         columns, reduction = Columns.robust(matrix, weights, C, fit_intercept, n_threads), None
         if math.isfinite(C) and columns.spreads is None:
@@ -174,16 +174,16 @@ class LogisticRegression(SoftmaxClassifier):
 
     def _effective_c(self) -> float:
         if is_one_of(self.solver, "liblinear"):
-            raise ValueError("solver='liblinear' penalises the intercept, and is not supported.")
+            raise UnsupportedError("solver='liblinear' is not supported: it penalises intercepts.")
         check_option("solver", self.solver, _SOLVERS)
-        check_flag("dual", self.dual)
+        check_option("multi_class", self.multi_class, _SCHEMES)
         check_number("intercept_scaling", self.intercept_scaling, 0)
         if self.l1_ratio is not None:
-            check_supported("l1_ratio", self.l1_ratio, 0, "The penalty is L2 or none.")
+            check_supported(self, "l1_ratio", 0, [is_positive], "The penalty is L2 or none.")
         if is_one_of(self.penalty, None, "none"):
             return math.inf
         if not is_one_of(self.penalty, "deprecated"):  # scikit-learn's own default
-            check_supported("penalty", self.penalty, "l2", "None is also allowed.")
+            check_supported(self, "penalty", "l2", ("l1", "elasticnet"), "None is also allowed.")
         return check_number("C", check_positive("C", self.C), 1e-150)
 
     def _warn_about(self, found: Fit) -> None:

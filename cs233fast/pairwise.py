@@ -114,8 +114,9 @@ def pairwise_kernels(
     """
     given = check_keywords(metric, kwds, check_flag("filter_params", filter_params))
     n_threads = check_n_jobs(n_jobs)
+    formula = check_formula(metric, **{"gamma": 1, "degree": 3, "coef0": 1} | given)
     left, right = _as_pair(X, Y, partial(as_matrix, n_threads=n_threads))
-    formula = check_formula(metric, **{"gamma": 1 / left.shape[1], "degree": 3, "coef0": 1} | given)
+    formula = formula if "gamma" in given else formula._replace(gamma=1 / left.shape[1])
     others = None if right is left else right
     centre, dtype = formula.centre_for(right), np.result_type(left, right)
     return kernel_matrix(left, others, formula, centre, dtype, n_threads)

@@ -7,9 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._base.estimator import Estimator, fitting
-from cs233fast._base.mixins import Transformer
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Estimator, Transformer, fitting, rowwise
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.samples import sample_median
@@ -27,13 +25,13 @@ from cs233fast._kernels.pca.components import (
 )
 from cs233fast._validation.matrix import as_matrix, as_parameters
 from cs233fast._validation.parameters import (
-    check_flag,
     check_integer,
     check_n_jobs,
     check_number,
     check_option,
     is_one_of,
 )
+from cs233fast.exceptions import InvalidError, UnsupportedError
 
 __all__ = ["PCA"]
 
@@ -78,8 +76,6 @@ class PCA(Transformer, Estimator):
     ([[0.6, 0.8]], [25.0])
     """
 
-    _fits_shards = True
-
     def __init__(
         self,
         n_components: int | float | None = None,
@@ -111,9 +107,9 @@ class PCA(Transformer, Estimator):
     @using_blas()
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the components of these rows alone."""
-        n_threads = check_n_jobs(self.n_jobs)
+        asked, n_threads = self._check_settings(), check_n_jobs(self.n_jobs)
         matrix = self._as_training(X, n_threads, compact=False)
-        wanted = self._wanted(min(matrix.shape), "min(n_samples, n_features)")
+        wanted = _wanted(asked, min(matrix.shape), "min(n_samples, n_features)")
         with progress(None, "PCA", "row", self.verbose) as advance:
             shift, spectrum, moments, upper = principal_axes(matrix, wanted, n_threads, advance)
 
@@ -129,8 +125,8 @@ class PCA(Transformer, Estimator):
 
         Until there are `n_components` rows, there are as many components as rows.
         """
-        n_threads, resumed = check_n_jobs(self.n_jobs), self.__sklearn_is_fitted__()
-        if resumed:
+        asked, n_threads = self._check_settings(), check_n_jobs(self.n_jobs)
+        if resumed := self.__sklearn_is_fitted__():
             matrix = self._as_more_training(X, n_threads)
             shift = as_parameters(self._shift, "mean_", matrix.shape[1:])
             earlier = self._earlier_rows()
@@ -138,7 +134,7 @@ class PCA(Transformer, Estimator):
         else:
             matrix = self._as_training(X, n_threads)
             shift, earlier, n_rows = sample_median(matrix), None, len(matrix)
-        wanted = self._wanted(matrix.shape[1], "n_features")
+        wanted = _wanted(asked, matrix.shape[1], "n_features")
         with progress(len(matrix), "PCA", "row", self.verbose) as advance:
             upper = triangle(Rows(matrix, shift[np.newaxis]), n_threads, advance=advance)
         upper = upper if earlier is None else stacked_triangle(earlier, upper)
@@ -153,7 +149,6 @@ class PCA(Transformer, Estimator):
     @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return each row's coordinates along the components; float32 stays float32."""
-        self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
         rows, (mean, components) = self._as_queries(X, n_threads, compact=False), self._model()
         deviations = self._deviations()
@@ -164,7 +159,6 @@ class PCA(Transformer, Estimator):
     @rowwise
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Return the rows that have these coordinates, and none along the other axes."""
-        self._check_fitted()
         (mean, components), n_threads = self._model(), check_n_jobs(self.n_jobs)
         coordinates = as_matrix(X, "X", n_threads)
         if coordinates.shape[1] != len(components):
@@ -204,9 +198,8 @@ class PCA(Transformer, Estimator):
         """Return the mean of `score_samples`."""
         return float(self.score_samples(X).mean())
 
-    def _wanted(self, most: int, limit: str) -> Wanted:
-        check_flag("copy", self.copy)
-        check_flag("whiten", self.whiten)
+    def _check_settings(self) -> Wanted | None:
+        """Return `n_components`."""
         check_option("svd_solver", self.svd_solver, _SOLVERS)
         check_number("tol", self.tol, 0)
         check_integer("n_oversamples", self.n_oversamples, 1)
@@ -215,16 +208,15 @@ class PCA(Transformer, Estimator):
             check_integer("iterated_power", self.iterated_power, 0)
         asked: Any = self.n_components
         if asked is None:
-            return most
+            return None
         if isinstance(asked, str):
-            raise ValueError(f"n_components={asked!r} is not supported. Give a number or a share.")
-        if not isinstance(asked, Integral):
-            if not 0 < check_number("n_components", asked, 0) < 1:
-                raise ValueError(f"A share for n_components must lie between 0 and 1, got {asked}.")
-            return float(asked)
-        if check_integer("n_components", asked, 1) > most:
-            raise ValueError(f"n_components={asked} must be between 1 and {limit}={most}.")
-        return int(asked)
+            kind = UnsupportedError if asked == "mle" else InvalidError
+            raise kind(f"n_components={asked!r} is not supported. Give a number or a share.")
+        if isinstance(asked, Integral):
+            return check_integer("n_components", asked, 1, others=[0])
+        if not 0 < check_number("n_components", asked, 0) < 1:
+            raise InvalidError(f"A share for n_components must lie between 0 and 1, got {asked}.")
+        return float(asked)
 
     def _remember(self, shift: Floats, spectrum: Spectrum, n_rows: int) -> None:
         offset, axes, singular_values, length, rest = spectrum
@@ -292,3 +284,9 @@ class PCA(Transformer, Estimator):
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
+
+
+def _wanted(asked: Wanted | None, most: int, limit: str) -> Wanted:
+    if (asked or 0) > most:
+        raise InvalidError(f"n_components={asked} must be between 1 and {limit}={most}.")
+    return asked or most

@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cs233fast
+from cs233fast._registry import ESTIMATORS
 
-NAMES = [name for name in cs233fast.__all__ if hasattr(getattr(cs233fast, name), "fit")]
+NAMES = list(ESTIMATORS)
 # Each class with its defaults, as far as small data allows, and the settings that take other code.
 VARIANTS = {
     **{name: (name, {}) for name in NAMES},
@@ -29,8 +30,14 @@ VARIANTS = {
     "KernelRidge-rbf": ("KernelRidge", {"kernel": "rbf"}),
 }  # fmt: skip
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "kneighbors")
+NEGATIVE = -7.5
+BAD_VALUES = ["nonsense", NEGATIVE, np.nan, object(), np.ones((2, 3, 2))]  # for any parameter
 
 every_variant = pytest.mark.parametrize("variant", VARIANTS)
+
+
+def taking(kind):
+    return [name for name, entry in ESTIMATORS.items() if kind in entry.inputs]
 
 
 def make(variant, **changes):

@@ -14,7 +14,7 @@ def test_every_asv_benchmark_runs_and_every_estimator_has_one():
     script = """
         import math, subprocess, sys
         from asv_runner.discovery import disc_benchmarks
-        from benchmarks.startup import ESTIMATORS
+        from cs233fast._registry import ESTIMATORS
 
         fitted = set()
         for benchmark in disc_benchmarks("benchmarks"):

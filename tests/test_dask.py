@@ -19,13 +19,13 @@ from cs233fast._dask import table, teams
 from estimators import (
     METHODS,
     NAMES,
-    VARIANTS,
     answers,
     classes,
     every_variant,
     fitted,
     make,
     quietly,
+    taking,
 )
 
 X, y = classes(900, 7)
@@ -34,19 +34,14 @@ X, y = X[np.argsort(y, kind="stable")], np.sort(y)  # so that most chunks lack s
 WEIGHTS = np.where(np.arange(900) < 200, 0, 1 + np.arange(900) % 3)
 CHUNKS = (0, 2, 198, 0, 399, 1, 300, 0), (3, 4)
 SHARDED = [
+    *((name, {}) for name in taking("dask")),
     ("KMeans", {"n_clusters": 5}),
     ("KMeans", {"n_clusters": 3, "init": X[[5, 5, 5]]}),
     ("KMeans", {"init": "random", "n_init": 2}),
-    ("PCA", {}),
-    ("LinearDiscriminantAnalysis", {}),
     ("LinearDiscriminantAnalysis-auto", {}),
     ("LogisticRegression", {"class_weight": "balanced"}),
-    ("LinearRegression", {}),
     ("Ridge", {"positive": True}),
-    ("RidgeClassifier", {}),
-    ("NearestNeighbors", {}),
     ("KNeighborsClassifier-weighted", {}),
-    ("KNeighborsRegressor", {}),
 ]
 every_sharded_fit = pytest.mark.parametrize(
     ("variant", "settings"), SHARDED, ids=lambda each: str(each)[:32]
@@ -239,7 +234,7 @@ def test_a_cluster_predicts(client):
     assert_array_equal(model.predict(chunked(X[:, 2:])[0]).compute(), model.predict(X[:, 2:]))
 
 
-@pytest.mark.parametrize("name", sorted(set(NAMES) - {VARIANTS[v][0] for v, _ in SHARDED}))
+@pytest.mark.parametrize("name", sorted(set(NAMES) - set(taking("dask"))))
 def test_the_others_say_that_they_cannot_fit(name):
     with pytest.raises(TypeError, match=rf"Dask collection, and {name} needs .* X.compute\(\)"):
         make(name).fit(*chunked())

@@ -17,8 +17,9 @@ from sklearn.exceptions import NotFittedError
 import cs233fast
 from cs233fast import check, geometry
 from estimators import (
+    BAD_VALUES,
     METHODS,
-    NAMES,
+    NEGATIVE,
     VARIANTS,
     answers,
     assert_same_answers,
@@ -92,8 +93,6 @@ REFUSED_WEIGHTS = {
     "NaN": (np.r_[1, np.nan, np.ones(22)], "NaN in row 1"),
     "too few": (np.ones(23), "inconsistent numbers"),
 }
-NEGATIVE = -7.5
-BAD_VALUES = ["nonsense", NEGATIVE, np.nan, object(), np.ones((2, 3, 2))]
 
 
 def cases(table):
@@ -187,18 +186,6 @@ def test_degenerate_weights(variant, case):
 def test_weights_with_no_answer(variant, case):
     with pytest.raises(ValueError, match=case[1]):
         make(variant).fit(X, y, sample_weight=case[0])
-
-
-@pytest.mark.parametrize(
-    ("variant", "name"),
-    [(variant, name) for variant in NAMES for name in make(variant).get_params()],
-)
-def test_a_bad_parameter_is_refused_by_name(variant, name):
-    for value in BAD_VALUES:
-        if name == "coef0" and value is NEGATIVE:
-            continue
-        with pytest.raises((ValueError, TypeError), match=rf"\b{name}\b"):
-            make(variant, **{name: value}).fit(X, y)
 
 
 @every_variant

@@ -1,26 +1,10 @@
 import pytest
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from cs233fast import (
-    PCA,
-    SVC,
-    AdaBoostClassifier,
-    CondensedNearestNeighbour,
-    KernelPerceptron,
-    KernelRidge,
-    KMeans,
-    KNeighborsClassifier,
-    KNeighborsClassifierCV,
-    KNeighborsRegressor,
-    LinearDiscriminantAnalysis,
-    LinearRegression,
-    LinearSVC,
-    LogisticRegression,
-    NearestNeighbors,
-    Perceptron,
-    Ridge,
-    RidgeClassifier,
-)
+import cs233fast
+from cs233fast import SVC, KMeans, KNeighborsClassifier, LinearSVC, Perceptron
+from estimators import NAMES
 
 
 def expected_failures(estimator):
@@ -31,34 +15,17 @@ def expected_failures(estimator):
         SVC: 'gamma="scale" counts a row once, and the solver stops at tol, not at 1e-7',
         LinearSVC: "the solver stops at tol, not at 1e-7",
     }.get(type(estimator))
-    kinds = ("dense", "sparse") if estimator._takes_sparse else ("dense",)
+    kinds = ("dense", "sparse") if get_tags(estimator).input_tags.sparse else ("dense",)
     checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in kinds)
     return dict.fromkeys(checks, reason) if reason else {}
 
 
 @parametrize_with_checks(
     [
-        NearestNeighbors(),
-        KNeighborsClassifier(),
-        KNeighborsRegressor(),
-        KNeighborsClassifierCV(),
-        CondensedNearestNeighbour(),
-        KMeans(),
-        Perceptron(),
-        KernelPerceptron(),
-        SVC(),
+        *(getattr(cs233fast, name)() for name in NAMES),
         SVC(kernel="linear", probability=True),
         SVC(kernel="precomputed"),
-        LinearSVC(),
         LinearSVC(loss="hinge"),
-        LogisticRegression(),
-        AdaBoostClassifier(),
-        PCA(),
-        LinearDiscriminantAnalysis(),
-        LinearRegression(),
-        Ridge(),
-        RidgeClassifier(),
-        KernelRidge(),
     ],
     expected_failed_checks=expected_failures,
 )

@@ -12,13 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import inputs
 from cs233fast import NearestNeighbors, pairwise_distances, pairwise_kernels
 from cs233fast._kernels.svm import narrow
-from estimators import NAMES, answers, classes, fitted, make, quietly
+from estimators import NAMES, answers, classes, fitted, make, quietly, taking
 from support import assert_agrees, assert_verified, peak_of
 
-SPARSE = {
-    "NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor", "KNeighborsClassifierCV",
-    "CondensedNearestNeighbour", "KMeans", "Perceptron", "LogisticRegression", "LinearSVC",
-}  # fmt: skip
+SPARSE = set(taking("sparse"))
 METRICS = [{"metric": name} for name in ("euclidean", "manhattan", "chebyshev", "cosine")]
 METRICS.append({"metric": "minkowski", "p": 3})
 csr = scipy.sparse.csr_array

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cs233fast import PCA, LogisticRegression
-from cs233fast._base import rowwise as _rowwise
+from cs233fast._base import dispatch
 from cs233fast._core.data import tables
 from cs233fast._validation import tables as validation
 from estimators import answers, classes, every_variant, fitted, make, quietly
@@ -36,7 +36,7 @@ def mapped(X, path, dtype=np.uint8, order="C"):
 @pytest.fixture
 def everything_is_large(monkeypatch):
     monkeypatch.setattr(validation, "_MOST_COPIED_VALUES", 3000)
-    monkeypatch.setattr(_rowwise, "_BATCH_VALUES", 3000)
+    monkeypatch.setattr(dispatch, "_BATCH_VALUES", 3000)
 
 
 @pytest.mark.parametrize(("variant", "settings"), STREAMED, ids=lambda each: str(each)[:40])

@@ -5,6 +5,8 @@ from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from cs233fast._registry import ESTIMATORS
+
 
 class Problem(NamedTuple):
     X: Any
@@ -34,8 +36,8 @@ def _components(share: float, module: Any, problem: Problem) -> object:
     return _fit_and_use("PCA", module, problem, n_components=wanted)
 
 
-def _model(module: str, name: str, **settings: Any) -> Task:
-    return Task(module, partial(_fit_and_use, name, **settings))
+def _model(name: str, **settings: Any) -> Task:
+    return Task(str(ESTIMATORS[name].sklearn), partial(_fit_and_use, name, **settings))
 
 
 def _classifiers(label: str, task: Task) -> dict[str, Task]:
@@ -44,7 +46,7 @@ def _classifiers(label: str, task: Task) -> dict[str, Task]:
 
 TASKS: dict[str, Task] = {
     **{
-        f"k-NN, k = {k}": _model("neighbors", "KNeighborsClassifier", n_neighbors=k)._replace(
+        f"k-NN, k = {k}": _model("KNeighborsClassifier", n_neighbors=k)._replace(
             n_classes=5, takes_jobs=True
         )
         for k in (3, 80)
@@ -55,24 +57,24 @@ TASKS: dict[str, Task] = {
     },
     **{
         f"k-means, k = {k}": _model(
-            "cluster", "KMeans", n_clusters=k, max_iter=10, tol=0, random_state=0
+            "KMeans", n_clusters=k, max_iter=10, tol=0, random_state=0
         )._replace(n_classes=k)
         for k in (3, 50)
     },
     **_classifiers(
         "Perceptron",
-        _model("linear_model", "Perceptron", max_iter=5, tol=None)._replace(takes_jobs=True),
+        _model("Perceptron", max_iter=5, tol=None)._replace(takes_jobs=True),
     ),
-    **_classifiers("SVC", _model("svm", "SVC")._replace(power=1.8)),
-    **_classifiers("LinearSVC", _model("svm", "LinearSVC")._replace(power=1.2)),
-    **_classifiers("logistic", _model("linear_model", "LogisticRegression")),
-    **_classifiers("AdaBoost", _model("ensemble", "AdaBoostClassifier", n_estimators=5)),
-    **_classifiers("LDA", _model("discriminant_analysis", "LinearDiscriminantAnalysis")),
-    **_classifiers("RidgeClassifier", _model("linear_model", "RidgeClassifier")),
+    **_classifiers("SVC", _model("SVC")._replace(power=1.8)),
+    **_classifiers("LinearSVC", _model("LinearSVC")._replace(power=1.2)),
+    **_classifiers("logistic", _model("LogisticRegression")),
+    **_classifiers("AdaBoost", _model("AdaBoostClassifier", n_estimators=5)),
+    **_classifiers("LDA", _model("LinearDiscriminantAnalysis")),
+    **_classifiers("RidgeClassifier", _model("RidgeClassifier")),
     "PCA, 2 components": Task("decomposition", partial(_components, 0), 5),
     "PCA, half of them": Task("decomposition", partial(_components, 0.5), 5),
-    "LinearRegression": _model("linear_model", "LinearRegression"),
-    "KernelRidge": _model("kernel_ridge", "KernelRidge", kernel="rbf")._replace(power=2.3),
+    "LinearRegression": _model("LinearRegression"),
+    "KernelRidge": _model("KernelRidge", kernel="rbf")._replace(power=2.3),
 }
 
 

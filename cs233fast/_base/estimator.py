@@ -1,25 +1,22 @@
-"""What every estimator shares: fitting all or nothing, its columns, and its saved form."""
+"""The base class of every estimator: fitting all or nothing, the columns, and the saved form."""
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cs233fast._core.data.arrays import Array, Floats, Table
+from cs233fast._base.dispatch import read_training, refuse_inputs
+from cs233fast._core.data.arrays import Array, Table
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.shards import Sharded
-from cs233fast._validation.matrix import as_matrix, as_parameters, is_dask, refuse_dask
+from cs233fast._registry import ESTIMATORS, MULTI_OUTPUT, SPARSE
+from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.ownership import detached
-from cs233fast._validation.parameters import check_random_seed, check_verbosity
-from cs233fast._validation.rounding import (
-    RoundingCheck,
-    check_query_rounding,
-    check_rounding,
-    narrow_ranges,
-)
+from cs233fast._validation.parameters import check_common, check_flag
+from cs233fast._validation.rounding import check_query_rounding, narrow_ranges
 from cs233fast._validation.tables import as_table
 
 _FORMAT_KEY = "_cs233fast_format"
@@ -28,18 +25,19 @@ _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
 
 def fitting(fit: _Fit) -> _Fit:
-    """Leave the model as it was if `fit` fails or is interrupted.
+    """Check what all estimators share, and restore the model if `fit` fails or is interrupted.
 
-    A fit may therefore rebind attributes, but must not write into the old ones.
+    A fit must check its other parameters before it reads X. It may rebind attributes, but must
+    not write into the old ones.
     """
 
     @wraps(fit)
     def all_or_nothing(self: "Estimator", *arguments: Any, **keywords: Any) -> Any:
-        check_verbosity(self.verbose)
-        check_random_seed(getattr(self, "random_state", None))
-        if not self._fits_shards:
-            refuse_dask(arguments[0] if arguments else keywords.get("X"), "X", type(self).__name__)
         earlier = vars(self).copy()
+        check_common(self.verbose, earlier.get("random_state"), earlier.get("class_weight"))
+        for name in self._flags:
+            check_flag(name, getattr(self, name))
+        refuse_inputs(self, *arguments, **keywords)
         try:
             return fit(self, *arguments, **keywords)
         except BaseException:
@@ -55,12 +53,21 @@ class Estimator(BaseEstimator):
     verbose: bool | int
     _format: ClassVar[int] = 1
     _oldest_format: ClassVar[int] = 1
-    _takes_sparse: ClassVar[bool] = False
-    _fits_shards: ClassVar[bool] = False
+    _inputs: ClassVar[tuple[str, ...]] = ()  # from the registry; a user's subclass inherits them
+    _flags: ClassVar[tuple[str, ...]] = ()  # the parameters that are annotated `bool`
+    _per_row_attributes: ClassVar[tuple[str, ...]] = ()  # large, and not needed to predict
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if cls.__module__.startswith("cs233fast.") and cls.__name__ in ESTIMATORS:
+            cls._inputs = ESTIMATORS[cls.__name__].inputs
+            hints = cls.__init__.__annotations__
+            cls._flags = tuple(name for name in hints if hints[name] is bool)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self._takes_sparse
+        tags.input_tags.sparse = SPARSE in self._inputs
+        tags.target_tags.multi_output = MULTI_OUTPUT in self._inputs
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -95,24 +102,10 @@ class Estimator(BaseEstimator):
             check_is_fitted(self)
 
     def _as_training(
-        self,
-        X: Any,
-        n_threads: int,
-        *,
-        compact: bool = True,
-        streams: bool = True,
-        owned: bool = False,
-        rounding: RoundingCheck = check_rounding,
+        self, X: Any, n_threads: int, *, compact: bool = True, **options: Any
     ) -> Table:
-        """Return X as a clean matrix, or as a stand-in that leaves it as and where it is."""
-        if not is_dask(X):
-            return as_table(
-                X, "X", n_threads, compact=compact, sparse=self._takes_sparse, streams=streams,
-                owned=owned, rounding=rounding,
-            )  # fmt: skip
-        from cs233fast._dask.table import DaskTable
-
-        return DaskTable(X, n_threads if (self.n_jobs or 0) > 0 else 1, compact)
+        """Return X as a clean matrix, or as a table that reads it in place. See `as_table`."""
+        return read_training(self, X, n_threads, compact, **options)
 
     def _require_memory(self, X: Table, per_row: float, besides: float = 0) -> None:
         """Refuse at once a fit whose working arrays cannot fit. Shards hold those of their rows."""
@@ -128,7 +121,7 @@ class Estimator(BaseEstimator):
 
     def _as_query_table(self, X: Any, n_threads: int, *, compact: bool = True) -> Table:
         """The same, but a large memory map stays one, and so may a sparse matrix."""
-        sparse = self._takes_sparse
+        sparse = SPARSE in self._inputs
         return self._with_known_columns(
             X, partial(as_table, X, "X", n_threads, compact=compact, sparse=sparse, streams=True)
         )
@@ -144,29 +137,16 @@ class Estimator(BaseEstimator):
             )
         return table
 
-    def _scores_per_row(self) -> int:
-        """Return about how many numbers a prediction works with, beside its row and its answer."""
-        return len(vars(self).get("classes_", ()))
+    def _scratch_per_row(self) -> int:
+        """Return how many numbers a prediction needs beyond its row, scores and result."""
+        return 0
 
-    def _stand_in(self) -> Self:
-        """Return a silent twin for answering pieces of X. A later fit does not change it."""
-        twin = object.__new__(type(self))
-        twin.__dict__ = {**vars(self), "verbose": False}
-        twin._forget("labels_", "absorbed_indices_")  # as long as the training rows
-        return twin
-
-    def _rehearsing(self) -> Self:
-        """Return a twin whose answer for a made-up row has the right shape and dtype."""
-        return self._stand_in()
-
-    def _models_by_chunk(
-        self, method: str, *arguments: Any, **keywords: Any
-    ) -> Callable[[Any], Any]:
-        """Return the function from a delayed chunk of X to the delayed model that answers it."""
-        from cs233fast._dask.teams import sealed
-
-        model = sealed(self._stand_in())
-        return lambda _: model
+    def _copy_with(self, **attributes: Any) -> Self:
+        """Return a shallow copy, which a later fit does not change."""
+        copy = object.__new__(type(self))
+        copy.__dict__ = {**vars(self), **attributes}
+        copy._forget(*self._per_row_attributes)
+        return copy
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), _FORMAT_KEY: self._format}
@@ -189,19 +169,8 @@ class Estimator(BaseEstimator):
         self.__dict__.update(state)
 
 
-class LinearModel(Estimator):
-    """As in scikit-learn, it can predict from weights that were set by hand, with no fit."""
-
-    coef_: Floats
-    intercept_: Any
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "coef_" in vars(self)
-
-    def _n_columns(self) -> int:
-        return int(getattr(self, "n_features_in_", None) or np.atleast_2d(self.coef_).shape[1])
-
-    def _checked_planes(self, n_planes: int) -> tuple[Floats, Floats]:
-        intercept = self.intercept_ if np.ndim(self.intercept_) else [self.intercept_] * n_planes
-        coef = as_parameters(self.coef_, "coef_", (n_planes, self._n_columns()))
-        return coef, as_parameters(intercept, "intercept_", (n_planes,))
+# A mixin inherits from none of our classes. Type checkers must still know what `self` is.
+if TYPE_CHECKING:
+    Mixin = Estimator
+else:
+    Mixin = object

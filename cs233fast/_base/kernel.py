@@ -1,18 +1,18 @@
 """What estimators with a kernel share: reading their points, and keeping the support among them."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._base.estimator import Estimator
+from cs233fast._base.estimator import Mixin
 from cs233fast._core.data.arrays import Array, Floats, Indices, converted
 from cs233fast._core.data.memory import require_memory
 from cs233fast._kernels.gram.formula import Formula
 from cs233fast._kernels.gram.sources import FormulaSource, FunctionSource, Gram, MatrixSource
 from cs233fast._validation.kernels import (
     KINDS,
+    OTHER_KERNELS,
     as_arguments,
     as_objects,
     check_formula,
@@ -25,6 +25,7 @@ from cs233fast._validation.matrix import as_indices, as_matrix
 from cs233fast._validation.ownership import owned_object
 from cs233fast._validation.parameters import check_n_jobs, check_option
 from cs233fast._validation.weights import as_sample_weight
+from cs233fast.exceptions import InvalidError
 
 _CALLABLE_BATCH = 8  # rows that a function on blocks computes in little more time than one
 
@@ -39,16 +40,7 @@ class Training(NamedTuple):
     weights: Floats | None
 
 
-class KernelEstimator(Estimator):
-    kernel: str | Callable[[Any, Any], Any]
-    gamma: str | float | None
-    degree: int
-    coef0: float
-    n_jobs: int | None
-
-    def _pair_kernel(self) -> Callable[[Any, Any], float] | None:
-        return None
-
+class KernelMixin(Mixin):
     def _block_kernel(self) -> Any:
         return self.kernel
 
@@ -57,12 +49,16 @@ class KernelEstimator(Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed" and self._pair_kernel() is None
+        by_pairs = vars(self).get("pair_kernel") is not None
+        tags.input_tags.pairwise = self.kernel == "precomputed" and not by_pairs
         return tags
 
     def _read_training(self, X: Any, sample_weight: Any = None) -> Training:
-        route = self._choose_route()
+        route, formula = self._choose_route(), None
         n_threads = self._count_threads(route)
+        if route == "formula":
+            gamma = resolve_gamma(self.gamma, None, None)
+            formula = check_formula(str(self.kernel), gamma, self.degree, self.coef0)
         if route == "pairs" or (route == "blocks" and not is_table(X)):
             points = as_objects(X)
         elif route == "blocks":
@@ -71,12 +67,12 @@ class KernelEstimator(Estimator):
             points = as_matrix(X, "X", n_threads, compact=True)
         if route == "precomputed" and points.shape[0] != points.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix, got {points.shape}.")
-        formula, weights = None, as_sample_weight(sample_weight, len(points))
-        if route == "formula":
+        weights = as_sample_weight(sample_weight, len(points))
+        if formula is not None:
             # The rows are centred, packed and kept, and each thread does as much for a block.
             self._require_memory(points, 160, 24 * (points.size + n_threads * points[:192].size))
-            gamma = resolve_gamma(self.gamma, None if self.kernel == "linear" else points, weights)
-            formula = check_formula(str(self.kernel), gamma, self.degree, self.coef0)
+            if self.kernel != "linear":
+                formula = formula._replace(gamma=float(resolve_gamma(self.gamma, points, weights)))
         gram = self._gram(route, formula, points, np.arange(len(points), dtype=np.int64))
         return Training(gram, route, formula, n_threads, weights)
 
@@ -100,7 +96,6 @@ class KernelEstimator(Estimator):
 
     def _read_queries(self, X: Any) -> tuple[Gram, Array, int]:
         """Return the support, the points to compare with it, and the threads to use."""
-        self._check_fitted()
         n_threads, points = self._count_threads(self._route), np.asarray(self.support_vectors_)
         if points.dtype == object or (self._route == "blocks" and not is_table(X)):
             queries = as_objects(X)
@@ -120,13 +115,13 @@ class KernelEstimator(Estimator):
         return self._gram(self._route, formula, points, rows), queries, n_threads
 
     def _choose_route(self) -> str:
-        if self._pair_kernel() is not None:
-            if not callable(self._pair_kernel()):
-                raise ValueError(f"pair_kernel must be a function, got {self._pair_kernel()!r}.")
+        if (function := vars(self).get("pair_kernel")) is not None:
+            if not callable(function):
+                raise InvalidError(f"pair_kernel must be a function, got {function!r}.")
             return "pairs"
         if callable(self.kernel):
             return "blocks"
-        name = check_option("kernel", self.kernel, (*KINDS, "precomputed"))
+        name = check_option("kernel", self.kernel, (*KINDS, "precomputed"), OTHER_KERNELS)
         return name if name == "precomputed" else "formula"
 
     def _count_threads(self, route: str) -> int:
@@ -135,7 +130,7 @@ class KernelEstimator(Estimator):
         return 1 if route in ("blocks", "pairs") else n_threads
 
     def _gram(self, route: str, formula: Formula | None, points: Array, rows: Indices) -> Gram:
-        function: Any = self._pair_kernel() if route == "pairs" else self._block_kernel()
+        function: Any = vars(self).get("pair_kernel") if route == "pairs" else self._block_kernel()
         if formula is not None:
             return Gram(FormulaSource(formula, formula.centre_for(points)), points, rows)
         if route == "precomputed":

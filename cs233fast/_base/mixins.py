@@ -11,8 +11,8 @@ from sklearn.base import (
 )
 from sklearn.metrics import r2_score
 
+from cs233fast._base.dispatch import in_memory
 from cs233fast._core.data.arrays import Array
-from cs233fast._validation.matrix import is_dask
 from cs233fast._validation.rounding import holds_large
 from cs233fast._validation.targets import as_targets, encoded_labels
 from cs233fast._validation.weights import as_sample_weight
@@ -21,14 +21,14 @@ from cs233fast._validation.weights import as_sample_weight
 class Classifier(ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of the rows, by weight, that are classified rightly."""
-        return accuracy(*map(_at_hand, (y, self.predict(X), sample_weight)))
+        return accuracy(*map(in_memory, (y, self.predict(X), sample_weight)))
 
 
 class Regressor(RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination, averaged over the targets."""
-        y, guesses, weights = map(_at_hand, (y, self.predict(X), sample_weight))
-        return float(r2_score(as_targets(y, len(guesses)), guesses, sample_weight=weights))
+        y, predicted, weights = map(in_memory, (y, self.predict(X), sample_weight))
+        return float(r2_score(as_targets(y, len(predicted)), predicted, sample_weight=weights))
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
@@ -38,10 +38,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         return tags
 
 
-def accuracy(y: Any, guesses: Array, sample_weight: Any) -> float:
+def accuracy(y: Any, predicted: Array, sample_weight: Any) -> float:
     """Return the share of rows with every label right. scikit-learn's may round long integers."""
-    classes, codes = encoded_labels(y, len(guesses))
-    outputs = guesses.reshape(len(guesses), -1).T
+    classes, codes = encoded_labels(y, len(predicted))
+    outputs = predicted.reshape(len(predicted), -1).T
     if len(classes) != len(outputs):
         raise ValueError(f"y has {len(classes)} column(s), but the model predicts {len(outputs)}.")
     truths = (each[column] for each, column in zip(classes, codes.T, strict=True))
@@ -49,17 +49,12 @@ def accuracy(y: Any, guesses: Array, sample_weight: Any) -> float:
     return float(np.average(right, weights=as_sample_weight(sample_weight, len(right))))
 
 
-def _same_labels(truth: Array, guesses: Array) -> Array:
-    if isinstance(truth[0], str | bytes) != isinstance(guesses[0], str | bytes):
+def _same_labels(truth: Array, predicted: Array) -> Array:
+    if isinstance(truth[0], str | bytes) != isinstance(predicted[0], str | bytes):
         raise ValueError(
             f"Mix of label input types (string and number): y holds {truth[0]!r}, and the model "
-            f"predicts {guesses[0]!r}."
+            f"predicts {predicted[0]!r}."
         )
-    if truth.dtype != guesses.dtype and truth.dtype.kind in "iuf" and holds_large(truth):
-        truth, guesses = truth.astype(object), guesses.astype(object)  # Python compares exactly
-    return np.asarray(truth == guesses)
-
-
-def _at_hand(column: Any) -> Any:
-    """A score needs all the rows, and chunks may be of unknown size."""
-    return column.compute() if is_dask(column) else column
+    if truth.dtype != predicted.dtype and truth.dtype.kind in "iuf" and holds_large(truth):
+        truth, predicted = truth.astype(object), predicted.astype(object)  # Python compares exactly
+    return np.asarray(truth == predicted)

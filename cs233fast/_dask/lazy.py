@@ -1,4 +1,4 @@
-"""A model's answers on a Dask array, as Dask arrays that are computed a chunk at a time."""
+"""A model's predictions on a Dask array, as Dask arrays that are computed a chunk at a time."""
 
 import operator
 from collections.abc import Callable
@@ -7,32 +7,44 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from sklearn import get_config
 
 from cs233fast._core.data.arrays import Array
-from cs233fast._dask.table import as_block
-from cs233fast._dask.teams import Sealed, later
+from cs233fast._dask import neighbors
+from cs233fast._dask.table import as_block, in_row_blocks
+from cs233fast._dask.teams import Sealed, later, sealed
+from cs233fast.exceptions import UnsupportedError
 
-Call = Callable[[Any, Any], Any]  # of a model and some rows
-
-
-def answer_lazily(
-    call: Call, model_for: Callable[[Any], Any], X: Any, examples: list[Array]
-) -> list[Any]:
-    """Return an array like each of `examples`, which `call` returned for one row.
-
-    `model_for` turns a delayed chunk of X into the delayed, sealed model that is to answer it.
-    """
-    empties = [example[:0] for example in examples]
-    answer = partial(_answer, call, empties)
-    chunks = enumerate(X.to_delayed()[:, 0])
-    answers = [later(answer, model_for(block), block, number) for number, block in chunks]
-    return [
-        _joined([later(operator.getitem, each, place) for each in answers], X.chunks[0], empty)
-        for place, empty in enumerate(empties)
-    ]
+Call = Callable[[Any, Any], Any]  # of a model and rows: some arrays, and a function to pack them
 
 
-def _joined(pieces: list[Any], heights: tuple[float, ...], empty: Array) -> Any:
+def apply_lazily(call: Call, model: Any, X: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Run `call` on each chunk. A row of zeros shows the shapes and dtypes of its results."""
+    _refuse_frames(model, method)
+    X, model = in_row_blocks(X), model._copy_with(verbose=False)
+    probe, for_chunk = model, None
+    if hasattr(model, "kneighbors"):
+        probe, for_chunk = neighbors.plan(model, method, *args, **kwargs)
+    examples, pack = call(probe, np.zeros((1, X.shape[1]), X.dtype))
+    empties, chunks = [example[:0] for example in examples], X.to_delayed()[:, 0]
+    models = [sealed(model)] * len(chunks) if for_chunk is None else [*map(for_chunk, chunks)]
+    apply = partial(_apply, call, empties)
+    results = [later(apply, models[i], chunk, i) for i, chunk in enumerate(chunks)]
+    pieces = [[later(operator.getitem, each, i) for each in results] for i in range(len(empties))]
+    return pack([*map(partial(_joined, X.chunks[0]), pieces, empties)])
+
+
+def _refuse_frames(model: Any, method: str) -> None:
+    chosen = vars(model).get("_sklearn_output_config", {})
+    kind = chosen.get("transform", get_config()["transform_output"])
+    if method == "transform" and kind != "default":
+        raise UnsupportedError(
+            f"A {kind} frame would gather the whole result of a Dask array. Use "
+            'set_output(transform="default"), or pass X.compute().'
+        )
+
+
+def _joined(heights: tuple[float, ...], pieces: list[Any], empty: Array) -> Any:
     arrays = [
         da.from_delayed(piece, (height, *empty.shape[1:]), meta=empty)
         for piece, height in zip(pieces, heights, strict=True)
@@ -40,9 +52,9 @@ def _joined(pieces: list[Any], heights: tuple[float, ...], empty: Array) -> Any:
     return da.concatenate(arrays)
 
 
-def _answer(call: Call, empties: list[Array], model: Sealed, block: Any, number: int) -> Any:
+def _apply(call: Call, empties: list[Array], model: Sealed, block: Any, number: int) -> Any:
     try:
-        return call(model.content, as_block(block)) if np.shape(block)[0] else empties
+        return call(model.content, as_block(block))[0] if np.shape(block)[0] else empties
     except ValueError as error:
         error.add_note(f"Rows are counted from the start of chunk {number} of X.")
         raise

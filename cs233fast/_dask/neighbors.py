@@ -7,27 +7,40 @@ from typing import Any
 import numpy as np
 
 from cs233fast._core.data.arrays import Array, Table
+from cs233fast._dask.table import DaskTable
 from cs233fast._dask.teams import Sealed, later, sealed
 from cs233fast._kernels.neighbors.sharded import Found, ShardSearch, nearest_of_both
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.rounding import accept_rounding
 
 
-def models_that_know(model: Any, X: Any, searcher: Any, k: int) -> Callable[[Any], Any]:
-    """Return the function from a delayed chunk to a delayed model that has its neighbours."""
-    team, shared = X.lazy_team(searcher.part_for), sealed(model)
-    search, merge = partial(_search, k), partial(nearest_of_both, k)
-    return lambda chunk: later(_knowing, shared, team.lazy_total(search, chunk, merge))
+def plan(
+    model: Any, method: str, /, n_neighbors: int | None = None, *_: Any, **__: Any
+) -> tuple[Any, Callable[[Any], Any] | None]:
+    """Return a copy that predicts one row with no search, and a maker of each chunk's model.
+
+    That is None unless the training rows are sharded. No task can search those alone, so each is
+    given a delayed model that holds the result of the search.
+    """
+    X, k = model._fit_X, model._k_or(n_neighbors)
+    shape = 1, min(k, len(X))  # the model refuses a larger k
+    made_up = np.zeros(shape), np.zeros(shape, np.int64)
+    probe = model._copy_with(_found=made_up, weights="uniform")  # a callable may refuse zeros
+    if not isinstance(X, DaskTable):
+        return probe, None
+    subset = None if method == "kneighbors" else vars(model).get("_voters")
+    team = X.lazy_team(model._searcher(subset).part_for)
+    shared = sealed(model._copy_with(_fit_X=np.empty((len(X), 0))))
+    search = partial(team.lazy_total, _search, (k,), partial(nearest_of_both, k))
+    return probe, lambda chunk: later(_with_found, shared, search(chunk))
 
 
-def _search(k: int, part: ShardSearch, X: Table, queries: Array) -> Found:
+def _search(part: ShardSearch, X: Table, k: int, queries: Array) -> Found:
     if not len(queries):
         return part.nearest(X, np.empty(queries.shape), k)
     # The model that is handed the result judges the rounding.
     return part.nearest(X, as_matrix(queries, "X", compact=True, rounding=accept_rounding), k)
 
 
-def _knowing(model: Sealed, found: Found) -> Sealed:
-    twin = model.content._stand_in()
-    twin._found = tuple(found)
-    return Sealed(twin)
+def _with_found(model: Sealed, found: Found) -> Sealed:
+    return Sealed(model.content._copy_with(_found=(found.distances, found.rows)))

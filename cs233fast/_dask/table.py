@@ -20,6 +20,7 @@ from cs233fast._validation.matrix import check_shape, working_dtype
 from cs233fast._validation.reading import as_numbers
 from cs233fast._validation.rounding import Rounding, Source, is_rounded, judge, measure, merged
 from cs233fast._validation.tables import check_streamed
+from cs233fast.exceptions import UnsupportedError
 
 _RESIDENT_SHARE = 8  # of this machine's memory, up to which a fit may hold on to blocks
 
@@ -27,11 +28,11 @@ _RESIDENT_SHARE = 8  # of this machine's memory, up to which a fit may hold on t
 def in_row_blocks(X: Any) -> Any:
     """Return X with whole rows in each chunk."""
     if not hasattr(X, "numblocks"):
-        raise TypeError("X is a Dask collection, but not an array. Use X.to_dask_array().")
+        raise UnsupportedError("X is a Dask collection, but not an array. Use X.to_dask_array().")
     if X.ndim != 2:
         check_shape(X.shape, "X")
     if X.dtype.kind not in "biuf":
-        raise TypeError(f"X has dtype {X.dtype}, which is not real and numeric. Convert it.")
+        raise UnsupportedError(f"X has dtype {X.dtype}, which is not real and numeric. Convert it.")
     if math.isnan(X.shape[1]):
         X = X.copy().compute_chunk_sizes()
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
@@ -108,7 +109,7 @@ class DaskTable(Sharded):
 
 def as_block(block: Any) -> Array:
     if scipy.sparse.issparse(block):
-        raise TypeError("The chunks of X are sparse. Use X.map_blocks(lambda b: b.toarray()).")
+        raise UnsupportedError("X has sparse chunks. Use X.map_blocks(lambda b: b.toarray()).")
     return as_numbers(block, "A chunk of X")
 
 

@@ -37,12 +37,12 @@ class SchedulerTeam:
 
     @blas_released()
     def total(self, work: Callable[..., Any], *arguments: Any, merge: Merge = added) -> Any:
-        return self.lazy_total(functools.partial(_bound, work, arguments), None, merge).compute()
+        return self.lazy_total(work, arguments, merge).compute()
 
-    def lazy_total(self, work: Callable[..., Any], argument: Any, merge: Merge) -> Any:
-        """Return the delayed total of `work(part, rows, argument)`. The argument may be delayed."""
+    def lazy_total(self, work: Callable[..., Any], arguments: Any, merge: Merge, *lazy: Any) -> Any:
+        """As `total`, but delayed. The `lazy` arguments are delayed too, and come last."""
         summaries = [
-            later(_visit, block, part, functools.partial(_read_and, work, read), argument)
+            later(functools.partial(_run, work, read, arguments), block, part, *lazy)
             for block, read, part in self._shards
         ]
         merging = functools.partial(_merged, merge)
@@ -103,20 +103,12 @@ class ClusterTeam:
     ) -> list[Any]:
         """Return nothing if a worker is lost."""
         client, workers = self._client, {worker for worker, _ in placed.values()}
-        bound = functools.partial(_bound, work, arguments)
-        merging = functools.partial(_merged, merge)
+        merging, summaries = functools.partial(_merged, merge), []
         try:
-            summaries = [
-                client.submit(
-                    _visit,
-                    self._blocks[number],
-                    part,
-                    functools.partial(_read_and, bound, self._reads[number]),
-                    key=_key(work),
-                    workers=[worker],
-                )
-                for number, (worker, part) in placed.items()
-            ]
+            for number, (worker, part) in placed.items():
+                run = functools.partial(_run, work, self._reads[number], arguments)
+                inputs = self._blocks[number], part
+                summaries.append(client.submit(run, *inputs, key=_key(work), workers=[worker]))
             summaries = _few(summaries, lambda some: client.submit(merging, *some, key=_key(merge)))
             while not _finish_soon(summaries):
                 if workers - client.nthreads().keys():
@@ -184,13 +176,5 @@ def _merged(merge: Merge, *summaries: Any) -> Any:
     return functools.reduce(merge, summaries)
 
 
-def _bound(work: Callable[..., Any], arguments: Any, part: Any, rows: Any, _: None) -> Any:
-    return work(part, rows, *arguments)
-
-
-def _visit(block: Any, part: Sealed, work: Callable[..., Any], argument: Any = None) -> Any:
-    return work(part.content, block, argument)
-
-
-def _read_and(work: Callable[..., Any], read: Read, part: Any, block: Any, argument: Any) -> Any:
-    return work(part, read(block), argument)
+def _run(work: Any, read: Read, arguments: Any, block: Any, part: Sealed, *computed: Any) -> Any:
+    return work(part.content, read(block), *arguments, *computed)

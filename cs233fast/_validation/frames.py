@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cs233fast._core.data.arrays import Array
+from cs233fast.exceptions import UnsupportedError
 
 
 def is_frame(data: Any) -> bool:
@@ -20,7 +21,7 @@ def frame_values(frame: Any, name: str) -> Any:
     distinct = set(dtypes)
     if any(map(_is_temporal, distinct)):
         column = [*map(_is_temporal, dtypes)].index(True)
-        raise TypeError(
+        raise UnsupportedError(
             f"Column {column} ({list(frame.columns)[column]!r}) of {name} holds dates or times. "
             "Convert it to numbers."
         )

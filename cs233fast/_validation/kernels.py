@@ -15,9 +15,11 @@ from cs233fast._validation.parameters import (
     check_number,
     check_option,
     check_positive,
+    is_positive,
 )
 from cs233fast._validation.reading import LARGEST_VALUE, as_array, as_numbers
 from cs233fast._validation.rounding import RoundingCheck, check_rounding
+from cs233fast.exceptions import InvalidError
 
 MOST_DEGREE = 1000
 KINDS = {
@@ -27,6 +29,7 @@ KINDS = {
     "rbf": RBF,
     "sigmoid": SIGMOID,
 }
+OTHER_KERNELS = callable, "precomputed", "additive_chi2", "chi2", "cosine", "laplacian"
 _KEYWORDS = {
     LINEAR: (),
     POLYNOMIAL: ("gamma", "degree", "coef0"),
@@ -38,9 +41,11 @@ _BLOCK_VALUES = 1 << 16
 
 def check_keywords(metric: Any, keywords: Mapping[str, Any], filtered: bool) -> dict[str, Any]:
     """Return the keywords that the kernel takes, less a `gamma` of None."""
-    taken = _KEYWORDS[KINDS[check_option("metric", metric, KINDS)]]
+    taken = _KEYWORDS[KINDS[check_option("metric", metric, KINDS, OTHER_KERNELS)]]
     if not filtered and (spare := sorted(keywords.keys() - taken)):
-        raise TypeError(f"The {metric} kernel takes no {spare[0]}. filter_params=True ignores it.")
+        raise InvalidError(
+            f"The {metric} kernel takes no {spare[0]}. filter_params=True ignores it."
+        )
     given = {name: keywords[name] for name in taken if name in keywords}
     return {name: value for name, value in given.items() if name != "gamma" or value is not None}
 
@@ -51,7 +56,7 @@ def check_formula(name: str, gamma: Any, degree: Any, coef0: Any) -> Formula:
         KINDS[name],
         check_number("gamma", gamma, 0, np.finfo(float).max),
         check_number("coef0", coef0, -LARGEST_VALUE, LARGEST_VALUE),
-        check_integer("degree", int(degree) if whole else degree, 0, MOST_DEGREE),
+        check_integer("degree", int(degree) if whole else degree, 0, MOST_DEGREE, [is_positive]),
     )
 
 

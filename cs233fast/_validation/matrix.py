@@ -12,6 +12,7 @@ from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._validation.ownership import is_read_only_map
 from cs233fast._validation.reading import LARGEST_VALUE, as_numbers, describe_place, too_large
 from cs233fast._validation.rounding import RoundingCheck, Source, check_rounding
+from cs233fast.exceptions import InvalidError, UnsupportedError
 
 _BLOCK_VALUES = 1 << 17  # the second of two reductions finds them in the cache
 _LEAST_THREADED_VALUES = 1 << 20
@@ -68,7 +69,7 @@ def is_dask(data: Any) -> bool:
 
 def refuse_dask(data: Any, name: str, taker: str = "this call") -> None:
     if is_dask(data):
-        raise TypeError(
+        raise UnsupportedError(
             f"{name} is a Dask collection, and {taker} needs all its rows in one place. Pass "
             f"{name}.compute() if that fits in memory, or else a sample."
         )
@@ -78,9 +79,9 @@ def as_parameters(data: Any, name: str, shape: tuple[int, ...]) -> Floats:
     """Return a finite float64 copy of coefficients, which may lack their axes of length one."""
     array = np.array(as_numbers(data, name), np.float64, order="C")
     if [n for n in array.shape if n != 1] != [n for n in shape if n != 1]:
-        raise ValueError(f"{name} must have shape {shape}, got {array.shape}.")
+        raise InvalidError(f"{name} must have shape {shape}, got {array.shape}.")
     if not np.isfinite(array).all():
-        raise ValueError(f"Input {name} contains NaN or infinity.")
+        raise InvalidError(f"Input {name} contains NaN or infinity.")
     return array.reshape(shape)
 
 

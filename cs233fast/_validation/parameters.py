@@ -1,8 +1,12 @@
-"""Parameter values."""
+"""Parameter values.
+
+`others` lists what scikit-learn takes and we do not: values, or functions that recognise them.
+"""
 
 import math
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,6 +14,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Floats
 from cs233fast._core.parallel.threads import thread_count
+from cs233fast.exceptions import ArgumentError, InvalidError, UnsupportedError
 
 _METRIC_NAMES = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine")
 _METRIC_ALIASES = {
@@ -22,54 +27,58 @@ _METRIC_ALIASES = {
 _METRIC_OF_P = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 
 
-class ParameterTypeError(ValueError, TypeError):
-    """Both kinds, as in scikit-learn, so that code written to catch its errors catches ours."""
-
-
-def check_integer(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> int:
+def check_integer(
+    name: str, value: Any, least: float = -math.inf, most: float = math.inf, others: Any = ()
+) -> int:
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
-        raise ParameterTypeError(f"{name} must be an integer, got {value!r}.")
+        raise _refusal(f"{name} must be an integer, got {value!r}.", value, (_is_bool, *others))
     if value < least:
-        raise ValueError(f"{name} must be at least {least}, got {value}.")
+        raise _refusal(f"{name} must be at least {least}, got {value}.", value, others)
     if int(value) > most:
-        raise ValueError(f"{name} must be at most {most}, got {value}.")
+        raise UnsupportedError(f"{name} must be at most {most}, got {value}.")
     return int(value)
 
 
-def check_number(name: str, value: Any, least: float, most: float = math.inf) -> float:
+def check_number(
+    name: str, value: Any, least: float, most: float = math.inf, others: Any = ()
+) -> float:
+    """A positive value out of range counts as unsupported: scikit-learn may lack the limit."""
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise ParameterTypeError(f"{name} must be a number, got {value!r}.")
+        raise _refusal(f"{name} must be a number, got {value!r}.", value, (_is_bool, *others))
     if isinstance(value, int) and abs(value) > sys.float_info.max:
-        raise ValueError(f"{name} is too large for a float.")
+        raise InvalidError(f"{name} is too large for a float.")
     if not least <= float(value) <= most:
-        raise ValueError(f"{name} must lie between {least:g} and {most:g}, got {value}.")
+        kind = UnsupportedError if float(value) > 0 else InvalidError
+        raise kind(f"{name} must lie between {least:g} and {most:g}, got {value}.")
     return float(value)
 
 
-def check_positive(name: str, value: Any, most: float = math.inf) -> float:
-    if check_number(name, value, 0, most) == 0:
-        raise ValueError(f"{name} must be greater than 0.")
+def check_positive(name: str, value: Any, most: float = math.inf, others: Any = ()) -> float:
+    if check_number(name, value, 0, most, others) == 0:
+        raise _refusal(f"{name} must be greater than 0.", value, others)
     return float(value)
 
 
-def check_alphas(alpha: Any, n_targets: int) -> Floats:
-    """Return a ridge for each target, from one for all or one each."""
-    alphas = [check_number("alpha", each, 0, 1e300) for each in np.ravel(np.array(alpha, object))]
+def check_alphas(alpha: Any) -> list[float]:
+    return [check_number("alpha", each, 0, 1e300) for each in np.ravel(np.array(alpha, object))]
+
+
+def alpha_per_target(alphas: list[float], n_targets: int) -> Floats:
     if len(alphas) not in (1, n_targets):
-        raise ValueError(f"alpha has {len(alphas)} values, but there are {n_targets} targets.")
+        raise InvalidError(f"alpha has {len(alphas)} values, but there are {n_targets} targets.")
     return np.resize(alphas, n_targets)
 
 
 def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise ParameterTypeError(f"{name} must be True or False, got {value!r}.")
+        raise InvalidError(f"{name} must be True or False, got {value!r}.")
     return bool(value)
 
 
-def check_option(name: str, value: Any, options: Collection[str]) -> str:
+def check_option(name: str, value: Any, options: Collection[str], others: Any = ()) -> str:
     if not isinstance(value, str) or value not in options:
-        kind = ValueError if isinstance(value, str) else ParameterTypeError
-        raise kind(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
+        listed = ", ".join(map(repr, options))
+        raise _refusal(f"{name} must be one of {listed}; got {value!r}.", value, others)
     return value
 
 
@@ -78,26 +87,46 @@ def is_one_of(value: Any, *constants: object) -> bool:
     return isinstance(value, str | Real | np.bool_ | None) and value in constants
 
 
-def check_verbosity(verbose: Any) -> None:
+def is_positive(value: Any) -> bool:
+    return isinstance(value, Real) and float(value) > 0
+
+
+def check_common(verbose: Any, random_state: Any, class_weight: Any) -> None:
+    """Check the parameters that mean the same in every estimator."""
     if not isinstance(verbose, bool | np.bool_):
         check_integer("verbose", verbose, 0)
-
-
-def check_random_seed(random_state: Any) -> None:
     if not isinstance(random_state, np.random.RandomState | None) and random_state is not np.random:
         check_integer("random_state", random_state, 0, 2**32 - 1)
+    if class_weight is None or is_one_of(class_weight, "balanced"):
+        return
+    if not isinstance(class_weight, Mapping):
+        raise InvalidError(
+            f"class_weight must be None, 'balanced' or a dict, got {class_weight!r}."
+        )
+    for label, weight in class_weight.items():
+        check_number(f"class_weight[{label!r}]", weight, 0, 1e150)
 
 
-def check_supported(name: str, value: Any, only: object, advice: str) -> None:
+def check_supported(model: Any, name: str, only: object, others: Any, advice: str) -> None:
     """Refuse a scikit-learn setting that would change the answer, rather than ignore it."""
-    if not is_one_of(value, only):
-        raise ValueError(f"{name}={value!r} is not supported; only {only!r} is. {advice}")
+    if not is_one_of(value := getattr(model, name), only):
+        message = f"{name}={value!r} is not supported; only {only!r} is. {advice}"
+        raise _refusal(message, value, others)
+
+
+@contextmanager
+def checking_parameter() -> Iterator[None]:
+    """Give the right class to the errors of code that is borrowed to check a parameter."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise error if isinstance(error, ArgumentError) else InvalidError(*error.args) from None
 
 
 def check_n_jobs(n_jobs: Any) -> int:
     """Return the number of threads to use."""
     if n_jobs is not None and check_integer("n_jobs", n_jobs) == 0:
-        raise ValueError("n_jobs must not be 0: use None or -1 for all cores.")
+        raise UnsupportedError("n_jobs must not be 0: use None or -1 for all cores.")
     return thread_count(n_jobs)
 
 
@@ -105,13 +134,29 @@ def check_metric(metric: Any, p: Any, metric_params: Any = None) -> tuple[str, d
     """Return the metric's plainest name, and its exponent if it still needs one."""
     if isinstance(metric, str):
         metric = _METRIC_ALIASES.get(metric, metric)
-    name = check_option("metric", metric, _METRIC_NAMES)
+    name = check_option("metric", metric, _METRIC_NAMES, (callable, _is_sklearn_metric))
     if not isinstance(metric_params, Mapping | None):
-        raise ParameterTypeError(f"metric_params must be a dict or None, got {metric_params!r}.")
+        raise InvalidError(f"metric_params must be a dict or None, got {metric_params!r}.")
     given = {key: value for key, value in (metric_params or {}).items() if value is not None}
-    if unsupported := given.keys() - ({"p"} if name == "minkowski" else set()):
-        raise ValueError(f"metric_params {sorted(unsupported)} are not supported for {name!r}.")
+    if extra := given.keys() - ({"p"} if name == "minkowski" else set()):
+        raise UnsupportedError(f"metric_params {sorted(extra)} are not supported for {name!r}.")
     if name != "minkowski":
         return name, {}
-    p = check_positive("p", given.get("p", p))
+    p = check_positive("p", given.get("p", p), others=(None,))
     return (_METRIC_OF_P[p], {}) if p in _METRIC_OF_P else (name, {"p": p})
+
+
+def _refusal(message: str, value: Any, others: Any) -> ArgumentError:
+    valid = any(each(value) if callable(each) else is_one_of(value, each) for each in others)
+    return (UnsupportedError if valid else InvalidError)(message)
+
+
+def _is_bool(value: Any) -> bool:
+    return isinstance(value, bool)  # scikit-learn takes it for a number
+
+
+def _is_sklearn_metric(metric: Any) -> bool:
+    from sklearn.neighbors import VALID_METRICS  # slow, and only needed here
+
+    is_object = hasattr(metric, "pairwise")  # a DistanceMetric
+    return is_object or any(is_one_of(metric, *names) for names in VALID_METRICS.values())

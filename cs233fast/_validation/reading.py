@@ -10,6 +10,7 @@ import scipy.sparse
 
 from cs233fast._core.data.arrays import Array
 from cs233fast._validation.frames import frame_values, is_frame, is_series, series_values
+from cs233fast.exceptions import InvalidError, UnsupportedError
 
 LARGEST_VALUE = 1e150  # squared differences, and sums of ten million of them, stay finite
 
@@ -27,16 +28,16 @@ def as_numbers(data: Any, name: str) -> Array:
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} has dtype {array.dtype}.")
+        raise InvalidError(f"Complex data not supported: {name} has dtype {array.dtype}.")
     if array.dtype.kind in "OSUT":  # read again: one string turns a whole list into text
         return _numbers_from_objects(np.asarray(data, dtype=object), name, columns)
-    raise TypeError(f"{name} has dtype {array.dtype}, which is not numeric. Convert it to numbers.")
+    raise UnsupportedError(f"{name} has dtype {array.dtype}, which is not numeric. Convert it.")
 
 
 def as_array(data: Any, name: str) -> Array:
     """Return a dense, rectangular array with nothing masked, of any dtype."""
     if scipy.sparse.issparse(data):
-        raise TypeError(
+        raise UnsupportedError(
             f"{name} is sparse, and dense data is required. Use {name}.toarray(), after reducing "
             "the columns if they are many, as scikit-learn's TruncatedSVD does."
         )

@@ -11,6 +11,7 @@ from cs233fast._core.data.tables import Streamed
 from cs233fast._validation.matrix import as_matrix, check_shape, check_values, working_dtype
 from cs233fast._validation.ownership import is_read_only_map, memory_map_of
 from cs233fast._validation.rounding import RoundingCheck, Source, check_rounding
+from cs233fast.exceptions import InvalidError, UnsupportedError
 
 _MOST_COPIED_VALUES = 1 << 22  # a smaller memory map is treated as any array
 
@@ -57,9 +58,9 @@ def as_sparse(
     """Return sorted entries with duplicates added up, as `toarray` would add them."""
     check_shape(data.shape, name)
     if data.dtype.kind not in "biuf":
-        raise ValueError(f"Complex data not supported: {name} has dtype {data.dtype}.")
+        raise InvalidError(f"Complex data not supported: {name} has dtype {data.dtype}.")
     if max(data.shape) >= 2**31:
-        raise ValueError(f"A sparse {name} must have under 2**31 rows and columns: {data.shape}.")
+        raise UnsupportedError(f"Sparse {name} needs under 2**31 rows and columns: {data.shape}.")
     try:
         matrix = _own_csr(data)
     except ValueError as error:

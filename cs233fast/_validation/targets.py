@@ -12,6 +12,7 @@ from cs233fast._validation.frames import frame_column, is_frame, is_series, seri
 from cs233fast._validation.matrix import check_values
 from cs233fast._validation.reading import as_array, as_numbers, is_missing
 from cs233fast._validation.rounding import Source, check_target_rounding, holds_large
+from cs233fast.exceptions import InvalidError, UnsupportedError
 
 
 def as_targets(y: Any, n_rows: int) -> Floats:
@@ -83,12 +84,19 @@ def side_by_side(columns: list[Array]) -> Array:
 
 def as_classes(y: Any, n_rows: int, least: int = 2) -> tuple[Array, Indices]:
     """Return the sorted classes of a single output, and the labels as places in them."""
-    (classes, *others), codes = as_labels(y, n_rows)
-    if others:
-        raise ValueError(f"y should be a 1d array, got {codes.shape[1]} columns of labels.")
+    (classes, *_), codes = as_labels(y, n_rows)
+    refuse_multi_output(codes)
     if len(classes) < least:
         raise ValueError(f"y must hold at least {least} classes, got 1 class: {classes.tolist()}.")
     return classes, codes.ravel()
+
+
+def refuse_multi_output(y: Any) -> None:
+    """Look at the shape alone, or at the first row of a list."""
+    nested = type(y) is list and y and type(y[0]) in (list, tuple)
+    shape: Any = (len(y), len(y[0])) if nested else getattr(y, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
+        raise UnsupportedError(f"y should be a 1d array, or one column; got {shape[1]} columns.")
 
 
 def as_signs(y: Any, n_rows: int) -> tuple[Array, Floats]:
@@ -123,7 +131,7 @@ def check_per_row(array: Array, name: str, n_rows: int, most_dimensions: int) ->
 
 def _encode(labels: Array) -> tuple[Array, Indices]:
     if labels.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: y has dtype {labels.dtype}.")
+        raise InvalidError(f"Complex data not supported: y has dtype {labels.dtype}.")
     if labels.dtype.kind == "O":
         _check_label_objects(labels)
         if not isinstance(labels[0], str):
@@ -143,9 +151,8 @@ def _encode(labels: Array) -> tuple[Array, Indices]:
     if labels.dtype.kind in "bif" and labels.min() >= 0 and float(labels.max()) < len(labels):
         whole = labels.astype(np.int64)  # counting is far faster than sorting
         present = np.bincount(whole) > 0
-        return np.flatnonzero(present).astype(labels.dtype), (present.cumsum(dtype=np.int64) - 1)[
-            whole
-        ]
+        codes = present.cumsum(dtype=np.int64) - 1
+        return np.flatnonzero(present).astype(labels.dtype), codes[whole]
     return np.unique(labels, return_inverse=True)
 
 

@@ -1,16 +1,15 @@
 """Weights of rows and of classes."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._validation.matrix import check_values
-from cs233fast._validation.parameters import check_number
 from cs233fast._validation.reading import as_numbers
 from cs233fast._validation.targets import check_per_row
+from cs233fast.exceptions import InvalidError
 
 
 def as_sample_weight(sample_weight: Any, n_rows: int) -> Floats | None:
@@ -82,14 +81,10 @@ def class_weights(
     if isinstance(class_weight, str) and class_weight == "balanced":
         totals = np.bincount(codes, sample_weight, len(classes))
         return balanced_weights(totals, totals.sum(), np.count_nonzero(totals))
-    if not isinstance(class_weight, Mapping):
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict, got {class_weight!r}.")
     labels = classes.tolist()
     unknown = class_weight.keys() - set(labels)
     if unknown and set(labels) - class_weight.keys():  # spare keys alone suit a fold of the data
-        raise ValueError(f"class_weight names labels that are not in y: {list(unknown)}.")
-    for label, weight in class_weight.items():
-        check_number(f"class_weight[{label!r}]", weight, 0, 1e150)
+        raise InvalidError(f"class_weight names labels that are not in y: {list(unknown)}.")
     return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
 
 

@@ -11,9 +11,8 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
-from cs233fast._base.estimator import Estimator, fitting
-from cs233fast._base.mixins import Classifier, accuracy
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Classifier, Estimator, fitting, rowwise
+from cs233fast._base.mixins import accuracy
 from cs233fast._core.data.arrays import Array, Floats, Indices, allocate
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.sparse import unwrapped
@@ -30,6 +29,7 @@ from cs233fast._validation.parameters import (
 from cs233fast._validation.targets import as_classes
 from cs233fast._validation.weights import as_sample_weight, row_weights
 from cs233fast.adaboost._stump import Stump
+from cs233fast.exceptions import InvalidError
 
 Learn = Callable[[Floats], tuple[Any, Array]]
 
@@ -110,6 +110,10 @@ class AdaBoostClassifier(Classifier, Estimator):
         check_option("algorithm", self.algorithm, ("SAMME", "deprecated"))
         criterion = check_option("criterion", self.criterion, ("auto", "error", "gini"))
         stumps = self.estimator is None  # another learner may keep the rows that it is given
+        if not (stumps or _is_weighted_classifier(self.estimator)):
+            raise InvalidError(
+                f"estimator must be a classifier that takes sample_weight, got {self.estimator!r}."
+            )
         matrix = as_matrix(X, "X", n_threads, compact=stumps, owned=not stumps)
         classes, codes = as_classes(y, len(matrix))
         given = row_weights(None, classes, codes, as_sample_weight(sample_weight, len(codes)))
@@ -121,9 +125,8 @@ class AdaBoostClassifier(Classifier, Estimator):
             rows = np.flatnonzero(weights)
             rows = rows[np.argsort(codes[rows], kind="stable")]
             gini = criterion == "gini" or (criterion == "auto" and n_counted > 2)
-            learn: Learn = StumpFinder(
-                matrix, rows, codes[rows], len(classes), gini, n_threads
-            ).best
+            finder = StumpFinder(matrix, rows, codes[rows], len(classes), gini, n_threads)
+            learn: Learn = finder.best
             weights = weights[rows]
         else:
             learn = self._learner(matrix, classes[codes])
@@ -184,8 +187,7 @@ class AdaBoostClassifier(Classifier, Estimator):
     @rowwise
     def predict(self, X: ArrayLike) -> Array:
         """Return the class with the most votes; ties go to the first."""
-        shares = self._shares(X)
-        return np.asarray(np.take(self.classes_, shares.argmax(axis=1)))
+        return np.asarray(np.take(self.classes_, self._shares(X).argmax(axis=1)))
 
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Floats:
@@ -217,14 +219,6 @@ class AdaBoostClassifier(Classifier, Estimator):
 
     def _learner(self, matrix: Array, labels: Array) -> Learn:
         estimator = self.estimator
-        if not (
-            hasattr(estimator, "fit")
-            and is_classifier(estimator)
-            and has_fit_parameter(estimator, "sample_weight")
-        ):
-            raise ValueError(
-                f"estimator must be a classifier that takes sample_weight, got {estimator!r}."
-            )
         random = check_random_state(self.random_state)
         seeded = sorted(
             name for name in estimator.get_params() if name.split("__")[-1] == "random_state"
@@ -256,7 +250,6 @@ class AdaBoostClassifier(Classifier, Estimator):
 
     def _shares(self, X: ArrayLike) -> Floats:
         """Return each class's share of the votes for each row."""
-        self._check_fitted()
         if self._stumps is None:
             return deque(self._staged_shares(X), maxlen=1)[0]
         n_threads, votes = check_n_jobs(self.n_jobs), self._votes()
@@ -278,12 +271,10 @@ class AdaBoostClassifier(Classifier, Estimator):
                 np.where(rows[:, j].astype(np.float64) > at, b, a)
                 for j, at, (a, b) in zip(*self._stump_columns(), strict=True)
             )
-        totals, places = (
-            allocate((len(rows), len(self.classes_)), "votes", n_copies=3),
-            np.arange(len(rows), dtype=np.int64),
-        )
+        totals = allocate((len(rows), len(self.classes_)), "votes", n_copies=3)
+        indices = np.arange(len(rows), dtype=np.int64)
         for chosen, vote, so_far in zip(choices, votes, votes.cumsum(), strict=True):
-            totals[places, chosen] += vote
+            totals[indices, chosen] += vote
             yield totals / so_far
 
     def _scores(self, shares: Floats) -> Floats:
@@ -293,3 +284,9 @@ class AdaBoostClassifier(Classifier, Estimator):
 
     def _logits(self, shares: Floats) -> Floats:
         return np.asarray(shares * (shares.shape[1] / (shares.shape[1] - 1) ** 2))
+
+
+def _is_weighted_classifier(model: Any) -> Any:
+    return (
+        hasattr(model, "fit") and is_classifier(model) and has_fit_parameter(model, "sample_weight")
+    )

@@ -5,12 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MultiOutputMixin
 
-from cs233fast._base.estimator import fitting
-from cs233fast._base.kernel import KernelEstimator, Training
-from cs233fast._base.mixins import Regressor
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Estimator, Regressor, fitting, rowwise
+from cs233fast._base.kernel import KernelMixin, Training
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.progress import progress, silent
@@ -23,11 +20,12 @@ from cs233fast._kernels.least_squares.solver import solve
 from cs233fast._kernels.linear.scores import plane_scores
 from cs233fast._validation.kernels import on_blocks
 from cs233fast._validation.matrix import as_parameters
-from cs233fast._validation.parameters import ParameterTypeError, check_alphas
+from cs233fast._validation.parameters import alpha_per_target, check_alphas
 from cs233fast._validation.targets import as_targets
+from cs233fast.exceptions import InvalidError
 
 
-class KernelRidge(MultiOutputMixin, Regressor, KernelEstimator):
+class KernelRidge(KernelMixin, Regressor, Estimator):
     """Ridge regression in a kernel's feature space, with no intercept.
 
     Unless the kernel is linear, it holds the whole Gram matrix, and takes cubic time in the rows.
@@ -91,12 +89,13 @@ class KernelRidge(MultiOutputMixin, Regressor, KernelEstimator):
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve for one target, or a column each. A singular system gets the shortest solution."""
         if not isinstance(self.kernel_params, Mapping | None):
-            raise ParameterTypeError(f"kernel_params must be a dict, got {self.kernel_params!r}.")
+            raise InvalidError(f"kernel_params must be a dict, got {self.kernel_params!r}.")
+        alpha = check_alphas(self.alpha)
         training = self._read_training(X, sample_weight)
         n_rows = len(training.gram.rows)
         targets, weights = as_targets(y, n_rows), training.weights
         columns = targets.reshape(n_rows, -1)
-        alphas = check_alphas(self.alpha, columns.shape[1])
+        alphas = alpha_per_target(alpha, columns.shape[1])
         coef = None
         with progress(1, "kernel ridge", "system", self.verbose) as advance:
             if training.route == "formula" and self.kernel == "linear" and alphas.all():

@@ -6,18 +6,24 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._base.classifiers import LinearClassifier, positive_classes
-from cs233fast._base.estimator import fitting
+from cs233fast._base import Classifier, Estimator, Regressor, fitting
+from cs233fast._base.linear import LinearMixin, OneVsRestMixin, positive_classes
 from cs233fast._core.data.memory import require_memory
-from cs233fast._validation.parameters import check_integer, check_n_jobs, check_number, check_option
+from cs233fast._validation.parameters import (
+    check_alphas,
+    check_integer,
+    check_n_jobs,
+    check_number,
+    check_option,
+)
 from cs233fast._validation.targets import as_classes
 from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits
-from cs233fast.least_squares._base import LeastSquares, LinearRegressor
+from cs233fast.least_squares._base import LeastSquaresMixin, LinearRegressorMixin
 
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
 
-class LinearRegression(LinearRegressor):
+class LinearRegression(LinearRegressorMixin, LeastSquaresMixin, LinearMixin, Regressor, Estimator):
     """Ordinary least squares, as accurate as QR, on columns in any units.
 
     If several solutions fit equally well, it returns the shortest.
@@ -79,7 +85,7 @@ class LinearRegression(LinearRegressor):
         return self
 
 
-class Ridge(LinearRegressor):
+class Ridge(LinearRegressorMixin, LeastSquaresMixin, LinearMixin, Regressor, Estimator):
     """Least squares plus ``alpha * |w|^2``. The intercept is not penalised.
 
     Parameters
@@ -140,7 +146,7 @@ class Ridge(LinearRegressor):
         return self
 
 
-class RidgeClassifier(LinearClassifier, LeastSquares):
+class RidgeClassifier(LeastSquaresMixin, LinearMixin, OneVsRestMixin, Classifier, Estimator):
     """Least-squares classification: `Ridge` on targets of 1 for a class and -1 for the rest.
 
     Parameters
@@ -194,6 +200,7 @@ class RidgeClassifier(LinearClassifier, LeastSquares):
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve for every class at once."""
         _check_method(self)
+        alpha = check_alphas(self.alpha)
         matrix = self._as_training(X, check_n_jobs(self.n_jobs))
         classes, codes = as_classes(y, len(matrix))
         weights = as_sample_weight(sample_weight, len(codes))
@@ -201,10 +208,8 @@ class RidgeClassifier(LinearClassifier, LeastSquares):
             by_class = class_weights(self.class_weight, classes, codes, weights)
             weights = row_limits(1, weights, len(codes), by_class[codes])
         require_memory(24 * len(classes) ** 2, "Each class's targets", "Use fewer classes.")
-        own = np.arange(len(classes), dtype=np.int64)[:, np.newaxis] == positive_classes(
-            len(classes)
-        )
-        found = self._solve(matrix, np.where(own, 1.0, -1.0), weights, self.alpha, codes)
+        own = np.equal.outer(range(len(classes)), positive_classes(len(classes)))
+        found = self._solve(matrix, np.where(own, 1.0, -1.0), weights, alpha, codes)
 
         self._remember_columns(X, matrix)
         self.classes_, self.n_iter_ = classes, np.full(len(found.coef), found.n_passes)

@@ -1,15 +1,13 @@
 """What the neighbour estimators share: the training rows, and the k-nearest query."""
 
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Self, TypeAlias, overload
+from typing import Any, Literal, NamedTuple, TypeAlias, overload
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn import get_config
 
-from cs233fast._base.estimator import Estimator
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Mixin, rowwise
 from cs233fast._core.data.arrays import Floats, Indices, Table
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.shards import Sharded
@@ -17,16 +15,12 @@ from cs233fast._core.data.sparse import Sparse, subset
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.distance.metrics import make_metric
 from cs233fast._kernels.neighbors.search import Searcher
-from cs233fast._kernels.neighbors.sharded import Found, ShardedSearcher
+from cs233fast._kernels.neighbors.sharded import ShardedSearcher
 from cs233fast._kernels.neighbors.sparse import searcher_for
 from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.matrix import as_matrix
-from cs233fast._validation.parameters import (
-    check_integer,
-    check_metric,
-    check_n_jobs,
-    check_option,
-)
+from cs233fast._validation.parameters import check_integer, check_metric, check_n_jobs, check_option
+from cs233fast.exceptions import InvalidError
 from cs233fast.neighbors._saving import opened_rows, saved_rows
 
 Graph: TypeAlias = scipy.sparse.csr_matrix | scipy.sparse.csr_array
@@ -41,19 +35,10 @@ class Training(NamedTuple):
     metric_params: dict[str, float]
 
 
-class NeighborsBase(Estimator):
+class NeighborsMixin(Mixin):
     n_neighbors: Any
-    algorithm: str
-    leaf_size: int
-    metric: str
-    p: float
-    metric_params: dict[str, Any] | None
-    n_jobs: int | None
-    verbose: bool | int
     _format = _oldest_format = 2
-    _takes_sparse = _fits_shards = True
-    _found: Found | None = None  # in a stand-in whose one search has been made for it
-    _searches = True
+    _found: tuple[Floats, Indices] | None = None  # in a copy whose one search was made elsewhere
 
     @overload
     def kneighbors(
@@ -91,7 +76,6 @@ class NeighborsBase(Estimator):
             Only if `return_distance` is true.
         indices : ndarray of shape (n_queries, n_neighbors)
         """
-        self._check_fitted()
         distances, rows = self._nearest(X, self._k_or(n_neighbors))
         return (distances, rows) if return_distance else rows
 
@@ -110,19 +94,19 @@ class NeighborsBase(Estimator):
         return self._graph(distances.ravel(), rows.ravel(), starts, mode)
 
     def _k(self) -> int:
-        return check_integer("n_neighbors", self.n_neighbors, 1)
+        return check_integer("n_neighbors", self.n_neighbors, 1, others=(None,))
 
     def _k_or(self, n_neighbors: int | None) -> int:
         return self._k() if n_neighbors is None else check_integer("n_neighbors", n_neighbors, 1)
 
-    def _scores_per_row(self) -> int:
-        return super()._scores_per_row() + 3 * (self._k() if self.n_neighbors is not None else 1)
+    def _scratch_per_row(self) -> int:
+        return 3 * (self._k() if self.n_neighbors is not None else 1)
 
     def _check_training(self, X: ArrayLike) -> Training:
         check_option("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
         check_integer("leaf_size", self.leaf_size, 1)
         metric, metric_params = check_metric(self.metric, self.p, self.metric_params)
-        matrix = self._as_training(X, check_n_jobs(self.n_jobs), streams=False, owned=True)
+        matrix = self._as_training(X, check_n_jobs(self.n_jobs), owned=True)
         if metric == "cosine":
             check_cosine_range(matrix, "X")
         return Training(X, matrix, metric, metric_params)
@@ -172,17 +156,15 @@ class NeighborsBase(Estimator):
         """
         n_threads, n_rows = check_n_jobs(self.n_jobs), len(self._fit_X if among is None else among)
         queries, n_searched = self._queries(X, n_threads), k + (X is None)
-        if self._found is not None:
-            _, distances, rows = self._found
-        elif n_searched > n_rows:
-            raise ValueError(
+        if n_searched > n_rows:
+            raise InvalidError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
                 f"n_neighbors = {k} and n_samples_fit = {n_rows}"
                 + ("" if among is None else " rows of non-zero weight")
                 + (", and a row is not its own neighbour." if X is None else ".")
             )
-        elif not self._searches:
-            distances, rows = np.zeros((len(queries), k)), np.zeros((len(queries), k), np.int64)
+        if self._found is not None:
+            distances, rows = self._found
         else:
             n_bytes = max(bytes_each, 16 + 18 * (X is None)) * len(queries) * n_searched
             require_memory(n_bytes, f"{k:,} neighbours of {len(queries):,} rows")
@@ -196,24 +178,6 @@ class NeighborsBase(Estimator):
         others = rows != np.arange(len(rows), dtype=np.int64)[:, None]
         others[others.all(axis=1), -1] = False  # earlier copies of the row crowded it out
         return distances[others].reshape(-1, k), rows[others].reshape(-1, k)
-
-    def _rehearsing(self) -> Self:
-        twin = self._stand_in()
-        twin.__dict__.update(_searches=False, weights="uniform")  # a callable may refuse the probe
-        return twin
-
-    def _models_by_chunk(
-        self, method: str, n_neighbors: int | None = None, *_: Any, **__: Any
-    ) -> Callable[[Any], Any]:
-        """No task can search sharded rows alone, so each is handed the result of that search."""
-        if not isinstance(self._fit_X, Sharded):
-            return super()._models_by_chunk(method)
-        from cs233fast._dask.neighbors import models_that_know
-
-        among = None if method == "kneighbors" else vars(self).get("_voters")
-        twin = self._stand_in()
-        twin._fit_X = np.empty((0, 0))
-        return models_that_know(twin, self._fit_X, self._searcher(among), self._k_or(n_neighbors))
 
     def _graph(self, distances: Floats, rows: Indices, starts: Indices, mode: str) -> Graph:
         entries = distances if mode == "distance" else np.ones(len(rows))

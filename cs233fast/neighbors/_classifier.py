@@ -4,17 +4,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MultiOutputMixin
 
-from cs233fast._base.estimator import fitting
-from cs233fast._base.mixins import Classifier
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Classifier, Estimator, fitting, rowwise
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._kernels.neighbors import vote
 from cs233fast._validation.parameters import check_option
 from cs233fast._validation.targets import as_labels, side_by_side
 from cs233fast._validation.weights import as_sample_weight, row_weights
-from cs233fast.neighbors._base import NeighborsBase, Training
+from cs233fast.exceptions import InvalidError
+from cs233fast.neighbors._base import NeighborsMixin, Training
 from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights
 
 
@@ -26,7 +24,7 @@ class Electorate(NamedTuple):
     row_weights: Floats | None
 
 
-class KNeighborsClassifier(MultiOutputMixin, Classifier, NeighborsBase):
+class KNeighborsClassifier(NeighborsMixin, Classifier, Estimator):
     """Predict the class that wins a vote of the k nearest training rows.
 
     Parameters
@@ -99,6 +97,7 @@ class KNeighborsClassifier(MultiOutputMixin, Classifier, NeighborsBase):
             been left out.
         """
         self._k()
+        self._check_voting()
         training = self._check_training(X)
         self._store_all(training, self._check_electorate(y, sample_weight, len(training.X)))
         return self
@@ -129,13 +128,15 @@ class KNeighborsClassifier(MultiOutputMixin, Classifier, NeighborsBase):
     def _nearest_wins_ties(self) -> bool:
         return check_option("tie_break", self.tie_break, ("first", "nearest")) == "nearest"
 
-    def _check_electorate(self, y: ArrayLike, sample_weight: Any, n_rows: int) -> Electorate:
+    def _check_voting(self) -> None:
         check_weights(self.weights)
         self._nearest_wins_ties()
+
+    def _check_electorate(self, y: ArrayLike, sample_weight: Any, n_rows: int) -> Electorate:
         classes, labels = as_labels(y, n_rows)
         weights = as_sample_weight(sample_weight, n_rows)
         if self.class_weight is not None and len(classes) > 1:
-            raise ValueError("class_weight needs a y of one column; use sample_weight instead.")
+            raise InvalidError("class_weight needs a y of one column; use sample_weight instead.")
         weights = row_weights(self.class_weight, classes[0], labels[:, 0], weights)
         return Electorate(classes, labels, weights)
 
@@ -158,7 +159,6 @@ class KNeighborsClassifier(MultiOutputMixin, Classifier, NeighborsBase):
 
     def _ballots(self, X: ArrayLike | None) -> tuple[Indices, Floats]:
         """Return the rows that vote on each query, nearest first, and their weights."""
-        self._check_fitted()
         distances, rows = self._nearest_voters(X, self._k())
         weights = neighbor_weights(self.weights, distances)
         if self._row_weights is not None:

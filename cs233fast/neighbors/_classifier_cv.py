@@ -9,15 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing  # documented and public, despite the underscore
 
-from cs233fast._base.estimator import fitting
+from cs233fast._base import fitting
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.sparse import unwrapped
 from cs233fast._core.parallel.progress import progress
 from cs233fast._validation.caller import warn
-from cs233fast._validation.parameters import ParameterTypeError, check_integer
+from cs233fast._validation.parameters import check_integer, checking_parameter
 from cs233fast._validation.rounding import holds_large
 from cs233fast._validation.targets import side_by_side
 from cs233fast._validation.weights import as_sample_weight
+from cs233fast.exceptions import InvalidError
 from cs233fast.neighbors._classifier import KNeighborsClassifier
 from cs233fast.neighbors._folds import Problem, Scores, score_fold, score_leaving_one_out
 from cs233fast.neighbors._weights import Weights
@@ -66,8 +67,6 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
     (7, 0.98)
     """
 
-    _fits_shards = False
-
     def __init__(
         self,
         n_neighbors: Iterable[int] | None = None,
@@ -115,6 +114,9 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         `sample_weight` weighs the votes and, if the scorer takes it, the scores. `groups` goes to
         the splitter.
         """
+        self._check_voting()
+        self._check_cv()
+        candidates, scorer = self._candidates(), self._scorer()
         training = self._check_training(X)
         n_rows = len(training.X)
         electorate = self._check_electorate(y, sample_weight, n_rows)
@@ -137,10 +139,10 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
             groups, n_rows = None if groups is None else _safe_indexing(groups, kept), len(kept)
         folds = self._folds(matrix, labels, groups, weights)
         if folds is None:
-            grid = self._grid(np.count_nonzero(votes) - 1)
+            grid = _grid(candidates, np.count_nonzero(votes) - 1)
         else:
-            grid = self._grid(min(np.count_nonzero(votes[train]) for train, _ in folds))
-        problem = self._problem(rows, labels, weights, grid)
+            grid = _grid(candidates, min(np.count_nonzero(votes[train]) for train, _ in folds))
+        problem = self._problem(rows, labels, weights, grid, scorer)
         if isinstance(self.class_weight, Mapping):
             # Name every class, so that a fold which lacks one does not take its key for a typo.
             every_class = dict.fromkeys(electorate.classes[0].tolist(), 1.0)
@@ -161,6 +163,14 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
     def _k(self) -> int:
         return check_integer("n_neighbors_", self.n_neighbors_, 1)
 
+    def _check_cv(self) -> None:
+        cv = self.cv
+        splits = isinstance(cv, Iterable | None) or hasattr(cv, "split")
+        if isinstance(cv, Integral):
+            check_integer("cv", cv, 2)
+        elif not (cv == "loo" if isinstance(cv, str) else splits):
+            raise InvalidError(f"cv must be a number of folds, 'loo' or a splitter; got {cv!r}.")
+
     def _names_rows(self) -> bool:
         """Return whether `cv` may go by row numbers. If not, weightless rows are dropped."""
         module = type(self.cv).__module__
@@ -174,8 +184,6 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         """Return the folds as row numbers, or None for leaving one out."""
         from sklearn.model_selection import LeaveOneOut, check_cv  # slow, and only needed here
 
-        if isinstance(self.cv, str) and self.cv != "loo":
-            raise ValueError(f"cv must be a number of folds, 'loo' or a splitter; got {self.cv!r}.")
         if isinstance(self.cv, str) or type(self.cv) is LeaveOneOut:
             return None
         numbers = np.arange(X.shape[0], dtype=np.int64)
@@ -185,38 +193,36 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
                 (numbers[train], numbers[test]) for train, test in splitter.split(X, y, groups)
             ]
         except (IndexError, TypeError, ValueError) as error:
-            raise ValueError(f"cv cannot split these rows: {error}") from None
+            raise InvalidError(f"cv cannot split these rows: {error}") from None
         folds = [fold for fold in folds if weights is None or weights[fold[1]].any()]
         if not folds:
-            raise ValueError("cv gave no folds with rows to test.")
+            raise InvalidError("cv gave no folds with rows to test.")
         return folds
 
-    def _grid(self, fewest_rows: Any) -> list[int]:
+    def _candidates(self) -> list[int] | None:
         if self.n_neighbors is None:
-            grid = list(range(1, max(min(_DEFAULT_LARGEST_K, fewest_rows), 1) + 1))
-        elif isinstance(self.n_neighbors, Iterable):
-            grid = [check_integer("n_neighbors", k, 1) for k in self.n_neighbors]
-        else:
-            raise ParameterTypeError(
+            return None
+        if not isinstance(self.n_neighbors, Iterable):
+            raise InvalidError(
                 f"n_neighbors must be a list of candidates, got {self.n_neighbors!r}."
             )
-        if not grid:
-            raise ValueError("n_neighbors must list at least one candidate.")
-        if max(grid) > fewest_rows:
-            raise ValueError(
-                f"n_neighbors includes {max(grid)}, but the smallest training fold has only "
-                f"{fewest_rows} rows that can vote."
-            )
-        return grid
+        if grid := [check_integer("n_neighbors", k, 1) for k in self.n_neighbors]:
+            return grid
+        raise InvalidError("n_neighbors must list at least one candidate.")
 
-    def _problem(self, X: Any, y: Any, sample_weight: Floats | None, grid: list[int]) -> Problem:
+    def _scorer(self) -> Any:
         from sklearn.metrics import get_scorer
 
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
-            raise ParameterTypeError(f"scoring must be one scorer or name, got {self.scoring!r}.")
+            raise InvalidError(f"scoring must be one scorer or name, got {self.scoring!r}.")
+        with checking_parameter():
+            return get_scorer("accuracy" if self.scoring is None else self.scoring)
+
+    def _problem(
+        self, X: Any, y: Any, sample_weight: Floats | None, grid: list[int], scorer: Any
+    ) -> Problem:
         settings = {name: getattr(self, name) for name in KNeighborsClassifier().get_params()}
         del settings["n_neighbors"], settings["verbose"]
-        scorer = get_scorer("accuracy" if self.scoring is None else self.scoring)
         weighs_scores = sample_weight is not None and _takes_sample_weight(scorer)
         score_weights = sample_weight if weighs_scores else None
         by_accuracy = self.scoring in (None, "accuracy")
@@ -235,6 +241,16 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
                 parts.append(part)
                 advance(len(part.table))
         return parts
+
+
+def _grid(candidates: list[int] | None, fewest_rows: Any) -> list[int]:
+    grid = candidates or list(range(1, max(min(_DEFAULT_LARGEST_K, fewest_rows), 1) + 1))
+    if max(grid) > fewest_rows:
+        raise InvalidError(
+            f"n_neighbors includes {max(grid)}, but the smallest training fold has only "
+            f"{fewest_rows} rows that can vote."
+        )
+    return grid
 
 
 def _takes_sample_weight(scorer: Any) -> bool:

@@ -88,12 +88,8 @@ def score_leaving_one_out(problem: Problem) -> Iterator[Scores]:
     if not problem.is_accuracy or (weighted and (balanced or model._voters is not None)):
         for row in range(n_rows):
             found = distances[row : row + 1], rows[row : row + 1] - (rows[row] > row)
-            yield score_fold(
-                problem,
-                np.delete(np.arange(n_rows, dtype=np.int64), row),
-                np.array([row], np.int64),
-                found,
-            )
+            train = np.delete(np.arange(n_rows, dtype=np.int64), row)
+            yield score_fold(problem, train, np.array([row], np.int64), found)
         return
     truth = model._y[:, 0]
     labels, ballots = truth[rows], neighbor_weights(model.weights, distances)

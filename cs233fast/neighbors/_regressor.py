@@ -4,19 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MultiOutputMixin
 
-from cs233fast._base.estimator import fitting
-from cs233fast._base.mixins import Regressor
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Estimator, Regressor, fitting, rowwise
 from cs233fast._core.data.arrays import Floats
 from cs233fast._core.data.memory import require_memory
 from cs233fast._validation.targets import as_targets
-from cs233fast.neighbors._base import NeighborsBase
+from cs233fast.neighbors._base import NeighborsMixin
 from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights
 
 
-class KNeighborsRegressor(MultiOutputMixin, Regressor, NeighborsBase):
+class KNeighborsRegressor(NeighborsMixin, Regressor, Estimator):
     """Predict the mean target of the k nearest training rows.
 
     Parameters

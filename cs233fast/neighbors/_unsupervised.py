@@ -6,16 +6,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._base.estimator import fitting
+from cs233fast._base import Estimator, fitting
 from cs233fast._core.data.arrays import Array, Indices
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.neighbors.radius import Neighborhoods
 from cs233fast._kernels.neighbors.sharded import ShardedSearcher
 from cs233fast._validation.parameters import check_n_jobs, check_number, check_option
-from cs233fast.neighbors._base import Graph, NeighborsBase
+from cs233fast.exceptions import UnsupportedError
+from cs233fast.neighbors._base import Graph, NeighborsMixin
 
 
-class NearestNeighbors(NeighborsBase):
+class NearestNeighbors(NeighborsMixin, Estimator):
     """Exact search for the nearest training rows, or for all within a radius.
 
     Parameters
@@ -136,20 +137,20 @@ class NearestNeighbors(NeighborsBase):
         self, X: ArrayLike | None, radius: float | None, nearest_first: bool
     ) -> Neighborhoods:
         self._check_fitted()
-        radius = check_number("radius", self.radius if radius is None else radius, 0)
-        n_threads = check_n_jobs(self.n_jobs)
-        queries, searcher = self._queries(X, n_threads), self._searcher()
+        radius = self.radius if radius is None else radius
+        radius = check_number("radius", radius, 0, others=[np.ndim])  # an array of radii
+        n_threads, searcher = check_n_jobs(self.n_jobs), self._searcher()
         if isinstance(searcher, ShardedSearcher):
-            raise TypeError(
+            raise UnsupportedError(
                 "A radius query needs the training rows in one place. Fit on X.compute()."
             )
+        queries = self._queries(X, n_threads)
         with progress(len(queries), "neighbours", "row", self.verbose) as advance:
             found = searcher.within(queries, radius, nearest_first, n_threads, advance)
         if X is not None:
             return found
-        others = found.rows != np.repeat(
-            np.arange(len(queries), dtype=np.int64), np.diff(found.starts)
-        )
+        own = np.repeat(np.arange(len(queries), dtype=np.int64), np.diff(found.starts))
+        others = found.rows != own
         starts = found.starts - np.searchsorted(np.flatnonzero(~others), found.starts)
         return Neighborhoods(found.distances[others], found.rows[others], starts)
 

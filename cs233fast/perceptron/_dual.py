@@ -6,21 +6,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._base.classifiers import positive_classes
-from cs233fast._base.estimator import fitting
-from cs233fast._base.kernel import KernelEstimator
+from cs233fast._base import Classifier, Estimator, fitting
+from cs233fast._base.kernel import KernelMixin
+from cs233fast._base.linear import OneVsRestMixin, positive_classes
 from cs233fast._core.data.arrays import Floats
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.gram.expansion import weighted_sums
 from cs233fast._kernels.perceptron.dual import train
 from cs233fast._validation.kernels import check_cache_size
 from cs233fast._validation.matrix import as_parameters
-from cs233fast._validation.parameters import check_flag
 from cs233fast._validation.targets import as_classes
-from cs233fast.perceptron._base import BasePerceptron
+from cs233fast.perceptron._base import check_schedule, summarise, warn_if_unconverged
 
 
-class KernelPerceptron(BasePerceptron, KernelEstimator):
+class KernelPerceptron(KernelMixin, OneVsRestMixin, Classifier, Estimator):
     """The perceptron in dual form, one class against the rest. It keeps only the rows it erred on.
 
     Parameters
@@ -104,36 +103,31 @@ class KernelPerceptron(BasePerceptron, KernelEstimator):
     @fitting
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Train until it stops."""
-        schedule, cache_bytes = self._schedule(), check_cache_size(self.cache_size)
-        fit_intercept = check_flag("fit_intercept", self.fit_intercept)
+        schedule, cache_bytes = check_schedule(self), check_cache_size(self.cache_size)
         training = self._read_training(X)
         classes, codes = as_classes(y, len(training.gram.rows))
         positives = positive_classes(len(classes))
         with progress(None, "perceptron", "epoch", self.verbose) as advance:
             counts, records = train(
-                training.gram, codes, positives, fit_intercept, schedule, cache_bytes,
+                training.gram, codes, positives, self.fit_intercept, schedule, cache_bytes,
                 training.n_threads, advance,
             )  # fmt: skip
-        self._warn_about(records)
+        warn_if_unconverged(records, self.max_iter)
 
         support = np.flatnonzero(counts.any(axis=0))
         self._remember_support(X, training, support)
         signed = np.where(codes[support] == positives[:, np.newaxis], 1, -1) * counts[:, support]
         self.classes_, self.dual_coef_ = classes, signed.astype(np.float64)
-        self.intercept_ = (signed.sum(axis=1) * fit_intercept).astype(np.float64)
-        self._remember_epochs(records)
+        self.intercept_ = (signed.sum(axis=1) * self.fit_intercept).astype(np.float64)
+        epochs = summarise(records)
+        self.mistakes_per_epoch_, self.n_mistakes_, self.stop_reason_, self.n_iter_ = epochs
         return self
-
-    def _pair_kernel(self) -> Callable[[Any, Any], float] | None:
-        return self.pair_kernel
 
     def _scores(self, X: Any) -> Floats:
         support, queries, n_threads = self._read_queries(X)
         shape = len(positive_classes(len(self.classes_))), len(support.rows)
-        weights, rows = (
-            as_parameters(self.dual_coef_, "dual_coef_", shape),
-            np.arange(len(queries), dtype=np.int64),
-        )
+        weights = as_parameters(self.dual_coef_, "dual_coef_", shape)
+        rows = np.arange(len(queries), dtype=np.int64)
         with progress(len(queries), "scoring", "row", self.verbose) as advance:
             scores = weighted_sums(support, weights.T, queries, rows, n_threads, advance)
         return scores + as_parameters(self.intercept_, "intercept_", shape[:1])

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._base.classifiers import LinearClassifier, positive_classes, side_weights
-from cs233fast._base.estimator import fitting
+from cs233fast._base import Classifier, Estimator, fitting
+from cs233fast._base.linear import LinearMixin, OneVsRestMixin, positive_classes, side_weights
 from cs233fast._core.data.arrays import Array, Floats, Indices, Table
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.progress import progress
@@ -17,7 +17,6 @@ from cs233fast._kernels.perceptron.primal import Training, train
 from cs233fast._kernels.perceptron.visits import Problems, Rule
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import (
-    check_flag,
     check_integer,
     check_n_jobs,
     check_number,
@@ -27,10 +26,13 @@ from cs233fast._validation.parameters import (
 from cs233fast._validation.reading import LARGEST_VALUE
 from cs233fast._validation.targets import as_classes, places_among
 from cs233fast._validation.weights import class_weights, weights_or_ones
-from cs233fast.perceptron._base import BasePerceptron
+from cs233fast.exceptions import InvalidError
+from cs233fast.perceptron._base import check_schedule, summarise, warn_if_unconverged
+
+_PENALTIES = "l1", "l2", "elasticnet"
 
 
-class Perceptron(LinearClassifier, BasePerceptron):
+class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
     """Rosenblatt's perceptron, one class against the rest.
 
     From zero, a row with ``t * (w . x + b) <= 0`` adds ``t * x`` to w and t to b. Training stops
@@ -92,7 +94,8 @@ class Perceptron(LinearClassifier, BasePerceptron):
     ([[3.0, 2.0]], [-4.0], [18])
     """
 
-    _takes_sparse = True
+    n_iter_: int
+    n_mistakes_: Array
     # Where training stands, if the weights were set by hand.
     _last: Floats | None = None
     _sums: Floats | float = 0.0
@@ -149,23 +152,23 @@ class Perceptron(LinearClassifier, BasePerceptron):
         sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Train until it stops. Rows of weight zero are passed over."""
-        rule, schedule = self._rule(), self._schedule()
+        rule, schedule = self._rule(), check_schedule(self)
         matrix = self._as_training(X, check_n_jobs(self.n_jobs))
         classes, codes = as_classes(y, len(matrix))
         start = _zero_planes(classes, matrix)
-        if self._starts_warm(self.warm_start, classes, matrix):
+        if self._starts_warm(classes, matrix):
             start = self._last_planes()
         if coef_init is not None:
             start[:, :-1] = as_parameters(coef_init, "coef_init", start[:, :-1].shape)
         if intercept_init is not None:
             start[:, -1] = as_parameters(intercept_init, "intercept_init", (len(start),))
-        weights = weights_or_ones(sample_weight, len(matrix))
-        training = self._train(matrix, classes, codes, weights, start, rule, schedule)
-        self._warn_about(training.records)
+        problems = self._problems(matrix, classes, codes, sample_weight)
+        training = self._train(matrix, problems, start, rule, schedule)
+        warn_if_unconverged(training.records, self.max_iter)
 
         self._remember_columns(X, matrix)
         self._remember(classes, training, rule)
-        self._remember_weightless(codes, weights)
+        self._remember_weightless(codes, problems.sample_weights)
         self.t_ = 1.0 + self.n_iter_ * len(matrix)
         return self
 
@@ -181,10 +184,10 @@ class Perceptron(LinearClassifier, BasePerceptron):
 
         `n_mistakes_`, `t_` and an average carry on from earlier calls.
         """
-        rule, schedule = self._rule(), self._schedule()._replace(max_iter=1)
+        rule, schedule = self._rule(), check_schedule(self)._replace(max_iter=1)
         if rule.pocket or self.class_weight == "balanced":
             setting = "pocket=True" if rule.pocket else "class_weight='balanced'"
-            raise ValueError(f"{setting} needs all the rows at once, so partial_fit refuses it.")
+            raise InvalidError(f"{setting} needs all the rows at once, so partial_fit refuses it.")
         resumed, n_threads = self.__sklearn_is_fitted__(), check_n_jobs(self.n_jobs)
         known = self._all_classes(classes)
         if resumed:
@@ -194,8 +197,8 @@ class Perceptron(LinearClassifier, BasePerceptron):
             start = _zero_planes(known, matrix)
         present, places = as_classes(y, len(matrix), least=1)
         codes = places_among(known, present)[places]
-        weights = weights_or_ones(sample_weight, len(matrix))
-        training = self._train(matrix, known, codes, weights, start, rule, schedule)
+        problems = self._problems(matrix, known, codes, sample_weight)
+        training = self._train(matrix, problems, start, rule, schedule)
 
         if resumed:
             sums, n_summed = training.sums + self._sums, training.n_summed + self._n_summed
@@ -209,58 +212,52 @@ class Perceptron(LinearClassifier, BasePerceptron):
         return self
 
     def _rule(self) -> Rule:
-        check_supported("penalty", self.penalty, None, "LinearSVC is the regularised form.")
-        check_supported("early_stopping", self.early_stopping, False, "Try pocket or average.")
+        check_supported(self, "penalty", None, _PENALTIES, "LinearSVC is the regularised form.")
+        check_supported(self, "early_stopping", False, [True], "Try pocket or average.")
         for name, most in (("alpha", math.inf), ("l1_ratio", 1), ("validation_fraction", 1)):
             check_number(name, getattr(self, name), 0, most)
         rule = Rule(
             check_positive("eta0", self.eta0, LARGEST_VALUE),
-            check_flag("fit_intercept", self.fit_intercept),
-            check_flag("average", self.average),
-            check_flag("pocket", self.pocket),
+            self.fit_intercept,
+            self.average,
+            self.pocket,
             math.nan if self.tol is None else check_number("tol", self.tol, 0),
             check_integer("n_iter_no_change", self.n_iter_no_change, 1, 2**62),
         )
         if rule.average and rule.pocket:
-            raise ValueError("average and pocket each choose the final weights. Set only one.")
+            raise InvalidError("average and pocket each choose the final weights. Set only one.")
         return rule
 
     def _all_classes(self, classes: Any) -> Array:
         if classes is None:
             if not self.__sklearn_is_fitted__():
-                raise ValueError("classes must be passed on the first call to partial_fit.")
+                raise InvalidError("classes must be passed on the first call to partial_fit.")
             return np.asarray(self.classes_)
         listed = as_classes(list(classes) if isinstance(classes, Set) else classes, len(classes))[0]
         if self.__sklearn_is_fitted__() and not np.array_equal(listed, self.classes_):
-            raise ValueError(
+            raise InvalidError(
                 f"classes={listed.tolist()} is not the same as on the last call to partial_fit: "
                 f"{self.classes_.tolist()}."
             )
         return listed
 
-    def _train(
-        self,
-        matrix: Table,
-        classes: Array,
-        codes: Indices,
-        weights: Floats,
-        start: Floats,
-        rule: Rule,
-        schedule: Schedule,
-    ) -> Training:
+    def _problems(self, matrix: Table, classes: Array, codes: Indices, weights: Any) -> Problems:
+        weights = weights_or_ones(weights, len(matrix))
         self._require_memory(matrix, 16)
         sides = side_weights(class_weights(self.class_weight, classes, codes, weights))
         if not sides.any():
             raise ValueError("class_weight leaves every row with a weight of zero.")
-        problems = Problems(codes, weights, positive_classes(len(classes)), sides)
+        return Problems(codes, weights, positive_classes(len(classes)), sides)
+
+    def _train(
+        self, X: Table, problems: Problems, start: Floats, rule: Rule, schedule: Schedule
+    ) -> Training:
         with progress(None, "perceptron", "epoch", self.verbose) as advance:
-            return train(
-                matrix, problems, start, rule, schedule, check_n_jobs(self.n_jobs), advance
-            )
+            return train(X, problems, start, rule, schedule, check_n_jobs(self.n_jobs), advance)
 
     def _last_planes(self) -> Floats:
         """Return where training left off: `coef_`, unless that is an average or a pocket's."""
-        planes = np.column_stack(self._planes())
+        planes = np.column_stack(self._coefficients())
         return planes if self._last is None else as_parameters(self._last, "coef_", planes.shape)
 
     def _remember(self, classes: Array, training: Training, rule: Rule) -> None:
@@ -272,7 +269,8 @@ class Perceptron(LinearClassifier, BasePerceptron):
         self._last = training.last if rule.average or rule.pocket else None
         self._sums = training.sums if rule.average else 0.0
         self._n_summed = training.n_summed if rule.average else 0.0
-        self._remember_epochs(training.records)
+        epochs = summarise(training.records)
+        self.mistakes_per_epoch_, self.n_mistakes_, self.stop_reason_, self.n_iter_ = epochs
 
 
 def _zero_planes(classes: Array, matrix: Table) -> Floats:

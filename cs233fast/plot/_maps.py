@@ -71,15 +71,8 @@ def decision_regions(
         ring: dict[str, Any] = {"facecolors": "none", "edgecolors": "black", "linewidths": 0.7}
         ax.scatter(support[:, 0], support[:, 1], s=3.5 * size, label="support vector", **ring)
     if len(wrong := plane.points[guesses != labels]):
-        ax.scatter(
-            wrong[:, 0],
-            wrong[:, 1],
-            s=size,
-            c="black",
-            marker="x",
-            linewidths=0.8,
-            label="misclassified",
-        )
+        cross: dict[str, Any] = {"c": "black", "marker": "x", "linewidths": 0.8}
+        ax.scatter(wrong[:, 0], wrong[:, 1], s=size, label="misclassified", **cross)
     return finish(ax, grow=is_new, **plane.texts(type(unwrap(model)[0]).__name__))
 
 
@@ -153,9 +146,8 @@ def kmeans_cells(
     _shade(ax, grid, cells)
     _scatter(ax, plane.points, names[labels], names)
     note_unnamed(ax, len(names))
-    ax.scatter(
-        places[:, 0], places[:, 1], s=110, c="black", marker="X", edgecolors="white", label="centre"
-    )
+    across, up = places.T
+    ax.scatter(across, up, s=110, c="black", marker="X", edgecolors="white", label="centre")
     return finish(ax, grow=is_new, **plane.texts(f"k-means, k = {len(centres)}"))
 
 

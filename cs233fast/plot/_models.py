@@ -78,13 +78,10 @@ def leads(model: Any, X: Any) -> Floats:
         second, best = np.sort(scores, axis=1)[:, -2:, np.newaxis].transpose(1, 0, 2)
         return np.asarray(scores - np.where(scores == best, second, best))
     least = np.full((n_classes, len(scores)), np.inf)
-    for (first, second), pair in zip(
-        itertools.combinations(range(n_classes), 2), scores.T, strict=True
-    ):
-        least[first], least[second] = (
-            np.minimum(least[first], pair),
-            np.minimum(least[second], -pair),
-        )
+    pairs = itertools.combinations(range(n_classes), 2)
+    for (first, second), pair in zip(pairs, scores.T, strict=True):
+        least[first] = np.minimum(least[first], pair)
+        least[second] = np.minimum(least[second], -pair)
     return least.T
 
 

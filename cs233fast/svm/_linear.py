@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from cs233fast._base.classifiers import LinearClassifier, positive_classes, side_weights
-from cs233fast._base.estimator import fitting
+from cs233fast._base import Classifier, Estimator, fitting
+from cs233fast._base.linear import LinearMixin, OneVsRestMixin, positive_classes, side_weights
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.svm.linear import Objective, train
 from cs233fast._validation.caller import warn
@@ -27,7 +27,7 @@ from cs233fast._validation.weights import as_sample_weight, class_weights, row_l
 from cs233fast.svm._advice import cancellation_advice
 
 
-class LinearSVC(LinearClassifier):
+class LinearSVC(LinearMixin, OneVsRestMixin, Classifier, Estimator):
     """A linear SVM, one class against the rest, in time linear in the number of rows.
 
     It minimises liblinear's objective, ``(|w|^2 + (b / intercept_scaling)^2) / 2 + C * sum(loss)``.
@@ -76,8 +76,6 @@ class LinearSVC(LinearClassifier):
     [[0.5]]
     """
 
-    _takes_sparse = True
-
     def __init__(
         self,
         penalty: str = "l2",
@@ -114,24 +112,16 @@ class LinearSVC(LinearClassifier):
         """Find the optimal plane of each binary problem."""
         objective, n_threads = self._objective(), check_n_jobs(self.n_jobs)
         C = check_positive("C", self.C, LARGEST_VALUE)
-        matrix = self._as_training(X, n_threads, streams=False)
+        matrix = self._as_training(X, n_threads)
         classes, codes = as_classes(y, len(matrix))
         weights = as_sample_weight(sample_weight, len(matrix))
         by_class = class_weights(self.class_weight, classes, codes, weights)
         row_limits(C, weights, len(codes), by_class[codes])  # refuses products out of range
         limits, positives = row_limits(C, weights, len(codes)), positive_classes(len(classes))
         self._require_memory(matrix, 112 * min(n_threads, len(positives)))
+        problems = codes, positives, limits, side_weights(by_class)
         with progress(len(positives), "linear SVM", "class", self.verbose) as advance:
-            planes = train(
-                matrix,
-                codes,
-                positives,
-                limits,
-                side_weights(by_class),
-                objective,
-                n_threads,
-                advance,
-            )
+            planes = train(matrix, *problems, objective, n_threads, advance)
         w = np.array([plane.w for plane in planes])
         if (worst := max(planes, key=lambda plane: plane.violation)).violation > objective.tol:
             advice = "Raise max_iter or tol, or rescale X"
@@ -150,16 +140,16 @@ class LinearSVC(LinearClassifier):
         return self
 
     def _objective(self) -> Objective:
-        check_supported("penalty", self.penalty, "l2", "It would need another solver.")
-        check_supported("multi_class", self.multi_class, "ovr", "SVC is one-vs-one.")
+        check_supported(self, "penalty", "l2", ["l1"], "It would need another solver.")
+        check_supported(self, "multi_class", "ovr", ["crammer_singer"], "SVC is one-vs-one.")
         if not is_one_of(self.dual, "auto"):
             check_flag("dual", self.dual)
         scale = 0.0
-        if check_flag("fit_intercept", self.fit_intercept):
+        if self.fit_intercept:
             scale = check_positive("intercept_scaling", self.intercept_scaling, LARGEST_VALUE)
         return Objective(
             check_option("loss", self.loss, ("hinge", "squared_hinge")) == "squared_hinge",
             scale,
             check_positive("tol", self.tol),
-            check_integer("max_iter", self.max_iter, 1, 2**62),
+            check_integer("max_iter", self.max_iter, 1, 2**62, others=[0]),
         )

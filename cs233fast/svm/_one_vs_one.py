@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from cs233fast._base.kernel import KernelEstimator
-from cs233fast._base.mixins import Classifier
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Mixin, rowwise
 from cs233fast._core.data.arrays import Array, Floats, Indices, allocate
 from cs233fast._core.parallel.blas import blas_threads_unless_tiny
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
@@ -18,12 +16,13 @@ from cs233fast._kernels.svm.pairs import Machines, pair_scores, tally
 from cs233fast._kernels.svm.probability import couple
 from cs233fast._validation.matrix import as_indices, as_parameters
 from cs233fast._validation.parameters import check_flag, check_n_jobs, check_option, is_one_of
+from cs233fast.exceptions import InvalidError
 
 _BLOCK_SCORES = 1 << 16
 _Method = Callable[[Any, Any], Floats]
 
 
-def _has_probabilities(model: "OneVsOneClassifier") -> bool:
+def _has_probabilities(model: "OneVsOneMixin") -> bool:
     if not model._wants_probabilities():
         raise AttributeError("predict_proba is not available when probability=False.")
     return True
@@ -32,19 +31,13 @@ def _has_probabilities(model: "OneVsOneClassifier") -> bool:
 _with_probabilities: Callable[[_Method], _Method] = available_if(_has_probabilities)
 
 
-class OneVsOneClassifier(Classifier, KernelEstimator):
+class OneVsOneMixin(Mixin):
     """As in scikit-learn, a pair's score is positive for its first class, unless it is the only
     pair: then `dual_coef_`, `coef_`, `intercept_` and the score are positive for the second."""
-
-    probability: bool | str
-    decision_function_shape: str
-    break_ties: bool
-    verbose: bool | int
 
     @rowwise
     def decision_function(self, X: Any) -> Floats:
         """Return a score per row and class, or per pair; for two classes, only the second's."""
-        self._check_fitted()
         n_classes = len(self.classes_)
         if n_classes == 2:
             return self._from_scores(X, 1, np.negative)[:, 0]
@@ -55,9 +48,8 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
     @rowwise
     def predict(self, X: Any) -> Array:
         """Return the class that wins the most pairs."""
-        self._check_fitted()
         if self._check_voting() == "ovo" and self.break_ties:
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+            raise InvalidError("break_ties must be False when decision_function_shape is 'ovo'.")
         n_classes = len(self.classes_)
         break_ties = bool(self.break_ties) and n_classes > 2
         winners = self._from_scores(
@@ -69,7 +61,6 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
     @rowwise
     def predict_proba(self, X: Any) -> Floats:
         """Return calibrated probabilities. Near a boundary they may disagree with `predict`."""
-        self._check_fitted()
         if not len(self.probA_):
             raise ValueError("This SVC was fitted with probability=False. Fit it again.")
         n_classes = len(self.classes_)

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from cs233fast._base.estimator import fitting
-from cs233fast._base.kernel import Training
+from cs233fast._base import Classifier, Estimator, fitting
+from cs233fast._base.kernel import KernelMixin, Training
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.parallel.progress import progress, silent
 from cs233fast._kernels.gram.formula import LINEAR
@@ -18,15 +18,15 @@ from cs233fast._kernels.svm.pairs import Calibration, InseparablePair, Machines,
 from cs233fast._kernels.svm.separation import common_point
 from cs233fast._validation.caller import warn
 from cs233fast._validation.kernels import check_cache_size
-from cs233fast._validation.parameters import check_flag, check_integer, check_positive
+from cs233fast._validation.parameters import check_integer, check_positive
 from cs233fast._validation.targets import as_classes
 from cs233fast._validation.weights import class_weights, row_limits, weights_or_ones
-from cs233fast.exceptions import NotSeparableError
+from cs233fast.exceptions import NotSeparableError, UnsupportedError
 from cs233fast.svm._advice import cancellation_advice
-from cs233fast.svm._one_vs_one import OneVsOneClassifier
+from cs233fast.svm._one_vs_one import OneVsOneMixin
 
 
-class SVC(OneVsOneClassifier):
+class SVC(OneVsOneMixin, KernelMixin, Classifier, Estimator):
     """The support vector machine, with a soft or hard margin, one class against another.
 
     Parameters
@@ -95,7 +95,7 @@ class SVC(OneVsOneClassifier):
         gamma: str | float = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
-        probability: bool = False,
+        probability: bool | str = False,
         tol: float = 1e-3,
         cache_size: float = 200,
         class_weight: Mapping[Any, float] | str | None = None,
@@ -152,11 +152,11 @@ class SVC(OneVsOneClassifier):
         return self
 
     def _settings(self) -> Settings:
-        check_flag("shrinking", self.shrinking)
         self._check_voting()
+        self._wants_probabilities()
         max_iter = check_integer("max_iter", self.max_iter, -1)
         if max_iter == 0:
-            raise ValueError("max_iter must be at least 1, or -1 for no limit.")
+            raise UnsupportedError("max_iter must be at least 1, or -1 for no limit.")
         tol, cache_bytes = check_positive("tol", self.tol, 1.9), check_cache_size(self.cache_size)
         return Settings(tol, None if max_iter == -1 else max_iter, cache_bytes)
 

@@ -1,18 +1,20 @@
-"""What classifiers with a score for each class share."""
+"""Mixins for linear models, and for classifiers with a score for each class."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._base.estimator import Estimator, LinearModel
-from cs233fast._base.mixins import Classifier
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base.dispatch import rowwise
+from cs233fast._base.estimator import Mixin
 from cs233fast._core.data.arrays import Array, Floats, Indices, Table
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.linear.scores import plane_scores
-from cs233fast._validation.parameters import check_flag, check_n_jobs
+from cs233fast._validation.matrix import as_parameters
+from cs233fast._validation.parameters import check_n_jobs
+from cs233fast.exceptions import InvalidError
 
 
 def positive_classes(n_classes: int) -> Indices:
@@ -32,12 +34,45 @@ def _for_both_classes(scores: Floats) -> Floats:
     return np.pad(scores, [(0, 0), (1, 0)]) if scores.shape[1] == 1 else scores
 
 
-class OneVsRestClassifier(Classifier, Estimator):
-    classes_: Array
+class LinearMixin(Mixin):
+    """As in scikit-learn, it can predict from coefficients that were set by hand, with no fit."""
 
-    def _scores(self, X: Any) -> Floats:
-        """Return a column per binary problem."""
-        raise NotImplementedError
+    coef_: Floats
+    intercept_: Any
+    _n_scores: Callable[[], int]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coef_" in vars(self)
+
+    def _n_columns(self) -> int:
+        return int(getattr(self, "n_features_in_", None) or np.atleast_2d(self.coef_).shape[1])
+
+    def _coefficients(self) -> tuple[Floats, Floats]:
+        """Return `coef_` and `intercept_`, checked: users set them by hand."""
+        n_scores = self._n_scores()
+        intercept = self.intercept_ if np.ndim(self.intercept_) else [self.intercept_] * n_scores
+        coef = as_parameters(self.coef_, "coef_", (n_scores, self._n_columns()))
+        return coef, as_parameters(intercept, "intercept_", (n_scores,))
+
+    def _starts_warm(self, classes: Array, matrix: Table) -> bool:
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return False
+        known = getattr(self, "classes_", ())
+        if not np.array_equal(classes, known) or matrix.shape[1] != self._n_columns():
+            raise InvalidError("warm_start needs the classes and columns of the last fit.")
+        return True
+
+    def _scores(self, X: Any, label: str = "scoring") -> Floats:
+        n_threads = check_n_jobs(self.n_jobs)
+        rows = self._as_query_table(X, n_threads)
+        with progress(len(rows), label, "row", self.verbose) as advance:
+            return plane_scores(rows, *self._coefficients(), n_threads, advance)
+
+
+class OneVsRestMixin(Mixin):
+    classes_: Array
+    intercept_: Floats
+    _scores: Callable[..., Floats]  # of X: a column for each binary problem
 
     @rowwise
     def decision_function(self, X: ArrayLike) -> Floats:
@@ -57,41 +92,19 @@ class OneVsRestClassifier(Classifier, Estimator):
         return np.asarray(self.classes_).take(winners)
 
     def _remember_weightless(self, codes: Indices, weights: Floats | None) -> None:
-        """Note the classes with no row of any weight. Each has a plane, which must never win."""
+        """Note the classes with no row of any weight. They have scores, but must never win."""
         self._forget("_weightless")
         if weights is not None and not (totals := np.bincount(codes, weights)).all():
             self._weightless = self.classes_[totals == 0]
 
-
-class LinearClassifier(OneVsRestClassifier, LinearModel):
-    intercept_: Floats
-    n_jobs: int | None
-    verbose: bool | int
-
-    def _planes(self) -> tuple[Floats, Floats]:
-        """Return `coef_` and `intercept_`, checked: users set them by hand."""
+    def _n_scores(self) -> int:
         if len(self.classes_) < 2:
             raise ValueError("classes_ must have at least two entries.")
-        return self._checked_planes(len(positive_classes(len(self.classes_))))
-
-    def _starts_warm(self, warm_start: Any, classes: Array, matrix: Table) -> bool:
-        if not (check_flag("warm_start", warm_start) and self.__sklearn_is_fitted__()):
-            return False
-        known = getattr(self, "classes_", ())
-        if not np.array_equal(classes, known) or matrix.shape[1] != self._n_columns():
-            raise ValueError("warm_start needs the classes and columns of the last fit.")
-        return True
-
-    def _scores(self, X: Any) -> Floats:
-        self._check_fitted()
-        n_threads = check_n_jobs(self.n_jobs)
-        rows = self._as_query_table(X, n_threads)
-        with progress(len(rows), "scoring", "row", self.verbose) as advance:
-            return plane_scores(rows, *self._planes(), n_threads, advance)
+        return 1 if len(self.classes_) == 2 else len(self.classes_)
 
 
-class SoftmaxClassifier(LinearClassifier):
-    """Its scores are log-probabilities, up to a constant for each row."""
+class SoftmaxMixin(Mixin):
+    """The scores are log-probabilities, up to a constant for each row."""
 
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Floats:
