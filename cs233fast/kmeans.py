@@ -129,12 +129,12 @@ class KMeans(Transformer, ClusterMixin, Estimator):
                 f"n_samples={len(matrix)} should be >= n_clusters={self.n_clusters}."
             )
         self._require_memory(matrix, 80, _copies_bytes(matrix, self.n_clusters))
-        rows, blank = (
+        rows, zero = (
             _directions(matrix, "X", settings.n_threads) if settings.spherical else (matrix, None)
         )
-        weights, blank_weight = weights_or_ones(sample_weight, len(rows)), 0.0
-        if blank is not None:
-            blank_weight, weights[blank] = float(weights[blank].sum()), 0
+        weights, zero_weight = weights_or_ones(sample_weight, len(rows)), 0.0
+        if zero is not None:
+            zero_weight, weights[zero] = float(weights[zero].sum()), 0
             if not weights.any():
                 raise ValueError("X has no row with both a direction and a weight.")
         weights, exponent = (
@@ -150,8 +150,8 @@ class KMeans(Transformer, ClusterMixin, Estimator):
         self._remember_columns(X, matrix)
         self._spherical, self.cluster_centers_ = settings.spherical, best.centres
         self.labels_, self.inertia_history_ = best.labels, history
-        if blank is not None:  # between unit vectors, cosine distance is half the squared distance
-            self.labels_[blank], self.inertia_history_ = 0, self.inertia_history_ / 2 + blank_weight
+        if zero is not None:  # between unit vectors, cosine distance is half the squared distance
+            self.labels_[zero], self.inertia_history_ = 0, self.inertia_history_ / 2 + zero_weight
         self.inertia_, self.n_iter_ = float(self.inertia_history_[-1]), len(best.inertias)
         return self
 
@@ -183,9 +183,9 @@ class KMeans(Transformer, ClusterMixin, Estimator):
 
     @rowwise
     def _costs(self, X: ArrayLike) -> Floats:
-        labels, rows, blank = self._label(X)
+        labels, rows, zero = self._label(X)
         costs = sums_to_centres(rows, self._centres(), labels, check_n_jobs(self.n_jobs))
-        return costs if blank is None else np.where(blank, 1, costs / 2)
+        return costs if zero is None else np.where(zero, 1, costs / 2)
 
     def _check_settings(self) -> Settings:
         check_integer("n_clusters", self.n_clusters, 1)
@@ -264,9 +264,9 @@ class KMeans(Transformer, ClusterMixin, Estimator):
                 f"{(k, X.shape[1])}."
             )
         if settings.spherical:
-            centres, blank = _directions(centres, "init")
-            if blank.any():
-                raise InvalidError(f"Row {blank.argmax()} of init is zero, so it has no direction.")
+            centres, zero = _directions(centres, "init")
+            if zero.any():
+                raise InvalidError(f"Row {zero.argmax()} of init is zero, so it has no direction.")
         return np.array(centres[:], np.float64)
 
     def _warn_about(self, result: Clustering) -> None:
@@ -298,12 +298,12 @@ class KMeans(Transformer, ClusterMixin, Estimator):
         matrix = self._as_query_table(X, n_threads)
         n_bytes = 32 * len(matrix) + _copies_bytes(matrix, len(self.cluster_centers_))
         require_memory(n_bytes, "Labelling the rows")
-        rows, blank = _directions(matrix, "X", n_threads) if self._spherical else (matrix, None)
+        rows, zero = _directions(matrix, "X", n_threads) if self._spherical else (matrix, None)
         with progress(len(rows), "labelling", "row", self.verbose) as advance:
             labels = nearest_centres(rows, self._centres(), n_threads, advance)
-        if blank is not None:
-            labels[blank] = 0
-        return labels, rows, blank
+        if zero is not None:
+            labels[zero] = 0
+        return labels, rows, zero
 
     @property
     def _n_features_out(self) -> int:

@@ -112,8 +112,8 @@ class LinearDiscriminantAnalysis(
         pooled, n_threads = self._check_settings(), check_n_jobs(self.n_jobs)
         matrix = self._as_training(X, n_threads)
         labels, codes = as_classes(y, len(matrix))
-        n_rows, depth = matrix.shape
-        n_components = self._count_components(min(len(labels) - 1, depth))
+        n_rows, n_features = matrix.shape
+        n_components = self._count_components(min(len(labels) - 1, n_features))
         classes = Classes.of(matrix, codes, n_threads)
         priors = self._priors(classes.counts / n_rows)
         wide, covariance = is_wide(matrix, n_rows), None
@@ -138,7 +138,7 @@ class LinearDiscriminantAnalysis(
         self._forget("covariance_")
         if covariance is not None:
             self.covariance_ = covariance
-        self._remember_planes(means @ axes)
+        self._remember_coefficients(means @ axes)
         return self
 
     @rowwise
@@ -163,7 +163,7 @@ class LinearDiscriminantAnalysis(
         return _products(self._between)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "scalings_" in vars(self)  # the planes alone do not make a projection
+        return "scalings_" in vars(self)  # coef_ alone is not enough for transform
 
     def _check_settings(self) -> bool:
         """Return whether the covariance is that of the pooled rows."""
@@ -214,7 +214,7 @@ class LinearDiscriminantAnalysis(
         share, level = self.shrinkage or 0, covariance.diagonal().mean()
         return np.asarray((1 - share) * covariance + share * level * np.eye(len(covariance)))
 
-    def _remember_planes(self, means: Floats) -> None:
+    def _remember_coefficients(self, means: Floats) -> None:
         """`means` are the classes' along the axes, where the covariance is the identity."""
         with np.errstate(divide="ignore"):  # a prior of 0 must lose to any finite score
             levels = np.maximum(np.log(self.priors_), -1e300) - np.square(means).sum(axis=1) / 2

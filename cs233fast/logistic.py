@@ -28,7 +28,7 @@ from cs233fast._validation.parameters import (
     is_positive,
 )
 from cs233fast._validation.targets import as_classes
-from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits
+from cs233fast._validation.weights import as_sample_weight, class_weights, weighted_c
 from cs233fast.exceptions import UnsupportedError
 
 __all__ = ["LogisticRegression"]
@@ -71,9 +71,9 @@ class LogisticRegression(SoftmaxMixin, LinearMixin, OneVsRestMixin, Classifier, 
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_planes, n_features)
-        Two classes have one plane, for the second. Otherwise each has one, and they add up to 0.
-    intercept_ : ndarray of shape (n_planes,)
+    coef_ : ndarray of shape (n_scores, n_features)
+        One row for two classes, for the second. Otherwise a row for each, and they add up to 0.
+    intercept_ : ndarray of shape (n_scores,)
     loss_history_ : ndarray of shape (n_iter_[0],)
         The objective after each step, divided by the total weight of the rows. Rows that are very
         far from the rest are brought in by stages, and count as they stood at that step.
@@ -139,27 +139,27 @@ class LogisticRegression(SoftmaxMixin, LinearMixin, OneVsRestMixin, Classifier, 
         rule = "ovr" if len(classes) == 2 else "multinomial"
         check_option("multi_class", self.multi_class, ("auto", "deprecated", rule), _SCHEMES)
         given = as_sample_weight(sample_weight, len(matrix))
-        weights = row_limits(
+        weights = weighted_c(
             1, given, len(codes), class_weights(self.class_weight, classes, codes, given)[codes]
         )
         if np.count_nonzero(np.bincount(codes, weights)) < 2:
             raise ValueError(
                 "Only one class has rows of non-zero weight, and two classes are needed."
             )
-        heaviest, n_planes = float(weights.max()), len(positive_classes(len(classes)))
-        self._require_memory(matrix, 48 + 56 * n_planes)
+        heaviest, n_scores = float(weights.max()), len(positive_classes(len(classes)))
+        self._require_memory(matrix, 48 + 56 * n_scores)
         fit_intercept = self.fit_intercept
         warm = self._coefficients() if self._starts_warm(classes, matrix) else None
         weights, C = weights / heaviest, C * heaviest
         columns, reduction = Columns.robust(matrix, weights, C, fit_intercept, n_threads), None
         if math.isfinite(C) and columns.spreads is None:
-            reduction = Reduction.if_wide(matrix, n_planes, columns.shift, n_threads)
+            reduction = Reduction.if_wide(matrix, n_scores, columns.shift, n_threads)
         rows = reduction.rows() if reduction else matrix
         if reduction:
             columns = Columns.of(rows, weights, fit_intercept, n_threads)
-            with np.errstate(all="ignore"):  # a wild start is passed over
+            with np.errstate(all="ignore"):  # a start that overflows is ignored
                 warm = warm and reduction.lowered(*warm)
-        problem = Problem(rows, codes, weights, n_planes, C, fit_intercept, n_threads)
+        problem = Problem(rows, codes, weights, n_scores, C, fit_intercept, n_threads)
         with progress(None, "logistic", "step", self.verbose) as advance:
             found = fit(problem, columns, warm, tol, max_iter, advance)
         self._warn_about(found)

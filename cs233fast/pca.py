@@ -229,7 +229,7 @@ class PCA(Transformer, Estimator):
         self.noise_variance_ = (rest / root_divisor) ** 2 / n_others if n_others else 0.0
 
     def _earlier_rows(self) -> Floats:
-        """Return a few rows that stand for all those seen."""
+        """Return a few rows with the same Gram matrix as all those seen."""
         if self._triangle is not None:
             return self._triangle
         if self.n_components_ == min(self.n_samples_, self.n_features_in_):

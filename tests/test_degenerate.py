@@ -84,7 +84,7 @@ REFUSED_LABELS = {
 WEIGHTS = {
     "some zero": (np.arange(24) % 4 * 1.0, None),
     "a class of zeros": (1.0 * (y > 0), "weight of zero"),
-    "all but one zero": (np.eye(24)[0], "weight|chance|n_neighbors"),
+    "all but one zero": (np.eye(24)[0], "weight|chance|n_neighbors|cv cannot split"),
     "big-endian": (np.arange(1, 25, dtype=">f4"), None),
 }
 REFUSED_WEIGHTS = {

@@ -163,11 +163,16 @@ def test_the_grid_stands_for_rows_in_the_plane(projection, n_classes):
     X, y = animals(6, n_classes)
     plane = Plane(X * [1, 10, 100, 1, 1, 1] + 1e6, y, projection)
     grid = plane.grid(4)
-    assert_allclose(plane.ask(None, plane.place, grid), np.dstack(np.meshgrid(*grid)), atol=1e-6)
+    assert_allclose(
+        plane.evaluate(None, plane.project, grid), np.dstack(np.meshgrid(*grid)), atol=1e-6
+    )
     if projection == "lda":
         mean = plane.rows[y == "ant"].mean(axis=0)
         assert_allclose(
-            plane.ask(None, lambda rows: rows, plane.place(mean)[:, None])[0, 0], mean, 0, 1e-6
+            plane.evaluate(None, lambda rows: rows, plane.project(mean)[:, None])[0, 0],
+            mean,
+            0,
+            1e-6,
         )
 
 

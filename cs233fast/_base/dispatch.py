@@ -33,10 +33,8 @@ def refuse_inputs(model: Any, /, X: Any = None, y: Any = None, *_: Any, **__: An
 
 def read_training(model: Any, X: Any, n_threads: int, compact: bool, **options: Any) -> Table:
     if not is_dask(X):
-        sparse, streams = SPARSE in model._inputs, MEMMAP in model._inputs
-        return as_table(
-            X, "X", n_threads, compact=compact, sparse=sparse, streams=streams, **options
-        )
+        options.update(sparse=SPARSE in model._inputs, streams=MEMMAP in model._inputs)
+        return as_table(X, "X", n_threads, compact=compact, **options)
     from cs233fast._dask import DaskTable
 
     return DaskTable(X, n_threads if (model.n_jobs or 0) > 0 else 1, compact)

@@ -84,7 +84,7 @@ class Estimator(BaseEstimator):
         self._remember_ranges(matrix)
 
     def _remember_ranges(self, matrix: Table) -> None:
-        """Keep what it takes to judge the rounding of later rows. Most data needs nothing."""
+        """Keep the ranges needed to check the rounding of queries. Most data has none."""
         self._forget("_narrow_ranges")
         if ranges := narrow_ranges(matrix):
             self._narrow_ranges = ranges
@@ -101,9 +101,7 @@ class Estimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
 
-    def _as_training(
-        self, X: Any, n_threads: int, *, compact: bool = True, **options: Any
-    ) -> Table:
+    def _as_training(self, X: Any, n_threads: int, compact: bool = True, **options: Any) -> Table:
         """Return X as a clean matrix, or as a table that reads it in place. See `as_table`."""
         return read_training(self, X, n_threads, compact, **options)
 

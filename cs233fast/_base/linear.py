@@ -22,7 +22,7 @@ def positive_classes(n_classes: int) -> Indices:
     return np.arange(n_classes == 2, n_classes, dtype=np.int64)
 
 
-def side_weights(by_class: Floats) -> Floats:
+def sign_weights(by_class: Floats) -> Floats:
     """Return each problem's weights for -1 and +1. As in scikit-learn, "the rest" weighs 1."""
     if len(by_class) == 2:
         return by_class[np.newaxis]
@@ -92,7 +92,7 @@ class OneVsRestMixin(Mixin):
         return np.asarray(self.classes_).take(winners)
 
     def _remember_weightless(self, codes: Indices, weights: Floats | None) -> None:
-        """Note the classes with no row of any weight. They have scores, but must never win."""
+        """Note the classes whose total weight is zero. They have scores, but must never win."""
         self._forget("_weightless")
         if weights is not None and not (totals := np.bincount(codes, weights)).all():
             self._weightless = self.classes_[totals == 0]

@@ -12,7 +12,7 @@ from sklearn import get_config
 from cs233fast._core.data.arrays import Array
 from cs233fast._dask import neighbors
 from cs233fast._dask.table import as_block, in_row_blocks
-from cs233fast._dask.teams import Sealed, later, sealed
+from cs233fast._dask.teams import Opaque, delay, opaque
 from cs233fast.exceptions import UnsupportedError
 
 Call = Callable[[Any, Any], Any]  # of a model and rows: some arrays, and a function to pack them
@@ -27,10 +27,10 @@ def apply_lazily(call: Call, model: Any, X: Any, method: str, /, *args: Any, **k
         probe, for_chunk = neighbors.plan(model, method, *args, **kwargs)
     examples, pack = call(probe, np.zeros((1, X.shape[1]), X.dtype))
     empties, chunks = [example[:0] for example in examples], X.to_delayed()[:, 0]
-    models = [sealed(model)] * len(chunks) if for_chunk is None else [*map(for_chunk, chunks)]
+    models = [opaque(model)] * len(chunks) if for_chunk is None else [*map(for_chunk, chunks)]
     apply = partial(_apply, call, empties)
-    results = [later(apply, models[i], chunk, i) for i, chunk in enumerate(chunks)]
-    pieces = [[later(operator.getitem, each, i) for each in results] for i in range(len(empties))]
+    results = [delay(apply, models[i], chunk, i) for i, chunk in enumerate(chunks)]
+    pieces = [[delay(operator.getitem, each, i) for each in results] for i in range(len(empties))]
     return pack([*map(partial(_joined, X.chunks[0]), pieces, empties)])
 
 
@@ -44,15 +44,15 @@ def _refuse_frames(model: Any, method: str) -> None:
         )
 
 
-def _joined(heights: tuple[float, ...], pieces: list[Any], empty: Array) -> Any:
+def _joined(lengths: tuple[float, ...], pieces: list[Any], empty: Array) -> Any:
     arrays = [
-        da.from_delayed(piece, (height, *empty.shape[1:]), meta=empty)
-        for piece, height in zip(pieces, heights, strict=True)
+        da.from_delayed(piece, (length, *empty.shape[1:]), meta=empty)
+        for piece, length in zip(pieces, lengths, strict=True)
     ]
     return da.concatenate(arrays)
 
 
-def _apply(call: Call, empties: list[Array], model: Sealed, block: Any, number: int) -> Any:
+def _apply(call: Call, empties: list[Array], model: Opaque, block: Any, number: int) -> Any:
     try:
         return call(model.content, as_block(block))[0] if np.shape(block)[0] else empties
     except ValueError as error:

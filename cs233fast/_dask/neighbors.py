@@ -1,4 +1,4 @@
-"""Lazy queries of sharded training rows: every chunk of queries meets every shard."""
+"""Lazy queries of sharded training rows: each chunk of queries is searched in each shard."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Array, Table
 from cs233fast._dask.table import DaskTable
-from cs233fast._dask.teams import Sealed, later, sealed
+from cs233fast._dask.teams import Opaque, delay, opaque
 from cs233fast._kernels.neighbors.sharded import Found, ShardSearch, nearest_of_both
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.rounding import accept_rounding
@@ -30,17 +30,17 @@ def plan(
         return probe, None
     subset = None if method == "kneighbors" else vars(model).get("_voters")
     team = X.lazy_team(model._searcher(subset).part_for)
-    shared = sealed(model._copy_with(_fit_X=np.empty((len(X), 0))))
+    shared = opaque(model._copy_with(_fit_X=np.empty((len(X), 0))))
     search = partial(team.lazy_total, _search, (k,), partial(nearest_of_both, k))
-    return probe, lambda chunk: later(_with_found, shared, search(chunk))
+    return probe, lambda chunk: delay(_with_found, shared, search(chunk))
 
 
 def _search(part: ShardSearch, X: Table, k: int, queries: Array) -> Found:
     if not len(queries):
         return part.nearest(X, np.empty(queries.shape), k)
-    # The model that is handed the result judges the rounding.
+    # The model that receives the result checks the rounding.
     return part.nearest(X, as_matrix(queries, "X", compact=True, rounding=accept_rounding), k)
 
 
-def _with_found(model: Sealed, found: Found) -> Sealed:
-    return Sealed(model.content._copy_with(_found=(found.distances, found.rows)))
+def _with_found(model: Opaque, found: Found) -> Opaque:
+    return Opaque(model.content._copy_with(_found=(found.distances, found.rows)))

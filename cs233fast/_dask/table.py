@@ -1,4 +1,4 @@
-"""A Dask array as a sharded table: each run of rows is a shard, and stays where it is."""
+"""A Dask array as a sharded table: each chunk of rows is a shard, and stays on its worker."""
 
 import copy
 import itertools
@@ -15,10 +15,10 @@ from cs233fast._core.data.arrays import Array, Floats, Table, frozen
 from cs233fast._core.data.memory import memory_limit
 from cs233fast._core.data.shards import PartFor, Sharded, Team, joined
 from cs233fast._core.data.tables import STREAMED_SPARE, Streamed, is_clean
-from cs233fast._dask.teams import ClusterTeam, Read, SchedulerTeam, still_held
+from cs233fast._dask.teams import ClusterTeam, Make, Read, SchedulerTeam, still_held
 from cs233fast._validation.matrix import check_shape, working_dtype
 from cs233fast._validation.reading import as_numbers
-from cs233fast._validation.rounding import Rounding, Source, is_rounded, judge, measure, merged
+from cs233fast._validation.rounding import Rounding, Source, is_rounded, measure, merged, verify
 from cs233fast._validation.tables import check_streamed
 from cs233fast.exceptions import UnsupportedError
 
@@ -47,11 +47,11 @@ class DaskTable(Sharded):
         self._n_threads = n_threads
         self._change: Callable[[Array], Floats] | None = None
         self._hold(in_row_blocks(X))
-        heights = self._array.chunks[0]
-        if any(map(math.isnan, heights)):
-            team = self._team([as_block] * len(heights), lambda: [()] * len(self._delayed))
-            heights = team.total(_height, merge=joined)
-        edges = [0, *itertools.accumulate(map(int, heights))]
+        lengths = self._array.chunks[0]
+        if any(map(math.isnan, lengths)):
+            team = self._team([as_block] * len(lengths), lambda: [()] * len(self._delayed))
+            lengths = team.total(_length, merge=joined)
+        edges = [0, *itertools.accumulate(map(int, lengths))]
         self._spans = [slice(first, stop) for first, stop in itertools.pairwise(edges)]
         super().__init__((edges[-1], self._array.shape[1]), working_dtype(X.dtype, compact))
         check_shape(self.shape, "X")
@@ -72,7 +72,7 @@ class DaskTable(Sharded):
         self._array = X if self._client is None else X.persist()
         self._delayed = self._array.to_delayed(optimize_graph=self._client is None)[:, 0].tolist()
 
-    def _team(self, reads: list[Read], make_parts: Callable[[], list[Any]]) -> Team:
+    def _team(self, reads: list[Read], make_parts: Make) -> Team:
         if self._client is None:
             return SchedulerTeam(self._delayed, reads, make_parts())
         return ClusterTeam(self._client, self._futures(), reads, make_parts)
@@ -83,7 +83,8 @@ class DaskTable(Sharded):
         return [by_key[key] for (key,) in self._array.__dask_keys__()]
 
     def _parts(self, part_for: PartFor) -> list[Any]:
-        return [part_for(s, self._n_threads) if s.stop > s.start else None for s in self._spans]
+        n_threads = self._n_threads
+        return [part_for(s, n_threads) if s.stop > s.start else None for s in self._spans]
 
     def _reads(self) -> list[Read]:
         resident = self._client is not None or 8 * self.size * _RESIDENT_SHARE < memory_limit()
@@ -96,15 +97,16 @@ class DaskTable(Sharded):
         def describe(rows: slice, n_threads: int) -> tuple[Any, ...]:
             return rows, self.shape[1], self._array.dtype, n_threads
 
-        def team() -> Team:
-            return self._team([as_block] * len(self._spans), partial(self._parts, describe))
+        def total(*arguments: Any, **keywords: Any) -> Any:
+            reads, make = [as_block] * len(self._spans), partial(self._parts, describe)
+            return self._team(reads, make).total(*arguments, **keywords)
 
-        n_untidy, n_rounded, self.first_peak = team().total(_check_block, self._client is not None)
-        if n_untidy:  # a frame's columns, or what came off the wire: copy it once, not every pass
+        n_copied, n_rounded, self.first_peak = total(_check_block, self._client is not None)
+        if n_copied:  # as from a frame or the network: copy them once, not in every pass
             self._hold(self._array.map_blocks(np.require, requirements="CA"))
-            _, n_rounded, self.first_peak = team().total(_check_block, False)
+            _, n_rounded, self.first_peak = total(_check_block, False)
         if n_rounded:
-            judge(team().total(_measure_rounding, merge=merged), "X")
+            verify(total(_measure_rounding, merge=merged), "X")
 
 
 def as_block(block: Any) -> Array:
@@ -113,17 +115,16 @@ def as_block(block: Any) -> Array:
     return as_numbers(block, "A chunk of X")
 
 
-def _height(_: object, block: Array) -> Array:
+def _length(_: object, block: Array) -> Array:
     return np.array([len(block)], np.int64)
 
 
 def _check_block(
-    part: tuple[slice, int, Any, int], block: Array, tidy_only: bool
+    part: tuple[slice, int, Any, int], block: Array, aligned_only: bool
 ) -> tuple[int, int, float]:
-    """Dask takes a chunk's shape and dtype on trust, and the kernels must not.
+    """Check a chunk's shape, dtype and values: Dask does not, and the kernels rely on them.
 
-    Return whether it was passed over as untidy, whether float64 rounds it, and its part of
-    `first_peak`.
+    Return whether it needs an aligned C-ordered copy, whether float64 rounds it, and `first_peak`.
     """
     rows, n_columns, dtype, n_threads = part
     shape = rows.stop - rows.start, n_columns
@@ -132,7 +133,7 @@ def _check_block(
             f"The chunk of X from row {rows.start} has shape {block.shape} and dtype "
             f"{block.dtype}, but X declares {shape} and {dtype}."
         )
-    if tidy_only and not is_clean(block, block.dtype):
+    if aligned_only and not is_clean(block, block.dtype):
         return 1, 0, 0.0
     check_streamed(block, "X", n_threads, rows.start)
     peak = 0.0 if rows.start else float(np.abs(block[0].astype(np.float64)).max())

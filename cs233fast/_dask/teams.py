@@ -1,4 +1,4 @@
-"""Running each shard's part beside its block: on a cluster, or on any other Dask scheduler."""
+"""Teams that run a pass over the shards: on a cluster, or on any other Dask scheduler."""
 
 import contextlib
 import functools
@@ -14,15 +14,17 @@ from cs233fast._core.data.shards import Merge, added
 from cs233fast._core.parallel.blas import blas_released
 
 Read = Callable[[Any], Any]  # makes a table of a block
+Make = Callable[[], list[Any]]  # makes a part for each block
+Placed = dict[int, tuple[str, Any]]  # by block: its worker, and its part there
 
-_FAN_IN = 16  # summaries that one place merges
+_FAN_IN = 16  # summaries that one task merges
 _WATCH_SECONDS = 1.0
 _MOST_ATTEMPTS = 4
 _GONE = "The training rows are no longer on the cluster, and Dask cannot remake them. Fit again."
 
 
-class Sealed:
-    """Dask takes containers apart and builds them again, but leaves this whole."""
+class Opaque:
+    """A wrapper that stops Dask from traversing and rebuilding a container."""
 
     def __init__(self, content: Any) -> None:
         self.content = content
@@ -31,9 +33,9 @@ class Sealed:
 class SchedulerTeam:
     """Each pass computes the blocks again, as anything else on a Dask array would."""
 
-    def __init__(self, blocks: Sequence[Any], reads: Sequence[Read], parts: Sequence[Any]) -> None:
+    def __init__(self, blocks: list[Any], reads: list[Read], parts: list[Any]) -> None:
         shards = zip(blocks, reads, parts, strict=True)
-        self._shards = [(b, read, sealed(part)) for b, read, part in shards if part is not None]
+        self._shards = [(b, read, opaque(each)) for b, read, each in shards if each is not None]
 
     @blas_released()
     def total(self, work: Callable[..., Any], *arguments: Any, merge: Merge = added) -> Any:
@@ -42,29 +44,23 @@ class SchedulerTeam:
     def lazy_total(self, work: Callable[..., Any], arguments: Any, merge: Merge, *lazy: Any) -> Any:
         """As `total`, but delayed. The `lazy` arguments are delayed too, and come last."""
         summaries = [
-            later(functools.partial(_run, work, read, arguments), block, part, *lazy)
+            delay(functools.partial(_run, work, read, arguments), block, part, *lazy)
             for block, read, part in self._shards
         ]
         merging = functools.partial(_merged, merge)
-        return later(merging, *_few(summaries, lambda some: later(merging, *some)))
+        return delay(merging, *_few(summaries, lambda some: delay(merging, *some)))
 
 
 class ClusterTeam:
-    """Parts and their tasks are pinned to the workers that hold the blocks, so no block moves.
+    """Each part and its tasks are pinned to the worker with its block, so no block moves.
 
-    When a worker goes, Dask computes its blocks again elsewhere, and all the parts start afresh.
+    When a worker is lost, Dask recomputes its blocks, and all the parts are made again.
     """
 
-    def __init__(
-        self,
-        client: Any,
-        blocks: Sequence[Any],
-        reads: Sequence[Read],
-        make_parts: Callable[[], Sequence[Any]],
-    ) -> None:
+    def __init__(self, client: Any, blocks: list[Any], reads: list[Read], make: Make) -> None:
         self._client, self._blocks, self._reads = client, blocks, reads
-        self._make_parts, self._lock = make_parts, threading.Lock()
-        self._placed: dict[int, tuple[str, Any]] = {}  # by block: its worker, and its part there
+        self._make_parts, self._lock = make, threading.Lock()
+        self._placed: Placed = {}
 
     @blas_released()
     def total(self, work: Callable[..., Any], *arguments: Any, merge: Merge = added) -> Any:
@@ -76,17 +72,18 @@ class ClusterTeam:
                     return _merged(merge, *summaries)
         raise RuntimeError(f"Workers were lost {_MOST_ATTEMPTS} times in one pass over X.")
 
-    def _place(self) -> dict[int, tuple[str, Any]]:
+    def _place(self) -> Placed:
         """Return nothing if a worker is lost meanwhile."""
-        client, parts, by_worker = self._client, self._make_parts(), dict[str, list[int]]()
-        for number, home in enumerate(_holders_of(client, self._blocks)):
-            if home is None:
+        client, parts = self._client, self._make_parts()
+        by_worker: dict[str, list[int]] = {}
+        for number, holder in enumerate(_holders_of(client, self._blocks)):
+            if holder is None:
                 return {}
             if parts[number] is not None:
-                by_worker.setdefault(home, []).append(number)
+                by_worker.setdefault(holder, []).append(number)
         placed = {}
         for worker, numbers in by_worker.items():
-            some = [Sealed(parts[number]) for number in numbers]
+            some = [Opaque(parts[number]) for number in numbers]
             try:
                 futures = client.scatter(some, [worker], hash=False, timeout=_WATCH_SECONDS)
             except (OSError, TimeoutError):
@@ -94,13 +91,7 @@ class ClusterTeam:
             placed.update({n: (worker, f) for n, f in zip(numbers, futures, strict=True)})
         return dict(sorted(placed.items()))
 
-    def _attempt(
-        self,
-        placed: dict[int, tuple[str, Any]],
-        work: Callable[..., Any],
-        arguments: Any,
-        merge: Merge,
-    ) -> list[Any]:
+    def _attempt(self, placed: Placed, work: Any, arguments: Any, merge: Merge) -> list[Any]:
         """Return nothing if a worker is lost."""
         client, workers = self._client, {worker for worker, _ in placed.values()}
         merging, summaries = functools.partial(_merged, merge), []
@@ -120,7 +111,7 @@ class ClusterTeam:
 
 @contextlib.contextmanager
 def still_held(client: Any) -> Iterator[None]:
-    """Explain the failure of a model whose rows have left the cluster."""
+    """Raise a clear error if the training rows are no longer on the cluster."""
     if client.status != "running":
         raise RuntimeError(_GONE)
     try:
@@ -141,13 +132,13 @@ def _holders_of(client: Any, blocks: Sequence[Any]) -> list[str | None]:
     return [min(holders.get(block.key) or [None]) for block in blocks]
 
 
-def later(function: Callable[..., Any], *arguments: Any) -> Any:
+def delay(function: Callable[..., Any], *arguments: Any) -> Any:
     return delayed(function, pure=False)(*arguments, dask_key_name=_key(function))
 
 
-def sealed(content: Any) -> Any:
-    """Return a delayed `Sealed`, which many tasks can share."""
-    return delayed(Sealed(content), name=_key(type(content)), traverse=False)
+def opaque(content: Any) -> Any:
+    """Return a delayed `Opaque`, which many tasks can share."""
+    return delayed(Opaque(content), name=_key(type(content)), traverse=False)
 
 
 def _finish_soon(futures: list[Any]) -> bool:
@@ -176,5 +167,5 @@ def _merged(merge: Merge, *summaries: Any) -> Any:
     return functools.reduce(merge, summaries)
 
 
-def _run(work: Any, read: Read, arguments: Any, block: Any, part: Sealed, *computed: Any) -> Any:
-    return work(part.content, read(block), *arguments, *computed)
+def _run(work: Any, read: Read, arguments: Any, block: Any, part: Opaque, *lazy: Any) -> Any:
+    return work(part.content, read(block), *arguments, *lazy)

@@ -1,1 +1,1 @@
-"""The one door through which user input becomes clean arrays. Kernels check nothing."""
+"""Checking user input, and converting it to clean arrays. Kernels check nothing."""

@@ -42,9 +42,9 @@ _BLOCK_VALUES = 1 << 16
 def check_keywords(metric: Any, keywords: Mapping[str, Any], filtered: bool) -> dict[str, Any]:
     """Return the keywords that the kernel takes, less a `gamma` of None."""
     taken = _KEYWORDS[KINDS[check_option("metric", metric, KINDS, OTHER_KERNELS)]]
-    if not filtered and (spare := sorted(keywords.keys() - taken)):
+    if not filtered and (unknown := sorted(keywords.keys() - taken)):
         raise InvalidError(
-            f"The {metric} kernel takes no {spare[0]}. filter_params=True ignores it."
+            f"The {metric} kernel takes no {unknown[0]}. filter_params=True ignores it."
         )
     given = {name: keywords[name] for name in taken if name in keywords}
     return {name: value for name, value in given.items() if name != "gamma" or value is not None}

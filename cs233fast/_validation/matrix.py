@@ -10,7 +10,7 @@ from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.tables import is_clean
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._validation.ownership import is_read_only_map
-from cs233fast._validation.reading import LARGEST_VALUE, as_numbers, describe_place, too_large
+from cs233fast._validation.reading import LARGEST_VALUE, as_numbers, describe_position, too_large
 from cs233fast._validation.rounding import RoundingCheck, Source, check_rounding
 from cs233fast.exceptions import InvalidError, UnsupportedError
 
@@ -103,7 +103,7 @@ def check_values(
     locate: Callable[[Any], Any] = list,
     copy: Array | None = None,
 ) -> None:
-    """Refuse NaN, infinity and values past LARGEST_VALUE, naming where `locate` puts the first.
+    """Refuse NaN, infinity and values past LARGEST_VALUE, and name the first one's position.
 
     Any `copy` is filled on the way, and checked while each block of it is in the cache.
     """
@@ -124,12 +124,12 @@ def check_values(
         index = np.argwhere(~(np.abs(block, dtype=np.float64) <= LARGEST_VALUE))[0]
         value = float(block[tuple(index)])
         index[0] += first_row + rows.start
-        place = describe_place(locate(index), columns)
+        where = describe_position(locate(index), columns)
         if np.isnan(value):
-            raise ValueError(f"Input {name} contains NaN {place}. Fill or drop missing values.")
+            raise ValueError(f"Input {name} contains NaN {where}. Fill or drop missing values.")
         if np.isinf(value):
-            raise ValueError(f"Input {name} contains infinity {place}.")
-        raise too_large(name, f"{value:g}", place)
+            raise ValueError(f"Input {name} contains infinity {where}.")
+        raise too_large(name, f"{value:g}", where)
 
     blocks = row_blocks(len(array), _BLOCK_VALUES * len(array) // array.size)
     run_blocks(check, blocks, n_threads if array.size >= _LEAST_THREADED_VALUES else 1)

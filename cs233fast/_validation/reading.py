@@ -48,12 +48,12 @@ def as_array(data: Any, name: str) -> Array:
     except ValueError as error:
         raise ValueError(f"{name} is ragged: {_describe_raggedness(data)}.") from error
     if np.ma.isMaskedArray(data) and np.ma.is_masked(data):
-        place = describe_place(np.argwhere(np.ma.getmaskarray(data))[0])
-        raise ValueError(f"{name} has a masked value {place}. Fill or drop missing values.")
+        where = describe_position(np.argwhere(np.ma.getmaskarray(data))[0])
+        raise ValueError(f"{name} has a masked value {where}. Fill or drop missing values.")
     return array
 
 
-def describe_place(index: Any, columns: Any = None) -> str:
+def describe_position(index: Any, columns: Any = None) -> str:
     if len(index) < 2:
         return f"in row {index[0]}" if len(index) else "as its only value"
     return f"in row {index[0]}, {describe_column(index[1], columns)}"
@@ -78,11 +78,11 @@ def _numbers_from_objects(array: Array, name: str, columns: Any) -> Array:
         try:
             values[index] = _number_from(value)
         except OverflowError:
-            raise too_large(name, "a huge integer", describe_place(index, columns)) from None
+            raise too_large(name, "a huge integer", describe_position(index, columns)) from None
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
-            place = describe_place(index, columns)
-            raise kind(f"{name} holds {value!r:.40} {place}: {error}.") from None
+            where = describe_position(index, columns)
+            raise kind(f"{name} holds {value!r:.40} {where}: {error}.") from None
     return values
 
 
@@ -106,8 +106,8 @@ def _describe_raggedness(rows: Any) -> str:
     return "some cell holds a sequence instead of a number"
 
 
-def too_large(name: str, value: str, place: str) -> ValueError:
+def too_large(name: str, value: str, where: str) -> ValueError:
     return ValueError(
-        f"Input {name} contains {value} {place}, which is out of range: magnitudes may be at most "
+        f"Input {name} contains {value} {where}, which is out of range: magnitudes may be at most "
         f"{LARGEST_VALUE:g}. Rescale the data."
     )

@@ -41,7 +41,7 @@ RoundingCheck = Callable[[Source], object]
 
 
 class Rounding(NamedTuple):
-    """What became of some rows. Line 0 is of their rounded values, and line 1 of the errors."""
+    """Statistics of some rows. Index 0 is of their rounded values, and index 1 of the errors."""
 
     lows: Floats  # by column
     highs: Floats
@@ -52,11 +52,11 @@ def check_rounding(*sources: Source) -> None:
     """Refuse rounding that could matter among all these rows."""
     if rounded := [source for source in sources if is_rounded(source)]:
         rounding = functools.reduce(merged, map(measure, sources))
-        judge(rounding, rounded[0].name, getattr(rounded[0].given, "columns", None))
+        verify(rounding, rounded[0].name, getattr(rounded[0].given, "columns", None))
 
 
 def check_query_rounding(training: Ranges, source: Source) -> None:
-    """Judge rows by the columns that they will be compared with, as `narrow_ranges` lists them."""
+    """Check the rounding of queries against the training ranges from `narrow_ranges`."""
     if training and source.values.shape[1] > max(training) and is_rounded(source):
         rounding, columns = measure(source), getattr(source.given, "columns", None)
         for column, (low, high) in training.items():
@@ -104,14 +104,14 @@ def merged(*parts: Rounding) -> Rounding:
     return Rounding(np.min(lows, axis=0), np.max(highs, axis=0), np.hstack(hashes))
 
 
-def judge(rounding: Rounding, name: str, columns: Any = None) -> None:
+def verify(rounding: Rounding, name: str, columns: Any = None) -> None:
     _check_shifts(rounding, name, columns)
     order = np.argsort(rounding.hashes[0])
     same_values, same_errors = np.diff(rounding.hashes[:, order]) == 0
     if (same_values & ~same_errors).any():
         uneven = np.flatnonzero(rounding.highs[1] > rounding.lows[1])
-        places = " or ".join(describe_column(column, columns) for column in uneven[:3])
-        raise _refusal(name, places, "make different rows equal")
+        where = " or ".join(describe_column(column, columns) for column in uneven[:3])
+        raise _refusal(name, where, "make different rows equal")
 
 
 def _check_shifts(rounding: Rounding, name: str, columns: Any) -> None:
@@ -130,9 +130,9 @@ def _check_shift(rounding: Rounding, column: int, width: float, name: str, colum
         raise _refusal(name, describe_column(column, columns), harm)
 
 
-def _refusal(name: str, place: str, harm: str) -> ValueError:
+def _refusal(name: str, where: str, harm: str) -> ValueError:
     return ValueError(
-        f"The values in {place} of {name} have more digits than float64 holds, and rounding would "
+        f"The values in {where} of {name} have more digits than float64 holds, and rounding would "
         f"{harm}. Subtract an offset from that column, such as its first value, or use a coarser "
         "unit. To accept the rounding, convert it to float."
     )

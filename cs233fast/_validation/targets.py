@@ -26,7 +26,7 @@ def as_targets(y: Any, n_rows: int) -> Floats:
 
 
 def as_labels(y: Any, n_rows: int) -> tuple[list[Array], Indices]:
-    """Return each output's sorted classes, and the labels as places in them, a column each."""
+    """Return each output's sorted classes, and a column of indices into them."""
     classes, codes = encoded_labels(y, n_rows)
     if len(classes) == 1 and len((y if hasattr(y, "shape") else np.asarray(y)).shape) == 2:
         warn(
@@ -83,7 +83,7 @@ def side_by_side(columns: list[Array]) -> Array:
 
 
 def as_classes(y: Any, n_rows: int, least: int = 2) -> tuple[Array, Indices]:
-    """Return the sorted classes of a single output, and the labels as places in them."""
+    """Return the sorted classes of a single output, and the labels as indices into them."""
     (classes, *_), codes = as_labels(y, n_rows)
     refuse_multi_output(codes)
     if len(classes) < least:
@@ -107,12 +107,12 @@ def as_signs(y: Any, n_rows: int) -> tuple[Array, Floats]:
     return classes, 2.0 * (codes if len(classes) == 2 else codes + (classes[0] == 1)) - 1
 
 
-def places_among(classes: Array, labels: Array) -> Indices:
-    """Return where each of some distinct labels stands in `classes`."""
-    places = {label: place for place, label in enumerate(classes.tolist())}
-    if unknown := [label for label in labels.tolist() if label not in places]:
+def indices_among(classes: Array, labels: Array) -> Indices:
+    """Return the index in `classes` of each of some distinct labels."""
+    indices = {label: index for index, label in enumerate(classes.tolist())}
+    if unknown := [label for label in labels.tolist() if label not in indices]:
         raise ValueError(f"y holds labels that are not among the classes: {unknown}.")
-    return np.array([places[label] for label in labels.tolist()], np.int64)
+    return np.array([indices[label] for label in labels.tolist()], np.int64)
 
 
 def _require(y: Any) -> None:
@@ -137,8 +137,8 @@ def _encode(labels: Array) -> tuple[Array, Indices]:
         if not isinstance(labels[0], str):
             return _encode(exact_labels(labels.tolist()))
         classes = sorted(set(labels))  # hashing is far faster than sorting every object
-        places = {label: place for place, label in enumerate(classes)}
-        return np.array(classes, object), np.fromiter(map(places.get, labels), np.int64)
+        indices = {label: index for index, label in enumerate(classes)}
+        return np.array(classes, object), np.fromiter(map(indices.get, labels), np.int64)
     if labels.dtype.kind in "mM" and np.isnat(labels).any():
         raise ValueError(f"Input y contains a missing label in row {np.isnat(labels).argmax()}.")
     if labels.dtype.kind == "f":

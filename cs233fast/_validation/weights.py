@@ -49,17 +49,17 @@ def row_weights(
     return scaled_weights(weights, counted)[0]
 
 
-def row_limits(C: float, sample_weight: Any, n_rows: int, by_class: Floats | float = 1.0) -> Floats:
+def weighted_c(C: float, sample_weight: Any, n_rows: int, by_class: Floats | float = 1.0) -> Floats:
     """Return each row's own C. A weight of zero gives 0, even if C is infinite."""
     weights = weights_or_ones(sample_weight, n_rows)
     counted = (weights > 0) & (by_class > 0)
     if not counted.any():
         raise ValueError("class_weight leaves every row with a weight of zero.")
     with np.errstate(all="ignore"):  # what overflows or underflows is refused below
-        limits = np.where(counted, C * weights * by_class, 0.0)
-    if math.inf > C and not 1e-150 <= limits[counted].min() <= limits.max() <= 1e150:
+        bounds = np.where(counted, C * weights * by_class, 0.0)
+    if math.inf > C and not 1e-150 <= bounds[counted].min() <= bounds.max() <= 1e150:
         raise ValueError("C times each non-zero weight must lie between 1e-150 and 1e150.")
-    return limits
+    return bounds
 
 
 def scaled_weights(weights: Floats, counted: Array) -> tuple[Floats, int]:
@@ -83,7 +83,7 @@ def class_weights(
         return balanced_weights(totals, totals.sum(), np.count_nonzero(totals))
     labels = classes.tolist()
     unknown = class_weight.keys() - set(labels)
-    if unknown and set(labels) - class_weight.keys():  # spare keys alone suit a fold of the data
+    if unknown and set(labels) - class_weight.keys():  # a fold may lack a class
         raise InvalidError(f"class_weight names labels that are not in y: {list(unknown)}.")
     return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
 

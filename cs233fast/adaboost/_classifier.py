@@ -215,7 +215,7 @@ class AdaBoostClassifier(Classifier, Estimator):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Iterator[float]:
         """Yield the accuracy after each round."""
-        return (accuracy(y, guesses, sample_weight) for guesses in self.staged_predict(X))
+        return (accuracy(y, predicted, sample_weight) for predicted in self.staged_predict(X))
 
     def _learner(self, matrix: Array, labels: Array) -> Learn:
         estimator = self.estimator

@@ -17,7 +17,7 @@ from cs233fast._validation.parameters import (
     check_option,
 )
 from cs233fast._validation.targets import as_classes
-from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits
+from cs233fast._validation.weights import as_sample_weight, class_weights, weighted_c
 from cs233fast.least_squares._base import LeastSquaresMixin, LinearRegressorMixin
 
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
@@ -206,7 +206,7 @@ class RidgeClassifier(LeastSquaresMixin, LinearMixin, OneVsRestMixin, Classifier
         weights = as_sample_weight(sample_weight, len(codes))
         if weights is not None or self.class_weight is not None:
             by_class = class_weights(self.class_weight, classes, codes, weights)
-            weights = row_limits(1, weights, len(codes), by_class[codes])
+            weights = weighted_c(1, weights, len(codes), by_class[codes])
         require_memory(24 * len(classes) ** 2, "Each class's targets", "Use fewer classes.")
         own = np.equal.outer(range(len(classes)), positive_classes(len(classes)))
         found = self._solve(matrix, np.where(own, 1.0, -1.0), weights, alpha, codes)

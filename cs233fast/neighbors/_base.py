@@ -176,7 +176,7 @@ class NeighborsMixin(Mixin):
         if X is not None:
             return distances, rows
         others = rows != np.arange(len(rows), dtype=np.int64)[:, None]
-        others[others.all(axis=1), -1] = False  # earlier copies of the row crowded it out
+        others[others.all(axis=1), -1] = False  # earlier copies of the row filled the list
         return distances[others].reshape(-1, k), rows[others].reshape(-1, k)
 
     def _graph(self, distances: Floats, rows: Indices, starts: Indices, mode: str) -> Graph:

@@ -16,7 +16,7 @@ from cs233fast.neighbors._base import NeighborsMixin, Training
 from cs233fast.neighbors._weights import Weights, check_weights, neighbor_weights
 
 
-class Electorate(NamedTuple):
+class Targets(NamedTuple):
     """The checked labels and weights of the training rows."""
 
     classes: list[Array]  # per output
@@ -99,13 +99,13 @@ class KNeighborsClassifier(NeighborsMixin, Classifier, Estimator):
         self._k()
         self._check_voting()
         training = self._check_training(X)
-        self._store_all(training, self._check_electorate(y, sample_weight, len(training.X)))
+        self._store_all(training, self._check_targets(y, sample_weight, len(training.X)))
         return self
 
     @rowwise
     def predict(self, X: ArrayLike | None) -> Array:
         """Predict the classes of X. None predicts each training row from the others."""
-        rows, weights = self._ballots(X)
+        rows, weights = self._votes(X)
         nearest_wins_ties = self._nearest_wins_ties()
         predictions = [
             classes[vote.winners(labels[rows], weights, len(classes), nearest_wins_ties)[:, -1]]
@@ -119,7 +119,7 @@ class KNeighborsClassifier(NeighborsMixin, Classifier, Estimator):
 
         The shape is (n_queries, n_classes); with several outputs, a list of such arrays.
         """
-        rows, weights = self._ballots(X)
+        rows, weights = self._votes(X)
         shares = [
             vote.shares(labels[rows], weights, len(classes)) for classes, labels in self._outputs()
         ]
@@ -132,17 +132,17 @@ class KNeighborsClassifier(NeighborsMixin, Classifier, Estimator):
         check_weights(self.weights)
         self._nearest_wins_ties()
 
-    def _check_electorate(self, y: ArrayLike, sample_weight: Any, n_rows: int) -> Electorate:
+    def _check_targets(self, y: ArrayLike, sample_weight: Any, n_rows: int) -> Targets:
         classes, labels = as_labels(y, n_rows)
         weights = as_sample_weight(sample_weight, n_rows)
         if self.class_weight is not None and len(classes) > 1:
             raise InvalidError("class_weight needs a y of one column; use sample_weight instead.")
         weights = row_weights(self.class_weight, classes[0], labels[:, 0], weights)
-        return Electorate(classes, labels, weights)
+        return Targets(classes, labels, weights)
 
-    def _store_all(self, training: Training, electorate: Electorate) -> None:
+    def _store_all(self, training: Training, targets: Targets) -> None:
         self._store(training)
-        classes, self._y, weights = electorate
+        classes, self._y, weights = targets
         self.outputs_2d_ = len(classes) > 1
         self.classes_: Any = classes if self.outputs_2d_ else classes[0]
         self._row_weights = weights
@@ -157,7 +157,7 @@ class KNeighborsClassifier(NeighborsMixin, Classifier, Estimator):
     def _nearest_voters(self, X: ArrayLike | None, k: int) -> tuple[Floats, Indices]:
         return self._nearest(X, k, self._voters, bytes_each=36)
 
-    def _ballots(self, X: ArrayLike | None) -> tuple[Indices, Floats]:
+    def _votes(self, X: ArrayLike | None) -> tuple[Indices, Floats]:
         """Return the rows that vote on each query, nearest first, and their weights."""
         distances, rows = self._nearest_voters(X, self._k())
         weights = neighbor_weights(self.weights, distances)

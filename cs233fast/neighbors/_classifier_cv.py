@@ -84,21 +84,19 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         n_jobs: int | None = None,
         verbose: bool | int = False,
     ) -> None:
-        super().__init__(
-            weights=weights,
-            tie_break=tie_break,
-            class_weight=class_weight,
-            algorithm=algorithm,
-            leaf_size=leaf_size,
-            p=p,
-            metric=metric,
-            metric_params=metric_params,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
         self.n_neighbors = n_neighbors
         self.cv = cv
         self.scoring = scoring
+        self.weights = weights
+        self.tie_break = tie_break
+        self.class_weight = class_weight
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     @fitting
     def fit(
@@ -119,18 +117,18 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         candidates, scorer = self._candidates(), self._scorer()
         training = self._check_training(X)
         n_rows = len(training.X)
-        electorate = self._check_electorate(y, sample_weight, n_rows)
+        targets = self._check_targets(y, sample_weight, n_rows)
         # Frames stay frames for the scorer's sake.
         matrix = unwrapped(training.X)
         rows = X if hasattr(X, "columns") else matrix
         labels: Any = y
-        if not hasattr(y, "iloc") or _holds_long_integers(electorate.classes):
-            outputs = zip(electorate.classes, electorate.labels.T, strict=True)
+        if not hasattr(y, "iloc") or _holds_long_integers(targets.classes):
+            outputs = zip(targets.classes, targets.labels.T, strict=True)
             labels = side_by_side([classes[codes] for classes, codes in outputs])
-        if len(electorate.classes) == 1 and np.ndim(labels) == 2:
+        if len(targets.classes) == 1 and np.ndim(labels) == 2:
             labels = np.ravel(labels)
         weights = as_sample_weight(sample_weight, n_rows)
-        votes = np.ones(n_rows) if electorate.row_weights is None else electorate.row_weights
+        votes = np.ones(n_rows) if targets.row_weights is None else targets.row_weights
         if weights is not None and not weights.all() and not self._names_rows():
             kept = np.flatnonzero(weights)
             rows, matrix, labels, weights, votes = (
@@ -145,13 +143,13 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         problem = self._problem(rows, labels, weights, grid, scorer)
         if isinstance(self.class_weight, Mapping):
             # Name every class, so that a fold which lacks one does not take its key for a typo.
-            every_class = dict.fromkeys(electorate.classes[0].tolist(), 1.0)
+            every_class = dict.fromkeys(targets.classes[0].tolist(), 1.0)
             problem.settings["class_weight"] = {**every_class, **self.class_weight}
             if self.scoring is None and folds is not None:
                 problem = problem._replace(score_weights=votes)
         results = _tabulate(grid, self._score(problem, folds))
 
-        self._store_all(training, electorate)
+        self._store_all(training, targets)
         self.cv_results_ = results
         self.n_splits_ = n_rows if folds is None else len(folds)
         self.best_index_ = int(results["rank_test_score"].argmin())
@@ -172,7 +170,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
             raise InvalidError(f"cv must be a number of folds, 'loo' or a splitter; got {cv!r}.")
 
     def _names_rows(self) -> bool:
-        """Return whether `cv` may go by row numbers. If not, weightless rows are dropped."""
+        """Return whether `cv` may refer to row numbers. If not, zero-weight rows are dropped."""
         module = type(self.cv).__module__
         if module.startswith("sklearn."):
             return hasattr(self.cv, "test_fold")  # PredefinedSplit

@@ -37,7 +37,7 @@ class Problem(NamedTuple):
 
 
 class _FoldClassifier(KNeighborsClassifier):
-    """What a scorer is handed: a real classifier that already knows its answer for one X."""
+    """The classifier that a scorer is given. It caches the neighbours of one X."""
 
     known: tuple[Any, Floats, Indices] | None = None
 
@@ -60,11 +60,11 @@ def score_fold(
         raise ValueError(f"The fold that tests row {test[0]} has no weight, so it has no score.")
     model.known = X, *(found or model._nearest_voters(X, max(problem.grid)))
     if problem.is_accuracy:
-        rows, ballots = model._ballots(X)
+        rows, votes = model._votes(X)
         labels = np.ravel(y)
-        places = np.searchsorted(model.classes_, labels).clip(max=len(model.classes_) - 1)
-        truth = np.where(model.classes_[places] == labels, places, -1)
-        hits = _hits(model, model._y[rows, 0], ballots, truth, problem.grid)
+        indices = np.searchsorted(model.classes_, labels).clip(max=len(model.classes_) - 1)
+        truth = np.where(model.classes_[indices] == labels, indices, -1)
+        hits = _hits(model, model._y[rows, 0], votes, truth, problem.grid)
         scores = [np.average(correct, weights=weights) for correct in hits]
     else:
         options = {} if weights is None else {"sample_weight": weights}
@@ -92,16 +92,16 @@ def score_leaving_one_out(problem: Problem) -> Iterator[Scores]:
             yield score_fold(problem, train, np.array([row], np.int64), found)
         return
     truth = model._y[:, 0]
-    labels, ballots = truth[rows], neighbor_weights(model.weights, distances)
+    labels, votes = truth[rows], neighbor_weights(model.weights, distances)
     if balanced:  # each fold counts one row fewer in the class of the row left out
         counts = np.bincount(truth)
         n_classes = len(counts) - (counts[truth] == 1)[:, None]
-        ballots *= balanced_weights(
+        votes *= balanced_weights(
             counts[labels] - (labels == truth[:, None]), n_rows - 1, n_classes
         )
     elif model._row_weights is not None:
-        ballots *= model._row_weights[rows]
-    table = _hits(model, labels, ballots, truth, problem.grid).T.astype(np.float64)
+        votes *= model._row_weights[rows]
+    table = _hits(model, labels, votes, truth, problem.grid).T.astype(np.float64)
     yield Scores(table, (fitted - started) / n_rows, (time.perf_counter() - fitted) / table.size)
 
 
@@ -111,10 +111,10 @@ def _take(problem: Problem, rows: Indices, weights: Floats | None) -> tuple[Any,
 
 
 def _hits(
-    model: KNeighborsClassifier, labels: Indices, ballots: Floats, truth: Indices, grid: list[int]
+    model: KNeighborsClassifier, labels: Indices, votes: Floats, truth: Indices, grid: list[int]
 ) -> Array:
     """Return whether each candidate, by row, is right about each query."""
-    leaders = vote.winners(labels, ballots, len(model.classes_), model._nearest_wins_ties())
+    leaders = vote.winners(labels, votes, len(model.classes_), model._nearest_wins_ties())
     return np.asarray(leaders.T[np.array(grid) - 1] == truth)
 
 

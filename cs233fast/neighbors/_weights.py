@@ -1,4 +1,4 @@
-"""The `weights` parameter: how much say a neighbour has, given its distance."""
+"""The `weights` parameter: a neighbour's weight, from its distance."""
 
 from collections.abc import Callable
 from typing import Any

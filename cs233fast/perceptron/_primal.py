@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cs233fast._base import Classifier, Estimator, fitting
-from cs233fast._base.linear import LinearMixin, OneVsRestMixin, positive_classes, side_weights
+from cs233fast._base.linear import LinearMixin, OneVsRestMixin, positive_classes, sign_weights
 from cs233fast._core.data.arrays import Array, Floats, Indices, Table
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.progress import progress
@@ -24,7 +24,7 @@ from cs233fast._validation.parameters import (
     check_supported,
 )
 from cs233fast._validation.reading import LARGEST_VALUE
-from cs233fast._validation.targets import as_classes, places_among
+from cs233fast._validation.targets import as_classes, indices_among
 from cs233fast._validation.weights import class_weights, weights_or_ones
 from cs233fast.exceptions import InvalidError
 from cs233fast.perceptron._base import check_schedule, summarise, warn_if_unconverged
@@ -96,7 +96,7 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
 
     n_iter_: int
     n_mistakes_: Array
-    # Where training stands, if the weights were set by hand.
+    # The state of training, for a model whose weights were set by hand.
     _last: Floats | None = None
     _sums: Floats | float = 0.0
     _n_summed: Floats | float = 0.0
@@ -155,9 +155,9 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
         rule, schedule = self._rule(), check_schedule(self)
         matrix = self._as_training(X, check_n_jobs(self.n_jobs))
         classes, codes = as_classes(y, len(matrix))
-        start = _zero_planes(classes, matrix)
+        start = _zero_weights(classes, matrix)
         if self._starts_warm(classes, matrix):
-            start = self._last_planes()
+            start = self._last_weights()
         if coef_init is not None:
             start[:, :-1] = as_parameters(coef_init, "coef_init", start[:, :-1].shape)
         if intercept_init is not None:
@@ -191,12 +191,12 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
         resumed, n_threads = self.__sklearn_is_fitted__(), check_n_jobs(self.n_jobs)
         known = self._all_classes(classes)
         if resumed:
-            matrix, start = self._as_more_training(X, n_threads), self._last_planes()
+            matrix, start = self._as_more_training(X, n_threads), self._last_weights()
         else:
             matrix = self._as_training(X, n_threads)
-            start = _zero_planes(known, matrix)
-        present, places = as_classes(y, len(matrix), least=1)
-        codes = places_among(known, present)[places]
+            start = _zero_weights(known, matrix)
+        present, indices = as_classes(y, len(matrix), least=1)
+        codes = indices_among(known, present)[indices]
         problems = self._problems(matrix, known, codes, sample_weight)
         training = self._train(matrix, problems, start, rule, schedule)
 
@@ -244,10 +244,10 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
     def _problems(self, matrix: Table, classes: Array, codes: Indices, weights: Any) -> Problems:
         weights = weights_or_ones(weights, len(matrix))
         self._require_memory(matrix, 16)
-        sides = side_weights(class_weights(self.class_weight, classes, codes, weights))
-        if not sides.any():
+        by_class = sign_weights(class_weights(self.class_weight, classes, codes, weights))
+        if not by_class.any():
             raise ValueError("class_weight leaves every row with a weight of zero.")
-        return Problems(codes, weights, positive_classes(len(classes)), sides)
+        return Problems(codes, weights, positive_classes(len(classes)), by_class)
 
     def _train(
         self, X: Table, problems: Problems, start: Floats, rule: Rule, schedule: Schedule
@@ -255,17 +255,17 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
         with progress(None, "perceptron", "epoch", self.verbose) as advance:
             return train(X, problems, start, rule, schedule, check_n_jobs(self.n_jobs), advance)
 
-    def _last_planes(self) -> Floats:
+    def _last_weights(self) -> Floats:
         """Return where training left off: `coef_`, unless that is an average or a pocket's."""
-        planes = np.column_stack(self._coefficients())
-        return planes if self._last is None else as_parameters(self._last, "coef_", planes.shape)
+        weights = np.column_stack(self._coefficients())
+        return weights if self._last is None else as_parameters(self._last, "coef_", weights.shape)
 
     def _remember(self, classes: Array, training: Training, rule: Rule) -> None:
-        planes, counts = training.result, training.n_summed[:, np.newaxis]
+        weights, counts = training.result, training.n_summed[:, np.newaxis]
         if rule.average:
-            planes = np.divide(training.sums, counts, out=planes.copy(), where=counts > 0)
+            weights = np.divide(training.sums, counts, out=weights.copy(), where=counts > 0)
         self.classes_ = classes
-        self.coef_, self.intercept_ = planes[:, :-1].copy(), planes[:, -1].copy()
+        self.coef_, self.intercept_ = weights[:, :-1].copy(), weights[:, -1].copy()
         self._last = training.last if rule.average or rule.pocket else None
         self._sums = training.sums if rule.average else 0.0
         self._n_summed = training.n_summed if rule.average else 0.0
@@ -273,7 +273,7 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
         self.mistakes_per_epoch_, self.n_mistakes_, self.stop_reason_, self.n_iter_ = epochs
 
 
-def _zero_planes(classes: Array, matrix: Table) -> Floats:
+def _zero_weights(classes: Array, matrix: Table) -> Floats:
     shape = len(positive_classes(len(classes))), matrix.shape[1] + 1
-    require_memory(48 * math.prod(shape), "A plane for each class", "Use fewer classes or columns.")
+    require_memory(48 * math.prod(shape), "Each class's weights", "Use fewer classes or columns.")
     return np.zeros(shape)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._validation.targets import as_classes
-from cs233fast.plot._models import fitted_with, is_svm, leads, support_vectors, unwrap
+from cs233fast.plot._models import fitted_with, is_svm, margins_of, support_vectors, unwrap
 from cs233fast.plot._plane import Plane
 from cs233fast.plot._style import COLOURS, MOST_NAMED, literal, look, new_axes, note_unnamed
 from cs233fast.plot._texts import finish, set_texts
@@ -55,10 +55,10 @@ def decision_regions(
     ['high', 'low', 'margin', 'support vector']
     """
     plane = Plane(X, y, projection)
-    labels, guesses = _labels(y, plane), np.asarray(model.predict(X))
-    support = plane.place(support_vectors(model, X, plane.rows, labels))
+    labels, predicted = _labels(y, plane), np.asarray(model.predict(X))
+    support = plane.project(support_vectors(model, X, plane.rows, labels))
     grid = plane.grid(resolution, support)
-    regions = plane.ask(model, model.predict, grid)
+    regions = plane.evaluate(model, model.predict, grid)
     known = np.concatenate([np.unique(regions), getattr(model, "classes_", labels)])
     classes = np.union1d(labels, _written_like(labels, known))
     ax, is_new = ax or new_axes(), ax is None
@@ -66,11 +66,11 @@ def decision_regions(
     size = _scatter(ax, plane.points, labels, classes)
     note_unnamed(ax, len(classes))
     if is_svm(model):
-        _draw_margins(ax, grid, plane.ask(model, partial(leads, model), grid))
+        _draw_margins(ax, grid, plane.evaluate(model, partial(margins_of, model), grid))
     if len(support):
         ring: dict[str, Any] = {"facecolors": "none", "edgecolors": "black", "linewidths": 0.7}
         ax.scatter(support[:, 0], support[:, 1], s=3.5 * size, label="support vector", **ring)
-    if len(wrong := plane.points[guesses != labels]):
+    if len(wrong := plane.points[predicted != labels]):
         cross: dict[str, Any] = {"c": "black", "marker": "x", "linewidths": 0.8}
         ax.scatter(wrong[:, 0], wrong[:, 1], s=size, label="misclassified", **cross)
     return finish(ax, grow=is_new, **plane.texts(type(unwrap(model)[0]).__name__))
@@ -136,17 +136,17 @@ def kmeans_cells(
     centres = fitted_with(model, "cluster_centers_", "KMeans").cluster_centers_
     plane, labels = Plane(X, None, "pca"), np.asarray(model.predict(X))
     names = np.array([f"cluster {k}" for k in range(len(centres))])
-    if unwrap(model)[1]:  # the centres are in other columns, so their rows' means stand for them
-        places = np.array([plane.points[labels == k].mean(axis=0) for k in np.unique(labels)])
+    if unwrap(model)[1]:  # the centres are in other columns, so show the means of their rows
+        positions = np.array([plane.points[labels == k].mean(axis=0) for k in np.unique(labels)])
     else:
-        places = plane.place(centres)
-    grid = plane.grid(resolution, places)
-    cells = plane.ask(model, model.predict, grid)
+        positions = plane.project(centres)
+    grid = plane.grid(resolution, positions)
+    cells = plane.evaluate(model, model.predict, grid)
     ax, is_new = ax or new_axes(), ax is None
     _shade(ax, grid, cells)
     _scatter(ax, plane.points, names[labels], names)
     note_unnamed(ax, len(names))
-    across, up = places.T
+    across, up = positions.T
     ax.scatter(across, up, s=110, c="black", marker="X", edgecolors="white", label="centre")
     return finish(ax, grow=is_new, **plane.texts(f"k-means, k = {len(centres)}"))
 
@@ -205,7 +205,7 @@ def _size(n_points: int) -> float:
 
 
 def _scatter(ax: Axes, points: Floats, labels: Array, classes: Array, **style: Any) -> float:
-    """Draw each class in its own look. Return the markers' size."""
+    """Draw each class in its own style. Return the markers' size."""
     size = _size(max(len(points), 1))
     for number, label in enumerate(classes):
         name = literal(label) if number < MOST_NAMED else None
@@ -224,7 +224,7 @@ def _shade(ax: Axes, grid: _Grid, codes: Array) -> None:
 
 
 def _draw_margins(ax: Axes, grid: _Grid, by_class: Array) -> None:
-    for lead in np.moveaxis(by_class, -1, 0):
-        if lead.min() < 1 < lead.max():
-            ax.contour(*grid, lead, [1], colors="black", linewidths=0.8, linestyles="dashed")
+    for margins in np.moveaxis(by_class, -1, 0):
+        if margins.min() < 1 < margins.max():
+            ax.contour(*grid, margins, [1], colors="black", linewidths=0.8, linestyles="dashed")
     ax.plot([], [], "--", color="black", linewidth=0.8, label="margin")

@@ -19,7 +19,7 @@ _WRAPPERS = FixedThresholdClassifier, TunedThresholdClassifierCV, SelfTrainingCl
 
 
 def unwrap(model: Any) -> tuple[Any, list[Any]]:
-    """Return the estimator that answers, and the transformers that rows pass on their way to it."""
+    """Return the final estimator, and the transformers that come before it."""
     if isinstance(model, Pipeline):
         inner = model[-1]
         # Samplers act only while fitting, and have no `transform`.
@@ -52,7 +52,7 @@ def fitted_with(model: Any, attribute: str, kinds: str) -> Any:
 
 
 def is_svm(model: Any) -> bool:
-    """Return whether an SVM answers, or one for each class or pair of classes."""
+    """Return whether the final estimator is an SVM, or one for each class or pair of classes."""
     final = unwrap(model)[0]
     if members := _members(final):
         return all(map(is_svm, members))
@@ -64,7 +64,7 @@ def _members(model: Any) -> list[Any]:
     return list(model.estimators_) if reduces else []
 
 
-def leads(model: Any, X: Any) -> Floats:
+def margins_of(model: Any, X: Any) -> Floats:
     """Return, for each row and class, the least of an SVM's scores for it. Its margin is at 1."""
     svm, steps = unwrap(model)
     for step in steps:
@@ -90,10 +90,11 @@ def _scores(svm: Any, X: Any) -> Floats:
     if isinstance(svm, OneVsOneClassifier):
         X = np.asarray(X) if hasattr(X, "columns") else X  # as its members were fitted
         kept = svm.pairwise_indices_ or itertools.repeat(slice(None))  # of a precomputed kernel
-        pairs = [leads(each, X[:, some]) for each, some in zip(svm.estimators_, kept, strict=False)]
+        by_pair = zip(svm.estimators_, kept, strict=False)
+        pairs = [margins_of(each, X[:, some]) for each, some in by_pair]
         return pairs[0][:, 1] if len(pairs) == 1 else np.column_stack([p[:, 0] for p in pairs])
     if members := _members(svm):
-        return np.column_stack([leads(each, X)[:, 1] for each in members])
+        return np.column_stack([margins_of(each, X)[:, 1] for each in members])
     if hasattr(svm, "decision_function_shape"):
         svm = copy.copy(svm)
         svm.decision_function_shape = "ovo"
@@ -108,7 +109,7 @@ def support_vectors(model: Any, X: Any, rows: Array, y: Array) -> Array:
         return rows[:0]
     # Otherwise they are the rows on or within a margin.
     final = unwrap(model)[0]
-    own, scores = y[:, np.newaxis] == final.classes_, leads(model, X)
+    own, scores = y[:, np.newaxis] == final.classes_, margins_of(model, X)
     margins = np.where(own, scores, -scores if _against_the_rest(final) else np.inf)
     return np.asarray(rows[(margins <= 1 + 10 * _tol(final)).any(axis=1)])
 

@@ -1,6 +1,5 @@
-"""A table of any width as points in a plane, and the way from that plane back to rows."""
+"""Projecting a table onto a plane, and mapping that plane's points to rows."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -38,9 +37,9 @@ class Plane:
             self._centre, self._axes = np.zeros(n_columns), np.eye(n_columns, 2)
             columns = getattr(X, "columns", [f"Column {j}" for j in range(n_columns)])
             self.names = [*map(literal, columns), ""][:2]
-        self.points = self.place(self.rows)
+        self.points = self.project(self.rows)
 
-    def place(self, rows: Array) -> Floats:
+    def project(self, rows: Array) -> Floats:
         return np.asarray((rows - self._centre) @ self._axes)
 
     def texts(self, title: str) -> dict[str, Any]:
@@ -53,23 +52,21 @@ class Plane:
         points = np.vstack([self.points, *others])
         low, high = points.min(axis=0), points.max(axis=0)
         spreads = high - low > 4 * np.spacing(abs(low))  # else it is one value, rounded two ways
-        spare = np.where(spreads, _PADDING * (high - low), np.maximum(_PADDING * abs(low), 1))
-        across, up = np.linspace(low - spare, high + spare, resolution).T
+        padding = np.where(spreads, _PADDING * (high - low), np.maximum(_PADDING * abs(low), 1))
+        across, up = np.linspace(low - padding, high + padding, resolution).T
         return across, up
 
-    def ask(self, model: Any, question: Callable[[Any], Any], grid: tuple[Floats, Floats]) -> Array:
-        """Return the answers for the row that each point of the grid stands for."""
-        back = self._back
+    def evaluate(self, model: Any, method: Any, grid: tuple[Floats, Floats]) -> Array:
+        """Apply a model's method to the row that each point of the grid maps to."""
         points = np.stack(np.meshgrid(*grid), axis=-1).reshape(-1, 2)
-        batches = row_blocks(len(points), _BATCH_VALUES // back.shape[1])
-        answers = np.concatenate(
-            [question(self._as_input(model, self._centre + points[b] @ back)) for b in batches]
-        )
-        return answers.reshape(len(grid[1]), len(grid[0]), *answers.shape[1:])
+        batches = row_blocks(len(points), _BATCH_VALUES // self.rows.shape[1])
+        rows = (self._centre + points[batch] @ self._inverse for batch in batches)
+        values = np.concatenate([method(self._as_input(model, each)) for each in rows])
+        return values.reshape(len(grid[1]), len(grid[0]), *values.shape[1:])
 
     @cached_property
-    def _back(self) -> Floats:
-        """A point stands for the row that it predicts best, so an LDA plane holds the means."""
+    def _inverse(self) -> Floats:
+        """Map points to rows by least squares, so that an LDA plane contains the class means."""
         if not self.is_projected:
             return self._axes.T
         return np.asarray(LinearRegression().fit(self.points, self.rows - self._centre).coef_.T)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 BLUE, ORANGE, _, _, _, RED, _, _ = COLOURS = (
     "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#777777",
 )  # fmt: skip
-MOST_NAMED = 56  # groups with a look of their own: the two cycles have no common factor
+MOST_NAMED = 56  # groups with their own style: the two cycles have no common factor
 _MARKERS = "os^DvP*"
 
 

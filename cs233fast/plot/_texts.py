@@ -72,7 +72,7 @@ def _ever_smaller_legends(ax: Axes, beside: bool) -> Iterator[Legend]:
 
 
 def _all_shortened(names: list[str], length: int) -> list[str]:
-    """Names that differ only in what would be cut start at the word where they part instead."""
+    """Names that differ only in what would be cut start at the first word that differs."""
     alike = defaultdict(set)
     for name in names:
         alike[_shortened(name, length)].add(name)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from cs233fast._base import Classifier, Estimator, fitting
-from cs233fast._base.linear import LinearMixin, OneVsRestMixin, positive_classes, side_weights
+from cs233fast._base.linear import LinearMixin, OneVsRestMixin, positive_classes, sign_weights
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.svm.linear import Objective, train
 from cs233fast._validation.caller import warn
@@ -23,7 +23,7 @@ from cs233fast._validation.parameters import (
 )
 from cs233fast._validation.reading import LARGEST_VALUE
 from cs233fast._validation.targets import as_classes
-from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits
+from cs233fast._validation.weights import as_sample_weight, class_weights, weighted_c
 from cs233fast.svm._advice import cancellation_advice
 
 
@@ -109,21 +109,21 @@ class LinearSVC(LinearMixin, OneVsRestMixin, Classifier, Estimator):
 
     @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Find the optimal plane of each binary problem."""
+        """Find the optimal coefficients and intercept of each binary problem."""
         objective, n_threads = self._objective(), check_n_jobs(self.n_jobs)
         C = check_positive("C", self.C, LARGEST_VALUE)
         matrix = self._as_training(X, n_threads)
         classes, codes = as_classes(y, len(matrix))
         weights = as_sample_weight(sample_weight, len(matrix))
         by_class = class_weights(self.class_weight, classes, codes, weights)
-        row_limits(C, weights, len(codes), by_class[codes])  # refuses products out of range
-        limits, positives = row_limits(C, weights, len(codes)), positive_classes(len(classes))
+        weighted_c(C, weights, len(codes), by_class[codes])  # refuses products out of range
+        bounds, positives = weighted_c(C, weights, len(codes)), positive_classes(len(classes))
         self._require_memory(matrix, 112 * min(n_threads, len(positives)))
-        problems = codes, positives, limits, side_weights(by_class)
+        problems = codes, positives, bounds, sign_weights(by_class)
         with progress(len(positives), "linear SVM", "class", self.verbose) as advance:
-            planes = train(matrix, *problems, objective, n_threads, advance)
-        w = np.array([plane.w for plane in planes])
-        if (worst := max(planes, key=lambda plane: plane.violation)).violation > objective.tol:
+            fits = train(matrix, *problems, objective, n_threads, advance)
+        w = np.array([each.w for each in fits])
+        if (worst := max(fits, key=lambda each: each.violation)).violation > objective.tol:
             advice = "Raise max_iter or tol, or rescale X"
             if worst.far_row is not None:
                 advice = cancellation_advice(worst.far_row)
@@ -134,7 +134,7 @@ class LinearSVC(LinearMixin, OneVsRestMixin, Classifier, Estimator):
             )
 
         self._remember_columns(X, matrix)
-        self.classes_, self.n_iter_ = classes, max(plane.n_iter for plane in planes)
+        self.classes_, self.n_iter_ = classes, max(each.n_iter for each in fits)
         self.coef_, self.intercept_ = w[:, :-1].copy(), w[:, -1] * objective.bias_scale
         self._remember_weightless(codes, weights)
         return self

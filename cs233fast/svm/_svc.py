@@ -20,7 +20,7 @@ from cs233fast._validation.caller import warn
 from cs233fast._validation.kernels import check_cache_size
 from cs233fast._validation.parameters import check_integer, check_positive
 from cs233fast._validation.targets import as_classes
-from cs233fast._validation.weights import class_weights, row_limits, weights_or_ones
+from cs233fast._validation.weights import class_weights, weighted_c, weights_or_ones
 from cs233fast.exceptions import NotSeparableError, UnsupportedError
 from cs233fast.svm._advice import cancellation_advice
 from cs233fast.svm._one_vs_one import OneVsOneMixin
@@ -136,10 +136,10 @@ class SVC(OneVsOneMixin, KernelMixin, Classifier, Estimator):
         training = self._read_training(X, sample_weight)
         classes, codes = as_classes(y, len(training.gram.rows))
         by_class = class_weights(self.class_weight, classes, codes, training.weights)
-        limits = row_limits(C, training.weights, len(codes), by_class[codes])
-        for label in classes[np.bincount(codes, limits > 0) == 0][:1].tolist():
+        bounds = weighted_c(C, training.weights, len(codes), by_class[codes])
+        for label in classes[np.bincount(codes, bounds > 0) == 0][:1].tolist():
             raise ValueError(f"Every row of class {label!r} has a weight of zero. Drop the class.")
-        machines = self._train(training, classes, codes, limits, settings)
+        machines = self._train(training, classes, codes, bounds, settings)
         gaps = np.array([solution.gap for solution in machines.solutions])
         self._warn_about(gaps, machines)
 
@@ -161,7 +161,7 @@ class SVC(OneVsOneMixin, KernelMixin, Classifier, Estimator):
         return Settings(tol, None if max_iter == -1 else max_iter, cache_bytes)
 
     def _train(
-        self, training: Training, classes: Array, codes: Indices, limits: Floats, settings: Settings
+        self, training: Training, classes: Array, codes: Indices, bounds: Floats, settings: Settings
     ) -> Machines:
         calibration = None
         if self._wants_probabilities():
@@ -173,9 +173,9 @@ class SVC(OneVsOneMixin, KernelMixin, Classifier, Estimator):
             if n_pairs == 1:  # a bar of one pair would never move
                 with progress(None, "SVM", "step", self.verbose) as advance:
                     settings = settings._replace(count_steps=advance)
-                    return train(gram, codes, limits, settings, calibration, silent)
+                    return train(gram, codes, bounds, settings, calibration, silent)
             with progress(n_pairs, "SVM", "pair", self.verbose) as advance:
-                return train(gram, codes, limits, settings, calibration, advance)
+                return train(gram, codes, bounds, settings, calibration, advance)
         except InseparablePair as proof:
             linear = training.formula is not None and training.formula.kind == LINEAR
             point = common_point(gram.points, proof.weights) if linear else None

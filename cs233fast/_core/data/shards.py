@@ -1,8 +1,9 @@
-"""Tables whose rows live in several places, where only summaries travel.
+"""Map and reduce over a table whose rows are split into shards, as a Dask array's are.
 
-An algorithm splits into a driver and a *part* for each shard. A part holds what goes with the
-shard's rows, but not the rows: each call hands it those. It may keep state to save time, yet a
-fresh part must give the same answer, since a lost one is made again. Any other table is one shard.
+An algorithm makes a part for each shard: an object with that shard's labels, weights or state,
+but not its rows. The team calls a function on each part and its rows, and merges
+the results. A lost part is made again, so its state must only be a cache. Any other table
+is a single shard.
 """
 
 from collections.abc import Callable
@@ -39,7 +40,7 @@ class Team(Protocol):
     def total(
         self, work: Callable[..., _Summary], *arguments: Any, merge: Merge = added
     ) -> _Summary:
-        """Call `work(part, rows, *arguments)` at each shard, and merge in the order of the rows."""
+        """Call `work(part, rows, *arguments)` at each shard, and merge in row order."""
 
 
 class Sharded(Indirect):
@@ -51,7 +52,7 @@ class Sharded(Indirect):
         raise NotImplementedError
 
     def changed(self, change: Callable[[Array], Floats]) -> "Sharded":
-        """Return the table whose blocks have been through `change`."""
+        """Return a table that applies `change` to each block."""
         raise NotImplementedError
 
     def __getitem__(self, rows: Indices) -> Array:
@@ -121,6 +122,6 @@ def _widest(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Arra
 def _zero_rows(n_threads: int, X: Table) -> Array:
     if isinstance(X, Sparse):
         return np.asarray(X.row_sums(np.abs(X.csr.values)) == 0)
-    parts: list[Array] = []
-    run_blocks(lambda rows: ~X[rows].any(axis=1), short_blocks(X), n_threads, parts.append)
-    return np.concatenate(parts)
+    found: list[Array] = []
+    run_blocks(lambda rows: ~X[rows].any(axis=1), short_blocks(X), n_threads, found.append)
+    return np.concatenate(found)
