@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 from cs233fast import PCA, KMeans, NearestNeighbors, pairwise_distances
-from cs233fast._dask import table, teams
+from cs233fast._dask import executors, table
 from estimators import (
     METHODS,
     NAMES,
@@ -98,7 +98,7 @@ def test_a_cluster_matches_one_machine(variant, settings, client):
 
 @every_sharded_fit
 def test_a_local_scheduler_matches_one_machine(variant, settings, monkeypatch):
-    monkeypatch.setattr(teams, "_FAN_IN", 2)
+    monkeypatch.setattr(executors, "_FAN_IN", 2)
     monkeypatch.setattr(table, "_RESIDENT_SHARE", 10**18)
     weighed = "sample_weight" in make(variant).fit.__wrapped__.__code__.co_varnames
     assert_fits_alike(variant, settings, **({"sample_weight": WEIGHTS} if weighed else {}))
@@ -143,7 +143,7 @@ def test_neighbours_tie_to_the_lowest_row_across_shards(client):
     ],
 )
 def test_a_worker_may_be_killed_mid_fit(variant, settings, n_passes, client, monkeypatch):
-    finish_soon, passes = teams._finish_soon, []
+    finish_soon, passes = executors._finish_soon, []
 
     def kill_once(futures):
         passes.append(futures)
@@ -152,7 +152,7 @@ def test_a_worker_may_be_killed_mid_fit(variant, settings, n_passes, client, mon
             os.kill(client.run(os.getpid)[min(holders)], signal.SIGKILL)
         return finish_soon(futures)
 
-    monkeypatch.setattr(teams, "_finish_soon", kill_once)
+    monkeypatch.setattr(executors, "_finish_soon", kill_once)
     before = set(client.run(os.getpid).values())
     assert_fits_alike(variant, settings)
     assert len(passes) >= n_passes

@@ -241,7 +241,7 @@ def test_the_bits_do_not_depend_on_threads():
 
 
 def test_ordinary_rows_take_no_pass_to_look_for_far_ones(monkeypatch):
-    monkeypatch.setattr(columns, "team_for", None)
+    monkeypatch.setattr(columns, "executor_for", None)
     X, y = near_rows(3, 500)
     for rows, C in [(X, 1), (X * 1e7 + 1.7e9, 1), (X, math.inf), (scipy.sparse.csr_array(X), 1)]:
         LogisticRegression(C=C).fit(rows, y)

@@ -11,8 +11,8 @@ from sklearn import get_config
 
 from cs233fast._core.data.arrays import Array
 from cs233fast._dask import neighbors
+from cs233fast._dask.executors import Opaque, delay, opaque
 from cs233fast._dask.table import as_block, in_row_blocks
-from cs233fast._dask.teams import Opaque, delay, opaque
 from cs233fast.exceptions import UnsupportedError
 
 Call = Callable[[Any, Any], Any]  # of a model and rows: some arrays, and a function to pack them

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cs233fast._core.data.arrays import Array, Table
+from cs233fast._dask.executors import Opaque, delay, opaque
 from cs233fast._dask.table import DaskTable
-from cs233fast._dask.teams import Opaque, delay, opaque
 from cs233fast._kernels.neighbors.sharded import Found, ShardSearch, nearest_of_both
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.rounding import accept_rounding
@@ -29,17 +29,17 @@ def plan(
     if not isinstance(X, DaskTable):
         return probe, None
     subset = None if method == "kneighbors" else vars(model).get("_voters")
-    team = X.lazy_team(model._searcher(subset).part_for)
+    executor = X.lazy_executor(model._searcher(subset).partition_for)
     shared = opaque(model._copy_with(_fit_X=np.empty((len(X), 0))))
-    search = partial(team.lazy_total, _search, (k,), partial(nearest_of_both, k))
+    search = partial(executor.lazy_total, _search, (k,), partial(nearest_of_both, k))
     return probe, lambda chunk: delay(_with_found, shared, search(chunk))
 
 
-def _search(part: ShardSearch, X: Table, k: int, queries: Array) -> Found:
+def _search(partition: ShardSearch, X: Table, k: int, queries: Array) -> Found:
     if not len(queries):
-        return part.nearest(X, np.empty(queries.shape), k)
+        return partition.nearest(X, np.empty(queries.shape), k)
     # The model that receives the result checks the rounding.
-    return part.nearest(X, as_matrix(queries, "X", compact=True, rounding=accept_rounding), k)
+    return partition.nearest(X, as_matrix(queries, "X", compact=True, rounding=accept_rounding), k)
 
 
 def _with_found(model: Opaque, found: Found) -> Opaque:

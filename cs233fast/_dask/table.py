@@ -13,9 +13,9 @@ from dask.base import get_scheduler
 
 from cs233fast._core.data.arrays import Array, Floats, Table, frozen
 from cs233fast._core.data.memory import memory_limit
-from cs233fast._core.data.shards import PartFor, Sharded, Team, joined
+from cs233fast._core.data.shards import Executor, PartitionFor, Sharded, joined
 from cs233fast._core.data.tables import STREAMED_SPARE, Streamed, is_clean
-from cs233fast._dask.teams import ClusterTeam, Make, Read, SchedulerTeam, still_held
+from cs233fast._dask.executors import ClusterExecutor, Make, Read, SchedulerExecutor, still_held
 from cs233fast._validation.matrix import check_shape, working_dtype
 from cs233fast._validation.reading import as_numbers
 from cs233fast._validation.rounding import Rounding, Source, is_rounded, measure, merged, verify
@@ -49,19 +49,19 @@ class DaskTable(Sharded):
         self._hold(in_row_blocks(X))
         lengths = self._array.chunks[0]
         if any(map(math.isnan, lengths)):
-            team = self._team([as_block] * len(lengths), lambda: [()] * len(self._delayed))
-            lengths = team.total(_length, merge=joined)
+            executor = self._executor([as_block] * len(lengths), lambda: [()] * len(self._delayed))
+            lengths = executor.total(_length, merge=joined)
         edges = [0, *itertools.accumulate(map(int, lengths))]
         self._spans = [slice(first, stop) for first, stop in itertools.pairwise(edges)]
         super().__init__((edges[-1], self._array.shape[1]), working_dtype(X.dtype, compact))
         check_shape(self.shape, "X")
         self._check()
 
-    def team(self, part_for: PartFor) -> Team:
-        return self._team(self._reads(), partial(self._parts, part_for))
+    def executor(self, partition_for: PartitionFor) -> Executor:
+        return self._executor(self._reads(), partial(self._partitions, partition_for))
 
-    def lazy_team(self, part_for: PartFor) -> SchedulerTeam:
-        return SchedulerTeam(self._delayed, self._reads(), self._parts(part_for))
+    def lazy_executor(self, partition_for: PartitionFor) -> SchedulerExecutor:
+        return SchedulerExecutor(self._delayed, self._reads(), self._partitions(partition_for))
 
     def changed(self, change: Callable[[Array], Floats]) -> "DaskTable":
         table = copy.copy(self)
@@ -72,19 +72,19 @@ class DaskTable(Sharded):
         self._array = X if self._client is None else X.persist()
         self._delayed = self._array.to_delayed(optimize_graph=self._client is None)[:, 0].tolist()
 
-    def _team(self, reads: list[Read], make_parts: Make) -> Team:
+    def _executor(self, reads: list[Read], make_partitions: Make) -> Executor:
         if self._client is None:
-            return SchedulerTeam(self._delayed, reads, make_parts())
-        return ClusterTeam(self._client, self._futures(), reads, make_parts)
+            return SchedulerExecutor(self._delayed, reads, make_partitions())
+        return ClusterExecutor(self._client, self._futures(), reads, make_partitions)
 
     def _futures(self) -> list[Any]:
         with still_held(self._client):
             by_key = {future.key: future for future in self._client.futures_of(self._array)}
         return [by_key[key] for (key,) in self._array.__dask_keys__()]
 
-    def _parts(self, part_for: PartFor) -> list[Any]:
+    def _partitions(self, partition_for: PartitionFor) -> list[Any]:
         n_threads = self._n_threads
-        return [part_for(s, n_threads) if s.stop > s.start else None for s in self._spans]
+        return [partition_for(s, n_threads) if s.stop > s.start else None for s in self._spans]
 
     def _reads(self) -> list[Read]:
         resident = self._client is not None or 8 * self.size * _RESIDENT_SHARE < memory_limit()
@@ -98,8 +98,8 @@ class DaskTable(Sharded):
             return rows, self.shape[1], self._array.dtype, n_threads
 
         def total(*arguments: Any, **keywords: Any) -> Any:
-            reads, make = [as_block] * len(self._spans), partial(self._parts, describe)
-            return self._team(reads, make).total(*arguments, **keywords)
+            reads, make = [as_block] * len(self._spans), partial(self._partitions, describe)
+            return self._executor(reads, make).total(*arguments, **keywords)
 
         n_copied, n_rounded, self.first_peak = total(_check_block, self._client is not None)
         if n_copied:  # as from a frame or the network: copy them once, not in every pass
@@ -120,13 +120,13 @@ def _length(_: object, block: Array) -> Array:
 
 
 def _check_block(
-    part: tuple[slice, int, Any, int], block: Array, aligned_only: bool
+    partition: tuple[slice, int, Any, int], block: Array, aligned_only: bool
 ) -> tuple[int, int, float]:
     """Check a chunk's shape, dtype and values: Dask does not, and the kernels rely on them.
 
     Return whether it needs an aligned C-ordered copy, whether float64 rounds it, and `first_peak`.
     """
-    rows, n_columns, dtype, n_threads = part
+    rows, n_columns, dtype, n_threads = partition
     shape = rows.stop - rows.start, n_columns
     if block.shape != shape or not np.can_cast(block.dtype, dtype):
         raise ValueError(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cs233fast._core.data.arrays import Array, Table
-from cs233fast._core.data.shards import team_for, zero_rows
+from cs233fast._core.data.shards import executor_for, zero_rows
 from cs233fast._core.data.sparse import Sparse, subset
 from cs233fast._core.data.tables import short_blocks
 
@@ -14,7 +14,7 @@ def check_cosine_range(X: Table, name: str) -> None:
     """Refuse rows too long or short for the cosine formula. No float32 row is."""
     if X.dtype == np.float32:
         return
-    rows = team_for(X, 1, lambda shard, _: shard.start).total(_rows_out_of_range)
+    rows = executor_for(X, 1, lambda shard, _: shard.start).total(_rows_out_of_range)
     for row in rows[:1]:
         raise ValueError(
             f"Row {row} of {name} is out of range for cosine distance: a row must be all zeros or "

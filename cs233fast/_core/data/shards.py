@@ -1,8 +1,8 @@
 """Map and reduce over a table whose rows are split into shards, as a Dask array's are.
 
-An algorithm makes a part for each shard: an object with that shard's labels, weights or state,
-but not its rows. The team calls a function on each part and its rows, and merges
-the results. A lost part is made again, so its state must only be a cache. Any other table
+An algorithm makes a partition for each shard: an object with that shard's labels, weights or state,
+but not its rows. The executor calls a function on each partition and its rows, and merges
+the results. A lost partition is made again, so its state must only be a cache. Any other table
 is a single shard.
 """
 
@@ -17,12 +17,12 @@ from cs233fast._core.data.tables import Indirect, short_blocks
 from cs233fast._core.parallel.blocks import fold_blocks, run_blocks
 
 _Summary = TypeVar("_Summary")
-_Part = TypeVar("_Part")
+_Partition = TypeVar("_Partition")
 
 _FOLDED_VALUES = 256
 
-# Given a shard's rows and threads, returns its part; or None, to leave that shard out.
-PartFor = Callable[[slice, int], Any]
+# Given a shard's rows and threads, returns its partition; or None, to leave that shard out.
+PartitionFor = Callable[[slice, int], Any]
 Merge = Callable[[Any, Any], Any]
 
 
@@ -36,11 +36,11 @@ def joined(a: Array, b: Array) -> Array:
     return np.concatenate([a, b])
 
 
-class Team(Protocol):
+class Executor(Protocol):
     def total(
         self, work: Callable[..., _Summary], *arguments: Any, merge: Merge = added
     ) -> _Summary:
-        """Call `work(part, rows, *arguments)` at each shard, and merge in row order."""
+        """Call `work(partition, rows, *arguments)` at each shard, and merge in row order."""
 
 
 class Sharded(Indirect):
@@ -48,7 +48,7 @@ class Sharded(Indirect):
 
     first_peak: float  # the largest magnitude in the first row
 
-    def team(self, part_for: PartFor) -> Team:
+    def executor(self, partition_for: PartitionFor) -> Executor:
         raise NotImplementedError
 
     def changed(self, change: Callable[[Array], Floats]) -> "Sharded":
@@ -63,33 +63,33 @@ class Sharded(Indirect):
             first, stop = ascending.searchsorted([shard.start, shard.stop])
             return ascending[first:stop] - shard.start if stop > first else None
 
-        return self.team(wanted).total(_take, merge=joined)[np.argsort(order)]
+        return self.executor(wanted).total(_take, merge=joined)[np.argsort(order)]
 
 
-class _Alone(NamedTuple, Generic[_Part]):
-    part: _Part
+class _LocalExecutor(NamedTuple, Generic[_Partition]):
+    partition: _Partition
     X: Table
 
     def total(
         self, work: Callable[..., _Summary], *arguments: Any, merge: Merge = added
     ) -> _Summary:
-        return work(self.part, self.X, *arguments)
+        return work(self.partition, self.X, *arguments)
 
 
-def team_for(X: Table, n_threads: int, part_for: PartFor) -> Team:
+def executor_for(X: Table, n_threads: int, partition_for: PartitionFor) -> Executor:
     if isinstance(X, Sharded):
-        return X.team(part_for)
-    return _Alone(part_for(slice(0, len(X)), n_threads), X)
+        return X.executor(partition_for)
+    return _LocalExecutor(partition_for(slice(0, len(X)), n_threads), X)
 
 
 def column_ranges(X: Table, n_threads: int) -> tuple[Array, Array]:
     """Return each column's least and greatest value."""
-    return team_for(X, n_threads, _threads).total(_column_ranges, merge=_widest)
+    return executor_for(X, n_threads, _threads).total(_column_ranges, merge=_widest)
 
 
 def zero_rows(X: Table, n_threads: int) -> Array:
     """Return whether each row is all zeros."""
-    return team_for(X, n_threads, _threads).total(_zero_rows, merge=joined)
+    return executor_for(X, n_threads, _threads).total(_zero_rows, merge=joined)
 
 
 def _threads(_: slice, n_threads: int) -> int:

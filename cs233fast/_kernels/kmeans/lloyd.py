@@ -7,7 +7,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Array, Floats, Table
 from cs233fast._core.data.samples import weighted_quantiles
-from cs233fast._core.data.shards import Team, joined, team_for
+from cs233fast._core.data.shards import Executor, executor_for, joined
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.distance.metrics import SMALLEST_SUM
 from cs233fast._kernels.kmeans.assignment import Prepared
@@ -43,24 +43,24 @@ def lloyd(
     advance: Advance,
 ) -> Clustering:
     """`prepared` is that of X, if there is one already."""
-    team = team_for(
+    executor = executor_for(
         X, settings.n_threads, lambda rows, n: Members(weights[rows], rows.start, prepared, n)
     )
-    totals = team.total(Members.totals, centres, merge=Totals.merged)
+    totals = executor.total(Members.totals, centres, merge=Totals.merged)
     variance = _mean_variance(totals, centres)
-    if variance * X.shape[1] < SMALLEST_SUM and _varies(team, X, weights):
+    if variance * X.shape[1] < SMALLEST_SUM and _varies(executor, X, weights):
         raise ValueError(f"X is out of range: its variance is below {SMALLEST_SUM:g}. Rescale it.")
     inertias: list[float] = []
     converged, shift, unit = False, 0.0, variance
     while not converged and len(inertias) < settings.max_iter:
         if not totals.occupied.all():
-            totals = _refilled(team, centres, totals)
+            totals = _refilled(executor, centres, totals)
         moved = totals.means(centres)
         if settings.spherical:
             moved = onto_sphere(moved, centres)
         shift = float(squared_gaps(moved, centres).sum())
         centres = moved
-        totals = team.total(Members.totals, centres, merge=Totals.merged)
+        totals = executor.total(Members.totals, centres, merge=Totals.merged)
         by_cluster = totals.inertias(centres)
         inertias.append(float(by_cluster.sum()))
         within = _median_variance(by_cluster, totals.weights) / X.shape[1]
@@ -68,17 +68,19 @@ def lloyd(
         converged = shift <= settings.tol * unit
         advance(1)
     excess = 0.0 if converged else shift / unit if unit else np.inf
-    labels = team.total(Members.labels, centres, merge=joined)
+    labels = executor.total(Members.labels, centres, merge=joined)
     return Clustering(centres, labels, inertias, int(totals.occupied.sum()), excess)
 
 
-def _refilled(team: Team, centres: Floats, totals: Totals) -> Totals:
+def _refilled(executor: Executor, centres: Floats, totals: Totals) -> Totals:
     """Give each empty cluster one of the distinct rows that are farthest from their centres."""
     empty = np.flatnonzero(~totals.occupied)
     merge = partial(farthest_of_both, len(empty))
-    strays = team.total(Members.farthest, centres, len(empty), merge=merge)
+    strays = executor.total(Members.farthest, centres, len(empty), merge=merge)
     rows = np.array([stray.row for stray in strays], np.int64)
-    return team.total(Members.totals_after, centres, rows, empty[: len(rows)], merge=Totals.merged)
+    return executor.total(
+        Members.totals_after, centres, rows, empty[: len(rows)], merge=Totals.merged
+    )
 
 
 def _mean_variance(totals: Totals, centres: Floats) -> float:
@@ -100,5 +102,5 @@ def _median_variance(inertias: Floats, weights: Floats) -> float:
     return float(weighted_quantiles(inertias[spread] / weights[spread], weights[spread], 0.5))
 
 
-def _varies(team: Team, X: Table, weights: Floats) -> bool:
-    return team.total(Members.count_unlike, X[weights.argmax(0, keepdims=True)][0]) > 0
+def _varies(executor: Executor, X: Table, weights: Floats) -> bool:
+    return executor.total(Members.count_unlike, X[weights.argmax(0, keepdims=True)][0]) > 0

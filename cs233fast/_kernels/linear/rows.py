@@ -86,7 +86,7 @@ class Rows(NamedTuple):
                 yield self._among(rows)._replace(X=self.X[rows]), 0, piece
 
     def of_shard(self, shard: slice, n_threads: int) -> "tuple[Rows, int] | None":
-        """Return a shard's part of this view, which lacks X."""
+        """Return a shard's partition of this view, which lacks X."""
         chosen = self.chosen[(self.chosen >= shard.start) & (self.chosen < shard.stop)]
         if len(self.chosen) and not len(chosen):
             return None
@@ -127,7 +127,9 @@ def over_shards(merge: Merge = added) -> Callable[[_Pass], _Pass]:
         def anywhere(rows: Rows, n_threads: int, *arguments: Any, **keywords: Any) -> Any:
             if not isinstance(rows.X, Sharded):
                 return summarise(rows, n_threads, *arguments, **keywords)
-            summary = rows.X.team(rows.of_shard).total(_at_shard, anywhere, arguments, merge=merge)
+            summary = rows.X.executor(rows.of_shard).total(
+                _at_shard, anywhere, arguments, merge=merge
+            )
             keywords.get("advance", silent)(rows.n_rows)
             return summary
 
@@ -136,8 +138,8 @@ def over_shards(merge: Merge = added) -> Callable[[_Pass], _Pass]:
     return decorate
 
 
-def _at_shard(part: tuple[Rows, int], X: Table, summarise: Any, arguments: Any) -> Any:
-    return summarise(part[0]._replace(X=X), part[1], *arguments)
+def _at_shard(partition: tuple[Rows, int], X: Table, summarise: Any, arguments: Any) -> Any:
+    return summarise(partition[0]._replace(X=X), partition[1], *arguments)
 
 
 @kernel

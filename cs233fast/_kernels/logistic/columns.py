@@ -12,7 +12,7 @@ import scipy.sparse
 
 from cs233fast._core.data.arrays import Array, Floats, Indices, Table
 from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_median, sample_rows
-from cs233fast._core.data.shards import added, column_ranges, joined, team_for
+from cs233fast._core.data.shards import added, column_ranges, executor_for, joined
 from cs233fast._core.data.sparse import BLOCK_PRODUCTS, Sparse, subset
 from cs233fast._core.data.tables import short_blocks
 from cs233fast._core.parallel.blocks import fold_blocks, run_blocks
@@ -82,15 +82,15 @@ def spreads_among(
     """Return some columns' spreads over the counted rows, and over distances `beyond` these."""
     if not len(columns):
         return np.empty(0)
-    team = team_for(X, n_threads, lambda rows, n_threads: (counted[rows], n_threads))
+    executor = executor_for(X, n_threads, lambda rows, n_threads: (counted[rows], n_threads))
     floors = np.zeros(len(columns)) if beyond is None else beyond
-    return _power_mean(*team.total(_tally_shard, columns, shift[columns], floors))
+    return _power_mean(*executor.total(_tally_shard, columns, shift[columns], floors))
 
 
 def largest_distances(X: Table, shift: Floats, factors: Floats, n_threads: int) -> Floats:
     """Return each row's largest distance from the shift in any column, times its factor."""
-    team = team_for(X, n_threads, lambda _, n_threads: n_threads)
-    return np.asarray(team.total(_largest_in_shard, shift, factors, merge=joined))
+    executor = executor_for(X, n_threads, lambda _, n_threads: n_threads)
+    return np.asarray(executor.total(_largest_in_shard, shift, factors, merge=joined))
 
 
 def _sample(X: Table, weights: Floats) -> Table:
@@ -144,14 +144,14 @@ def _tally(distances: Any, floors: Floats) -> tuple[Array, Array]:
 
 
 def _tally_shard(
-    part: tuple[Array, int], X: Table, columns: Indices, shift: Floats, floors: Floats
+    partition: tuple[Array, int], X: Table, columns: Indices, shift: Floats, floors: Floats
 ) -> tuple[Floats, Floats]:
     def work(rows: slice) -> tuple[Floats, Floats]:
-        block, counted = _block(X, rows), part[0][rows]
+        block, counted = _block(X, rows), partition[0][rows]
         block = block if len(columns) == X.shape[1] else block[:, columns]
         return _tally(_distances(block if counted.all() else block[counted], shift), floors)
 
-    tallies: tuple[Floats, Floats] = fold_blocks(work, _blocks(X), part[1], added)
+    tallies: tuple[Floats, Floats] = fold_blocks(work, _blocks(X), partition[1], added)
     return tallies
 
 

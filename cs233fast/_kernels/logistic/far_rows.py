@@ -35,7 +35,7 @@ class Stage(NamedTuple):
     def losses(self, planes: Floats) -> Floats:
         """Return the losses of the shrunk rows, without their weights, and 0 for the others."""
         objective, shrunk = self.objective, (self.shrinks > 0) & (self.shrinks < 1)
-        losses = objective.team.total(Losses.by_row, objective.place(planes), merge=joined)
+        losses = objective.executor.total(Losses.by_row, objective.place(planes), merge=joined)
         return np.divide(losses, objective.weights, out=np.zeros(len(losses)), where=shrunk)
 
     def lost(self, losses: Floats) -> Array:

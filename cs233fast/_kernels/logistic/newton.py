@@ -121,7 +121,7 @@ def _stretched(objective: Objective, point: Point) -> Point:
 
 def _is_sliding(objective: Objective, before: Point, after: Point) -> bool:
     least = _NOISE * before.value
-    return objective.team.total(Losses.count_sliding, before.place, after.place, least) > 0
+    return objective.executor.total(Losses.count_sliding, before.place, after.place, least) > 0
 
 
 def _newton_step(

@@ -10,7 +10,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Floats, Indices, Table
 from cs233fast._core.data.entries import row_length
-from cs233fast._core.data.shards import team_for
+from cs233fast._core.data.shards import executor_for
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._kernels.logistic.binary import BinaryLosses
 from cs233fast._kernels.logistic.columns import Columns
@@ -67,7 +67,7 @@ class Objective:
             frame = Frame(self.shift, self.scales, n_planes, n_threads, share, shrinks[rows])
             return self.kind(codes[rows], weights[rows], rows.start, frame)
 
-        self.team = team_for(X, n_threads, losses_of)
+        self.executor = executor_for(X, n_threads, losses_of)
 
     def start(self, warm: Planes | None) -> Floats:
         """Return planes for the class shares, or for `warm` weights and biases if better."""
@@ -91,7 +91,7 @@ class Objective:
 
     def at(self, planes: Floats) -> Point:
         place, pulls = self.place(planes), self.penalties * planes
-        loss, slopes, curvatures = self.team.total(self.kind.at, place)
+        loss, slopes, curvatures = self.executor.total(self.kind.at, place)
         value, gradient = loss + np.vdot(planes, pulls) / 2, (slopes + pulls) * self.learned
         return Point(place, float(value), gradient, curvatures / len(self.weights))
 
@@ -100,7 +100,7 @@ class Objective:
         if point.value < 1e-100 and dtype is np.float64:  # else every term is dropped as tiny
             size *= 1e-100 if size > 1e-200 else 1
         unit = (direction / size).astype(dtype, copy=False)
-        product = size * self.team.total(self.kind.hessian_times, point.place, unit)
+        product = size * self.executor.total(self.kind.hessian_times, point.place, unit)
         product += self.penalties * direction
         product *= self.learned
         return np.asarray(product)

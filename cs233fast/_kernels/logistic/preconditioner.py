@@ -53,7 +53,7 @@ class Preconditioner:
         floors = _SAMPLED_BELOW * point.mean_curvatures
         floors *= self._estimate_price(len(objective.X) * n_planes) > _CHEAP
         floors *= objective.spreads is None  # a far row matters even with little curvature
-        squares, n_taken = objective.team.total(objective.kind.survey, point.place, floors)
+        squares, n_taken = objective.executor.total(objective.kind.survey, point.place, floors)
         self.price, diagonal = self._estimate_price(n_taken), squares + objective.penalties
         due = self._n_uses + _HEAD_START >= self.price or (confirming and not self.can_confirm)
         due |= self.price * self._product_work < _TRIFLING_WORK
@@ -76,7 +76,7 @@ class Preconditioner:
         if not due:
             return
         self._solve_blocks, self._n_uses = None, 0
-        blocks = objective.team.total(Losses.hessian_blocks, point.place, floors, self._dtype)
+        blocks = objective.executor.total(Losses.hessian_blocks, point.place, floors, self._dtype)
         unlearned, diagonals = objective.learned == 0, np.einsum("kii->ki", blocks)
         blocks[:, unlearned], blocks[:, :, unlearned] = 0, 0
         if n_planes == 1 and not floors[0] and not single and self.stiffness < _STIFF:

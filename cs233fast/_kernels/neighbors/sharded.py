@@ -50,7 +50,7 @@ def nearest_of_both(k: int, earlier: Found, later: Found) -> Found:
 def shard_search(
     metric: Metric, subset: Indices | None, rows: slice, n_threads: int
 ) -> ShardSearch | None:
-    """Return a shard's part. With a `subset`, rows are numbered by their place in it."""
+    """Return a shard's partition. With a `subset`, rows are numbered by their place in it."""
     if subset is None:
         return ShardSearch(metric, rows.start, None, n_threads)
     first, stop = subset.searchsorted([rows.start, rows.stop]).tolist()
@@ -61,8 +61,8 @@ def shard_search(
 
 class ShardedSearcher:
     def __init__(self, X: Sharded, metric: Metric, subset: Indices | None) -> None:
-        self.part_for = partial(shard_search, metric, subset)
-        self._team = X.team(self.part_for)
+        self.partition_for = partial(shard_search, metric, subset)
+        self._executor = X.executor(self.partition_for)
 
     def nearest(
         self, queries: Table, k: int, n_threads: int, advance: Advance
@@ -73,7 +73,7 @@ class ShardedSearcher:
                 queries[np.arange(batch.start, batch.stop, dtype=np.int64)],
                 partial(nearest_of_both, k),
             )
-            _, distances[batch], rows[batch] = self._team.total(
+            _, distances[batch], rows[batch] = self._executor.total(
                 ShardSearch.nearest, block, k, merge=merge
             )
             advance(len(block))

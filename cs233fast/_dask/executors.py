@@ -1,4 +1,4 @@
-"""Teams that run a pass over the shards: on a cluster, or on any other Dask scheduler."""
+"""Executors that run a pass over the shards: on a cluster, or on any other Dask scheduler."""
 
 import contextlib
 import functools
@@ -14,8 +14,8 @@ from cs233fast._core.data.shards import Merge, added
 from cs233fast._core.parallel.blas import blas_released
 
 Read = Callable[[Any], Any]  # makes a table of a block
-Make = Callable[[], list[Any]]  # makes a part for each block
-Placed = dict[int, tuple[str, Any]]  # by block: its worker, and its part there
+Make = Callable[[], list[Any]]  # makes a partition for each block
+Placed = dict[int, tuple[str, Any]]  # by block: its worker, and its partition there
 
 _FAN_IN = 16  # summaries that one task merges
 _WATCH_SECONDS = 1.0
@@ -30,11 +30,11 @@ class Opaque:
         self.content = content
 
 
-class SchedulerTeam:
+class SchedulerExecutor:
     """Each pass computes the blocks again, as anything else on a Dask array would."""
 
-    def __init__(self, blocks: list[Any], reads: list[Read], parts: list[Any]) -> None:
-        shards = zip(blocks, reads, parts, strict=True)
+    def __init__(self, blocks: list[Any], reads: list[Read], partitions: list[Any]) -> None:
+        shards = zip(blocks, reads, partitions, strict=True)
         self._shards = [(b, read, opaque(each)) for b, read, each in shards if each is not None]
 
     @blas_released()
@@ -44,22 +44,22 @@ class SchedulerTeam:
     def lazy_total(self, work: Callable[..., Any], arguments: Any, merge: Merge, *lazy: Any) -> Any:
         """As `total`, but delayed. The `lazy` arguments are delayed too, and come last."""
         summaries = [
-            delay(functools.partial(_run, work, read, arguments), block, part, *lazy)
-            for block, read, part in self._shards
+            delay(functools.partial(_run, work, read, arguments), block, partition, *lazy)
+            for block, read, partition in self._shards
         ]
         merging = functools.partial(_merged, merge)
         return delay(merging, *_few(summaries, lambda some: delay(merging, *some)))
 
 
-class ClusterTeam:
-    """Each part and its tasks are pinned to the worker with its block, so no block moves.
+class ClusterExecutor:
+    """Each partition and its tasks are pinned to the worker with its block, so no block moves.
 
-    When a worker is lost, Dask recomputes its blocks, and all the parts are made again.
+    When a worker is lost, Dask recomputes its blocks, and all the partitions are made again.
     """
 
     def __init__(self, client: Any, blocks: list[Any], reads: list[Read], make: Make) -> None:
         self._client, self._blocks, self._reads = client, blocks, reads
-        self._make_parts, self._lock = make, threading.Lock()
+        self._make_partitions, self._lock = make, threading.Lock()
         self._placed: Placed = {}
 
     @blas_released()
@@ -74,16 +74,16 @@ class ClusterTeam:
 
     def _place(self) -> Placed:
         """Return nothing if a worker is lost meanwhile."""
-        client, parts = self._client, self._make_parts()
+        client, partitions = self._client, self._make_partitions()
         by_worker: dict[str, list[int]] = {}
         for number, holder in enumerate(_holders_of(client, self._blocks)):
             if holder is None:
                 return {}
-            if parts[number] is not None:
+            if partitions[number] is not None:
                 by_worker.setdefault(holder, []).append(number)
         placed = {}
         for worker, numbers in by_worker.items():
-            some = [Opaque(parts[number]) for number in numbers]
+            some = [Opaque(partitions[number]) for number in numbers]
             try:
                 futures = client.scatter(some, [worker], hash=False, timeout=_WATCH_SECONDS)
             except (OSError, TimeoutError):
@@ -96,9 +96,9 @@ class ClusterTeam:
         client, workers = self._client, {worker for worker, _ in placed.values()}
         merging, summaries = functools.partial(_merged, merge), []
         try:
-            for number, (worker, part) in placed.items():
+            for number, (worker, partition) in placed.items():
                 run = functools.partial(_run, work, self._reads[number], arguments)
-                inputs = self._blocks[number], part
+                inputs = self._blocks[number], partition
                 summaries.append(client.submit(run, *inputs, key=_key(work), workers=[worker]))
             summaries = _few(summaries, lambda some: client.submit(merging, *some, key=_key(merge)))
             while not _finish_soon(summaries):
@@ -167,5 +167,5 @@ def _merged(merge: Merge, *summaries: Any) -> Any:
     return functools.reduce(merge, summaries)
 
 
-def _run(work: Any, read: Read, arguments: Any, block: Any, part: Opaque, *lazy: Any) -> Any:
-    return work(part.content, read(block), *arguments, *lazy)
+def _run(work: Any, read: Read, arguments: Any, block: Any, partition: Opaque, *lazy: Any) -> Any:
+    return work(partition.content, read(block), *arguments, *lazy)
