@@ -5,10 +5,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._base.classifiers import SoftmaxClassifier
-from cs233fast._base.estimator import fitting
-from cs233fast._base.mixins import Transformer
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Classifier, Estimator, Transformer, fitting, rowwise
+from cs233fast._base.linear import LinearMixin, OneVsRestMixin, SoftmaxMixin
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.blas import using_blas
@@ -21,19 +19,23 @@ from cs233fast._kernels.linalg.rotation import RotatedAxes, rotated_if_needed
 from cs233fast._validation.caller import warn
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import (
-    check_flag,
     check_integer,
     check_n_jobs,
     check_number,
     check_option,
     check_supported,
+    checking_parameter,
 )
+from cs233fast._validation.reading import as_numbers
 from cs233fast._validation.targets import as_classes
+from cs233fast.exceptions import InvalidError
 
 __all__ = ["LinearDiscriminantAnalysis"]
 
 
-class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
+class LinearDiscriminantAnalysis(
+    SoftmaxMixin, LinearMixin, OneVsRestMixin, Transformer, Classifier, Estimator
+):
     """Fisher's discriminant axes, and the classifier for Gaussians that share one covariance.
 
     A singular covariance is ordinary input: a direction in which no class varies but their means
@@ -82,7 +84,6 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
     ([[-6.0], [1.0]], ['b'])
     """
 
-    _fits_shards = True
     _rotated: RotatedAxes | None = None  # only with far rows
 
     def __init__(
@@ -115,8 +116,8 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
         pooled, n_threads = self._check_settings(), check_n_jobs(self.n_jobs)
         matrix = self._as_training(X, n_threads)
         labels, codes = as_classes(y, len(matrix))
-        n_rows, depth = matrix.shape
-        n_components = self._count_components(min(len(labels) - 1, depth))
+        n_rows, n_features = matrix.shape
+        n_components = self._count_components(min(len(labels) - 1, n_features))
         classes = Classes.of(matrix, codes, n_threads)
         priors = self._priors(classes.counts / n_rows)
         wide, rotated = is_wide(matrix, n_rows), None
@@ -129,7 +130,7 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
             centre, means = turned.about(priors)
             rotated = RotatedAxes.of(rotation, centre, axes.T)
             axes = rotated.axes.T
-        coef, intercept = _planes(means @ axes, axes, centre, priors)
+        coef, intercept = _coefficients(means @ axes, axes, centre, priors)
         if rotated is not None:
             (centre, given), coef = rotated.as_given(), rotated.rotation.undone(coef)
             axes, intercept = given.T, intercept - coef @ rotated.rotation.bulk.centre
@@ -150,7 +151,6 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
     @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return each row's coordinates along the axes, about `xbar_`; float32 stays float32."""
-        self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
         rows = self._as_queries(X, n_threads, compact=False)
         centre = as_parameters(self.xbar_, "xbar_", (rows.shape[1],))
@@ -172,12 +172,19 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
         return _products(self._between)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "scalings_" in vars(self)  # the planes alone do not make a projection
+        return "scalings_" in vars(self)  # coef_ alone is not enough for transform
 
     def _check_settings(self) -> bool:
         """Return whether the covariance is that of the pooled rows."""
-        check_supported("covariance_estimator", self.covariance_estimator, None, "Use shrinkage.")
-        check_flag("store_covariance", self.store_covariance)
+        estimators = [lambda value: hasattr(value, "fit")]
+        check_supported(self, "covariance_estimator", None, estimators, "Use shrinkage.")
+        if self.n_components is not None:
+            check_integer("n_components", self.n_components, 1)
+        if self.priors is not None:
+            with checking_parameter():
+                priors = as_numbers(self.priors, "priors")
+            if not (np.isfinite(priors).all() and (priors >= 0).all() and priors.any()):
+                raise InvalidError("priors must be non-negative and finite, and not all zero.")
         check_number("tol", self.tol, 0, 1)
         if isinstance(self.shrinkage, str):
             check_option("shrinkage", self.shrinkage, ("auto",))
@@ -189,8 +196,8 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
     def _count_components(self, most: int) -> int:
         if self.n_components is None:
             return most
-        if check_integer("n_components", self.n_components, 1) > most:
-            raise ValueError(
+        if self.n_components > most:
+            raise InvalidError(
                 f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}."
             )
         return int(self.n_components)
@@ -199,8 +206,6 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
         if self.priors is None:
             return shares
         priors = as_parameters(self.priors, "priors", shares.shape)
-        if priors.min() < 0 or not priors.any():
-            raise ValueError("priors must be non-negative, and not all zero.")
         if abs(priors.sum() - 1) > 1e-5:
             warn("The priors do not sum to 1. Renormalizing.", UserWarning)
         return np.asarray(priors / priors.sum())
@@ -234,7 +239,7 @@ class LinearDiscriminantAnalysis(Transformer, SoftmaxClassifier):
         return np.asarray((1 - share) * covariance + share * level * np.eye(len(covariance)))
 
 
-def _planes(means: Floats, axes: Floats, centre: Floats, priors: Floats) -> tuple[Floats, Floats]:
+def _coefficients(means: Floats, axes: Floats, centre: Floats, priors: Floats) -> tuple[Floats, Floats]:
     """`means` are the classes' along the axes, where the covariance is the identity."""
     with np.errstate(divide="ignore"):  # a prior of 0 must lose to any finite score
         levels = np.maximum(np.log(priors), -1e300) - np.square(means).sum(axis=1) / 2

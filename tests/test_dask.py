@@ -15,17 +15,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 from cs233fast import PCA, KMeans, NearestNeighbors, pairwise_distances
-from cs233fast._dask import table, teams
+from cs233fast._dask import executors, table
 from estimators import (
     METHODS,
     NAMES,
-    VARIANTS,
     answers,
     classes,
     every_variant,
     fitted,
     make,
     quietly,
+    taking,
 )
 
 X, y = classes(900, 7)
@@ -34,19 +34,14 @@ X, y = X[np.argsort(y, kind="stable")], np.sort(y)  # so that most chunks lack s
 WEIGHTS = np.where(np.arange(900) < 200, 0, 1 + np.arange(900) % 3)
 CHUNKS = (0, 2, 198, 0, 399, 1, 300, 0), (3, 4)
 SHARDED = [
+    *((name, {}) for name in taking("dask")),
     ("KMeans", {"n_clusters": 5}),
     ("KMeans", {"n_clusters": 3, "init": X[[5, 5, 5]]}),
     ("KMeans", {"init": "random", "n_init": 2}),
-    ("PCA", {}),
-    ("LinearDiscriminantAnalysis", {}),
     ("LinearDiscriminantAnalysis-auto", {}),
     ("LogisticRegression", {"class_weight": "balanced"}),
-    ("LinearRegression", {}),
     ("Ridge", {"positive": True}),
-    ("RidgeClassifier", {}),
-    ("NearestNeighbors", {}),
     ("KNeighborsClassifier-weighted", {}),
-    ("KNeighborsRegressor", {}),
 ]
 every_sharded_fit = pytest.mark.parametrize(
     ("variant", "settings"), SHARDED, ids=lambda each: str(each)[:32]
@@ -103,7 +98,7 @@ def test_a_cluster_matches_one_machine(variant, settings, client):
 
 @every_sharded_fit
 def test_a_local_scheduler_matches_one_machine(variant, settings, monkeypatch):
-    monkeypatch.setattr(teams, "_FAN_IN", 2)
+    monkeypatch.setattr(executors, "_FAN_IN", 2)
     monkeypatch.setattr(table, "_RESIDENT_SHARE", 10**18)
     weighed = "sample_weight" in make(variant).fit.__wrapped__.__code__.co_varnames
     assert_fits_alike(variant, settings, **({"sample_weight": WEIGHTS} if weighed else {}))
@@ -148,7 +143,7 @@ def test_neighbours_tie_to_the_lowest_row_across_shards(client):
     ],
 )
 def test_a_worker_may_be_killed_mid_fit(variant, settings, n_passes, client, monkeypatch):
-    finish_soon, passes = teams._finish_soon, []
+    finish_soon, passes = executors._finish_soon, []
 
     def kill_once(futures):
         passes.append(futures)
@@ -157,7 +152,7 @@ def test_a_worker_may_be_killed_mid_fit(variant, settings, n_passes, client, mon
             os.kill(client.run(os.getpid)[min(holders)], signal.SIGKILL)
         return finish_soon(futures)
 
-    monkeypatch.setattr(teams, "_finish_soon", kill_once)
+    monkeypatch.setattr(executors, "_finish_soon", kill_once)
     before = set(client.run(os.getpid).values())
     assert_fits_alike(variant, settings)
     assert len(passes) >= n_passes
@@ -239,7 +234,7 @@ def test_a_cluster_predicts(client):
     assert_array_equal(model.predict(chunked(X[:, 2:])[0]).compute(), model.predict(X[:, 2:]))
 
 
-@pytest.mark.parametrize("name", sorted(set(NAMES) - {VARIANTS[v][0] for v, _ in SHARDED}))
+@pytest.mark.parametrize("name", sorted(set(NAMES) - set(taking("dask"))))
 def test_the_others_say_that_they_cannot_fit(name):
     with pytest.raises(TypeError, match=rf"Dask collection, and {name} needs .* X.compute\(\)"):
         make(name).fit(*chunked())

@@ -12,6 +12,7 @@ from cs233fast._validation.frames import frame_column, is_frame, is_series, seri
 from cs233fast._validation.matrix import check_values
 from cs233fast._validation.reading import as_array, as_numbers, is_missing
 from cs233fast._validation.rounding import Source, check_target_rounding, holds_large
+from cs233fast.exceptions import InvalidError, UnsupportedError
 
 
 def as_targets(y: Any, n_rows: int) -> Floats:
@@ -25,7 +26,7 @@ def as_targets(y: Any, n_rows: int) -> Floats:
 
 
 def as_labels(y: Any, n_rows: int) -> tuple[list[Array], Indices]:
-    """Return each output's sorted classes, and the labels as places in them, a column each."""
+    """Return each output's sorted classes, and a column of indices into them."""
     classes, codes = encoded_labels(y, n_rows)
     if len(classes) == 1 and len((y if hasattr(y, "shape") else np.asarray(y)).shape) == 2:
         warn(
@@ -82,13 +83,20 @@ def side_by_side(columns: list[Array]) -> Array:
 
 
 def as_classes(y: Any, n_rows: int, least: int = 2) -> tuple[Array, Indices]:
-    """Return the sorted classes of a single output, and the labels as places in them."""
-    (classes, *others), codes = as_labels(y, n_rows)
-    if others:
-        raise ValueError(f"y should be a 1d array, got {codes.shape[1]} columns of labels.")
+    """Return the sorted classes of a single output, and the labels as indices into them."""
+    (classes, *_), codes = as_labels(y, n_rows)
+    refuse_multi_output(codes)
     if len(classes) < least:
         raise ValueError(f"y must hold at least {least} classes, got 1 class: {classes.tolist()}.")
     return classes, codes.ravel()
+
+
+def refuse_multi_output(y: Any) -> None:
+    """Look at the shape alone, or at the first row of a list."""
+    nested = type(y) is list and y and type(y[0]) in (list, tuple)
+    shape: Any = (len(y), len(y[0])) if nested else getattr(y, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
+        raise UnsupportedError(f"y should be a 1d array, or one column; got {shape[1]} columns.")
 
 
 def as_signs(y: Any, n_rows: int) -> tuple[Array, Floats]:
@@ -99,12 +107,12 @@ def as_signs(y: Any, n_rows: int) -> tuple[Array, Floats]:
     return classes, 2.0 * (codes if len(classes) == 2 else codes + (classes[0] == 1)) - 1
 
 
-def places_among(classes: Array, labels: Array) -> Indices:
-    """Return where each of some distinct labels stands in `classes`."""
-    places = {label: place for place, label in enumerate(classes.tolist())}
-    if unknown := [label for label in labels.tolist() if label not in places]:
+def indices_among(classes: Array, labels: Array) -> Indices:
+    """Return the index in `classes` of each of some distinct labels."""
+    indices = {label: index for index, label in enumerate(classes.tolist())}
+    if unknown := [label for label in labels.tolist() if label not in indices]:
         raise ValueError(f"y holds labels that are not among the classes: {unknown}.")
-    return np.array([places[label] for label in labels.tolist()], np.int64)
+    return np.array([indices[label] for label in labels.tolist()], np.int64)
 
 
 def _require(y: Any) -> None:
@@ -123,14 +131,14 @@ def check_per_row(array: Array, name: str, n_rows: int, most_dimensions: int) ->
 
 def _encode(labels: Array) -> tuple[Array, Indices]:
     if labels.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: y has dtype {labels.dtype}.")
+        raise InvalidError(f"Complex data not supported: y has dtype {labels.dtype}.")
     if labels.dtype.kind == "O":
         _check_label_objects(labels)
         if not isinstance(labels[0], str):
             return _encode(exact_labels(labels.tolist()))
         classes = sorted(set(labels))  # hashing is far faster than sorting every object
-        places = {label: place for place, label in enumerate(classes)}
-        return np.array(classes, object), np.fromiter(map(places.get, labels), np.int64)
+        indices = {label: index for index, label in enumerate(classes)}
+        return np.array(classes, object), np.fromiter(map(indices.get, labels), np.int64)
     if labels.dtype.kind in "mM" and np.isnat(labels).any():
         raise ValueError(f"Input y contains a missing label in row {np.isnat(labels).argmax()}.")
     if labels.dtype.kind == "f":
@@ -143,9 +151,8 @@ def _encode(labels: Array) -> tuple[Array, Indices]:
     if labels.dtype.kind in "bif" and labels.min() >= 0 and float(labels.max()) < len(labels):
         whole = labels.astype(np.int64)  # counting is far faster than sorting
         present = np.bincount(whole) > 0
-        return np.flatnonzero(present).astype(labels.dtype), (present.cumsum(dtype=np.int64) - 1)[
-            whole
-        ]
+        codes = present.cumsum(dtype=np.int64) - 1
+        return np.flatnonzero(present).astype(labels.dtype), codes[whole]
     return np.unique(labels, return_inverse=True)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from cs233fast._base.classifiers import LinearClassifier, positive_classes, side_weights
-from cs233fast._base.estimator import fitting
+from cs233fast._base import Classifier, Estimator, fitting
+from cs233fast._base.linear import LinearMixin, OneVsRestMixin, positive_classes, sign_weights
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.svm.linear import Objective, train
 from cs233fast._validation.caller import warn
@@ -23,10 +23,10 @@ from cs233fast._validation.parameters import (
 )
 from cs233fast._validation.reading import LARGEST_VALUE
 from cs233fast._validation.targets import as_classes
-from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits
+from cs233fast._validation.weights import as_sample_weight, class_weights, weighted_c
 
 
-class LinearSVC(LinearClassifier):
+class LinearSVC(LinearMixin, OneVsRestMixin, Classifier, Estimator):
     """A linear SVM, one class against the rest, in time linear in the number of rows.
 
     It minimises liblinear's objective, ``(|w|^2 + (b / intercept_scaling)^2) / 2 + C * sum(loss)``.
@@ -75,8 +75,6 @@ class LinearSVC(LinearClassifier):
     [[0.5]]
     """
 
-    _takes_sparse = True
-
     def __init__(
         self,
         penalty: str = "l2",
@@ -110,29 +108,21 @@ class LinearSVC(LinearClassifier):
 
     @fitting
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Find each optimal plane, or raise a ValueError if far rows put it beyond float64."""
+        """Find each problem's optimum. Raise ValueError if far rows put it beyond float64."""
         objective, n_threads = self._objective(), check_n_jobs(self.n_jobs)
         C = check_positive("C", self.C, LARGEST_VALUE)
-        matrix = self._as_training(X, n_threads, streams=False)
+        matrix = self._as_training(X, n_threads)
         classes, codes = as_classes(y, len(matrix))
         weights = as_sample_weight(sample_weight, len(matrix))
         by_class = class_weights(self.class_weight, classes, codes, weights)
-        row_limits(C, weights, len(codes), by_class[codes])  # refuses products out of range
-        limits, positives = row_limits(C, weights, len(codes)), positive_classes(len(classes))
+        weighted_c(C, weights, len(codes), by_class[codes])  # refuses products out of range
+        bounds, positives = weighted_c(C, weights, len(codes)), positive_classes(len(classes))
         self._require_memory(matrix, 112 * min(n_threads, len(positives)))
+        problems = codes, positives, bounds, sign_weights(by_class)
         with progress(len(positives), "linear SVM", "class", self.verbose) as advance:
-            planes = train(
-                matrix,
-                codes,
-                positives,
-                limits,
-                side_weights(by_class),
-                objective,
-                n_threads,
-                advance,
-            )
-        w = np.array([plane.w for plane in planes])
-        if (worst := max(plane.violation for plane in planes)) > objective.tol:
+            fits = train(matrix, *problems, objective, n_threads, advance)
+        w = np.array([each.w for each in fits])
+        if (worst := max(each.violation for each in fits)) > objective.tol:
             warn(
                 f"LinearSVC stopped short of the optimum: a margin is off by {worst:.3g}, and tol "
                 f"is {self.tol:g}. Raise max_iter or tol, or rescale X.",
@@ -140,22 +130,22 @@ class LinearSVC(LinearClassifier):
             )
 
         self._remember_columns(X, matrix)
-        self.classes_, self.n_iter_ = classes, max(plane.n_iter for plane in planes)
+        self.classes_, self.n_iter_ = classes, max(each.n_iter for each in fits)
         self.coef_, self.intercept_ = w[:, :-1].copy(), w[:, -1] * objective.bias_scale
         self._remember_weightless(codes, weights)
         return self
 
     def _objective(self) -> Objective:
-        check_supported("penalty", self.penalty, "l2", "It would need another solver.")
-        check_supported("multi_class", self.multi_class, "ovr", "SVC is one-vs-one.")
+        check_supported(self, "penalty", "l2", ["l1"], "It would need another solver.")
+        check_supported(self, "multi_class", "ovr", ["crammer_singer"], "SVC is one-vs-one.")
         if not is_one_of(self.dual, "auto"):
             check_flag("dual", self.dual)
         scale = 0.0
-        if check_flag("fit_intercept", self.fit_intercept):
+        if self.fit_intercept:
             scale = check_positive("intercept_scaling", self.intercept_scaling, LARGEST_VALUE)
         return Objective(
             check_option("loss", self.loss, ("hinge", "squared_hinge")) == "squared_hinge",
             scale,
             check_positive("tol", self.tol),
-            check_integer("max_iter", self.max_iter, 1, 2**62),
+            check_integer("max_iter", self.max_iter, 1, 2**62, others=[0]),
         )

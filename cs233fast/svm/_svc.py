@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from cs233fast._base.estimator import fitting
-from cs233fast._base.kernel import Training
+from cs233fast._base import Classifier, Estimator, fitting
+from cs233fast._base.kernel import KernelMixin, Training
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.parallel.progress import progress, silent
 from cs233fast._kernels.gram.formula import LINEAR
@@ -18,14 +18,14 @@ from cs233fast._kernels.svm.pairs import Calibration, InseparablePair, Machines,
 from cs233fast._kernels.svm.separation import common_point
 from cs233fast._validation.caller import warn
 from cs233fast._validation.kernels import check_cache_size
-from cs233fast._validation.parameters import check_flag, check_integer, check_positive
+from cs233fast._validation.parameters import check_integer, check_positive
 from cs233fast._validation.targets import as_classes
-from cs233fast._validation.weights import class_weights, row_limits, weights_or_ones
-from cs233fast.exceptions import NotSeparableError
-from cs233fast.svm._one_vs_one import OneVsOneClassifier
+from cs233fast._validation.weights import class_weights, weighted_c, weights_or_ones
+from cs233fast.exceptions import NotSeparableError, UnsupportedError
+from cs233fast.svm._one_vs_one import OneVsOneMixin
 
 
-class SVC(OneVsOneClassifier):
+class SVC(OneVsOneMixin, KernelMixin, Classifier, Estimator):
     """The support vector machine, with a soft or hard margin, one class against another.
 
     Parameters
@@ -94,7 +94,7 @@ class SVC(OneVsOneClassifier):
         gamma: str | float = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
-        probability: bool = False,
+        probability: bool | str = False,
         tol: float = 1e-3,
         cache_size: float = 200,
         class_weight: Mapping[Any, float] | str | None = None,
@@ -137,10 +137,10 @@ class SVC(OneVsOneClassifier):
         training = self._read_training(X, sample_weight)
         classes, codes = as_classes(y, len(training.gram.rows))
         by_class = class_weights(self.class_weight, classes, codes, training.weights)
-        limits = row_limits(C, training.weights, len(codes), by_class[codes])
-        for label in classes[np.bincount(codes, limits > 0) == 0][:1].tolist():
+        bounds = weighted_c(C, training.weights, len(codes), by_class[codes])
+        for label in classes[np.bincount(codes, bounds > 0) == 0][:1].tolist():
             raise ValueError(f"Every row of class {label!r} has a weight of zero. Drop the class.")
-        machines = self._train(training, classes, codes, limits, settings)
+        machines = self._train(training, classes, codes, bounds, settings)
         gaps = np.array([solution.gap for solution in machines.solutions])
         self._warn_about(gaps, machines)
 
@@ -153,16 +153,16 @@ class SVC(OneVsOneClassifier):
         return self
 
     def _settings(self) -> Settings:
-        check_flag("shrinking", self.shrinking)
         self._check_voting()
+        self._wants_probabilities()
         max_iter = check_integer("max_iter", self.max_iter, -1)
         if max_iter == 0:
-            raise ValueError("max_iter must be at least 1, or -1 for no limit.")
+            raise UnsupportedError("max_iter must be at least 1, or -1 for no limit.")
         tol, cache_bytes = check_positive("tol", self.tol, 1.9), check_cache_size(self.cache_size)
         return Settings(tol, None if max_iter == -1 else max_iter, cache_bytes)
 
     def _train(
-        self, training: Training, classes: Array, codes: Indices, limits: Floats, settings: Settings
+        self, training: Training, classes: Array, codes: Indices, bounds: Floats, settings: Settings
     ) -> Machines:
         calibration = None
         if self._wants_probabilities():
@@ -174,9 +174,9 @@ class SVC(OneVsOneClassifier):
             if n_pairs == 1:  # a bar of one pair would never move
                 with progress(None, "SVM", "step", self.verbose) as advance:
                     settings = settings._replace(count_steps=advance)
-                    return train(gram, codes, limits, settings, calibration, silent)
+                    return train(gram, codes, bounds, settings, calibration, silent)
             with progress(n_pairs, "SVM", "pair", self.verbose) as advance:
-                return train(gram, codes, limits, settings, calibration, advance)
+                return train(gram, codes, bounds, settings, calibration, advance)
         except InseparablePair as proof:
             linear = training.formula is not None and training.formula.kind == LINEAR
             point = common_point(gram.points, proof.weights) if linear else None
