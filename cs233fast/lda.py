@@ -239,7 +239,9 @@ class LinearDiscriminantAnalysis(
         return np.asarray((1 - share) * covariance + share * level * np.eye(len(covariance)))
 
 
-def _coefficients(means: Floats, axes: Floats, centre: Floats, priors: Floats) -> tuple[Floats, Floats]:
+def _coefficients(
+    means: Floats, axes: Floats, centre: Floats, priors: Floats
+) -> tuple[Floats, Floats]:
     """`means` are the classes' along the axes, where the covariance is the identity."""
     with np.errstate(divide="ignore"):  # a prior of 0 must lose to any finite score
         levels = np.maximum(np.log(priors), -1e300) - np.square(means).sum(axis=1) / 2

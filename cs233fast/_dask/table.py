@@ -98,8 +98,8 @@ class DaskTable(Sharded):
             return rows, self.shape[1], self._array.dtype, n_threads
 
         def total(*arguments: Any, **keywords: Any) -> Any:
-            reads, make = [as_block] * len(self._spans), partial(self._partitions, describe)
-            return self._executor(reads, make).total(*arguments, **keywords)
+            make = partial(self._partitions, describe)
+            return self._executor([as_block] * len(self._spans), make).total(*arguments, **keywords)
 
         n_copied, n_rounded, self.first_peak = total(_check_block, self._client is not None)
         if n_copied:  # as from a frame or the network: copy them once, not in every pass

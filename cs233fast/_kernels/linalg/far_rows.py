@@ -13,7 +13,7 @@ import scipy.linalg
 from cs233fast._core.data.arrays import Array, Floats, Indices, Table
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
-from cs233fast._core.data.shards import joined, team_for
+from cs233fast._core.data.shards import executor_for, joined
 from cs233fast._core.data.tables import short_blocks
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import run_blocks
@@ -163,8 +163,8 @@ def usual_distances(sample: Array, centred: bool) -> tuple[Floats, Floats]:
 
 def per_row(X: Table, measure: Callable[[Array], Array], n_threads: int) -> Array:
     """Return `measure` of every block of rows, joined."""
-    team = team_for(X, n_threads, lambda _, threads: (measure, threads))
-    return team.total(_measure_shard, merge=joined)
+    executor = executor_for(X, n_threads, lambda _, threads: (measure, threads))
+    return executor.total(_measure_shard, merge=joined)
 
 
 def _measure_shard(part: tuple[Callable[[Array], Array], int], X: Table) -> Array:

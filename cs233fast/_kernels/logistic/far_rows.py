@@ -33,7 +33,9 @@ class Stage(NamedTuple):
     shrinks: Floats
 
     def weighted_losses(self, planes: Floats) -> Floats:
-        return self.objective.executor.total(Losses.by_row, self.objective.place(planes), merge=joined)
+        return self.objective.executor.total(
+            Losses.by_row, self.objective.place(planes), merge=joined
+        )
 
     def losses(self, planes: Floats) -> Floats:
         """Return the losses of the shrunk rows, without their weights, and 0 for the others."""

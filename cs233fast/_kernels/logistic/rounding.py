@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from cs233fast._core.data.arrays import Floats, Indices, Table
-from cs233fast._core.data.shards import team_for
+from cs233fast._core.data.shards import executor_for
 from cs233fast._core.data.sparse import Sparse, subset
 from cs233fast._core.parallel.progress import silent
 from cs233fast._kernels.linear.scores import plane_scores
@@ -16,8 +16,10 @@ _MOST_COMPARED_ROWS = 1024
 def objective_as_predicted(problem: Problem, planes: Planes) -> float:
     """Return the objective, with every row at its full size and scored as `predict` scores it."""
     X, codes, weights, _, C, _, n_threads = problem
-    team = team_for(X, n_threads, lambda rows, n_threads: (codes[rows], weights[rows], n_threads))
-    return float(team.total(_loss_in_shard, planes) + np.square(planes[0] / C**0.5).sum() / 2)
+    executor = executor_for(
+        X, n_threads, lambda rows, n_threads: (codes[rows], weights[rows], n_threads)
+    )
+    return float(executor.total(_loss_in_shard, planes) + np.square(planes[0] / C**0.5).sum() / 2)
 
 
 def least_loss(problem: Problem, rows: Indices) -> float:

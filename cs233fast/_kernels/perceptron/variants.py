@@ -3,7 +3,6 @@
 Both go by a weight vector's survival time: the number of steps until its next mistake.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +34,7 @@ class Variants(NamedTuple):
         )
         return cls(
             average, pocket, n_survived, np.zeros(start.shape), n_summed, Weights.copy_of(start),
-            longest_survival, np.zeros((len(start), 2)), start.copy(), np.full(len(start), math.inf),
+            longest_survival, np.zeros((len(start), 2)), start.copy(), np.full(len(start), np.inf),
         )  # fmt: skip
 
 

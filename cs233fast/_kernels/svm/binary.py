@@ -57,7 +57,7 @@ def solve(gram: Gram, signs: Floats, limits: Floats, settings: Settings) -> Solu
     every, multipliers = np.arange(len(signs), dtype=np.int64), np.abs(found.signed)
     scores = sum(descent.scores(found.signed * (signs == side), every) for side in (1, -1))
     margins, allowed = signs * (scores + found.bias), allowed_gap(settings.tol)
-    gap = duality_gap(margins, limits, multipliers, abs(found.signed @ scores), allowed)
+    gap = duality_gap(margins, limits, multipliers, abs(float(found.signed @ scores)), allowed)
     if not gap <= allowed or (shortens and not found.gap < 1):
         raise cancellation_error(multipliers, sizes, gram.rows)
     return found

@@ -18,8 +18,8 @@ from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.distance import metrics
-from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
 from cs233fast._kernels.distance.postings import reduced_norms
+from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
 from cs233fast._kernels.svm import interior, newton, reduction
 from cs233fast._kernels.svm.coordinates import Descended, Linear, descend
 from cs233fast._kernels.svm.design import Design, can_take_far_rows

@@ -31,7 +31,9 @@ class Optimum(NamedTuple):
         self, margins: Floats, limits: Floats, tol: float, squared: bool = False
     ) -> tuple[float, bool]:
         """Return the gap under these margins, and whether the plane is near enough to keep."""
-        gap_within = partial(duality_gap, margins, limits, self.fit.multipliers, self.w @ self.w)
+        gap_within = partial(
+            duality_gap, margins, limits, self.fit.multipliers, float(self.w @ self.w)
+        )
         gap, allowed = gap_within(tol, squared), allowed_gap(tol)
         is_near = self.fit.imbalance <= allowed and gap_within(allowed, squared) <= allowed
         return max(self.fit.imbalance, gap if gap > _ROUNDED_GAP else 0), is_near

@@ -69,7 +69,7 @@ def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[float, 
     radii = np.unique(np.minimum(radii, distances.max()).clip(1e-12 * abs(middle) or 1e-300))
     sigmoids = [_fit_within(radius, middle, scores, targets, shares) for radius in radii]
     losses = np.array([_log_loss(each, scores, signs, shares) for each in sigmoids])
-    return sigmoids[np.flatnonzero(losses <= losses.min() + _LEAST_GAIN)[-1]]
+    return sigmoids[int(np.flatnonzero(losses <= losses.min() + _LEAST_GAIN)[-1])]
 
 
 def _fit_within(
