@@ -10,9 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from cs233fast._base.estimator import Estimator, fitting
-from cs233fast._base.mixins import Transformer
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Estimator, Transformer, fitting, rowwise
 from cs233fast._core.data.arrays import Array, Floats, Table, frozen
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.shards import Sharded, zero_rows
@@ -28,15 +26,16 @@ from cs233fast._validation.caller import warn
 from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.matrix import as_matrix
 from cs233fast._validation.parameters import (
-    check_flag,
     check_integer,
     check_n_jobs,
     check_number,
     check_option,
+    checking_parameter,
     is_one_of,
 )
 from cs233fast._validation.rounding import accept_rounding
 from cs233fast._validation.weights import scaled_weights, weights_or_ones
+from cs233fast.exceptions import InvalidError
 
 __all__ = ["KMeans"]
 
@@ -91,7 +90,7 @@ class KMeans(Transformer, ClusterMixin, Estimator):
     ([[1.0], [11.0]], [0, 0, 1, 1])
     """
 
-    _takes_sparse = _fits_shards = True
+    _per_row_attributes = ("labels_",)
 
     def __init__(
         self,
@@ -126,14 +125,16 @@ class KMeans(Transformer, ClusterMixin, Estimator):
         settings, n_starts = self._check_settings(), self._count_starts()
         matrix = self._as_training(X, settings.n_threads)
         if len(matrix) < self.n_clusters:
-            raise ValueError(f"n_samples={len(matrix)} should be >= n_clusters={self.n_clusters}.")
+            raise InvalidError(
+                f"n_samples={len(matrix)} should be >= n_clusters={self.n_clusters}."
+            )
         self._require_memory(matrix, 80, _copies_bytes(matrix, self.n_clusters))
-        rows, blank = (
+        rows, zero = (
             _directions(matrix, "X", settings.n_threads) if settings.spherical else (matrix, None)
         )
-        weights, blank_weight = weights_or_ones(sample_weight, len(rows)), 0.0
-        if blank is not None:
-            blank_weight, weights[blank] = float(weights[blank].sum()), 0
+        weights, zero_weight = weights_or_ones(sample_weight, len(rows)), 0.0
+        if zero is not None:
+            zero_weight, weights[zero] = float(weights[zero].sum()), 0
             if not weights.any():
                 raise ValueError("X has no row with both a direction and a weight.")
         weights, exponent = (
@@ -149,8 +150,8 @@ class KMeans(Transformer, ClusterMixin, Estimator):
         self._remember_columns(X, matrix)
         self._spherical, self.cluster_centers_ = settings.spherical, best.centres
         self.labels_, self.inertia_history_ = best.labels, history
-        if blank is not None:  # between unit vectors, cosine distance is half the squared distance
-            self.labels_[blank], self.inertia_history_ = 0, self.inertia_history_ / 2 + blank_weight
+        if zero is not None:  # between unit vectors, cosine distance is half the squared distance
+            self.labels_[zero], self.inertia_history_ = 0, self.inertia_history_ / 2 + zero_weight
         self.inertia_, self.n_iter_ = float(self.inertia_history_[-1]), len(best.inertias)
         return self
 
@@ -162,7 +163,6 @@ class KMeans(Transformer, ClusterMixin, Estimator):
     @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return the distance from each row to each centre; float32 stays float32."""
-        self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
         rows = self._as_query_table(X, n_threads, compact=False)
         if self._spherical:
@@ -183,14 +183,13 @@ class KMeans(Transformer, ClusterMixin, Estimator):
 
     @rowwise
     def _costs(self, X: ArrayLike) -> Floats:
-        labels, rows, blank = self._label(X)
+        labels, rows, zero = self._label(X)
         costs = sums_to_centres(rows, self._centres(), labels, check_n_jobs(self.n_jobs))
-        return costs if blank is None else np.where(blank, 1, costs / 2)
+        return costs if zero is None else np.where(zero, 1, costs / 2)
 
     def _check_settings(self) -> Settings:
         check_integer("n_clusters", self.n_clusters, 1)
         check_option("algorithm", self.algorithm, ("lloyd", "elkan"))
-        check_flag("copy_x", self.copy_x)
         return Settings(
             check_integer("max_iter", self.max_iter, 1),
             check_number("tol", self.tol, 0, 1e150),
@@ -201,6 +200,8 @@ class KMeans(Transformer, ClusterMixin, Estimator):
     def _count_starts(self) -> int:
         init = self.init
         name = check_option("init", init, ("k-means++", "random")) if isinstance(init, str) else ""
+        if not (name or callable(init)):
+            _as_centres(init)
         if isinstance(self.n_init, str):
             check_option("n_init", self.n_init, ("auto",))
             return 10 if name == "random" or callable(init) else 1
@@ -256,17 +257,16 @@ class KMeans(Transformer, ClusterMixin, Estimator):
         given: Any = (
             self.init(unwrapped(X), k, random_state=random) if callable(self.init) else self.init
         )
-        given = given.toarray() if scipy.sparse.issparse(given) else given
-        centres: Table = as_matrix(given, "init", rounding=accept_rounding)
+        centres: Table = _as_centres(given)
         if centres.shape != (k, X.shape[1]):
-            raise ValueError(
+            raise InvalidError(
                 f"init has shape {centres.shape}, but n_clusters and the columns of X call for "
                 f"{(k, X.shape[1])}."
             )
         if settings.spherical:
-            centres, blank = _directions(centres, "init")
-            if blank.any():
-                raise ValueError(f"Row {blank.argmax()} of init is zero, so it has no direction.")
+            centres, zero = _directions(centres, "init")
+            if zero.any():
+                raise InvalidError(f"Row {zero.argmax()} of init is zero, so it has no direction.")
         return np.array(centres[:], np.float64)
 
     def _warn_about(self, result: Clustering) -> None:
@@ -294,21 +294,26 @@ class KMeans(Transformer, ClusterMixin, Estimator):
 
     def _label(self, X: ArrayLike) -> tuple[Array, Table, Array | None]:
         """Return the labels, the rows as they were measured, and which have no direction."""
-        self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
         matrix = self._as_query_table(X, n_threads)
         n_bytes = 32 * len(matrix) + _copies_bytes(matrix, len(self.cluster_centers_))
         require_memory(n_bytes, "Labelling the rows")
-        rows, blank = _directions(matrix, "X", n_threads) if self._spherical else (matrix, None)
+        rows, zero = _directions(matrix, "X", n_threads) if self._spherical else (matrix, None)
         with progress(len(rows), "labelling", "row", self.verbose) as advance:
             labels = nearest_centres(rows, self._centres(), n_threads, advance)
-        if blank is not None:
-            labels[blank] = 0
-        return labels, rows, blank
+        if zero is not None:
+            labels[zero] = 0
+        return labels, rows, zero
 
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
+
+
+def _as_centres(init: Any) -> Array:
+    with checking_parameter():
+        init = init.toarray() if scipy.sparse.issparse(init) else init
+        return as_matrix(init, "init", rounding=accept_rounding)
 
 
 def _copies_bytes(X: Table, n_centres: int) -> int:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from cs233fast._base.classifiers import SoftmaxClassifier, positive_classes
-from cs233fast._base.estimator import fitting
+from cs233fast._base import Classifier, Estimator, fitting
+from cs233fast._base.linear import LinearMixin, OneVsRestMixin, SoftmaxMixin, positive_classes
 from cs233fast._core.parallel.blas import using_blas
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.logistic.columns import Columns
@@ -18,7 +18,6 @@ from cs233fast._kernels.logistic.objective import Problem
 from cs233fast._kernels.logistic.reduction import Reduction
 from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import (
-    check_flag,
     check_integer,
     check_n_jobs,
     check_number,
@@ -26,16 +25,19 @@ from cs233fast._validation.parameters import (
     check_positive,
     check_supported,
     is_one_of,
+    is_positive,
 )
 from cs233fast._validation.targets import as_classes
-from cs233fast._validation.weights import as_sample_weight, class_weights, row_limits
+from cs233fast._validation.weights import as_sample_weight, class_weights, weighted_c
+from cs233fast.exceptions import UnsupportedError
 
 __all__ = ["LogisticRegression"]
 
 _SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga")
+_SCHEMES = ("auto", "deprecated", "ovr", "multinomial")
 
 
-class LogisticRegression(SoftmaxClassifier):
+class LogisticRegression(SoftmaxMixin, LinearMixin, OneVsRestMixin, Classifier, Estimator):
     """Logistic regression, or softmax regression for many classes, on columns in any units.
 
     It minimises the weighted cross-entropy plus ``|w|^2 / (2 * C)``. Intercepts are not penalised.
@@ -69,12 +71,13 @@ class LogisticRegression(SoftmaxClassifier):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_planes, n_features)
-        Two classes have one plane, for the second. Otherwise each has one, and they add up to 0.
-    intercept_ : ndarray of shape (n_planes,)
+    coef_ : ndarray of shape (n_scores, n_features)
+        One row for two classes, for the second. Otherwise a row for each, and they add up to 0.
+    intercept_ : ndarray of shape (n_scores,)
     loss_history_ : ndarray of shape (n_iter_[0],)
         The objective after each step, divided by the total weight of the rows. Rows that are very
-        far from the rest are brought in by stages, and count as they stood at that step.
+        far from the rest are brought in by stages, and count as they stood at that step; the last
+        entry is the returned model's.
     n_iter_ : ndarray of shape (1,)
     classes_ : ndarray of shape (n_classes,)
     n_features_in_ : int
@@ -89,8 +92,6 @@ class LogisticRegression(SoftmaxClassifier):
     >>> model.predict_proba(days[3:5])[:, 1].round(6).tolist()
     [0.25, 0.75]
     """
-
-    _takes_sparse = _fits_shards = True
 
     def __init__(
         self,
@@ -130,36 +131,36 @@ class LogisticRegression(SoftmaxClassifier):
     @fitting
     @using_blas()
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Find the optimum."""
+        """Find the optimum, or raise a ValueError if far rows put it beyond float64."""
         C, n_threads = self._effective_c(), check_n_jobs(self.n_jobs)
         tol = check_number("tol", self.tol, 0, 1)
-        max_iter = check_integer("max_iter", self.max_iter, 1)
+        max_iter = check_integer("max_iter", self.max_iter, 1, others=[0])
         matrix = self._as_training(X, n_threads)
         classes, codes = as_classes(y, len(matrix))
         rule = "ovr" if len(classes) == 2 else "multinomial"
-        check_option("multi_class", self.multi_class, ("auto", "deprecated", rule))
+        check_option("multi_class", self.multi_class, ("auto", "deprecated", rule), _SCHEMES)
         given = as_sample_weight(sample_weight, len(matrix))
-        weights = row_limits(
+        weights = weighted_c(
             1, given, len(codes), class_weights(self.class_weight, classes, codes, given)[codes]
         )
         if np.count_nonzero(np.bincount(codes, weights)) < 2:
             raise ValueError(
                 "Only one class has rows of non-zero weight, and two classes are needed."
             )
-        heaviest, n_planes = float(weights.max()), len(positive_classes(len(classes)))
-        self._require_memory(matrix, 48 + 56 * n_planes)
-        fit_intercept = check_flag("fit_intercept", self.fit_intercept)
-        warm = self._planes() if self._starts_warm(self.warm_start, classes, matrix) else None
+        heaviest, n_scores = float(weights.max()), len(positive_classes(len(classes)))
+        self._require_memory(matrix, 48 + 56 * n_scores)
+        fit_intercept = self.fit_intercept
+        warm = self._coefficients() if self._starts_warm(classes, matrix) else None
         weights, C = weights / heaviest, C * heaviest
         columns, reduction = Columns.robust(matrix, weights, C, fit_intercept, n_threads), None
         if math.isfinite(C) and columns.spreads is None:
-            reduction = Reduction.if_wide(matrix, n_planes, columns.shift, n_threads)
+            reduction = Reduction.if_wide(matrix, n_scores, columns.shift, n_threads)
         rows = reduction.rows() if reduction else matrix
         if reduction:
             columns = Columns.of(rows, weights, fit_intercept, n_threads)
-            with np.errstate(all="ignore"):  # a wild start is passed over
+            with np.errstate(all="ignore"):  # a start that overflows is ignored
                 warm = warm and reduction.lowered(*warm)
-        problem = Problem(rows, codes, weights, n_planes, C, fit_intercept, n_threads)
+        problem = Problem(rows, codes, weights, n_scores, C, fit_intercept, n_threads)
         with progress(None, "logistic", "step", self.verbose) as advance:
             found = fit(problem, columns, warm, tol, max_iter, advance)
         self._warn_about(found)
@@ -174,16 +175,16 @@ class LogisticRegression(SoftmaxClassifier):
 
     def _effective_c(self) -> float:
         if is_one_of(self.solver, "liblinear"):
-            raise ValueError("solver='liblinear' penalises the intercept, and is not supported.")
+            raise UnsupportedError("solver='liblinear' is not supported: it penalises intercepts.")
         check_option("solver", self.solver, _SOLVERS)
-        check_flag("dual", self.dual)
+        check_option("multi_class", self.multi_class, _SCHEMES)
         check_number("intercept_scaling", self.intercept_scaling, 0)
         if self.l1_ratio is not None:
-            check_supported("l1_ratio", self.l1_ratio, 0, "The penalty is L2 or none.")
+            check_supported(self, "l1_ratio", 0, [is_positive], "The penalty is L2 or none.")
         if is_one_of(self.penalty, None, "none"):
             return math.inf
         if not is_one_of(self.penalty, "deprecated"):  # scikit-learn's own default
-            check_supported("penalty", self.penalty, "l2", "None is also allowed.")
+            check_supported(self, "penalty", "l2", ("l1", "elasticnet"), "None is also allowed.")
         return check_number("C", check_positive("C", self.C), 1e-150)
 
     def _warn_about(self, found: Fit) -> None:
@@ -196,13 +197,6 @@ class LogisticRegression(SoftmaxClassifier):
             message = (
                 f"Logistic regression stopped at max_iter={self.max_iter}, short of the optimum: "
                 f"the last step's gap was {found.gap:.3g}, and tol is {self.tol:g}."
-            )
-        elif found.unresolved:
-            message = (
-                f"{len(found.unresolved):,} of the rows, starting with row {found.unresolved[0]}, "
-                "lie so far out that float64 cannot hold the scores that the optimum gives them. "
-                "The weights suit the other rows, but these rows' probabilities are unreliable. "
-                "If they hold a placeholder for missing values, drop or impute it."
             )
         else:
             return

@@ -7,33 +7,34 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cs233fast._base.estimator import Estimator, fitting
-from cs233fast._base.mixins import Transformer
-from cs233fast._base.rowwise import rowwise
+from cs233fast._base import Estimator, Transformer, fitting, rowwise
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.samples import sample_median
 from cs233fast._core.parallel.blas import using_blas
 from cs233fast._core.parallel.progress import progress, silent
 from cs233fast._kernels.linalg.factors import product
+from cs233fast._kernels.linalg.far_rows import refuse_far_batch, rotation_for
 from cs233fast._kernels.linalg.moments import project, stacked_triangle, triangle
+from cs233fast._kernels.linalg.rotation import RotatedAxes, rotated_if_needed
 from cs233fast._kernels.linear.rows import Rows
 from cs233fast._kernels.pca.components import (
     Spectrum,
     Wanted,
     from_triangle,
+    has_thin_axes,
     principal_axes,
     triangle_from,
 )
 from cs233fast._validation.matrix import as_matrix, as_parameters
 from cs233fast._validation.parameters import (
-    check_flag,
     check_integer,
     check_n_jobs,
     check_number,
     check_option,
     is_one_of,
 )
+from cs233fast.exceptions import InvalidError, UnsupportedError
 
 __all__ = ["PCA"]
 
@@ -78,7 +79,7 @@ class PCA(Transformer, Estimator):
     ([[0.6, 0.8]], [25.0])
     """
 
-    _fits_shards = True
+    _rotated: RotatedAxes | None = None  # only with far rows
 
     def __init__(
         self,
@@ -111,15 +112,23 @@ class PCA(Transformer, Estimator):
     @using_blas()
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the components of these rows alone."""
-        n_threads = check_n_jobs(self.n_jobs)
+        asked, n_threads = self._check_settings(), check_n_jobs(self.n_jobs)
         matrix = self._as_training(X, n_threads, compact=False)
-        wanted = self._wanted(min(matrix.shape), "min(n_samples, n_features)")
+        wanted = _wanted(asked, min(matrix.shape), "min(n_samples, n_features)")
         with progress(None, "PCA", "row", self.verbose) as advance:
             shift, spectrum, moments, upper = principal_axes(matrix, wanted, n_threads, advance)
+            rotated, thin = None, moments is None and has_thin_axes(spectrum, len(matrix))
+            if thin and (rotation := rotation_for(matrix, n_threads)):
+                shift, spectrum, *_ = principal_axes(
+                    rotation.table(matrix), wanted, n_threads, advance
+                )
+                rotated = RotatedAxes.of(rotation, shift + spectrum.offset, spectrum.axes)
+                shift, axes = rotated.as_given()
+                spectrum = spectrum._replace(offset=np.zeros(len(shift)), axes=axes)
 
         self._remember_columns(X, matrix)
         self._remember(shift, spectrum, len(matrix))
-        self._moments, self._triangle = moments, upper
+        self._moments, self._triangle, self._rotated = moments, upper, rotated
         return self
 
     @fitting
@@ -129,8 +138,8 @@ class PCA(Transformer, Estimator):
 
         Until there are `n_components` rows, there are as many components as rows.
         """
-        n_threads, resumed = check_n_jobs(self.n_jobs), self.__sklearn_is_fitted__()
-        if resumed:
+        asked, n_threads = self._check_settings(), check_n_jobs(self.n_jobs)
+        if resumed := self.__sklearn_is_fitted__():
             matrix = self._as_more_training(X, n_threads)
             shift = as_parameters(self._shift, "mean_", matrix.shape[1:])
             earlier = self._earlier_rows()
@@ -138,11 +147,13 @@ class PCA(Transformer, Estimator):
         else:
             matrix = self._as_training(X, n_threads)
             shift, earlier, n_rows = sample_median(matrix), None, len(matrix)
-        wanted = self._wanted(matrix.shape[1], "n_features")
+        wanted = _wanted(asked, matrix.shape[1], "n_features")
         with progress(len(matrix), "PCA", "row", self.verbose) as advance:
             upper = triangle(Rows(matrix, shift[np.newaxis]), n_threads, advance=advance)
         upper = upper if earlier is None else stacked_triangle(earlier, upper)
         spectrum = from_triangle(upper, wanted, n_rows)
+        if has_thin_axes(spectrum, n_rows):
+            refuse_far_batch(matrix, earlier, shift, n_threads)
 
         if not resumed:
             self._remember_columns(X, matrix)
@@ -153,18 +164,17 @@ class PCA(Transformer, Estimator):
     @rowwise
     def transform(self, X: ArrayLike) -> Array:
         """Return each row's coordinates along the components; float32 stays float32."""
-        self._check_fitted()
         n_threads = check_n_jobs(self.n_jobs)
-        rows, (mean, components) = self._as_queries(X, n_threads, compact=False), self._model()
+        queries = self._as_queries(X, n_threads, compact=False)
+        rows, mean, components = rotated_if_needed(self._rotated, queries, *self._model())
         deviations = self._deviations()
         axes = components.T / np.where(deviations > 0, deviations, math.inf)
         with progress(len(rows), "projecting", "row", self.verbose) as advance:
-            return project(rows, mean, axes, rows.dtype, n_threads, advance)
+            return project(rows, mean, axes, queries.dtype, n_threads, advance)
 
     @rowwise
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Return the rows that have these coordinates, and none along the other axes."""
-        self._check_fitted()
         (mean, components), n_threads = self._model(), check_n_jobs(self.n_jobs)
         coordinates = as_matrix(X, "X", n_threads)
         if coordinates.shape[1] != len(components):
@@ -188,10 +198,10 @@ class PCA(Transformer, Estimator):
     def score_samples(self, X: ArrayLike) -> Floats:
         """Return each row's log-likelihood under a Gaussian with `get_covariance`."""
         variances, noise = self._positive_variances()
-        mean, components = self._model()
-        rows = self._as_queries(X, check_n_jobs(self.n_jobs))
+        queries = self._as_queries(X, check_n_jobs(self.n_jobs))
+        rows, mean, components = rotated_if_needed(self._rotated, queries, *self._model())
         require_memory(16 * (rows.size + len(rows) * (len(components) + 1)), "The rows' residuals")
-        rows = rows - mean
+        rows = rows[:] - mean
         coordinates = product(rows, components.T)
         rows -= product(coordinates, components)
         squares = product(np.square(coordinates), 1 / variances)
@@ -204,9 +214,8 @@ class PCA(Transformer, Estimator):
         """Return the mean of `score_samples`."""
         return float(self.score_samples(X).mean())
 
-    def _wanted(self, most: int, limit: str) -> Wanted:
-        check_flag("copy", self.copy)
-        check_flag("whiten", self.whiten)
+    def _check_settings(self) -> Wanted | None:
+        """Return `n_components`."""
         check_option("svd_solver", self.svd_solver, _SOLVERS)
         check_number("tol", self.tol, 0)
         check_integer("n_oversamples", self.n_oversamples, 1)
@@ -215,16 +224,15 @@ class PCA(Transformer, Estimator):
             check_integer("iterated_power", self.iterated_power, 0)
         asked: Any = self.n_components
         if asked is None:
-            return most
+            return None
         if isinstance(asked, str):
-            raise ValueError(f"n_components={asked!r} is not supported. Give a number or a share.")
-        if not isinstance(asked, Integral):
-            if not 0 < check_number("n_components", asked, 0) < 1:
-                raise ValueError(f"A share for n_components must lie between 0 and 1, got {asked}.")
-            return float(asked)
-        if check_integer("n_components", asked, 1) > most:
-            raise ValueError(f"n_components={asked} must be between 1 and {limit}={most}.")
-        return int(asked)
+            kind = UnsupportedError if asked == "mle" else InvalidError
+            raise kind(f"n_components={asked!r} is not supported. Give a number or a share.")
+        if isinstance(asked, Integral):
+            return check_integer("n_components", asked, 1, others=[0])
+        if not 0 < check_number("n_components", asked, 0) < 1:
+            raise InvalidError(f"A share for n_components must lie between 0 and 1, got {asked}.")
+        return float(asked)
 
     def _remember(self, shift: Floats, spectrum: Spectrum, n_rows: int) -> None:
         offset, axes, singular_values, length, rest = spectrum
@@ -237,7 +245,12 @@ class PCA(Transformer, Estimator):
         self.noise_variance_ = (rest / root_divisor) ** 2 / n_others if n_others else 0.0
 
     def _earlier_rows(self) -> Floats:
-        """Return a few rows that stand for all those seen."""
+        """Return a few rows with the same Gram matrix as all those seen."""
+        if self._rotated is not None:
+            raise ValueError(
+                "partial_fit cannot go on from rows of which some are far from the rest. Call fit "
+                'on them all, or drop or impute any placeholder for "no data".'
+            )
         if self._triangle is not None:
             return self._triangle
         if self.n_components_ == min(self.n_samples_, self.n_features_in_):
@@ -292,3 +305,9 @@ class PCA(Transformer, Estimator):
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
+
+
+def _wanted(asked: Wanted | None, most: int, limit: str) -> Wanted:
+    if (asked or 0) > most:
+        raise InvalidError(f"n_components={asked} must be between 1 and {limit}={most}.")
+    return asked or most

@@ -1,4 +1,4 @@
-"""A Dask array as a sharded table: each run of rows is a shard, and stays where it is."""
+"""A Dask array as a sharded table: each chunk of rows is a shard, and stays on its worker."""
 
 import copy
 import itertools
@@ -13,13 +13,14 @@ from dask.base import get_scheduler
 
 from cs233fast._core.data.arrays import Array, Floats, Table, frozen
 from cs233fast._core.data.memory import memory_limit
-from cs233fast._core.data.shards import PartFor, Sharded, Team, joined
+from cs233fast._core.data.shards import Executor, PartitionFor, Sharded, joined
 from cs233fast._core.data.tables import STREAMED_SPARE, Streamed, is_clean
-from cs233fast._dask.teams import ClusterTeam, Read, SchedulerTeam, still_held
+from cs233fast._dask.executors import ClusterExecutor, Make, Read, SchedulerExecutor, still_held
 from cs233fast._validation.matrix import check_shape, working_dtype
 from cs233fast._validation.reading import as_numbers
-from cs233fast._validation.rounding import Rounding, Source, is_rounded, judge, measure, merged
+from cs233fast._validation.rounding import Rounding, Source, is_rounded, measure, merged, verify
 from cs233fast._validation.tables import check_streamed
+from cs233fast.exceptions import UnsupportedError
 
 _RESIDENT_SHARE = 8  # of this machine's memory, up to which a fit may hold on to blocks
 
@@ -27,11 +28,11 @@ _RESIDENT_SHARE = 8  # of this machine's memory, up to which a fit may hold on t
 def in_row_blocks(X: Any) -> Any:
     """Return X with whole rows in each chunk."""
     if not hasattr(X, "numblocks"):
-        raise TypeError("X is a Dask collection, but not an array. Use X.to_dask_array().")
+        raise UnsupportedError("X is a Dask collection, but not an array. Use X.to_dask_array().")
     if X.ndim != 2:
         check_shape(X.shape, "X")
     if X.dtype.kind not in "biuf":
-        raise TypeError(f"X has dtype {X.dtype}, which is not real and numeric. Convert it.")
+        raise UnsupportedError(f"X has dtype {X.dtype}, which is not real and numeric. Convert it.")
     if math.isnan(X.shape[1]):
         X = X.copy().compute_chunk_sizes()
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
@@ -46,21 +47,21 @@ class DaskTable(Sharded):
         self._n_threads = n_threads
         self._change: Callable[[Array], Floats] | None = None
         self._hold(in_row_blocks(X))
-        heights = self._array.chunks[0]
-        if any(map(math.isnan, heights)):
-            team = self._team([as_block] * len(heights), lambda: [()] * len(self._delayed))
-            heights = team.total(_height, merge=joined)
-        edges = [0, *itertools.accumulate(map(int, heights))]
+        lengths = self._array.chunks[0]
+        if any(map(math.isnan, lengths)):
+            executor = self._executor([as_block] * len(lengths), lambda: [()] * len(self._delayed))
+            lengths = executor.total(_length, merge=joined)
+        edges = [0, *itertools.accumulate(map(int, lengths))]
         self._spans = [slice(first, stop) for first, stop in itertools.pairwise(edges)]
         super().__init__((edges[-1], self._array.shape[1]), working_dtype(X.dtype, compact))
         check_shape(self.shape, "X")
         self._check()
 
-    def team(self, part_for: PartFor) -> Team:
-        return self._team(self._reads(), partial(self._parts, part_for))
+    def executor(self, partition_for: PartitionFor) -> Executor:
+        return self._executor(self._reads(), partial(self._partitions, partition_for))
 
-    def lazy_team(self, part_for: PartFor) -> SchedulerTeam:
-        return SchedulerTeam(self._delayed, self._reads(), self._parts(part_for))
+    def lazy_executor(self, partition_for: PartitionFor) -> SchedulerExecutor:
+        return SchedulerExecutor(self._delayed, self._reads(), self._partitions(partition_for))
 
     def changed(self, change: Callable[[Array], Floats]) -> "DaskTable":
         table = copy.copy(self)
@@ -71,18 +72,19 @@ class DaskTable(Sharded):
         self._array = X if self._client is None else X.persist()
         self._delayed = self._array.to_delayed(optimize_graph=self._client is None)[:, 0].tolist()
 
-    def _team(self, reads: list[Read], make_parts: Callable[[], list[Any]]) -> Team:
+    def _executor(self, reads: list[Read], make_partitions: Make) -> Executor:
         if self._client is None:
-            return SchedulerTeam(self._delayed, reads, make_parts())
-        return ClusterTeam(self._client, self._futures(), reads, make_parts)
+            return SchedulerExecutor(self._delayed, reads, make_partitions())
+        return ClusterExecutor(self._client, self._futures(), reads, make_partitions)
 
     def _futures(self) -> list[Any]:
         with still_held(self._client):
             by_key = {future.key: future for future in self._client.futures_of(self._array)}
         return [by_key[key] for (key,) in self._array.__dask_keys__()]
 
-    def _parts(self, part_for: PartFor) -> list[Any]:
-        return [part_for(s, self._n_threads) if s.stop > s.start else None for s in self._spans]
+    def _partitions(self, partition_for: PartitionFor) -> list[Any]:
+        n_threads = self._n_threads
+        return [partition_for(s, n_threads) if s.stop > s.start else None for s in self._spans]
 
     def _reads(self) -> list[Read]:
         resident = self._client is not None or 8 * self.size * _RESIDENT_SHARE < memory_limit()
@@ -95,43 +97,43 @@ class DaskTable(Sharded):
         def describe(rows: slice, n_threads: int) -> tuple[Any, ...]:
             return rows, self.shape[1], self._array.dtype, n_threads
 
-        def team() -> Team:
-            return self._team([as_block] * len(self._spans), partial(self._parts, describe))
+        def total(*arguments: Any, **keywords: Any) -> Any:
+            make = partial(self._partitions, describe)
+            return self._executor([as_block] * len(self._spans), make).total(*arguments, **keywords)
 
-        n_untidy, n_rounded, self.first_peak = team().total(_check_block, self._client is not None)
-        if n_untidy:  # a frame's columns, or what came off the wire: copy it once, not every pass
+        n_copied, n_rounded, self.first_peak = total(_check_block, self._client is not None)
+        if n_copied:  # as from a frame or the network: copy them once, not in every pass
             self._hold(self._array.map_blocks(np.require, requirements="CA"))
-            _, n_rounded, self.first_peak = team().total(_check_block, False)
+            _, n_rounded, self.first_peak = total(_check_block, False)
         if n_rounded:
-            judge(team().total(_measure_rounding, merge=merged), "X")
+            verify(total(_measure_rounding, merge=merged), "X")
 
 
 def as_block(block: Any) -> Array:
     if scipy.sparse.issparse(block):
-        raise TypeError("The chunks of X are sparse. Use X.map_blocks(lambda b: b.toarray()).")
+        raise UnsupportedError("X has sparse chunks. Use X.map_blocks(lambda b: b.toarray()).")
     return as_numbers(block, "A chunk of X")
 
 
-def _height(_: object, block: Array) -> Array:
+def _length(_: object, block: Array) -> Array:
     return np.array([len(block)], np.int64)
 
 
 def _check_block(
-    part: tuple[slice, int, Any, int], block: Array, tidy_only: bool
+    partition: tuple[slice, int, Any, int], block: Array, aligned_only: bool
 ) -> tuple[int, int, float]:
-    """Dask takes a chunk's shape and dtype on trust, and the kernels must not.
+    """Check a chunk's shape, dtype and values: Dask does not, and the kernels rely on them.
 
-    Return whether it was passed over as untidy, whether float64 rounds it, and its part of
-    `first_peak`.
+    Return whether it needs an aligned C-ordered copy, whether float64 rounds it, and `first_peak`.
     """
-    rows, n_columns, dtype, n_threads = part
+    rows, n_columns, dtype, n_threads = partition
     shape = rows.stop - rows.start, n_columns
     if block.shape != shape or not np.can_cast(block.dtype, dtype):
         raise ValueError(
             f"The chunk of X from row {rows.start} has shape {block.shape} and dtype "
             f"{block.dtype}, but X declares {shape} and {dtype}."
         )
-    if tidy_only and not is_clean(block, block.dtype):
+    if aligned_only and not is_clean(block, block.dtype):
         return 1, 0, 0.0
     check_streamed(block, "X", n_threads, rows.start)
     peak = 0.0 if rows.start else float(np.abs(block[0].astype(np.float64)).max())

@@ -1,8 +1,9 @@
-"""Tables whose rows live in several places, where only summaries travel.
+"""Map and reduce over a table whose rows are split into shards, as a Dask array's are.
 
-An algorithm splits into a driver and a *part* for each shard. A part holds what goes with the
-shard's rows, but not the rows: each call hands it those. It may keep state to save time, yet a
-fresh part must give the same answer, since a lost one is made again. Any other table is one shard.
+An algorithm makes a partition for each shard: an object with that shard's labels, weights or state,
+but not its rows. The executor calls a function on each partition and its rows, and merges
+the results. A lost partition is made again, so its state must only be a cache. Any other table
+is a single shard.
 """
 
 from collections.abc import Callable
@@ -16,12 +17,12 @@ from cs233fast._core.data.tables import Indirect, short_blocks
 from cs233fast._core.parallel.blocks import fold_blocks, run_blocks
 
 _Summary = TypeVar("_Summary")
-_Part = TypeVar("_Part")
+_Partition = TypeVar("_Partition")
 
 _FOLDED_VALUES = 256
 
-# Given a shard's rows and threads, returns its part; or None, to leave that shard out.
-PartFor = Callable[[slice, int], Any]
+# Given a shard's rows and threads, returns its partition; or None, to leave that shard out.
+PartitionFor = Callable[[slice, int], Any]
 Merge = Callable[[Any, Any], Any]
 
 
@@ -35,11 +36,11 @@ def joined(a: Array, b: Array) -> Array:
     return np.concatenate([a, b])
 
 
-class Team(Protocol):
+class Executor(Protocol):
     def total(
         self, work: Callable[..., _Summary], *arguments: Any, merge: Merge = added
     ) -> _Summary:
-        """Call `work(part, rows, *arguments)` at each shard, and merge in the order of the rows."""
+        """Call `work(partition, rows, *arguments)` at each shard, and merge in row order."""
 
 
 class Sharded(Indirect):
@@ -47,11 +48,11 @@ class Sharded(Indirect):
 
     first_peak: float  # the largest magnitude in the first row
 
-    def team(self, part_for: PartFor) -> Team:
+    def executor(self, partition_for: PartitionFor) -> Executor:
         raise NotImplementedError
 
     def changed(self, change: Callable[[Array], Floats]) -> "Sharded":
-        """Return the table whose blocks have been through `change`."""
+        """Return a table that applies `change` to each block."""
         raise NotImplementedError
 
     def __getitem__(self, rows: Indices) -> Array:
@@ -62,33 +63,33 @@ class Sharded(Indirect):
             first, stop = ascending.searchsorted([shard.start, shard.stop])
             return ascending[first:stop] - shard.start if stop > first else None
 
-        return self.team(wanted).total(_take, merge=joined)[np.argsort(order)]
+        return self.executor(wanted).total(_take, merge=joined)[np.argsort(order)]
 
 
-class _Alone(NamedTuple, Generic[_Part]):
-    part: _Part
+class _LocalExecutor(NamedTuple, Generic[_Partition]):
+    partition: _Partition
     X: Table
 
     def total(
         self, work: Callable[..., _Summary], *arguments: Any, merge: Merge = added
     ) -> _Summary:
-        return work(self.part, self.X, *arguments)
+        return work(self.partition, self.X, *arguments)
 
 
-def team_for(X: Table, n_threads: int, part_for: PartFor) -> Team:
+def executor_for(X: Table, n_threads: int, partition_for: PartitionFor) -> Executor:
     if isinstance(X, Sharded):
-        return X.team(part_for)
-    return _Alone(part_for(slice(0, len(X)), n_threads), X)
+        return X.executor(partition_for)
+    return _LocalExecutor(partition_for(slice(0, len(X)), n_threads), X)
 
 
 def column_ranges(X: Table, n_threads: int) -> tuple[Array, Array]:
     """Return each column's least and greatest value."""
-    return team_for(X, n_threads, _threads).total(_column_ranges, merge=_widest)
+    return executor_for(X, n_threads, _threads).total(_column_ranges, merge=_widest)
 
 
 def zero_rows(X: Table, n_threads: int) -> Array:
     """Return whether each row is all zeros."""
-    return team_for(X, n_threads, _threads).total(_zero_rows, merge=joined)
+    return executor_for(X, n_threads, _threads).total(_zero_rows, merge=joined)
 
 
 def _threads(_: slice, n_threads: int) -> int:
@@ -121,6 +122,6 @@ def _widest(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Arra
 def _zero_rows(n_threads: int, X: Table) -> Array:
     if isinstance(X, Sparse):
         return np.asarray(X.row_sums(np.abs(X.csr.values)) == 0)
-    parts: list[Array] = []
-    run_blocks(lambda rows: ~X[rows].any(axis=1), short_blocks(X), n_threads, parts.append)
-    return np.concatenate(parts)
+    found: list[Array] = []
+    run_blocks(lambda rows: ~X[rows].any(axis=1), short_blocks(X), n_threads, found.append)
+    return np.concatenate(found)
