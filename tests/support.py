@@ -22,6 +22,7 @@ from cs233fast.check._definitions.data import Data
 from cs233fast.check._report import describe
 from cs233fast.check._subjects import SUBJECTS
 from cs233fast.check._verify import examine
+from cs233fast.perceptron._base import check_schedule
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -120,7 +121,7 @@ def balanced_by_weight(settings, y, weights):
 
 def visiting_orders(model, rows):
     """Yield the order of `rows` in each epoch of a perceptron's fit."""
-    seed = model._schedule().seed
+    seed = check_schedule(model).seed
     order, state = np.array(rows), np.array([] if seed is None else [seed], np.int64)
     while True:
         shuffle(order, state)
