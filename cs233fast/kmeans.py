@@ -18,10 +18,15 @@ from cs233fast._core.data.sparse import Sparse, unwrapped
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.distance.metrics import make_metric
 from cs233fast._kernels.distance.pairwise import pairwise
-from cs233fast._kernels.kmeans.assignment import Prepared, nearest_centres, prepare, sums_to_centres
+from cs233fast._kernels.kmeans.assignment import (
+    Prepared,
+    nearest_centres,
+    prepare,
+    rdists_to_centres,
+)
 from cs233fast._kernels.kmeans.lloyd import Clustering, Settings, lloyd
 from cs233fast._kernels.kmeans.seeding import choose_seeds, seeding_sample
-from cs233fast._kernels.kmeans.sphere import directions
+from cs233fast._kernels.kmeans.spherical import directions
 from cs233fast._validation.caller import warn
 from cs233fast._validation.cosine import check_cosine_range
 from cs233fast._validation.matrix import as_matrix
@@ -184,7 +189,7 @@ class KMeans(Transformer, ClusterMixin, Estimator):
     @rowwise
     def _costs(self, X: ArrayLike) -> Floats:
         labels, rows, zero = self._label(X)
-        costs = sums_to_centres(rows, self._centres(), labels, check_n_jobs(self.n_jobs))
+        costs = rdists_to_centres(rows, self._centres(), labels, check_n_jobs(self.n_jobs))
         return costs if zero is None else np.where(zero, 1, costs / 2)
 
     def _check_settings(self) -> Settings:

@@ -16,9 +16,9 @@ from cs233fast._core.compile.target import LANES32, PAIR_PRODUCT, TALL, VECTORS_
 from cs233fast._core.data.arrays import frozen
 from cs233fast._kernels.distance import metrics
 from cs233fast._kernels.distance.metrics import SQUARED, make_metric
-from cs233fast._kernels.kmeans.bounds import lower_bound, reach_of
-from cs233fast._kernels.kmeans.scores import HEIGHT, Sketched, base_of, score_rows
-from cs233fast._kernels.kmeans.sphere import directions
+from cs233fast._kernels.kmeans.bounds import lower_bound, upper_bound
+from cs233fast._kernels.kmeans.scores import HEIGHT, Sketching, base_of, score_rows
+from cs233fast._kernels.kmeans.spherical import directions
 from cs233fast._kernels.linear.scores import deciding_score, estimated_dot
 from cs233fast._kernels.neighbors import filtered, sketch
 from cs233fast._kernels.neighbors.candidates import Candidates
@@ -230,19 +230,19 @@ def test_epsilon_and_the_tolerance_cover_what_the_proofs_add_up(d):
 
 @kernel
 def bound_distances(rows, centres, members, scores, lowers, uppers):
-    score_rows(rows.words, rows.quantised, members, centres.panels, scores, False)
+    score_rows(rows.packed, rows.quantised, members, centres.panels, scores, False)
     for i in members:
         for k in range(len(centres.values)):
             base = base_of(rows, i)
             lowers[i, k] = lower_bound(base, scores[i, k])
-            uppers[i, k] = reach_of(rows, base, scores[i, k], centres.margins[k])[0]
+            uppers[i, k] = upper_bound(rows, base, scores[i, k], centres.errors[k])[0]
 
 
 @pytest.mark.parametrize("spherical", [False, True])
 @given(one_tile)
 def test_k_means_bounds_bracket_the_distance(spherical, problem):
     X, centres = (directions(rows) if spherical else frozen(rows.astype(float)) for rows in problem)
-    sketched, n_slots = Sketched(X, 1), -(-TALL // LANES32) * LANES32
+    sketched, n_slots = Sketching(X, 1), -(-TALL // LANES32) * LANES32
     slots = sketched.centres(centres, np.arange(TALL), n_slots)
     scores = np.empty((len(X) + HEIGHT, n_slots), np.float32)
     lowers, uppers = np.empty((2, len(X), TALL))

@@ -14,38 +14,44 @@ import cs233ref
 import inputs
 from cs233fast import KMeans, pairwise_distances
 from cs233fast._core.compile.target import LANES32
-from cs233fast._kernels.kmeans import assignment, boxes, plain, scores
+from cs233fast._kernels.kmeans import assignment, brute_force, filtering, scores
 from cs233fast.check._subjects.kmeans import LABEL_TIE
-from support import assert_agrees, brute_force
+from support import assert_agrees
+from support import brute_force as exhaustive
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 LAYOUTS = {
-    "lanes": {"_GROUP_WORDS": 10**9, "_MOST_WORDS_IN_LANES": 10**9},
-    "one group": {"_GROUP_WORDS": 10**9, "_MOST_WORDS_IN_LANES": 0},
-    "many groups": {"_GROUP_WORDS": 1, "_MOST_WORDS_IN_LANES": 0},
+    "lanes": {"_GROUP_WIDTH": 10**9, "_MOST_WIDTH_IN_LANES": 10**9},
+    "one group": {"_GROUP_WIDTH": 10**9, "_MOST_WIDTH_IN_LANES": 0},
+    "many groups": {"_GROUP_WIDTH": 1, "_MOST_WIDTH_IN_LANES": 0},
 }
 
 
 @pytest.fixture(autouse=True, scope="module")
 def _sketch_at_any_size():
-    with mock.patch.object(plain, "MOST_TERMS", 0), mock.patch.object(boxes, "ROWS_PER_CENTRE", {}):
+    with (
+        mock.patch.object(brute_force, "MOST_TERMS", 0),
+        mock.patch.object(filtering, "ROWS_PER_CENTRE", {}),
+    ):
         yield
 
 
 def laid_out(layout):
     if layout == "plain":
-        return mock.patch.object(plain, "MOST_TERMS", 1 << 30)
+        return mock.patch.object(brute_force, "MOST_TERMS", 1 << 30)
     if layout == "boxes":
         any_width = dict.fromkeys(range(30), 0)
-        return mock.patch.multiple(boxes, ROWS_PER_CENTRE=any_width, LEAF_ROWS=4, _CALL_PAIRS=500)
+        return mock.patch.multiple(
+            filtering, ROWS_PER_CENTRE=any_width, LEAF_ROWS=4, _CALL_PAIRS=500
+        )
     return mock.patch.multiple(assignment, **LAYOUTS[layout]) if layout else nullcontext()
 
 
 def iterates(X, start, n_iterations, sample_weight=None, **settings):
     """Fit, and return the model with the centres and labels of every assignment."""
-    kind = boxes.BoxAssigner if boxes.ROWS_PER_CENTRE else assignment.Assigner
-    kind = plain.PlainAssigner if plain.MOST_TERMS else kind
+    kind = filtering.FilteringAssigner if filtering.ROWS_PER_CENTRE else assignment.BoundsAssigner
+    kind = brute_force.BruteForceAssigner if brute_force.MOST_TERMS else kind
     steps, assign = [], kind.assign
 
     def record(assigner, rows, centres):
@@ -103,7 +109,7 @@ def test_bounds_change_no_label_over_many_iterations(kind, layout, n_columns):
     with laid_out(layout):
         model, steps = iterates(X, X[:50], 12)
     for centres, labels in steps:
-        assert_array_equal(labels, brute_force(centres, X, 1)[1][:, 0])
+        assert_array_equal(labels, exhaustive(centres, X, 1)[1][:, 0])
     inertias = [np.square(X - centres[labels]).sum() for centres, labels in steps[1:]]
     inertias += inertias[-1:] * (model.n_iter_ == len(steps))  # unmoved centres are not assigned
     assert_allclose(model.inertia_history_, inertias, rtol=1e-9)
@@ -118,7 +124,7 @@ def test_boxes_keep_centres_that_only_rounding_parts():
     X[:, 0] = np.nextafter(X[:, 0], along[::-1, 0] * np.inf)
     with laid_out("boxes"):
         _, steps = iterates(X, centres, 1)
-    assert_array_equal(steps[0][1], brute_force(centres, X, 1)[1][:, 0])
+    assert_array_equal(steps[0][1], exhaustive(centres, X, 1)[1][:, 0])
 
 
 def test_rows_too_wide_for_the_filter(monkeypatch):
@@ -127,13 +133,17 @@ def test_rows_too_wide_for_the_filter(monkeypatch):
     _, steps = iterates(X, X[:7], 5)
     assert steps
     for centres, labels in steps:
-        assert_array_equal(labels, brute_force(centres, X, 1)[1][:, 0])
+        assert_array_equal(labels, exhaustive(centres, X, 1)[1][:, 0])
 
 
 def test_the_bounds_keep_to_their_budget(monkeypatch):
     X = inputs.normal(np.random.default_rng(3), 1000, 300)
     monkeypatch.setattr(assignment, "_BOUNDS_BUDGET", 12_000)
-    assert 4000 < assignment.Assigner(scores.Sketched(X, 1), X[:200], 1)._lowers.nbytes <= 12_000
+    assert (
+        4000
+        < assignment.BoundsAssigner(scores.Sketching(X, 1), X[:200], 1)._lowers.nbytes
+        <= 12_000
+    )
 
 
 @pytest.mark.parametrize("init", ["k-means++", "random"])

@@ -88,10 +88,10 @@ def frozen(array: Array) -> Array:
 
 def as_panels(rows: Array, width: int, dtype: DTypeLike | None = None) -> Array:
     """Transpose each run of `width` rows into an aligned panel. Spare lanes are 0."""
-    (n_whole, n_left), depth = divmod(len(rows), width), rows.shape[1]
-    panels = aligned_empty((n_whole + bool(n_left), depth, width), dtype or rows.dtype)
+    (n_whole, n_left), n_features = divmod(len(rows), width), rows.shape[1]
+    panels = aligned_empty((n_whole + bool(n_left), n_features, width), dtype or rows.dtype)
     by_row = panels.transpose(0, 2, 1)
-    by_row[:n_whole] = rows[: n_whole * width].reshape(n_whole, width, depth)
+    by_row[:n_whole] = rows[: n_whole * width].reshape(n_whole, width, n_features)
     if n_left:
         by_row[-1, :n_left], by_row[-1, n_left:] = rows[n_whole * width :], 0
     return panels

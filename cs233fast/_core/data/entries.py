@@ -43,7 +43,7 @@ def row_span(X: Any, row: int) -> tuple[int, int, int]:
     raise NotImplementedError
 
 
-def prefetch_value(X: Any, place: int) -> None:
+def prefetch_value(X: Any, index: int) -> None:
     raise NotImplementedError
 
 
@@ -86,8 +86,8 @@ def _dense_span(X: Array, row: int) -> tuple[int, int, int]:
 
 
 @implements(prefetch_value, np.ndarray)
-def _prefetch_dense(X: Array, place: int) -> None:
-    prefetch(X, place)
+def _prefetch_dense(X: Array, index: int) -> None:
+    prefetch(X, index)
 
 
 @implements(is_sparse, Csr)
@@ -116,6 +116,6 @@ def _sparse_span(X: Csr, row: int) -> tuple[int, int, int]:
 
 
 @implements(prefetch_value, Csr)
-def _prefetch_sparse(X: Csr, place: int) -> None:
-    prefetch(X.values, place)
-    prefetch(X.columns, place)
+def _prefetch_sparse(X: Csr, index: int) -> None:
+    prefetch(X.values, index)
+    prefetch(X.columns, index)

@@ -101,18 +101,18 @@ class Sparse(Indirect):
         ).tolist()
         return [slice(a, b) for a, b in zip(cuts, [*cuts[1:], len(self)], strict=True) if a < b]
 
-    def times(self, planes: Floats, n_threads: int, by_plane: bool = False) -> Floats:
-        """Return `X @ planes.T`, or its transpose. Terms are added left to right, and not fused."""
-        shape = len(self), len(planes)
-        products = allocate(shape[::-1] if by_plane else shape, "scores")
-        panel = as_panel(planes, n_threads)
+    def times(self, coef: Floats, n_threads: int, by_output: bool = False) -> Floats:
+        """Return `X @ coef.T`, or its transpose. Terms are added left to right, and not fused."""
+        shape = len(self), len(coef)
+        products = allocate(shape[::-1] if by_output else shape, "scores")
+        panel = as_panel(coef, n_threads)
 
         def work(rows: slice) -> None:
-            block = np.empty((rows.stop - rows.start, len(planes)))
+            block = np.empty((rows.stop - rows.start, len(coef)))
             self.multiply(rows, panel, block)
-            (products.T if by_plane else products)[rows] = block
+            (products.T if by_output else products)[rows] = block
 
-        run_blocks(work, self.blocks(BLOCK_PRODUCTS // (len(planes) // 4 + 1)), n_threads)
+        run_blocks(work, self.blocks(BLOCK_PRODUCTS // (len(coef) // 4 + 1)), n_threads)
         return products
 
     def weighted_sum(self, weights: Floats, n_threads: int, squared: bool = False) -> Floats:
@@ -129,7 +129,7 @@ class Sparse(Indirect):
         return total
 
     def multiply(self, rows: slice, panel: Floats, products: Floats) -> None:
-        """Write some rows' products with planes that have been through `as_panel`."""
+        """Write some rows' products with coefficients that have been through `as_panel`."""
         _multiply(self.csr, rows.start, panel, np.empty(panel.shape[1]), products)
 
 
@@ -145,17 +145,17 @@ def unwrapped(X: Table) -> Any:
     return X.matrix if isinstance(X, Sparse) else X
 
 
-def as_panel(planes: Floats, n_threads: int) -> Floats:
-    """Transpose planes, so that an entry finds its column's weights in whole vectors."""
-    n_planes, depth = planes.shape
-    if n_planes == 1:
-        return np.array(planes.T, np.float64, order="C")
-    panel = aligned_empty((depth, -(-n_planes // LANES64) * LANES64), np.float64)
+def as_panel(coef: Floats, n_threads: int) -> Floats:
+    """Transpose coefficients, so that an entry finds its column's weights in whole vectors."""
+    n_outputs, n_features = coef.shape
+    if n_outputs == 1:
+        return np.array(coef.T, np.float64, order="C")
+    panel = aligned_empty((n_features, -(-n_outputs // LANES64) * LANES64), np.float64)
 
     def fill(columns: slice) -> None:
-        panel[columns, :n_planes], panel[columns, n_planes:] = planes[:, columns].T, 0
+        panel[columns, :n_outputs], panel[columns, n_outputs:] = coef[:, columns].T, 0
 
-    run_blocks(fill, row_blocks(depth, _TRANSPOSED_VALUES // n_planes), n_threads)
+    run_blocks(fill, row_blocks(n_features, _TRANSPOSED_VALUES // n_outputs), n_threads)
     return panel
 
 
@@ -195,9 +195,9 @@ def _multiply(X: Csr, first: int, panel: Floats2, line: Floats1, products: Float
         start, stop = X.starts[first + i], X.starts[first + i + 1]
         columns, values = X.columns[start:stop], X.values[start:stop]
         if n_vectors == 0:
-            total, plane = 0.0, panel.flat
+            total, coef = 0.0, panel.flat
             for entry in range(len(values)):
-                total += values[entry] * plane[columns[entry]]
+                total += values[entry] * coef[columns[entry]]
             line[0] = total
         for number in range(n_vectors):
             totals = simd.zeros(panel, (0,), 1)

@@ -1,1 +1,1 @@
-"""k-means: seeding, and Lloyd's iterations with their assignment and sums."""
+"""k-means: k-means++ seeding and Lloyd's iterations. `lloyd.lloyd` is the way in."""

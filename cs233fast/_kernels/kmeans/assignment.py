@@ -1,4 +1,7 @@
-"""Labelling each row with its nearest centre, skipping what the triangle inequality allows."""
+"""The assignment step: choosing a method, and keeping the bounds of those that have any.
+
+Every method gives each row its nearest centre, and the lowest label among equals.
+"""
 
 import math
 
@@ -22,39 +25,39 @@ from cs233fast._core.parallel.blocks import row_blocks, run_blocks, tapering_blo
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.distance.metrics import SQUARED, Metric, deciding_rdist
 from cs233fast._kernels.kmeans.bounds import WIDER, Bounds
-from cs233fast._kernels.kmeans.boxes import BoxAssigner, boxes_if_narrow
-from cs233fast._kernels.kmeans.by_lanes import assign_by_lanes
-from cs233fast._kernels.kmeans.by_rows import assign_by_rows
-from cs233fast._kernels.kmeans.plain import Panels, PlainAssigner
-from cs233fast._kernels.kmeans.scores import Sketched
-from cs233fast._kernels.kmeans.sparse import SparseAssigner, sums_to_nearest
+from cs233fast._kernels.kmeans.brute_force import BruteForceAssigner, Panels
+from cs233fast._kernels.kmeans.filtering import FilteringAssigner, tree_if_narrow
+from cs233fast._kernels.kmeans.hamerly import assign_hamerly
+from cs233fast._kernels.kmeans.scores import Sketching
+from cs233fast._kernels.kmeans.sparse import SparseAssigner, rdists_to_nearest
 from cs233fast._kernels.kmeans.totals import squared_gaps
+from cs233fast._kernels.kmeans.yinyang import assign_yinyang
 from cs233fast._kernels.neighbors.search import Searcher
 from cs233fast._kernels.neighbors.tree import Tree
 
 _BOUNDS_BUDGET = 256 << 20  # bytes of lower bounds; there is always at least one per row
-_GROUP_WORDS = 128  # a group's tile should cost more than keeping its bound
-_MOST_WORDS_IN_LANES = 64  # longer rows cost more to pack than lanes save
+_GROUP_WIDTH = 128  # a group's tile should cost more than keeping its bound
+_MOST_WIDTH_IN_LANES = 64  # longer rows cost more to pack than lanes save
 _MOST_CENTRES_IN_LANES = 1 << 12
 _LONGEST_SHIFT = 1e38  # beyond every lower bound, yet finite, so that no bound becomes NaN
-_CALL_WORDS = 1 << 26
+_CALL_VALUES = 1 << 26
 _BATCH_VALUES = 1 << 25
 _FEWEST_ROWS_TO_SKETCH = 256
 
-Prepared = Panels | Tree | Sketched
+Prepared = Panels | Tree | Sketching
 
 
-class Assigner:
+class BoundsAssigner:
     """Keeps `labels` nearest as the centres move."""
 
     def __init__(
-        self, sketched: Sketched, centres: Floats, n_threads: int, spare: float = math.inf
+        self, sketching: Sketching, centres: Floats, n_threads: int, spare: float = math.inf
     ) -> None:
-        self._sketched, self._centres, self._n_threads = sketched, centres, n_threads
-        n_rows, n_words = sketched.n_rows, sketched.n_words
+        self._sketching, self._centres, self._n_threads = sketching, centres, n_threads
+        n_rows, packed_width = sketching.n_rows, sketching.packed_width
         n_panels = -(-len(centres) // LANES32)
         most_groups = int(min(_BOUNDS_BUDGET, spare)) // (4 * n_rows)
-        n_groups = max(min(n_panels * n_words // _GROUP_WORDS, most_groups), 1)
+        n_groups = max(min(n_panels * packed_width // _GROUP_WIDTH, most_groups), 1)
         self._group_size = -(-n_panels // n_groups) * LANES32
         self._n_groups = -(-len(centres) // self._group_size)
         self._order = _group_nearby(
@@ -66,34 +69,34 @@ class Assigner:
         self._lowers = np.zeros((n_rows, self._n_groups), np.float32)
 
     def relabel(self, rows: Indices, labels: Indices) -> None:
-        """Overrule some labels. Those rows will next meet every centre."""
+        """Overrule some labels. Those rows will next be compared with every centre."""
         self.labels[rows], self._uppers[rows] = labels, np.inf
 
     def assign(self, X: Table, centres: Floats) -> None:
-        sketched, n_groups, size = self._sketched, self._n_groups, self._group_size
-        lengths = np.sqrt(squared_gaps(centres, self._centres, math.sqrt(sketched.gain)))
+        sketching, n_groups, size = self._sketching, self._n_groups, self._group_size
+        lengths = np.sqrt(squared_gaps(centres, self._centres, math.sqrt(sketching.gain)))
         with np.errstate(under="ignore"):
             shifts = np.minimum(lengths, _LONGEST_SHIFT).astype(np.float32) * WIDER
         self._centres = centres
         state = self.labels, self._uppers, self._lowers
         bounds = Bounds(*state, self._group_of, shifts, self._group_shifts(shifts))
-        slots = sketched.centres(centres, self._order, n_groups * size)
-        short = sketched.n_words <= _MOST_WORDS_IN_LANES
+        slots = sketching.centres(centres, self._order, n_groups * size)
+        short = sketching.packed_width <= _MOST_WIDTH_IN_LANES
         in_lanes = short and n_groups == 1 and len(centres) <= _MOST_CENTRES_IN_LANES
-        assign_block = assign_by_lanes if in_lanes else assign_by_rows
-        words_per_row = slots.panels.size // LANES32 + 64
-        most = _CALL_WORDS // words_per_row
+        assign_block = assign_hamerly if in_lanes else assign_yinyang
+        values_per_row = slots.panels.size // LANES32 + 64
+        most = _CALL_VALUES // values_per_row
 
         def in_place(block: slice) -> None:
-            assign_block(sketched.rows(X, block), slots, bounds.among(block))
+            assign_block(sketching.rows(X, block), slots, bounds.among(block))
 
         def fetching(block: slice) -> None:
-            """Read only the rows that are in doubt."""
+            """Read only the rows whose bounds do not settle their label."""
             with np.errstate(over="ignore"):
                 rows = block.start + bounds.among(block).loosen_the_settled()
             for piece in row_blocks(len(rows), STREAMED_VALUES // X.shape[1]):
                 some, part = rows[piece], bounds.among(rows[piece])
-                assign_block(sketched.rows(X, some), slots, part)
+                assign_block(sketching.rows(X, some), slots, part)
                 self.labels[some], self._uppers[some], self._lowers[some] = part[:3]
 
         work = in_place if isinstance(X, np.ndarray) else fetching
@@ -109,22 +112,22 @@ class Assigner:
         return table
 
 
-DenseAssigner = PlainAssigner | BoxAssigner | Assigner
+DenseAssigner = BruteForceAssigner | FilteringAssigner | BoundsAssigner
 
 
 def prepare(X: Table, n_centres: int, n_threads: int, *, once: bool = False) -> Prepared:
     """Return the form of dense rows that every start and iteration will use."""
     if panels := Panels.if_small(X, n_centres):
         return panels
-    return (not once and boxes_if_narrow(X, n_centres, n_threads)) or Sketched(X, n_threads)
+    return (not once and tree_if_narrow(X, n_centres, n_threads)) or Sketching(X, n_threads)
 
 
 def assigner_for(X: Table, prepared: Prepared, centres: Floats, n_threads: int) -> DenseAssigner:
     if isinstance(prepared, Panels):
-        return PlainAssigner(prepared, len(X))
+        return BruteForceAssigner(prepared, len(X))
     if isinstance(prepared, Tree):
-        return BoxAssigner(prepared, len(X), n_threads)
-    return Assigner(prepared, centres, n_threads, spare_bytes(X))
+        return FilteringAssigner(prepared, len(X), n_threads)
+    return BoundsAssigner(prepared, centres, n_threads, spare_bytes(X))
 
 
 def _group_nearby(centres: Floats, labels: Indices, size: int) -> Indices:
@@ -163,22 +166,22 @@ def nearest_centres(X: Table, centres: Floats, n_threads: int, advance: Advance)
     return labels
 
 
-def sums_to_centres(X: Table, centres: Floats, labels: Array, n_threads: int) -> Floats:
-    """Return each row's sum to its nearest centre: if X is dense, by the deciding formula."""
+def rdists_to_centres(X: Table, centres: Floats, labels: Array, n_threads: int) -> Floats:
+    """Return each row's squared distance to its centre: if X is dense, by the deciding formula."""
     if isinstance(X, Sparse):
-        return sums_to_nearest(X, centres, n_threads)
-    sums = np.empty(len(X))
+        return rdists_to_nearest(X, centres, n_threads)
+    rdists = np.empty(len(X))
     run_blocks(
-        lambda rows: _sums_to_centres(SQUARED, X[rows], centres, labels[rows], sums[rows]),
+        lambda rows: _rdists_to_centres(SQUARED, X[rows], centres, labels[rows], rdists[rows]),
         short_blocks(X),
         n_threads,
     )
-    return sums
+    return rdists
 
 
 @kernel
-def _sums_to_centres(
-    metric: Metric, X: Input2, centres: Floats2, labels: ShortIndices1, sums: Floats1
+def _rdists_to_centres(
+    metric: Metric, X: Input2, centres: Floats2, labels: ShortIndices1, rdists: Floats1
 ) -> None:
     for row in range(len(X)):
-        sums[row] = deciding_rdist(metric, centres[labels[row]], X[row])
+        rdists[row] = deciding_rdist(metric, centres[labels[row]], X[row])

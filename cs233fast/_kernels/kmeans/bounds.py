@@ -12,7 +12,7 @@ import numpy as np
 from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.data.arrays import Array, Indices, Indices1, ShortIndices1, Singles1, Singles2
 from cs233fast._kernels.distance.metrics import deciding_rdist, estimated_rdist, tolerance
-from cs233fast._kernels.kmeans.scores import Centres, Rows, margin_of
+from cs233fast._kernels.kmeans.scores import SketchedCentres, SketchedRows, error_of
 from cs233fast._kernels.neighbors.sketch import ABSOLUTE_ERROR
 
 # Every float32 step on a bound ends with one of these, which outweighs its roundings.
@@ -47,9 +47,11 @@ def loosen_upper(bounds: Bounds, row: int) -> np.float32:
 
 
 @inlined
-def reach_of(rows: Rows, base: float, score: float, margin: float) -> tuple[np.float32, float]:
+def upper_bound(
+    rows: SketchedRows, base: float, score: float, error: float
+) -> tuple[np.float32, float]:
     """Return an upper bound on a centre's distance, and the least score that might beat it."""
-    high = base - 2.0 * score + margin_of(rows, base) + margin + 2.0 * ABSOLUTE_ERROR
+    high = base - 2.0 * score + error_of(rows, base) + error + 2.0 * ABSOLUTE_ERROR
     high += 2.0 * tolerance(rows.metric, rows.X.shape[1], 0.0) * rows.gain + 2.0**-24 * high
     return np.sqrt(np.float32(high)) * WIDER, 0.5 * (base - high)
 
@@ -60,14 +62,20 @@ def lower_bound(base: float, score: float) -> np.float32:
 
 
 @helper
-def challenge(
-    rows: Rows, centres: Centres, bounds: Bounds, row: int, first: int, scores: Array, floor: float
+def resolve_near_ties(
+    rows: SketchedRows,
+    centres: SketchedCentres,
+    bounds: Bounds,
+    row: int,
+    first: int,
+    scores: Array,
+    threshold: float,
 ) -> None:
-    """Hold a row's label against the centres, from slot `first` on, whose scores reach `floor`."""
-    metric, point, holder = rows.metric, rows.X[row], bounds.labels[row]
-    winner, least = np.int64(holder), estimated_rdist(metric, centres.values[holder], point)
-    for place, label in enumerate(centres.labels[first : first + len(scores)]):
-        if scores[place] < floor or label == holder:
+    """Compare in float64 with the centres from slot `first` on whose scores reach `threshold`."""
+    metric, point, current = rows.metric, rows.X[row], bounds.labels[row]
+    winner, least = np.int64(current), estimated_rdist(metric, centres.values[current], point)
+    for index, label in enumerate(centres.labels[first : first + len(scores)]):
+        if scores[index] < threshold or label == current:
             continue
         total = estimated_rdist(metric, centres.values[label], point)
         nearer = total < least
@@ -77,5 +85,5 @@ def challenge(
             nearer = (ours < theirs) | ((ours == theirs) & (label < winner))
         if nearer:
             winner, least = label, total
-    if winner != holder:  # the upper bound holds for a nearer centre too
-        bounds.labels[row], bounds.lowers[row, bounds.group_of[holder]] = winner, 0.0
+    if winner != current:  # the upper bound holds for a nearer centre too
+        bounds.labels[row], bounds.lowers[row, bounds.group_of[current]] = winner, 0.0

@@ -11,8 +11,8 @@ from cs233fast._core.data.shards import Executor, executor_for, joined
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.distance.metrics import SMALLEST_SUM
 from cs233fast._kernels.kmeans.assignment import Prepared
-from cs233fast._kernels.kmeans.members import Members, farthest_of_both
-from cs233fast._kernels.kmeans.sphere import onto_sphere
+from cs233fast._kernels.kmeans.partition import ShardClusters, farthest_of_both
+from cs233fast._kernels.kmeans.spherical import onto_sphere
 from cs233fast._kernels.kmeans.totals import Totals, squared_gaps
 
 # Past this ratio of total to within-cluster variance, the total tells of a few far rows or groups.
@@ -44,9 +44,9 @@ def lloyd(
 ) -> Clustering:
     """`prepared` is that of X, if there is one already."""
     executor = executor_for(
-        X, settings.n_threads, lambda rows, n: Members(weights[rows], rows.start, prepared, n)
+        X, settings.n_threads, lambda rows, n: ShardClusters(weights[rows], rows.start, prepared, n)
     )
-    totals = executor.total(Members.totals, centres, merge=Totals.merged)
+    totals = executor.total(ShardClusters.totals, centres, merge=Totals.merged)
     variance = _mean_variance(totals, centres)
     if variance * X.shape[1] < SMALLEST_SUM and _varies(executor, X, weights):
         raise ValueError(f"X is out of range: its variance is below {SMALLEST_SUM:g}. Rescale it.")
@@ -60,7 +60,7 @@ def lloyd(
             moved = onto_sphere(moved, centres)
         shift = float(squared_gaps(moved, centres).sum())
         centres = moved
-        totals = executor.total(Members.totals, centres, merge=Totals.merged)
+        totals = executor.total(ShardClusters.totals, centres, merge=Totals.merged)
         by_cluster = totals.inertias(centres)
         inertias.append(float(by_cluster.sum()))
         within = _median_variance(by_cluster, totals.weights) / X.shape[1]
@@ -68,7 +68,7 @@ def lloyd(
         converged = shift <= settings.tol * unit
         advance(1)
     excess = 0.0 if converged else shift / unit if unit else np.inf
-    labels = executor.total(Members.labels, centres, merge=joined)
+    labels = executor.total(ShardClusters.labels, centres, merge=joined)
     return Clustering(centres, labels, inertias, int(totals.occupied.sum()), excess)
 
 
@@ -76,10 +76,10 @@ def _refilled(executor: Executor, centres: Floats, totals: Totals) -> Totals:
     """Give each empty cluster one of the distinct rows that are farthest from their centres."""
     empty = np.flatnonzero(~totals.occupied)
     merge = partial(farthest_of_both, len(empty))
-    strays = executor.total(Members.farthest, centres, len(empty), merge=merge)
-    rows = np.array([stray.row for stray in strays], np.int64)
+    far_rows = executor.total(ShardClusters.farthest, centres, len(empty), merge=merge)
+    rows = np.array([far_row.row for far_row in far_rows], np.int64)
     return executor.total(
-        Members.totals_after, centres, rows, empty[: len(rows)], merge=Totals.merged
+        ShardClusters.totals_after, centres, rows, empty[: len(rows)], merge=Totals.merged
     )
 
 
@@ -103,4 +103,4 @@ def _median_variance(inertias: Floats, weights: Floats) -> float:
 
 
 def _varies(executor: Executor, X: Table, weights: Floats) -> bool:
-    return executor.total(Members.count_unlike, X[weights.argmax(0, keepdims=True)][0]) > 0
+    return executor.total(ShardClusters.count_unlike, X[weights.argmax(0, keepdims=True)][0]) > 0

@@ -1,4 +1,7 @@
-"""Greedy k-means++: draw a few rows by squared distance, and keep the one that helps most."""
+"""Greedy k-means++ (Arthur and Vassilvitskii, 2007).
+
+Each step draws a few rows by squared distance, and keeps the one that lowers the inertia most.
+"""
 
 import math
 from collections.abc import Callable
@@ -27,61 +30,61 @@ from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.distance.metrics import SQUARED, Metric, estimated_rdist
 from cs233fast._kernels.distance.postings import Postings, sparse_pairwise
 from cs233fast._kernels.kmeans.assignment import Prepared
-from cs233fast._kernels.kmeans.plain import Panels
+from cs233fast._kernels.kmeans.brute_force import Panels
 from cs233fast._kernels.kmeans.scores import (
     HEIGHT,
-    Centres,
-    Rows,
-    Sketched,
+    SketchedCentres,
+    SketchedRows,
+    Sketching,
     base_of,
     best_score,
     score_rows,
 )
 
-_BLOCK_WORDS = 1 << 20
+_BLOCK_VALUES = 1 << 20
 _RUN = 64
 _LEAST_SAMPLE, _SAMPLE_PER_SEED, _MOST_SAMPLED_VALUES = 4096, 32, 1 << 24
 
 
 class _State(NamedTuple):
     weights: Floats1
-    sums: Floats1  # from each row to its nearest seed
-    helped: Annotated[Array, Layout(np.uint32, 1)]  # a bit for each nearer candidate
+    rdists: Floats1  # squared, from each row to its nearest seed
+    nearer: Annotated[Array, Layout(np.uint32, 1)]  # a bit for each nearer candidate
 
     def among(self, rows: slice) -> "_State":
-        return _State(self.weights[rows], self.sums[rows], self.helped[rows])
+        return _State(self.weights[rows], self.rdists[rows], self.nearer[rows])
 
 
-class _DenseTrials:
-    """Measures candidates through their sketches, and a row only against those that may help it."""
+class _SketchedTrials:
+    """Measures a row only against the candidates whose sketches show that they may be nearer."""
 
-    def __init__(self, X: Table, sketched: Sketched, state: _State, n_threads: int) -> None:
-        self._X, self._sketched, self._state = X, sketched, state
-        self.blocks = row_blocks(len(X), _BLOCK_WORDS // (sketched.n_words + 24))
-        self._n_threads = threads_within_budget(X, n_threads, 40 * _BLOCK_WORDS)
+    def __init__(self, X: Table, sketching: Sketching, state: _State, n_threads: int) -> None:
+        self._X, self._sketching, self._state = X, sketching, state
+        self.blocks = row_blocks(len(X), _BLOCK_VALUES // (sketching.packed_width + 24))
+        self._n_threads = threads_within_budget(X, n_threads, 40 * _BLOCK_VALUES)
 
     def gains(self, candidates: Indices) -> Floats:
         """Return how much each candidate would lower the inertia."""
         n_trials, values = len(candidates), self._X[candidates].astype(np.float64)
         n_slots = -(-n_trials // LANES32) * LANES32
-        centres = self._sketched.centres(values, np.arange(n_trials, dtype=np.int64), n_slots)
+        centres = self._sketching.centres(values, np.arange(n_trials, dtype=np.int64), n_slots)
 
         def work(block: slice) -> Floats:
             scores, gains = aligned_empty((_RUN + HEIGHT, n_slots), np.float32), np.zeros(n_trials)
-            rows, state = self._sketched.rows(self._X, block), self._state.among(block)
-            _try(rows, state, centres, np.arange(len(rows.X), dtype=np.int64), scores, gains)
+            rows, state = self._sketching.rows(self._X, block), self._state.among(block)
+            _add_gains(rows, state, centres, np.arange(len(rows.X), dtype=np.int64), scores, gains)
             return gains
 
         parts: list[Floats] = []
         run_blocks(work, self.blocks, self._n_threads, parts.append)
         return np.asarray(np.sum(parts, axis=0))
 
-    def adopt(self, seed: int, trial: int) -> Floats:
+    def add_seed(self, seed: int, trial: int) -> Floats:
         """Return each block's weighted sum of squared distances, once `seed` counts."""
         X, state, potentials = self._X, self._state, list[float]()
         centre = X[seed : seed + 1][0].astype(np.float64)
         run_blocks(
-            lambda block: _adopt(SQUARED, X[block], state.among(block), centre, trial),
+            lambda block: _add_seed(SQUARED, X[block], state.among(block), centre, trial),
             self.blocks,
             self._n_threads,
             potentials.append,
@@ -89,42 +92,42 @@ class _DenseTrials:
         return np.array(potentials)
 
 
-class _PlainTrials:
+class _BruteForceTrials:
     """Measures every row against every candidate."""
 
     def __init__(self, measure: Callable[[Indices], Floats], state: _State) -> None:
-        self._measure, self._state, self.blocks = measure, state, [slice(0, len(state.sums))]
+        self._measure, self._state, self.blocks = measure, state, [slice(0, len(state.rdists))]
         self._tried: Floats | None = None
 
     def gains(self, candidates: Indices) -> Floats:
-        weights, sums, _ = self._state
+        weights, rdists, _ = self._state
         self._tried = self._measure(candidates)
-        return np.asarray(np.einsum("ij,j", np.maximum(sums - self._tried, 0), weights))
+        return np.asarray(np.einsum("ij,j", np.maximum(rdists - self._tried, 0), weights))
 
-    def adopt(self, seed: int, trial: int) -> Floats:
-        weights, sums, _ = self._state
+    def add_seed(self, seed: int, trial: int) -> Floats:
+        weights, rdists, _ = self._state
         tried = self._measure(np.array([seed], np.int64)) if self._tried is None else self._tried
-        np.minimum(sums, tried[trial], out=sums)
-        return np.array([np.einsum("i,i", weights, sums)])
+        np.minimum(rdists, tried[trial], out=rdists)
+        return np.array([np.einsum("i,i", weights, rdists)])
 
 
 def _trials_for(
     X: Table, prepared: Prepared | None, state: _State, n_threads: int
-) -> _DenseTrials | _PlainTrials:
+) -> _SketchedTrials | _BruteForceTrials:
     if isinstance(X, Sparse):
         postings = Postings.of(X, SQUARED)
-        return _PlainTrials(
+        return _BruteForceTrials(
             lambda rows: sparse_pairwise(
                 Sparse(X.matrix[rows]), X, postings, np.float64, n_threads
             ),
             state,
         )
     if isinstance(prepared, Panels):
-        return _PlainTrials(
-            lambda rows: prepared.sums_to(X[rows].astype(np.float64))[:, : len(X)], state
+        return _BruteForceTrials(
+            lambda rows: prepared.rdists_to(X[rows].astype(np.float64))[:, : len(X)], state
         )
-    sketched = prepared if isinstance(prepared, Sketched) else Sketched(X, n_threads)
-    return _DenseTrials(X, sketched, state, n_threads)
+    sketching = prepared if isinstance(prepared, Sketching) else Sketching(X, n_threads)
+    return _SketchedTrials(X, sketching, state, n_threads)
 
 
 def choose_seeds(
@@ -141,23 +144,23 @@ def choose_seeds(
     state = _State(weights, np.full(n_rows, np.inf), np.ones(n_rows, np.uint32))
     trials, candidates = _trials_for(X, prepared, state, n_threads), np.empty(n_trials, np.int64)
     seeds = [int(random.choice(n_rows, p=weights / weights.sum()))]
-    potentials = trials.adopt(seeds[0], 0)
+    potentials = trials.add_seed(seeds[0], 0)
     advance(1)
     # At 0 every row is a seed's copy. An overflow is refused by the iterations that follow.
     while len(seeds) < n_seeds and 0 < sum(potentials.tolist()) < math.inf:
         _draw(state, trials.blocks[0].stop, potentials, random.uniform(size=n_trials), candidates)
         trial = int(trials.gains(candidates).argmax())
         seeds.append(int(candidates[trial]))
-        potentials = trials.adopt(seeds[-1], trial)
+        potentials = trials.add_seed(seeds[-1], trial)
         advance(1)
     return np.array(seeds + seeds[:1] * (n_seeds - len(seeds)), np.int64)
 
 
 def seeding_sample(
-    weights: Floats, n_seeds: int, depth: int, random: np.random.RandomState
+    weights: Floats, n_seeds: int, n_features: int, random: np.random.RandomState
 ) -> Indices:
     """Return the few rows to seed from, if the table cannot be read again for every seed."""
-    wanted = min(max(_LEAST_SAMPLE, _SAMPLE_PER_SEED * n_seeds), _MOST_SAMPLED_VALUES // depth)
+    wanted = min(max(_LEAST_SAMPLE, _SAMPLE_PER_SEED * n_seeds), _MOST_SAMPLED_VALUES // n_features)
     size, counted = max(wanted, n_seeds), np.flatnonzero(weights)
     if len(weights) <= size:
         return np.arange(len(weights), dtype=np.int64)
@@ -169,7 +172,7 @@ def seeding_sample(
 def _draw(
     state: _State, height: int, potentials: Floats1, shares: Floats1, drawn: Indices1
 ) -> None:
-    """Find the rows at which the running total of weight times sum passes each share of the whole.
+    """Sample rows by weight times squared distance: `shares` are uniform random numbers.
 
     `potentials` are the totals of blocks of `height` rows.
     """
@@ -180,18 +183,18 @@ def _draw(
         number, rest = _locate(potentials, potentials[:0], shares[trial] * whole)
         first = number * height
         drawn[trial] = (
-            first + _locate(state.sums[first : first + height], state.weights[first:], rest)[0]
+            first + _locate(state.rdists[first : first + height], state.weights[first:], rest)[0]
         )
 
 
 @inlined
 def _locate(amounts: Floats, weights: Floats, target: float) -> tuple[int, float]:
-    """Return the place, and what is left of the target there. Rounding may overshoot the end."""
+    """Return the index, and what is left of the target there. Rounding may overshoot the end."""
     total, found, before = 0.0, 0, 0.0
-    for place in range(len(amounts)):
-        amount = amounts[place] * weights[place] if len(weights) else amounts[place]
+    for index in range(len(amounts)):
+        amount = amounts[index] * weights[index] if len(weights) else amounts[index]
         if amount > 0:
-            found, before = place, total
+            found, before = index, total
         total += amount
         if total > target:
             break
@@ -199,29 +202,34 @@ def _locate(amounts: Floats, weights: Floats, target: float) -> tuple[int, float
 
 
 @kernel
-def _try(
-    rows: Rows, state: _State, centres: Centres, members: Indices1, scores: Singles2, gains: Floats1
+def _add_gains(
+    rows: SketchedRows,
+    state: _State,
+    centres: SketchedCentres,
+    members: Indices1,
+    scores: Singles2,
+    gains: Floats1,
 ) -> None:
     """Add up how much each candidate would lower the inertia."""
     for start in range(0, len(members), _RUN):
         run = members[start : start + _RUN]
-        score_rows(rows.words, rows.quantised, run, centres.panels, scores, True)
+        score_rows(rows.packed, rows.quantised, run, centres.panels, scores, True)
         for line, row in enumerate(run):
-            floor, helped = 0.5 * (base_of(rows, row) - rows.gain * state.sums[row]), 0
-            for trial in range(len(gains) if best_score(scores[line]) >= floor else 0):
-                if scores[line, trial] >= floor:
+            threshold, nearer = 0.5 * (base_of(rows, row) - rows.gain * state.rdists[row]), 0
+            for trial in range(len(gains) if best_score(scores[line]) >= threshold else 0):
+                if scores[line, trial] >= threshold:
                     total = estimated_rdist(rows.metric, centres.values[trial], rows.X[row])
-                    if total < state.sums[row]:
-                        gains[trial] += state.weights[row] * (state.sums[row] - total)
-                        helped |= 1 << trial
-            state.helped[row] = helped
+                    if total < state.rdists[row]:
+                        gains[trial] += state.weights[row] * (state.rdists[row] - total)
+                        nearer |= 1 << trial
+            state.nearer[row] = nearer
 
 
 @kernel
-def _adopt(metric: Metric, X: Input2, state: _State, centre: Floats1, trial: int) -> float:
+def _add_seed(metric: Metric, X: Input2, state: _State, centre: Floats1, trial: int) -> float:
     potential = 0.0
     for row in range(len(X)):
-        if state.helped[row] >> trial & 1:
-            state.sums[row] = estimated_rdist(metric, centre, X[row])
-        potential += state.weights[row] * state.sums[row]
+        if state.nearer[row] >> trial & 1:
+            state.rdists[row] = estimated_rdist(metric, centre, X[row])
+        potential += state.weights[row] * state.rdists[row]
     return potential

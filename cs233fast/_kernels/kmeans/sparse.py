@@ -28,7 +28,9 @@ class SparseAssigner:
     def __init__(self, X: Sparse, n_threads: int) -> None:
         self._norms, self._n_threads = reduced_norms(X, SQUARED), n_threads
         self.labels = np.zeros(len(X), np.int32)
-        self.sums, self.doubts = np.empty((2, len(X)))  # to its centre, and how far that may be off
+        self.rdists, self.error_bounds = np.empty(
+            (2, len(X))
+        )  # to its centre, and how far that may be off
 
     def relabel(self, rows: Indices, labels: Indices) -> None:
         self.labels[rows] = labels
@@ -36,59 +38,61 @@ class SparseAssigner:
     def assign(self, X: Table, centres: Floats) -> None:
         assert isinstance(X, Sparse)
         panel, sizes = as_panel(centres, self._n_threads), np.einsum("ij,ij->i", centres, centres)
-        rate, rivals = _doubt_rate(X), list[tuple[Indices, Indices]]()
+        rate, rivals = _error_rate(X), list[tuple[Indices, Indices]]()
 
         def work(rows: slice) -> tuple[Indices, Indices]:
             products = np.empty((rows.stop - rows.start, len(centres)))
             X.multiply(rows, panel, products)
             close = np.zeros(products.shape, np.bool_)
-            state = self.labels[rows], self.sums[rows], self.doubts[rows]
+            state = self.labels[rows], self.rdists[rows], self.error_bounds[rows]
             _choose(products, self._norms[rows], sizes, rate, *state, close)
-            places, labels = np.nonzero(close)
-            return places + rows.start, labels
+            indices, labels = np.nonzero(close)
+            return indices + rows.start, labels
 
         blocks = X.blocks(BLOCK_PRODUCTS // (len(centres) // 4 + 1))
         run_blocks(work, blocks, self._n_threads, rivals.append)
         rows, labels = map(np.concatenate, zip(*rivals, strict=True))
         if len(rows):
-            sums = decided_sums(X, rows, centres, labels, self._n_threads)
+            rdists = deciding_rdists(X, rows, centres, labels, self._n_threads)
             firsts = np.flatnonzero(np.diff(rows, prepend=-1))
-            least = np.repeat(np.minimum.reduceat(sums, firsts), np.diff(firsts, append=len(rows)))
-            lowest = np.minimum.reduceat(np.where(sums == least, labels, len(centres)), firsts)
-            self.labels[rows[firsts]], self.sums[rows], self.doubts[rows] = lowest, least, 0
+            least = np.repeat(
+                np.minimum.reduceat(rdists, firsts), np.diff(firsts, append=len(rows))
+            )
+            lowest = np.minimum.reduceat(np.where(rdists == least, labels, len(centres)), firsts)
+            self.labels[rows[firsts]], self.rdists[rows], self.error_bounds[rows] = lowest, least, 0
 
 
-def _doubt_rate(X: Sparse) -> float:
+def _error_rate(X: Sparse) -> float:
     """The deciding formula may round once for every column, since a centre may use them all."""
     return (X.shape[1] + 8) * 2.0**-50
 
 
-def rough_share(X: Sparse) -> float:
-    """Return how far, relatively, `sums_to_nearest` may be from the deciding formula."""
-    return max(RELATIVE_ERROR, 64 * _doubt_rate(X))
+def relative_error(X: Sparse) -> float:
+    """Return how far, relatively, `rdists_to_nearest` may be from the deciding formula."""
+    return max(RELATIVE_ERROR, 64 * _error_rate(X))
 
 
-def sums_to_nearest(X: Sparse, centres: Floats, n_threads: int) -> Floats:
-    """Return each row's sum to its nearest centre. Those that have cancelled are decided."""
+def rdists_to_nearest(X: Sparse, centres: Floats, n_threads: int) -> Floats:
+    """Return each row's squared distance to its nearest centre, recomputed if it cancelled."""
     found = SparseAssigner(X, n_threads)
     found.assign(X, centres)
-    rough = np.flatnonzero(~(found.doubts <= rough_share(X) * found.sums))
-    found.sums[rough] = decided_sums(X, rough, centres, found.labels[rough], n_threads)
-    return found.sums
+    rough = np.flatnonzero(~(found.error_bounds <= relative_error(X) * found.rdists))
+    found.rdists[rough] = deciding_rdists(X, rough, centres, found.labels[rough], n_threads)
+    return found.rdists
 
 
-def decided_sums(
+def deciding_rdists(
     X: Sparse, rows: Indices, centres: Floats, labels: Array, n_threads: int = 1
 ) -> Floats:
-    """Return the deciding sum from each of `rows` to the centre beside it in `labels`."""
-    used, places = np.unique(labels, return_inverse=True)
-    sparse, sums = Sparse(centres[used]), np.empty(len(rows))
+    """Return the exact squared distance from each of `rows` to the centre beside it in `labels`."""
+    used, indices = np.unique(labels, return_inverse=True)
+    sparse, rdists = Sparse(centres[used]), np.empty(len(rows))
     run_blocks(
-        lambda some: _decide(SQUARED, X.csr, rows[some], sparse.csr, places[some], sums[some]),
+        lambda some: _decide(SQUARED, X.csr, rows[some], sparse.csr, indices[some], rdists[some]),
         row_blocks(len(rows), _DECIDED_TERMS // (X.mean_length + sparse.mean_length) // 16),
         n_threads,
     )
-    return sums
+    return rdists
 
 
 @kernel
@@ -98,28 +102,28 @@ def _choose(
     sizes: Floats1,
     rate: float,
     labels: ShortIndices1,
-    sums: Floats1,
-    doubts: Floats1,
+    rdists: Floats1,
+    error_bounds: Floats1,
     close: Mask2,
 ) -> None:
-    """Label the rows. For each that is in doubt, flag the centres that could be its nearest."""
+    """Label the rows. For each near-tie, flag the centres that could be its nearest."""
     for i in range(len(products)):
         line, best = products[i], 0
         for k in range(len(line)):
             line[k] = (norms[i] + sizes[k]) - 2.0 * line[k]
             best = k if line[k] < line[best] else best
-        labels[i], sums[i] = best, line[best]
-        doubts[i] = rate * (norms[i] + sizes[best] + 1e-280)
+        labels[i], rdists[i] = best, line[best]
+        error_bounds[i] = rate * (norms[i] + sizes[best] + 1e-280)
         n_close = 0
         for k in range(len(line)):
-            close[i, k] = not line[k] - rate * (norms[i] + sizes[k]) > sums[i] + doubts[i]
+            close[i, k] = not line[k] - rate * (norms[i] + sizes[k]) > rdists[i] + error_bounds[i]
             n_close += close[i, k]
         close[i, best] = n_close > 1
 
 
 @kernel
 def _decide(
-    metric: Metric, X: Csr, rows: Indices1, centres: Csr, labels: Indices1, sums: Floats1
+    metric: Metric, X: Csr, rows: Indices1, centres: Csr, labels: Indices1, rdists: Floats1
 ) -> None:
-    for place in range(len(rows)):
-        sums[place] = deciding_rdist(metric, X, rows[place], centres, labels[place])
+    for index in range(len(rows)):
+        rdists[index] = deciding_rdist(metric, X, rows[index], centres, labels[index])

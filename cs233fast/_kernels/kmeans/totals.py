@@ -1,4 +1,4 @@
-"""Each cluster's sums about an anchor near it, so that offsets cost no digits."""
+"""Each cluster's sums about an origin near it, so that offsets cost no digits."""
 
 from typing import NamedTuple
 
@@ -9,13 +9,13 @@ from cs233fast._core.compile.target import LANES64
 from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, FrozenFloats2, frozen
 from cs233fast._core.simd import load_some, multiply, multiply_add, splat, subtract, sum_of_lanes
 
-COUNT, WEIGHT, SQUARES, WEIGHT_TRAFFIC, SQUARES_TRAFFIC = range(5)
+COUNT, WEIGHT, SQUARES, ABS_WEIGHT, ABS_SQUARES = range(5)
 
 
 class Totals(NamedTuple):
-    anchors: Floats2
-    offsets: Floats2  # weighted sums of row - anchor
-    scalars: Floats2  # a line per cluster; SQUARES sums weight * |row - anchor|**2
+    origins: Floats2
+    offsets: Floats2  # weighted sums of row - origin
+    scalars: Floats2  # a line per cluster; SQUARES sums weight * |row - origin|**2
 
     @property
     def weights(self) -> Floats:
@@ -39,14 +39,14 @@ class Totals(NamedTuple):
         return inertias
 
     def merged(self, other: "Totals") -> "Totals":
-        """Add the totals of other rows. Each cluster keeps the anchor of its heavier part."""
-        anchors = np.where((other.weights > self.weights)[:, None], other.anchors, self.anchors)
+        """Add the totals of other rows. Each cluster keeps the origin of its heavier part."""
+        origins = np.where((other.weights > self.weights)[:, None], other.origins, self.origins)
         with np.errstate(all="ignore"):
             offsets, scalars = self.offsets + other.offsets, self.scalars + other.scalars
             for part in (self, other):
-                offsets += part.weights[:, None] * (part.anchors - anchors)
-            scalars[:, SQUARES] = self.inertias(anchors) + other.inertias(anchors)
-        return Totals(anchors, offsets, scalars)
+                offsets += part.weights[:, None] * (part.origins - origins)
+            scalars[:, SQUARES] = self.inertias(origins) + other.inertias(origins)
+        return Totals(origins, offsets, scalars)
 
 
 def squared_gaps(a: Floats, b: Floats, scale: float = 1.0) -> Floats:
@@ -71,16 +71,16 @@ def _write_gaps(a: FrozenFloats2, b: FrozenFloats2, scale: float, squares: Float
 @kernel
 def _write_means(totals: Totals, means: Floats2) -> None:
     for k in range(len(means)):
-        mean, anchor, offset = means[k], totals.anchors[k], totals.offsets[k]
+        mean, origin, offset = means[k], totals.origins[k], totals.offsets[k]
         for j in range(len(mean) if totals.scalars[k, COUNT] > 0 else 0):
-            mean[j] = offset[j] / totals.scalars[k, WEIGHT] + anchor[j]
+            mean[j] = offset[j] / totals.scalars[k, WEIGHT] + origin[j]
 
 
 @kernel
 def _write_inertias(totals: Totals, centres: FrozenFloats2, inertias: Floats1) -> None:
     for k in range(len(centres)):
         if totals.scalars[k, COUNT] > 0:
-            squares, products = _about(centres[k], totals.anchors[k], totals.offsets[k])
+            squares, products = _about(centres[k], totals.origins[k], totals.offsets[k])
             inertia = totals.scalars[k, SQUARES] + (
                 totals.scalars[k, WEIGHT] * squares - 2 * products
             )
@@ -88,9 +88,9 @@ def _write_inertias(totals: Totals, centres: FrozenFloats2, inertias: Floats1) -
 
 
 @reordered
-def _about(centre: Floats, anchor: Floats, offset: Floats) -> tuple[float, float]:
+def _about(centre: Floats, origin: Floats, offset: Floats) -> tuple[float, float]:
     squares = products = 0.0
     for j in range(len(centre)):
-        gap = centre[j] - anchor[j]
+        gap = centre[j] - origin[j]
         squares, products = squares + gap * gap, products + gap * offset[j]
     return squares, products

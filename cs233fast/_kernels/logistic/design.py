@@ -89,7 +89,7 @@ class SparseDesign:
         if len(lines) == 1:
             return self._by_row.weighted_sum(lines[0], self._n_threads, squared)[np.newaxis]
         entries = self._squares if squared else self._by_column
-        return entries.times(lines, self._n_threads, by_plane=True)
+        return entries.times(lines, self._n_threads, by_output=True)
 
 
 def _framed(X: Sparse, frame: Frame) -> Sparse:

@@ -1,4 +1,7 @@
-"""Assignment with centres in the lanes: rows meet only the groups that their bounds leave open."""
+"""Assignment by Yinyang k-means (Ding and others, 2015), with centres in the vector lanes.
+
+A row is scored only against the groups of centres whose lower bound is within its upper bound.
+"""
 
 from typing import NamedTuple
 
@@ -16,15 +19,15 @@ from cs233fast._core.data.arrays import (
 from cs233fast._kernels.kmeans.bounds import (
     NARROWER,
     Bounds,
-    challenge,
     loosen_upper,
     lower_bound,
-    reach_of,
+    resolve_near_ties,
+    upper_bound,
 )
 from cs233fast._kernels.kmeans.scores import (
     HEIGHT,
-    Centres,
-    Rows,
+    SketchedCentres,
+    SketchedRows,
     base_of,
     best_score,
     find_score,
@@ -32,23 +35,23 @@ from cs233fast._kernels.kmeans.scores import (
 )
 
 _RUN_SCORES = 1 << 16  # of the rows handled together, so that they stay in the cache
-_MOST_COLD_GROUPS = 2  # with more, most meetings find their row in the cache
+_MOST_COLD_GROUPS = 2  # with more, a row is usually in the cache already
 
 
 class _Scratch(NamedTuple):
     """Space for a run of rows."""
 
     scores: Singles3  # by group, then in the order of its members
-    members: Indices2  # by group: the rows that must meet it
+    members: Indices2  # by group: the rows to score against it
     counts: Indices1
-    active: Indices1  # the rows that meet any group
-    ends: Indices1  # of their meetings, which are listed a row after another
-    met: Indices1  # by meeting: the group, and the row's line in its scores
+    active: Indices1  # the rows to score against any group
+    ends: Indices1  # of their (row, group) pairs, which are listed a row after another
+    groups: Indices1  # by pair: the group, and the row's line in its scores
     lines: Indices1
-    tops: Singles1  # for one row: the best score of each meeting
+    tops: Singles1  # for one row: the best score in each of its groups
 
 
-def assign_by_rows(rows: Rows, centres: Centres, bounds: Bounds) -> None:
+def assign_yinyang(rows: SketchedRows, centres: SketchedCentres, bounds: Bounds) -> None:
     n_groups, n_slots = bounds.lowers.shape[1], len(centres.panels) * LANES32
     run = min(max(_RUN_SCORES // n_slots, 4 * HEIGHT), 256)
     scratch = _Scratch(
@@ -65,7 +68,9 @@ def assign_by_rows(rows: Rows, centres: Centres, bounds: Bounds) -> None:
 
 
 @kernel
-def _assign(rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch) -> None:
+def _assign(
+    rows: SketchedRows, centres: SketchedCentres, bounds: Bounds, scratch: _Scratch
+) -> None:
     stop = len(rows.X)
     n_groups, run = len(scratch.counts), len(scratch.active)
     per_group = len(centres.panels) // n_groups
@@ -75,10 +80,10 @@ def _assign(rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch) -> 
             members = scratch.members[group, : scratch.counts[group]]
             panels = centres.panels[group * per_group : (group + 1) * per_group]
             cold = n_groups <= _MOST_COLD_GROUPS
-            score_rows(rows.words, rows.quantised, members, panels, scratch.scores[group], cold)
+            score_rows(rows.packed, rows.quantised, members, panels, scratch.scores[group], cold)
         first = 0
-        for place, row in enumerate(scratch.active[:n_active]):
-            end = scratch.ends[place]
+        for index, row in enumerate(scratch.active[:n_active]):
+            end = scratch.ends[index]
             _choose(rows, centres, bounds, scratch, row, first, end)
             first = end
 
@@ -86,23 +91,23 @@ def _assign(rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch) -> 
 @inlined
 def _loosen(bounds: Bounds, scratch: _Scratch, first: int, stop: int) -> int:
     """Allow for the centres' moves, and list the rows that each group may now attract."""
-    counts, met, n_active, end = scratch.counts, scratch.met, 0, np.uint64(0)
+    counts, groups, n_active, end = scratch.counts, scratch.groups, 0, np.uint64(0)
     counts.fill(0)
     for row in range(first, stop):
-        upper, lowers, in_doubt = loosen_upper(bounds, row), bounds.lowers[row], False
+        upper, lowers, unsettled = loosen_upper(bounds, row), bounds.lowers[row], False
         shifts = bounds.group_shifts[bounds.labels[row]]
         for group in range(len(shifts)):
             lowers[group] = (lowers[group] - shifts[group]) * NARROWER
-            in_doubt |= lowers[group] <= upper
-        if not in_doubt:
+            unsettled |= lowers[group] <= upper
+        if not unsettled:
             continue
         own, start = bounds.group_of[bounds.labels[row]], end
         for group in range(len(shifts)):
-            met[end] = group
+            groups[end] = group
             end += np.uint64((group == own) | (lowers[group] <= upper))
-        for meeting in range(start, end):
-            slot = np.uint64(met[meeting])
-            line = scratch.lines[meeting] = counts[slot]
+        for pair in range(start, end):
+            slot = np.uint64(groups[pair])
+            line = scratch.lines[pair] = counts[slot]
             scratch.members[slot, np.uint64(line)], counts[slot] = row, line + 1
         scratch.active[n_active], scratch.ends[n_active] = row, end
         n_active += 1
@@ -111,23 +116,31 @@ def _loosen(bounds: Bounds, scratch: _Scratch, first: int, stop: int) -> int:
 
 @inlined
 def _choose(
-    rows: Rows, centres: Centres, bounds: Bounds, scratch: _Scratch, row: int, first: int, end: int
+    rows: SketchedRows,
+    centres: SketchedCentres,
+    bounds: Bounds,
+    scratch: _Scratch,
+    row: int,
+    first: int,
+    end: int,
 ) -> None:
-    """Label a row from its scores, and tighten the bounds of the groups that it met."""
-    scores, met, lines = scratch.scores, scratch.met[first:end], scratch.lines[first:end]
-    tops, n_met, size, lead = scratch.tops, end - first, scores.shape[2], 0
-    for i in range(n_met):
-        tops[i] = best_score(scores[met[i], lines[i]])
+    """Label a row from its scores, and tighten the bounds of the groups that were scored."""
+    scores, groups, lines = scratch.scores, scratch.groups[first:end], scratch.lines[first:end]
+    tops, n_open, size, lead = scratch.tops, end - first, scores.shape[2], 0
+    for i in range(n_open):
+        tops[i] = best_score(scores[groups[i], lines[i]])
         lead = i if tops[i] > tops[lead] else lead
-    leading = scores[met[lead], lines[lead]]
-    place = find_score(leading, tops[lead])
-    slot, base = met[lead] * size + place, base_of(rows, row)
+    leading = scores[groups[lead], lines[lead]]
+    index = find_score(leading, tops[lead])
+    slot, base = groups[lead] * size + index, base_of(rows, row)
     bounds.labels[row] = centres.labels[slot]
-    bounds.uppers[row], floor = reach_of(rows, base, tops[lead], centres.margins[slot])
-    leading[place] = -np.inf
+    bounds.uppers[row], threshold = upper_bound(rows, base, tops[lead], centres.errors[slot])
+    leading[index] = -np.inf
     tops[lead] = best_score(leading)
-    for i in range(n_met):
-        bounds.lowers[row, met[i]] = lower_bound(base, tops[i])
-    for i in range(n_met):
-        if tops[i] >= floor:
-            challenge(rows, centres, bounds, row, met[i] * size, scores[met[i], lines[i]], floor)
+    for i in range(n_open):
+        bounds.lowers[row, groups[i]] = lower_bound(base, tops[i])
+    for i in range(n_open):
+        if tops[i] >= threshold:
+            resolve_near_ties(
+                rows, centres, bounds, row, groups[i] * size, scores[groups[i], lines[i]], threshold
+            )

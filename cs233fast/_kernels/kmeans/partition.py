@@ -14,24 +14,24 @@ from cs233fast._kernels.kmeans.assignment import (
     Prepared,
     assigner_for,
     prepare,
-    sums_to_centres,
+    rdists_to_centres,
 )
-from cs233fast._kernels.kmeans.sparse import SparseAssigner, decided_sums, rough_share
-from cs233fast._kernels.kmeans.sums import ClusterSums, SparseSums
+from cs233fast._kernels.kmeans.incremental import ClusterSums, SparseSums
+from cs233fast._kernels.kmeans.sparse import SparseAssigner, deciding_rdists, relative_error
 from cs233fast._kernels.kmeans.totals import Totals
 
 _AnyAssigner = DenseAssigner | SparseAssigner
 
 
-class Stray(NamedTuple):
+class FarRow(NamedTuple):
     """A row that is off its centre. These sort farthest first."""
 
-    nearness: float  # minus its squared distance
+    sort_key: float  # minus its squared distance
     row: int
     digest: bytes  # of its values
 
 
-class Members:
+class ShardClusters:
     def __init__(
         self, weights: Floats, first_row: int, prepared: Prepared | None, n_threads: int
     ) -> None:
@@ -41,35 +41,35 @@ class Members:
         self._labelled_for: Floats | None = None
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Members, (self._weights, self._first_row, None, self._n_threads)
+        return ShardClusters, (self._weights, self._first_row, None, self._n_threads)
 
     def totals(self, X: Table, centres: Floats) -> Totals:
         assigner, sums = self._assigned(X, centres)
-        sums.follow(X, assigner.labels)
+        sums.update(X, assigner.labels)
         return sums.totals
 
     def totals_after(self, X: Table, centres: Floats, rows: Indices, labels: Indices) -> Totals:
         """Overrule the labels of some rows, which may be in any shard."""
         assigner, sums = self._assigned(X, centres)
-        places, self._labelled_for = rows - self._first_row, None
-        here = (places >= 0) & (places < len(X))
-        assigner.relabel(places[here], labels[here])
-        sums.follow(X, assigner.labels)
+        indices, self._labelled_for = rows - self._first_row, None
+        here = (indices >= 0) & (indices < len(X))
+        assigner.relabel(indices[here], labels[here])
+        sums.update(X, assigner.labels)
         return sums.totals
 
     def labels(self, X: Table, centres: Floats) -> Array:
         return self._assigned(X, centres)[0].labels
 
-    def farthest(self, X: Table, centres: Floats, count: int) -> list[Stray]:
+    def farthest(self, X: Table, centres: Floats, count: int) -> list[FarRow]:
         """Return up to `count` distinct rows that are off their centres."""
         labels = self.labels(X, centres)
-        sums = sums_to_centres(X, centres, labels, self._n_threads) * (self._weights > 0)
-        strays = self._strays(X, sums, count)
-        if isinstance(X, Sparse) and strays:  # those sums are too rough to settle ties
-            rows = np.flatnonzero(sums >= -strays[-1].nearness * (1 - 4 * rough_share(X)))
-            sums[rows] = decided_sums(X, rows, centres, labels[rows])
-            strays = self._strays(X, sums, count)
-        return strays
+        rdists = rdists_to_centres(X, centres, labels, self._n_threads) * (self._weights > 0)
+        far_rows = self._far_rows(X, rdists, count)
+        if isinstance(X, Sparse) and far_rows:  # those distances are too rough to settle ties
+            rows = np.flatnonzero(rdists >= -far_rows[-1].sort_key * (1 - 4 * relative_error(X)))
+            rdists[rows] = deciding_rdists(X, rows, centres, labels[rows])
+            far_rows = self._far_rows(X, rdists, count)
+        return far_rows
 
     def count_unlike(self, X: Table, row: Array) -> int:
         """Count the rows of non-zero weight that differ from this one."""
@@ -95,24 +95,24 @@ class Members:
             self._labelled_for = centres
         return self._state
 
-    def _strays(self, X: Table, sums: Floats, count: int) -> list[Stray]:
-        def describe(row: int) -> Stray:
+    def _far_rows(self, X: Table, rdists: Floats, count: int) -> list[FarRow]:
+        def describe(row: int) -> FarRow:
             values = X[row : row + 1] + 0.0  # adding 0 turns -0 into 0
             digest = hashlib.blake2b(values.tobytes(), digest_size=16).digest()
-            return Stray(-float(sums[row]), self._first_row + int(row), digest)
+            return FarRow(-float(rdists[row]), self._first_row + int(row), digest)
 
-        rows = np.flatnonzero(sums)
-        return _first_distinct(map(describe, rows[np.argsort(-sums[rows], kind="stable")]), count)
+        rows = np.flatnonzero(rdists)
+        return _first_distinct(map(describe, rows[np.argsort(-rdists[rows], kind="stable")]), count)
 
 
-def farthest_of_both(count: int, some: list[Stray], others: list[Stray]) -> list[Stray]:
+def farthest_of_both(count: int, some: list[FarRow], others: list[FarRow]) -> list[FarRow]:
     return _first_distinct(sorted(some + others), count)
 
 
-def _first_distinct(strays: Iterable[Stray], count: int) -> list[Stray]:
-    taken: dict[bytes, Stray] = {}
-    for stray in strays:
-        taken.setdefault(stray.digest, stray)
+def _first_distinct(far_rows: Iterable[FarRow], count: int) -> list[FarRow]:
+    taken: dict[bytes, FarRow] = {}
+    for far_row in far_rows:
+        taken.setdefault(far_row.digest, far_row)
         if len(taken) == count:
             break
     return list(taken.values())

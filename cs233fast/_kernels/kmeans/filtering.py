@@ -1,7 +1,8 @@
-"""Assignment in a few columns: a k-d partition of the rows, whose boxes rule centres out.
+"""Assignment in a few columns, by the filtering algorithm of Kanungo and others (2002).
 
-Going down the tree, a centre is dropped once another is nearer to every point of the box. A box
-with one centre left is labelled whole. In a leaf, the deciding formula chooses among the rest.
+The rows are in a k-d tree. Going down it, a centre is pruned once another is nearer to every point
+of the node's box. A node with one candidate left is labelled whole. In a leaf, the deciding formula
+chooses among the candidates.
 """
 
 import math
@@ -35,17 +36,17 @@ LEAF_ROWS = 128
 _MOST_CENTRES = 1 << 24  # float32 holds their labels
 _CALL_PAIRS = 1 << 26
 _LEAST_THREADED_ROWS = 1 << 16
-_NOBODY = -1
+_UNLABELLED = -1
 
 
-def boxes_if_narrow(X: Table, n_centres: int, n_threads: int) -> Tree | None:
+def tree_if_narrow(X: Table, n_centres: int, n_threads: int) -> Tree | None:
     least_rows = n_centres * ROWS_PER_CENTRE.get(X.shape[1], math.inf)
     if not isinstance(X, np.ndarray) or len(X) < least_rows or n_centres > _MOST_CENTRES:
         return None
     return sampled_tree(X, WIDTH64, LEAF_ROWS, n_threads)
 
 
-class _Known(NamedTuple):
+class _Labels(NamedTuple):
     """The labels, and copies in the tree's order: only those that change are scattered."""
 
     labels: ShortIndices1
@@ -53,16 +54,16 @@ class _Known(NamedTuple):
     by_leaf: ShortIndices1  # the label of all its rows, if one centre had it alone
 
 
-class BoxAssigner:
+class FilteringAssigner:
     def __init__(self, tree: Tree, n_rows: int, n_threads: int) -> None:
         self._tree, self.labels = tree, np.zeros(n_rows, np.int32)
         self._n_threads = n_threads if n_rows >= _LEAST_THREADED_ROWS else 1
-        by_lane = np.full(len(tree.order), _NOBODY, np.float32)
-        self._known = _Known(self.labels, by_lane, np.full(len(tree.axes), _NOBODY, np.int32))
+        by_lane = np.full(len(tree.order), _UNLABELLED, np.float32)
+        self._known = _Labels(self.labels, by_lane, np.full(len(tree.axes), _UNLABELLED, np.int32))
 
     def relabel(self, rows: Indices, labels: Indices) -> None:
         self.labels[rows] = labels
-        self._known.by_lane[:] = self._known.by_leaf[:] = _NOBODY
+        self._known.by_lane[:] = self._known.by_leaf[:] = _UNLABELLED
 
     def assign(self, X: Table, centres: Floats) -> None:
         tree, n_threads = self._tree, self._n_threads
@@ -87,9 +88,9 @@ def _descend(
     lists: Indices2,
     counts: Indices1,
     winners: Floats1,
-    known: _Known,
+    known: _Labels,
 ) -> None:
-    """Label the rows under `root`. `lists[level]` are the centres that reach a node, ascending."""
+    """Label the rows under `root`. `lists[level]` are a node's candidates, ascending."""
     n_leaves, n_levels, node, level = len(tree.axes), len(lists) - 1, root, 0
     counts[0] = len(centres)
     for label in range(len(centres)):
@@ -98,10 +99,10 @@ def _descend(
         height, left = n_levels - 1 - level, lists[level + 1]
         leaf, stop = (node << height) - n_leaves, (node + 1 << height) - n_leaves
         if tree.starts[leaf] < tree.starts[stop]:
-            reaching, box = lists[level, : counts[level]], (tree.lower[node], tree.upper[node])
-            counts[level + 1] = count = _rule_out(metric, centres, reaching, *box, left)
+            candidates, box = lists[level, : counts[level]], (tree.lower[node], tree.upper[node])
+            counts[level + 1] = count = _prune_candidates(metric, centres, candidates, *box, left)
             if count == 1:
-                _give(tree, leaf, stop, left[0], known)
+                _label_subtree(tree, leaf, stop, left[0], known)
             elif height == 0:
                 _decide(tree, leaf, centres, left[:count], winners, known)
             else:
@@ -115,22 +116,22 @@ def _descend(
 
 
 @inlined
-def _rule_out(
-    metric: Metric, centres: Floats, reaching: Indices, lower: Array, upper: Array, left: Indices
+def _prune_candidates(
+    metric: Metric, centres: Floats, candidates: Indices, lower: Array, upper: Array, left: Indices
 ) -> int:
     """List the centres that the one nearest the box's middle does not beat everywhere in it.
 
     The difference of two squared distances is linear, so it is least at a corner.
     """
-    nearest, least = reaching[0], np.inf
-    for label in reaching:
+    nearest, least = candidates[0], np.inf
+    for label in candidates:
         centre, total = centres[np.uint64(label)], 0.0
         for j in range(len(centre)):
             offset = (lower[j] - centre[j]) + (upper[j] - centre[j])
             total += offset * offset
         nearest, least = label if total < least else nearest, min(total, least)
     rival, count = centres[nearest], 0
-    for label in reaching:
+    for label in candidates:
         centre, lead, size = centres[np.uint64(label)], 0.0, 0.0
         for j in range(len(centre)):
             a, b = (lower[j] - centre[j]) ** 2, (upper[j] - centre[j]) ** 2
@@ -142,7 +143,7 @@ def _rule_out(
 
 
 @inlined
-def _give(tree: Tree, first: int, stop: int, label: int, known: _Known) -> None:
+def _label_subtree(tree: Tree, first: int, stop: int, label: int, known: _Labels) -> None:
     for leaf in range(first, stop):
         if known.by_leaf[leaf] != label:
             known.by_leaf[leaf] = label
@@ -153,19 +154,19 @@ def _give(tree: Tree, first: int, stop: int, label: int, known: _Known) -> None:
 
 @inlined
 def _decide(
-    tree: Tree, leaf: int, centres: Floats, left: Indices, winners: Floats, known: _Known
+    tree: Tree, leaf: int, centres: Floats, left: Indices, winners: Floats, known: _Labels
 ) -> None:
-    known.by_leaf[leaf] = _NOBODY
+    known.by_leaf[leaf] = _UNLABELLED
     for number in range(tree.starts[leaf], tree.starts[leaf + 1]):
-        leaders = before = simd.line(known.by_lane, number, centres)
+        best = before = simd.line(known.by_lane, number, centres)
         least = simd.stretch(simd.splat(np.inf), before)
         for label in left:
-            sums = squared_differences(centres, (label * centres.shape[1],), tree.panels[number])
-            leaders = simd.where_above(least, sums, simd.splat(np.float64(label)), leaders)
-            least = simd.minimum(sums, least)
-        changed = simd.lanes_at_most(leaders, before) ^ simd.lanes_at_most(before, leaders)
-        simd.store(winners, 0, 0, leaders)
+            rdists = squared_differences(centres, (label * centres.shape[1],), tree.panels[number])
+            best = simd.where_above(least, rdists, simd.splat(np.float64(label)), best)
+            least = simd.minimum(rdists, least)
+        changed = simd.lanes_at_most(best, before) ^ simd.lanes_at_most(before, best)
+        simd.store(winners, 0, 0, best)
         while changed:
             lane, changed = simd.lowest_lane(changed), changed & changed - 1
-            place = number * WIDTH64 + lane
-            known.by_lane[place] = known.labels[tree.order[place]] = winners[lane]
+            index = number * WIDTH64 + lane
+            known.by_lane[index] = known.labels[tree.order[index]] = winners[lane]

@@ -1,8 +1,8 @@
-"""Totals that follow only the rows that change cluster.
+"""The update step: the clusters' totals, changed only for the rows that moved.
 
-Rounding errors grow with all that has been added and taken away: the cluster's *traffic*. Once that
-dwarfs what the cluster now holds, it is summed afresh about its own heaviest row. That also makes
-the mean of identical rows exactly that row.
+A sum's condition number is the total magnitude of all that was added and subtracted, over its
+value. Once that is large, the cluster is summed afresh with its heaviest row as the origin. That
+also makes the mean of identical rows exactly that row.
 """
 
 import numpy as np
@@ -35,15 +35,15 @@ from cs233fast._core.simd import (
     sum_of_lanes,
 )
 from cs233fast._kernels.kmeans.totals import (
+    ABS_SQUARES,
+    ABS_WEIGHT,
     COUNT,
     SQUARES,
-    SQUARES_TRAFFIC,
     WEIGHT,
-    WEIGHT_TRAFFIC,
     Totals,
 )
 
-_MOST_TRAFFIC = 2.0**12  # times the cluster's content: at most 12 of 53 bits are lost
+_MOST_CONDITION = 2.0**12  # at most 12 of 53 bits are lost
 _LOOKAHEAD, _LOOKAHEAD_VALUES = 16, 512  # at most so many rows, and about so many values
 _RUN = 64  # labels that are compared at once
 _BLOCK_VALUES = 1 << 22
@@ -52,30 +52,30 @@ _LEAST_MOVED_SHARE = 0.01  # in case many more move than did last
 
 
 class ClusterSums:
-    def __init__(self, weights: Floats, anchors: Floats, n_threads: int) -> None:
+    def __init__(self, weights: Floats, origins: Floats, n_threads: int) -> None:
         self._weights, self._n_threads = weights, n_threads
-        self.totals = Totals(anchors.copy(), np.zeros(anchors.shape), np.zeros((len(anchors), 5)))
+        self.totals = Totals(origins.copy(), np.zeros(origins.shape), np.zeros((len(origins), 5)))
         self._labels = np.full(len(weights), -1, np.int32)
-        self._anchor_rows = np.full(len(anchors), -1, np.int64)
+        self._origin_rows = np.full(len(origins), -1, np.int64)
         self._moved_share = 1.0  # of the rows, in the last pass
 
-    def follow(self, X: Table, labels: Array) -> None:
+    def update(self, X: Table, labels: Array) -> None:
         """Bring the totals up to date with `labels`."""
         self._move(X, labels)
-        anchors, offsets, scalars = self.totals
-        sound = np.empty(len(anchors), np.bool_)
-        if _mark_sound(self.totals, sound):
+        origins, offsets, scalars = self.totals
+        accurate = np.empty(len(origins), np.bool_)
+        if _mark_accurate(self.totals, accurate):
             return
-        rows = np.flatnonzero(~sound[labels] & (self._weights > 0))
+        rows = np.flatnonzero(~accurate[labels] & (self._weights > 0))
         rows = rows[np.argsort(-self._weights[rows], kind="stable")]
         clusters, firsts = np.unique(labels[rows], return_index=True)
-        offsets[~sound], scalars[~sound], anchors[clusters] = 0, 0, X[rows[firsts]]
-        self._labels[rows], self._anchor_rows[clusters] = -1, rows[firsts]
+        offsets[~accurate], scalars[~accurate], origins[clusters] = 0, 0, X[rows[firsts]]
+        self._labels[rows], self._origin_rows[clusters] = -1, rows[firsts]
         self._moved_share = len(rows) / len(labels)
         self._move(X, labels)
 
     def _move(self, X: Table, labels: Array) -> None:
-        (anchors, offsets, scalars), before, weights = self.totals, self._labels, self._weights
+        (origins, offsets, scalars), before, weights = self.totals, self._labels, self._weights
         counts: list[int] = []
 
         def work(block: slice) -> Totals | None:
@@ -83,13 +83,13 @@ class ClusterSums:
             counts.append(len(rows))
             if not len(rows):
                 return None
-            change = Totals(anchors, np.zeros(offsets.shape), np.zeros(scalars.shape))
+            change = Totals(origins, np.zeros(offsets.shape), np.zeros(scalars.shape))
             if isinstance(X, np.ndarray):
                 _move(X, weights, rows, before, labels, change)
             else:
                 for piece in row_blocks(len(rows), STREAMED_VALUES // X.shape[1]):
-                    some, places = rows[piece], np.arange(piece.stop - piece.start, dtype=np.int64)
-                    _move(X[some], weights[some], places, before[some], labels[some], change)
+                    some, indices = rows[piece], np.arange(piece.stop - piece.start, dtype=np.int64)
+                    _move(X[some], weights[some], indices, before[some], labels[some], change)
                 before[rows] = labels[rows]
             return change
 
@@ -101,8 +101,8 @@ class ClusterSums:
                 np.add(scalars, change.scalars, out=scalars)
 
         # As fewer rows move, blocks grow: on small ones, threads would mostly wait for the GIL.
-        work_per_row = 1 + (anchors.shape[1] + 24) * max(self._moved_share, _LEAST_MOVED_SHARE)
-        size = max(int(_BLOCK_WORK / work_per_row), 64 * len(anchors))
+        work_per_row = 1 + (origins.shape[1] + 24) * max(self._moved_share, _LEAST_MOVED_SHARE)
+        size = max(int(_BLOCK_WORK / work_per_row), 64 * len(origins))
         run_blocks(work, even_blocks(len(labels), size), self._n_threads, merge)
         self._moved_share = sum(counts) / len(labels)
 
@@ -112,7 +112,7 @@ class ClusterSums:
 
 
 class SparseSums(ClusterSums):
-    """An anchor is the origin or a row of X, so a row's offset from it is sparse too."""
+    """A cluster's origin is zero or a row of X, so a row's offset from it is sparse too."""
 
     def __init__(self, weights: Floats, centres: Floats, n_threads: int) -> None:
         super().__init__(weights, np.zeros(centres.shape), n_threads)
@@ -120,34 +120,34 @@ class SparseSums(ClusterSums):
     def _move(self, X: Table, labels: Array) -> None:
         assert isinstance(X, Sparse)
         for block in X.blocks(_BLOCK_VALUES):  # in place: merging would cost more than threads save
-            rows, state = self._moved(labels, block), (self._anchor_rows, self.totals)
+            rows, state = self._moved(labels, block), (self._origin_rows, self.totals)
             _move_sparse(X.csr, self._weights, rows, self._labels, labels, *state)
             self._labels[block] = labels[block]
 
 
 @kernel
-def _mark_sound(totals: Totals, sound: Mask1) -> bool:
-    """Mark the clusters whose traffic is in proportion. Return whether all are."""
+def _mark_accurate(totals: Totals, accurate: Mask1) -> bool:
+    """Mark the clusters whose sums are well conditioned. Return whether all are."""
     n_sound = 0
-    for k in range(len(sound)):
+    for k in range(len(accurate)):
         own, scatter = totals.scalars[k], 0.0
         if own[COUNT] > 0:
-            scatter = own[SQUARES] - _pull(totals.offsets[k], 1 / own[WEIGHT])
-        steady = own[WEIGHT_TRAFFIC] <= _MOST_TRAFFIC * own[WEIGHT]
-        sound[k] = steady and np.inf > own[SQUARES_TRAFFIC] <= _MOST_TRAFFIC * scatter
-        n_sound += sound[k]
-    return n_sound == len(sound)
+            scatter = own[SQUARES] - _mean_correction(totals.offsets[k], 1 / own[WEIGHT])
+        steady = own[ABS_WEIGHT] <= _MOST_CONDITION * own[WEIGHT]
+        accurate[k] = steady and np.inf > own[ABS_SQUARES] <= _MOST_CONDITION * scatter
+        n_sound += accurate[k]
+    return n_sound == len(accurate)
 
 
 @inlined
-def _pull(offsets: Floats, per_weight: float) -> float:
-    """The squares alone could overflow."""
+def _mean_correction(offsets: Floats, per_weight: float) -> float:
+    """Return |offsets|^2 / weight. The squares alone could overflow."""
     total = splat(0.0)
     for j in range(0, len(offsets), LANES64):
         some = load_some(offsets, j, len(offsets) - j)
         total = multiply_add(some, multiply(some, splat(per_weight)), total)
-    pull: float = sum_of_lanes(total)
-    return pull
+    correction: float = sum_of_lanes(total)
+    return correction
 
 
 @kernel
@@ -177,8 +177,8 @@ def _move(
     change: Totals,
 ) -> None:
     ahead = min(_LOOKAHEAD_VALUES // X.shape[1] + 1, _LOOKAHEAD)
-    for place, row in enumerate(rows):
-        coming = rows[min(place + ahead, len(rows) - 1)]  # moves are scattered through X
+    for index, row in enumerate(rows):
+        coming = rows[min(index + ahead, len(rows) - 1)]  # moves are scattered through X
         prefetch(weights, coming)
         for cluster, weight in ((before[row], -weights[row]), (after[row], weights[row])):
             if cluster >= 0 and weight != 0.0:
@@ -194,13 +194,13 @@ def _move_sparse(
     rows: Indices1,
     before: ShortIndices1,
     after: ShortIndices1,
-    anchor_rows: Indices1,
+    origin_rows: Indices1,
     totals: Totals,
 ) -> None:
     for row in rows:
         for cluster, weight in ((before[row], -weights[row]), (after[row], weights[row])):
             if cluster >= 0 and weight != 0.0:
-                squares = _add_sparse(X, row, weight, anchor_rows[cluster], totals.offsets[cluster])
+                squares = _add_sparse(X, row, weight, origin_rows[cluster], totals.offsets[cluster])
                 _count(totals.scalars[cluster], weight, squares)
 
 
@@ -210,34 +210,34 @@ def _count(scalars: Floats, weight: float, squares: float) -> None:
     scalars[COUNT] += 1.0 if weight > 0.0 else -1.0
     scalars[WEIGHT] += weight
     scalars[SQUARES] += weight * squares
-    scalars[WEIGHT_TRAFFIC] += abs(weight)
-    scalars[SQUARES_TRAFFIC] += abs(weight) * squares
+    scalars[ABS_WEIGHT] += abs(weight)
+    scalars[ABS_SQUARES] += abs(weight) * squares
 
 
 @inlined
 def _add(X: Array, row: int, coming: int, weight: float, cluster: int, change: Totals) -> float:
     """Add a row's offset, and return its squared length. Meanwhile fetch a coming row."""
-    depth, lanes, tail = X.shape[1], splat(0.0), 0.0
-    n_whole, own = depth - depth % LANES64, cluster * depth
+    n_features, lanes, tail = X.shape[1], splat(0.0), 0.0
+    n_whole, own = n_features - n_features % LANES64, cluster * n_features
     for j in range(0, n_whole, LANES64):
-        prefetch(X, coming * depth + j)
-        values = load_some(X, row * depth + j, LANES64)
-        gaps = subtract(values, load_some(change.anchors, own + j, LANES64))
+        prefetch(X, coming * n_features + j)
+        values = load_some(X, row * n_features + j, LANES64)
+        gaps = subtract(values, load_some(change.origins, own + j, LANES64))
         sums = multiply_add(gaps, splat(weight), load_some(change.offsets, own + j, LANES64))
         store(change.offsets, own + j, 0, sums)
         lanes = multiply_add(gaps, gaps, lanes)
-    prefetch(X, coming * depth + depth - 1)
-    for last in range(np.uint64(n_whole), np.uint64(depth)):
-        gap = X[np.uint64(row), last] - change.anchors[np.uint64(cluster), last]
+    prefetch(X, coming * n_features + n_features - 1)
+    for last in range(np.uint64(n_whole), np.uint64(n_features)):
+        gap = X[np.uint64(row), last] - change.origins[np.uint64(cluster), last]
         change.offsets[np.uint64(cluster), last] += weight * gap
         tail += gap * gap
     return float(tail + sum_of_lanes(lanes)) if n_whole else tail
 
 
 @inlined
-def _add_sparse(X: Csr, row: int, weight: float, anchor_row: int, offsets: Floats) -> float:
+def _add_sparse(X: Csr, row: int, weight: float, origin_row: int, offsets: Floats) -> float:
     a, a_stop, squares = X.starts[row], X.starts[row + 1], 0.0
-    b, b_stop = X.starts[max(anchor_row, 0)], X.starts[anchor_row + 1]
+    b, b_stop = X.starts[max(origin_row, 0)], X.starts[origin_row + 1]
     while a < a_stop or b < b_stop:
         column, x, y, a, b = next_pair(X, a, a_stop, X, b, b_stop)
         offsets[column] += weight * (x - y)
