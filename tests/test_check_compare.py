@@ -19,7 +19,7 @@ from cs233fast.check._findings import EARLY_STOP, UNFINISHED
 from cs233fast.check._hard_inputs import EXPLANATIONS
 from cs233fast.check._inputs import offset
 from cs233fast.check._subjects import SUBJECTS
-from rivals import CORRECT, FRAGILE, PLANTED
+from rivals import CONVERGING, CORRECT, FRAGILE, PLANTED
 from rivals.boosting import boost
 from rivals.neighbors import in_a_tree, knn, lloyd
 from rivals.projections import by_svd
@@ -118,6 +118,13 @@ def test_a_descent_that_is_still_converging_is_told_so():
     assert "converging" not in str(never_moves)
     powers = check.compare("pca", partial(pca_by_powers, steps=2), IRIS[0], 1)
     assert "It is still converging" in str(powers)
+
+
+@pytest.mark.parametrize(("name", "function"), CONVERGING.values(), ids=CONVERGING)
+def test_other_optimisers_that_stop_short_are_told_so(name, function):
+    report = compare(name, function)
+    report.raise_if_wrong()
+    assert "It is still converging" in str(report)
 
 
 def test_strictness_and_our_own_tests_excuse_nothing():

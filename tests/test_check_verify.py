@@ -241,6 +241,17 @@ def test_a_thin_column_that_was_ignored_is_noticed():
         assert verify(model.fit(X * [1, 0], y), X, y).verdict == "wrong"
 
 
+@pytest.mark.parametrize("huge", [1e13, 3.4e38])
+def test_a_huge_row_does_not_hide_a_wrong_fit_of_the_others(huge):
+    X = np.array([[0, 1], [1, 0], [2, 0], [0, 3], [huge, huge]])
+    y = X[:, 0] - X[:, 1]
+    model = THEIRS["LinearRegression"]().fit(X, y)
+    assert not verify(model, X, y)
+    for slope in (1, 2):
+        model.coef_, model.intercept_ = np.array([slope, -slope], float), 0.0
+        assert bool(verify(model, X, y)) == (slope == 1)
+
+
 def test_pipelines_searches_frames_and_sparse_rows():
     X, y = pd.DataFrame(WINE[0]).add_prefix("column"), np.array(["a", "b", "c"])[WINE[1]]
     pipeline = make_pipeline(StandardScaler(), make_pipeline(fast.PCA(4), THEIRS["SVC"]()))

@@ -23,7 +23,7 @@ from cs233fast.check._trial import Outcome, run_trial
 _SHRINKING_SECONDS = 30
 _MOST_SHRUNK, _SMALL_ENOUGH = 4, 16  # failures; values in a case's first argument
 _LEAST_FURTHER_CASES = 30
-_NOT_DESCENT = "Plain gradient descent does not pass this way. Run any other iteration for longer."
+_NOT_DESCENT = "Gradient descent, SGD and Adam do not end here. Run any other method for longer."
 
 
 def compare(

@@ -94,7 +94,7 @@ class Tally(list[Tried]):
             return []
         where = "" if self.is_own else f" on {len(self._converging)} of {len(self)} inputs"
         left = max(each.gravest.deviation or 0 for each in self._converging)
-        sign = "its answer depends on where it starts"
+        sign = "its answer depends on its start or on its last steps"
         if left:
             sign = f"{'' if self.is_own else 'up to '}{100 * left:.3g}% of the way is left"
         return [f"It is still converging{where}: {sign}. {_ADVICE}"]

@@ -82,16 +82,19 @@ def run_trial(
         except (Exception, SystemExit) as error:
             raise Raised(error) from error
 
-    def findings() -> Findings:
-        nonlocal expected, actual
+    def reference(**changes: Any) -> Any:
         try:
-            expected = subject.expect(case, options)
+            return subject.expect({**case, **changes}, options)
         except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
             raise Undecided(f"the reference has no answer: {error}") from None
+
+    def findings() -> Findings:
+        nonlocal expected, actual
+        expected = reference()
         try:
             actual = call()
             yield from subject.judge(
-                Trial(actual, expected, call, options, single), **_widened(case)
+                Trial(actual, expected, call, reference, options, single), **_widened(case)
             )
         except Raised as raised:
             actual = raised
@@ -102,7 +105,7 @@ def run_trial(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         found = gather(findings())
-    return Outcome(case, found, Trial(actual, expected, call, options, single))
+    return Outcome(case, found, Trial(actual, expected, call, reference, options, single))
 
 
 def excused(subject: Subject, outcome: Outcome) -> Outcome:
@@ -121,7 +124,7 @@ def _ask(question: Callable[..., Any] | None, outcome: Outcome) -> Any:
         return None
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        with suppress(Malformed, Raised, _Timeout):
+        with suppress(Malformed, Raised, Undecided, _Timeout):
             return question(outcome.trial, **_widened(outcome.case))
     return None
 

@@ -1,9 +1,10 @@
 """Other people's implementations, as they tend to be written: some right, and some with a bug."""
 
 from rivals import boosting, linear, margins, neighbors, projections, textbook
-from rivals.registry import CORRECT, FRAGILE, PLANTED
+from rivals.registry import CONVERGING, CORRECT, FRAGILE, PLANTED
 
 __all__ = [
+    "CONVERGING",
     "CORRECT",
     "FRAGILE",
     "PLANTED",

@@ -1,6 +1,6 @@
 from functools import partial
 
-CORRECT, FRAGILE, PLANTED = {}, {}, {}  # by "reference function: description"
+CORRECT, FRAGILE, CONVERGING, PLANTED = {}, {}, {}, {}  # by "reference function: description"
 
 
 def correct(name, description, function, freedom=None, **settings):
@@ -11,6 +11,11 @@ def correct(name, description, function, freedom=None, **settings):
 def fragile(name, description, function, hard_input, **settings):
     """It is right on ordinary inputs. The report must name `hard_input`."""
     FRAGILE[f"{name}: {description}"] = name, partial(function, **settings), hard_input
+
+
+def converging(name, description, function, **settings):
+    """It is a sound iteration that stops short. The report must say so."""
+    CONVERGING[f"{name}: {description}"] = name, partial(function, **settings)
 
 
 def planted(name, description, function, **settings):

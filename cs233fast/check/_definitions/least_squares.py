@@ -9,6 +9,7 @@ from scipy.optimize import nnls
 from cs233fast.check._definitions.data import (
     Data,
     is_scikit_learns,
+    middle,
     one_vs_rest,
     plane_scores,
     precision,
@@ -84,12 +85,14 @@ def _judge_fit(
     if getattr(model, "positive", False) and (coef < 0).any():
         return Finding("wrong", OPTIMAL, "a coefficient is negative, despite positive=True")
     fitted, sizes = plane_scores(X, coef, biases)
+    alphas = np.broadcast_to(getattr(model, "alpha", 0.0), len(coef))
+    exact = not alphas.any() and (root * (np.abs(targets - fitted) - 1e-8 * sizes) <= 0).all()
+    hidden = not exact and _outliers_hide_a_direction(X[weights > 0], model.fit_intercept)
     residuals, columns = root * (targets - fitted), X - data.centre * model.fit_intercept
     level = np.average(residuals / root.clip(1e-300), 0, weights) * model.fit_intercept
     columns -= np.average(columns, 0, weights) * model.fit_intercept
     columns *= root
     blur = EPSILON * np.sqrt(np.einsum("i,ij,ij->j", weights, X, X))  # the columns' own rounding
-    alphas = np.broadcast_to(getattr(model, "alpha", 0.0), len(coef))
     moves = np.empty(len(coef))
     for alpha in np.unique(alphas):
         each = alphas == alpha
@@ -105,7 +108,25 @@ def _judge_fit(
     solver = getattr(model, "solver_", None)
     if solver in _ITERATIVE or (solver is None and scipy.sparse.issparse(data.given)):
         loose, why = 3e-2, EARLY_STOP
-    return measured(OPTIMAL, relative(moves.clip(0), size), tight, loose, why)
+    finding = measured(OPTIMAL, relative(moves.clip(0), size), tight, loose, why)
+    if hidden and finding.verdict != "wrong":
+        return Finding("inconclusive", OPTIMAL, "a few huge rows hide the others in their rounding")
+    return finding
+
+
+def _outliers_hide_a_direction(rows: Array, centred: bool) -> bool:
+    """Return whether columns that look dependent are not, once all rows have the same length."""
+    rows -= middle(rows) * centred
+    typical = middle(np.abs(rows))
+    rows /= np.where(typical > 0, typical, np.abs(rows).max(axis=0).clip(1e-300))
+    lengths = np.abs(rows).max(axis=1, keepdims=True)
+    if not lengths.max() > 1e8:
+        return False
+    given, balanced = (
+        np.linalg.matrix_rank(each / np.abs(each).max(axis=0).clip(1e-300), 1e-10)
+        for each in (rows, rows / lengths.clip(1))
+    )
+    return bool(given < balanced)
 
 
 def _moves(

@@ -6,7 +6,7 @@ import numpy as np
 
 from cs233fast.check._definitions.descent import Loss, Objective
 from cs233fast.check._findings import Array, Finding, Findings, close, freedom, numbers, parts
-from cs233fast.check._subjects.convergence import judge_plane_descent
+from cs233fast.check._subjects.convergence import judge_descent
 from cs233fast.check._subjects.subject import Subject, Trial
 
 _OFFSET = 1e5  # QR on the raw columns loses five digits here, and the normal equations ten
@@ -42,7 +42,7 @@ def _converging(trial: Trial, X: Array, y: Array) -> Finding | None:
         return Loss(float(np.square(errors).sum()) / 2, errors, np.ones(errors.shape))
 
     rows = np.c_[X, np.ones(len(X))]
-    return judge_plane_descent(trial, X, Objective(rows, np.zeros(rows.shape[1]), loss))
+    return judge_descent(trial, Objective(rows, np.zeros(rows.shape[1]), loss), X=X, y=y)
 
 
 def _judge_dual(trial: Trial, X: Array, y: Array, kernel: Any, alpha: float) -> Findings:

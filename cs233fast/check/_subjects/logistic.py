@@ -48,17 +48,9 @@ def _judge_planes(trial: Trial, X: Array, y: Array, C: float) -> Findings:
 
 
 def _converging(trial: Trial, X: Array, y: Array, C: float) -> Finding | None:
-    def read(result: Any) -> Array:
-        (coef, biases), n_planes = parts(result, "weights", "biases"), len(trial.expected[1])
-        biases = numbers(biases, "biases", n_planes)
-        common = biases.mean() if n_planes > 1 else 0
-        return np.asarray(np.c_[numbers(coef, "weights", n_planes, X.shape[1]), biases - common])
-
     rows, penalties = np.c_[X, np.ones(len(X))], np.r_[np.full(X.shape[1], 1 / C), 0]
     objective = cross_entropy(rows, penalties, encoded(y)[1], np.ones(len(X)))
-    return judge_descent(
-        objective, read(trial.actual), read(trial.expected), lambda: read(trial.rerun(X=-X))
-    )
+    return judge_descent(trial, objective, X=X, y=y, C=C)
 
 
 def _hazard(trial: Trial, **_: Any) -> str:

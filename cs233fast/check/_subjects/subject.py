@@ -18,11 +18,12 @@ POINTS = ("X", "queries", "centres", "a", "b", "scores")  # the arguments that s
 
 
 class Trial(NamedTuple):
-    """Two results to be judged. `rerun` calls the function again, with some arguments changed."""
+    """Two results to be judged. `rerun` and `reference` give each anew, with arguments changed."""
 
     actual: Any
     expected: Any
     rerun: Callable[..., Any]
+    reference: Callable[..., Any]
     options: Mapping[str, Any]
     single: bool  # the rows were float32
 

@@ -23,7 +23,7 @@ from cs233fast.check._findings import (
     parts,
     relative,
 )
-from cs233fast.check._subjects.convergence import judge_plane_descent
+from cs233fast.check._subjects.convergence import judge_descent
 from cs233fast.check._subjects.subject import Subject, Trial, has_two_classes
 
 _SCORES = "the scores, less the bias, are the reference's"
@@ -84,7 +84,7 @@ def _dual_hazard(trial: Trial, C: float, **_: Any) -> str:
 
 def _primal_converging(trial: Trial, X: Array, y: Array, C: float) -> Finding | None:
     objective = hinge_objective(np.c_[X, np.ones(len(X))], y, np.full(len(X), C), squared=True)
-    return judge_plane_descent(trial, X, objective)
+    return judge_descent(trial, objective, X=X, y=y, C=C)
 
 
 _SHAPE: dict[str, Any] = {"labels": "signs", "rows": (4, 12), "columns": (1, 4), "least_rows": 2}
