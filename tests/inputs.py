@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from cs233fast._core.compile.target import SHORT, TALL, WIDTH32, WIDTH64
-from cs233fast.check import _inputs
-from cs233fast.check._inputs import KINDS, beyond_float32, normal
+from cs233fast.check._engine import inputs as _inputs
+from cs233fast.check._engine.inputs import KINDS, beyond_float32, normal
 
 
 def __getattr__(name):

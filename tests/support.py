@@ -17,11 +17,11 @@ from numpy.testing import assert_allclose
 import cs233ref
 from cs233fast._core.compile import jit
 from cs233fast._kernels.optimize.shuffling import shuffle
-from cs233fast.check._compare import Comparison
-from cs233fast.check._definitions.data import Data
-from cs233fast.check._report import describe
-from cs233fast.check._subjects import SUBJECTS
-from cs233fast.check._verify import examine
+from cs233fast.check._engine.compare import Comparison
+from cs233fast.check._engine.data import Data
+from cs233fast.check._engine.registry import subjects
+from cs233fast.check._engine.report import describe
+from cs233fast.check._engine.verify import examine
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -36,7 +36,7 @@ def assert_agrees(name, result, *arguments, within=math.inf, allowed=(), **optio
     """
     __tracebackhide__ = True
     case = dict(zip(inspect.signature(getattr(cs233ref, name)).parameters, arguments, strict=False))
-    comparison = Comparison(SUBJECTS[name], lambda *_, **__: result, options, allowed, within)
+    comparison = Comparison(subjects()[name], lambda *_, **__: result, options, allowed, within)
     outcome = comparison.run(case)
     assert outcome.passed, describe(outcome.gravest)
     return outcome.trial.expected

@@ -9,7 +9,7 @@ import pytest
 import cs233fast
 import cs233ref
 from cs233fast.__main__ import main
-from cs233fast.check._fast_paths import fast_paths
+from cs233fast.check._engine.fast_paths import fast_paths
 from support import run_python
 
 MINE = """

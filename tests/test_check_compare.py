@@ -12,21 +12,22 @@ from sklearn.datasets import load_iris
 
 import cs233ref
 from cs233fast import check
-from cs233fast.check._cases import FAMILIES
-from cs233fast.check._definitions.neighbors import DISTANCE_TIE, VOTE_TIE
-from cs233fast.check._fast_paths import Path
-from cs233fast.check._findings import EARLY_STOP, UNFINISHED
-from cs233fast.check._hard_inputs import EXPLANATIONS
-from cs233fast.check._inputs import offset
-from cs233fast.check._subjects import SUBJECTS
+from cs233fast.check._algorithms.neighbors import DISTANCE_TIE, VOTE_TIE
+from cs233fast.check._engine.cases import FAMILIES
+from cs233fast.check._engine.fast_paths import Path
+from cs233fast.check._engine.findings import EARLY_STOP, UNFINISHED
+from cs233fast.check._engine.hard_inputs import EXPLANATIONS
+from cs233fast.check._engine.inputs import offset
+from cs233fast.check._engine.registry import subjects
 from rivals import CONVERGING, CORRECT, FRAGILE, PLANTED
 from rivals.boosting import boost
 from rivals.neighbors import in_a_tree, knn, lloyd
 from rivals.projections import by_svd
 from rivals.textbook.fits import logistic
 from rivals.textbook.projections import pca_by_powers
-from support import assert_agrees
+from support import assert_agrees, run_python
 
+SUBJECTS = subjects()
 IRIS = load_iris(return_X_y=True)
 ALGORITHMS = [
     "pairwise_distances", "nearest_neighbors", "knn_predict", "condense", "kmeans", "perceptron",
@@ -54,6 +55,18 @@ def test_every_reference_function_can_be_compared_and_has_rivals():
 def test_the_reference_agrees_with_itself(name):
     report = check.compare(name, getattr(cs233ref, name), n_cases=15)
     assert (report.verdict, report.freedoms, report.counterexample) == ("agrees", (), None)
+
+
+def test_no_judge_loads_the_fast_path():
+    """The import rules cannot see this, since `cs233fast` loads its estimators on first use."""
+    script = """
+        import sys, cs233ref
+        from cs233fast import check
+        for name in cs233ref.__all__:
+            assert check.compare(name, getattr(cs233ref, name), n_cases=2)
+        print("numba" in sys.modules)
+    """
+    assert run_python(script) == "False"
 
 
 @pytest.mark.parametrize(("name", "function", "freedom"), CORRECT.values(), ids=CORRECT)

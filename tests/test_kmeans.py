@@ -15,7 +15,7 @@ import inputs
 from cs233fast import KMeans, pairwise_distances
 from cs233fast._core.compile.target import LANES32
 from cs233fast._kernels.kmeans import assignment, boxes, plain, scores
-from cs233fast.check._subjects.kmeans import LABEL_TIE
+from cs233fast.check._algorithms.kmeans import LABEL_TIE
 from support import assert_agrees, brute_force
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits, load_iris, load_wine
 
 import inputs
 from cs233fast import LinearDiscriminantAnalysis as LDA
-from cs233fast.check._adapters import lda
+from cs233fast.check._algorithms.lda import lda
 from support import assert_agrees, skip_on_older_scikit_learn
 
 IRIS, WINE, DIGITS = (load(return_X_y=True) for load in (load_iris, load_wine, load_digits))

@@ -14,7 +14,7 @@ import cs233ref
 import inputs
 from cs233fast import KernelRidge, LinearRegression, Ridge, RidgeClassifier, pairwise_kernels
 from cs233fast._kernels.least_squares import problem
-from cs233fast.check._findings import ROUNDING
+from cs233fast.check._engine.findings import ROUNDING
 from support import assert_agrees, assert_alike, balanced_by_weight
 
 DIABETES = load_diabetes(return_X_y=True, scaled=False)

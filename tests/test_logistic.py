@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 import inputs
 from cs233fast import LogisticRegression
 from cs233fast._kernels.logistic import columns, design, objective, preconditioner, reduction
-from cs233fast.check._definitions.descent import NEWTON
+from cs233fast.check._engine.objective import NEWTON
 from support import assert_agrees, assert_verified, skip_on_older_scikit_learn
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")

@@ -12,7 +12,7 @@ from cs233fast._core.parallel.progress import silent
 from cs233fast._kernels.distance.metrics import make_metric
 from cs233fast._kernels.neighbors import direct, scan, search, sweep
 from cs233fast._kernels.neighbors.search import Searcher
-from cs233fast.check._adapters import nearest_neighbors, radius_neighbors, searcher_using
+from cs233fast.check._forced import nearest_neighbors, radius_neighbors, searcher_using
 from support import assert_agrees, brute_force
 
 FILTERED = [metric for metric in inputs.METRICS if metric[0].endswith(("euclidean", "cosine"))]

@@ -11,7 +11,7 @@ import cs233ref
 import inputs
 from cs233fast import PCA
 from cs233fast._kernels.pca import components as pca
-from cs233fast.check._subjects.pca import ROTATION, SIGNS
+from cs233fast.check._algorithms.pca import ROTATION, SIGNS
 from support import assert_agrees, peak_of
 
 DIGITS = load_digits().data

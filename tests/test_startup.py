@@ -35,7 +35,7 @@ def test_after_warming_nothing_is_left_to_compile():
         import numpy as np, scipy.sparse
         import narrow_integers
         from cs233fast._core.compile.jit import KERNELS
-        from cs233fast.check._fast_paths import fast_paths
+        from cs233fast.check._engine.fast_paths import fast_paths
         from estimators import VARIANTS, answers, classes, make
 
         narrow_integers.install()

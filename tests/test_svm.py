@@ -17,8 +17,7 @@ import cs233ref
 import inputs
 from cs233fast import SVC, NotSeparableError, pairwise_kernels
 from cs233fast._kernels.svm import descent, pairs, small_pairs
-from cs233fast.check._definitions.svm import BOUNDS, KKT
-from cs233fast.check._subjects.svm import ANOTHER_OPTIMUM
+from cs233fast.check._algorithms.svm import ANOTHER_OPTIMUM, BOUNDS, KKT
 from support import assert_agrees, assert_hulls_meet, assert_verified, balanced_by_weight, peak_of
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")

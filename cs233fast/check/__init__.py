@@ -4,8 +4,8 @@
 the `cs233ref` function of the same name. Both return a `Report`.
 """
 
-from cs233fast.check._compare import compare
-from cs233fast.check._report import Report
-from cs233fast.check._verify import verify
+from cs233fast.check._engine.compare import compare
+from cs233fast.check._engine.report import Report
+from cs233fast.check._engine.verify import verify
 
 __all__ = ["Report", "compare", "verify"]

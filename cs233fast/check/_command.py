@@ -4,18 +4,23 @@ import dataclasses
 import functools
 import importlib
 import importlib.util
+import itertools
 import json
 import os
+import platform
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from cs233fast.check._compare import compare
-from cs233fast.check._counterexample import name_of
-from cs233fast.check._findings import VERDICTS
-from cs233fast.check._subjects import subject_named
+import cs233ref
+from cs233fast.check._engine.compare import compare
+from cs233fast.check._engine.counterexample import name_of
+from cs233fast.check._engine.fast_paths import fast_paths
+from cs233fast.check._engine.findings import VERDICTS
+from cs233fast.check._engine.registry import subject_named
+from cs233fast.check._engine.report import Report
 
 _STATUS = {"agrees": 0, "equivalent": 0, "fragile": 0, "wrong": 1, "inconclusive": 3}
 _CANNOT_START = 2
@@ -42,17 +47,18 @@ def run_check(name: str | None, target: str | None, seed: int, as_json: bool, st
 
 
 def _check_fast_paths(name: str | None, seed: int, as_json: bool) -> int:
-    from cs233fast.check._fast_paths import check_each, fast_paths, this_cpu  # these load Numba
+    from cs233fast._core.compile.target import VECTOR_BITS  # it loads Numba
 
+    cpu = f"{platform.machine()}, with vectors of {VECTOR_BITS} bits"
     paths = [path for path in fast_paths() if name in (None, path.name)]
     if not paths:
         return _refuse(f"{name} has no fast path of its own. Name your function after it.", as_json)
     show: Callable[[str], None] = (
         (lambda _: None) if as_json else functools.partial(print, flush=True)
     )
-    show(f"On {this_cpu()}:\n\n{'Function':21}{'Path':26}{'Against':12}{'Verdict':14}Deviation")
+    show(f"On {cpu}:\n\n{'Function':21}{'Path':26}{'Against':12}{'Verdict':14}Deviation")
     rows, reports = [], []
-    for path, report in zip(paths, check_each(paths, seed), strict=True):
+    for path, report in zip(paths, _check_each(paths, seed), strict=True):
         cells = f"{path.name:21}{path.variant:26}{path.against:12}{report.verdict:14}"
         show(f"{cells}{report.deviation:.0e}" if report.deviation else f"{cells}0")
         rows.append({"name": path.name, "path": path.variant, "against": path.against})
@@ -63,8 +69,21 @@ def _check_fast_paths(name: str | None, seed: int, as_json: bool) -> int:
     show(f"\n{sum(map(bool, reports))} of {len(reports)} pass.")
     if as_json:
         checks = [{**row, **report.to_dict()} for row, report in zip(rows, reports, strict=True)]
-        print(json.dumps({"verdict": verdict, "cpu": this_cpu(), "checks": checks}, indent=2))
+        print(json.dumps({"verdict": verdict, "cpu": cpu, "checks": checks}, indent=2))
     return _STATUS[verdict]
+
+
+def _check_each(paths: list[Any], seed: int) -> Iterator[Report]:
+    """Most of a first run is compiling, so each algorithm gets a process while there are cores."""
+    from cs233fast._core.parallel.threads import in_processes
+
+    by_module = itertools.groupby(paths, lambda path: getattr(cs233ref, path.name).__module__)
+    tasks = [functools.partial(_check_group, list(group), seed) for _, group in by_module]
+    return itertools.chain.from_iterable(in_processes(tasks))
+
+
+def _check_group(paths: list[Any], seed: int) -> list[Report]:
+    return [path.check(seed) for path in paths]
 
 
 def _refuse(message: str, as_json: bool) -> int:
@@ -75,31 +94,31 @@ def _refuse(message: str, as_json: bool) -> int:
 
 
 def _load(target: str) -> Any:
-    place, _, name = target.rpartition(":")
-    if not place or not name:
+    source, _, name = target.rpartition(":")
+    if not source or not name:
         raise ValueError(
             f"Name your function as my_file.py:name or my.module:name, not {target!r}."
         )
-    is_file = place.endswith(".py")
-    if is_file and not Path(place).is_file():
-        raise ValueError(f"There is no file {place}.")
-    sys.path.insert(0, str(Path(place).resolve().parent if is_file else Path.cwd()))
+    is_file = source.endswith(".py")
+    if is_file and not Path(source).is_file():
+        raise ValueError(f"There is no file {source}.")
+    sys.path.insert(0, str(Path(source).resolve().parent if is_file else Path.cwd()))
     try:
-        module = _import_file(place) if is_file else importlib.import_module(place)
+        module = _import_file(source) if is_file else importlib.import_module(source)
     except (Exception, SystemExit) as error:
-        raise ValueError(f"Importing {place} raises {type(error).__name__}: {error}") from None
+        raise ValueError(f"Importing {source} raises {type(error).__name__}: {error}") from None
     function = functools.reduce(
         lambda owner, part: getattr(owner, part, None), name.split("."), module
     )
     if not callable(function):
-        raise ValueError(f"{place} has no function {name}.")
+        raise ValueError(f"{source} has no function {name}.")
     return function
 
 
 def _import_line(target: str, function: Any) -> str:
     """Return code that binds the function to the name by which a counterexample calls it."""
-    place, _, name = target.rpartition(":")
-    module = Path(place).stem if place.endswith(".py") else place
+    source, _, name = target.rpartition(":")
+    module = Path(source).stem if source.endswith(".py") else source
     called = name_of(function, "function")
     line = f"from {module} import {name.partition('.')[0]}"
     return line if called == name else f"{line}\n{called} = {name}"

@@ -14,13 +14,13 @@ def cross_entropy(X, y, C, inside=lambda s: s, bias_penalty=0, mean=False, start
     penalties = np.r_[np.ones(X.shape[1]), bias_penalty] / C
 
     def objective(flat):
-        planes = flat.reshape(-1, rows.shape[1])
-        scores = np.pad(inside(rows @ planes.T), [(0, 0), (int(binary), 0)])
+        params = flat.reshape(-1, rows.shape[1])
+        scores = np.pad(inside(rows @ params.T), [(0, 0), (int(binary), 0)])
         losses = np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(y)), y]
-        return (losses.mean() if mean else losses.sum()) + (penalties * planes**2).sum() / 2
+        return (losses.mean() if mean else losses.sum()) + (penalties * params**2).sum() / 2
 
-    planes = minimize(objective, np.full((y.max() + 1 - binary) * rows.shape[1], start)).x
-    return planes.reshape(-1, rows.shape[1])[:, :-1], planes.reshape(-1, rows.shape[1])[:, -1]
+    params = minimize(objective, np.full((y.max() + 1 - binary) * rows.shape[1], start)).x
+    return params.reshape(-1, rows.shape[1])[:, :-1], params.reshape(-1, rows.shape[1])[:, -1]
 
 
 def lbfgs(X, y, C):

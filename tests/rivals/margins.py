@@ -107,11 +107,11 @@ def quadratic_program(X, y, kernel, C, balanced=True, bias_from_all=False):
         method="SLSQP", bounds=[(0, C)] * len(y), options={"maxiter": 1000},
         constraints=[{"type": "eq", "fun": lambda a: a @ y, "jac": lambda a: y}] * balanced,
     ).x  # fmt: skip
-    wishes = y - gram @ (alphas * y)
+    residuals = y - gram @ (alphas * y)
     if bias_from_all:
-        return alphas, wishes[alphas > 1e-6].mean()
-    losses = [np.maximum(y * (wishes - b), 0).sum() for b in wishes]
-    return alphas, wishes[np.argmin(losses)]
+        return alphas, residuals[alphas > 1e-6].mean()
+    losses = [np.maximum(y * (residuals - b), 0).sum() for b in residuals]
+    return alphas, residuals[np.argmin(losses)]
 
 
 def negated_bias(*arguments):

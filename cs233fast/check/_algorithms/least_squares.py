@@ -1,0 +1,269 @@
+"""A least-squares fit is optimal when no change of weights would move its fitted values.
+
+Where several solutions fit equally well, any will do.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+from scipy.optimize import nnls
+
+import cs233fast
+from cs233fast.check._algorithms.kernels import Kernel, settings_for
+from cs233fast.check._engine.convergence import judge_descent
+from cs233fast.check._engine.data import (
+    PREDICT,
+    Data,
+    is_scikit_learns,
+    linear_scores,
+    middle,
+    one_vs_rest,
+    precision,
+    predicts_linearly,
+    read_coefficients,
+)
+from cs233fast.check._engine.fast_paths import MODERATE, RESCALED, LargeFit, Path, Paths
+from cs233fast.check._engine.findings import (
+    EARLY_STOP,
+    EPSILON,
+    ROUNDING,
+    Array,
+    Finding,
+    Findings,
+    Undecided,
+    close,
+    freedom,
+    measured,
+    relative,
+)
+from cs233fast.check._engine.objective import Loss, Objective
+from cs233fast.check._engine.results import arrays, numbers
+from cs233fast.check._engine.subject import Subject, Trial
+
+_OPTIMAL = "the residuals leave nothing for the columns to fit"
+_ITERATIVE = ("lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+_OFFSET = 1e5  # QR on the raw columns loses five digits here, and the normal equations ten
+
+
+def _verify_regression(model: Any, data: Data) -> Findings:
+    targets = data.y.astype(np.float64)
+    coef, biases = read_coefficients(model, data, targets.shape[1])
+    yield _judge_fit(model, data, targets, data.weights, coef, biases)
+    rows = data.sample()
+    expected, sizes = linear_scores(data.X[rows], coef, biases)
+    yield _judge_predictions(model, data, rows, expected, sizes)
+
+
+def _verify_ridge_classifier(model: Any, data: Data) -> Findings:
+    if data.y.shape[1] > 1 or len(model.classes_) < 2:
+        raise Undecided("only one output, of two classes or more, is defined here")
+    codes = data.codes(model.classes_)
+    targets = one_vs_rest(codes, len(model.classes_))
+    coef, biases = read_coefficients(model, data, targets.shape[1])
+    weights = data.weights * data.class_weights(model, weighted=not is_scikit_learns(model))[codes]
+    yield _judge_fit(model, data, targets, weights, coef, biases)
+    yield predicts_linearly(model, data, coef, biases)
+
+
+def _verify_kernel_ridge(model: Any, data: Data) -> Findings:
+    data.require_size(len(model.dual_coef_))
+    targets, weights = data.y.astype(np.float64), data.weights[:, None]
+    dual = numbers(model.dual_coef_, "dual_coef_", *targets.shape)
+    every = np.arange(data.n_rows)
+    fitted, sizes = Kernel(model, data, on_pairs=True).sums(every, every, dual)
+    errors = np.abs(weights * (targets - fitted) - np.asarray(model.alpha) * dual)
+    rounding, size = 1e3 * EPSILON * weights * sizes, np.abs(weights * targets).max(axis=0)
+    if relative(rounding, size) > 0.1:
+        raise Undecided("the fitted values are sums that cancel to less than their rounding")
+    claim = "dual_coef_ solves (K + alpha) c = y"
+    finding = measured(claim, relative((errors - rounding).clip(0), size), *_tolerances(data))
+    if finding.verdict == "wrong" and not np.all(model.alpha):
+        raise Undecided("without a ridge, the system may have no solution")
+    yield finding
+    rows = data.sample()
+    yield _judge_predictions(model, data, rows, fitted[rows], sizes[rows])
+
+
+def _tolerances(data: Data) -> tuple[float, float]:
+    return (1e-4, 1e-2) if data.single else (1e-8, 1e-4)
+
+
+def _judge_fit(
+    model: Any, data: Data, targets: Array, weights: Array, coef: Array, biases: Array
+) -> Finding:
+    """Fit the residuals, with each column in its own units, and see how far that moves the fit."""
+    X, root = data.X, np.sqrt(weights)[:, None]
+    if getattr(model, "positive", False) and (coef < 0).any():
+        return Finding("wrong", _OPTIMAL, "a coefficient is negative, despite positive=True")
+    fitted, sizes = linear_scores(X, coef, biases)
+    alphas = np.broadcast_to(getattr(model, "alpha", 0.0), len(coef))
+    exact = not alphas.any() and (root * (np.abs(targets - fitted) - 1e-8 * sizes) <= 0).all()
+    hidden = not exact and _outliers_hide_a_direction(X[weights > 0], model.fit_intercept)
+    residuals, columns = root * (targets - fitted), X - data.centre * model.fit_intercept
+    level = np.average(residuals / root.clip(1e-300), 0, weights) * model.fit_intercept
+    columns -= np.average(columns, 0, weights) * model.fit_intercept
+    columns *= root
+    rounding = EPSILON * np.sqrt(np.einsum("i,ij,ij->j", weights, X, X))  # of the columns
+    moves = np.empty(len(coef))
+    for alpha in np.unique(alphas):
+        each = alphas == alpha
+        rest = (residuals - root * level)[:, each]
+        moves[each] = _moves(columns, rounding, rest, coef[each], alpha, model.positive)
+    moves = np.hypot(moves, np.abs(level if model.fit_intercept else biases) * np.linalg.norm(root))
+    moves -= 8 * EPSILON * np.linalg.norm(root * sizes, axis=0)
+    spread = targets - np.average(targets, 0, weights) * model.fit_intercept
+    spread = np.abs(spread) + precision(model.coef_) * np.abs(targets) * 1e4
+    size = np.linalg.norm(root * spread, axis=0)
+    (tight, loose), why = _tolerances(data), ROUNDING
+    solver = getattr(model, "solver_", None)
+    if solver in _ITERATIVE or (solver is None and scipy.sparse.issparse(data.given)):
+        loose, why = 3e-2, EARLY_STOP
+    finding = measured(_OPTIMAL, relative(moves.clip(0), size), tight, loose, why)
+    if hidden and finding.verdict != "wrong":
+        return Finding(
+            "inconclusive", _OPTIMAL, "a few huge rows hide the others in their rounding"
+        )
+    return finding
+
+
+def _outliers_hide_a_direction(rows: Array, centred: bool) -> bool:
+    """Return whether columns that look dependent are not, once all rows have the same length."""
+    rows -= middle(rows) * centred
+    typical = middle(np.abs(rows))
+    rows /= np.where(typical > 0, typical, np.abs(rows).max(axis=0).clip(1e-300))
+    lengths = np.abs(rows).max(axis=1, keepdims=True)
+    if not lengths.max() > 1e8:
+        return False
+    given, balanced = (
+        np.linalg.matrix_rank(each / np.abs(each).max(axis=0).clip(1e-300), 1e-10)
+        for each in (rows, rows / lengths.clip(1))
+    )
+    return bool(given < balanced)
+
+
+def _moves(
+    columns: Array, rounding: Array, residuals: Array, coef: Array, alpha: float, positive: bool
+) -> Array:
+    """Return, for each target, the root of the squared error that the best step would remove."""
+    lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns) + alpha)
+    kept = lengths > 16 * rounding
+    if not kept.any():
+        return np.zeros(len(coef))
+    system, wanted, units = columns[:, kept] / lengths[kept], residuals, lengths[kept]
+    if alpha and system.shape[1] > max(len(system), 2000):
+        return _wide_moves(columns, residuals, coef, alpha)
+    if alpha:
+        system = np.vstack([system, np.diag(np.sqrt(alpha) / units)])
+        wanted = np.vstack([residuals, -np.sqrt(alpha) * coef.T[kept]])
+    if positive:
+        pairs = zip(coef[:, kept] * units, wanted.T, strict=True)
+        steps = np.array([nnls(system, system @ w + r)[0] - w for w, r in pairs]).T
+    else:
+        cutoff = max(1e-10, 16 * (rounding[kept] / units).max())
+        steps = scipy.linalg.lstsq(system, wanted, cutoff, check_finite=False)[0]
+    return np.asarray(np.linalg.norm(system @ steps, axis=0))
+
+
+def _wide_moves(columns: Array, residuals: Array, coef: Array, alpha: float) -> Array:
+    """The same for a ridge on many columns, with no matrix of their number squared."""
+    _, singular, directions = scipy.linalg.svd(columns, full_matrices=False)
+    gradient = residuals.T @ columns - alpha * coef
+    along = gradient @ directions.T
+    across = np.square(gradient - along @ directions).sum(axis=1) / alpha
+    return np.asarray(np.sqrt(np.square(along) @ (1 / (singular**2 + alpha)) + across))
+
+
+def _judge_predictions(
+    model: Any, data: Data, rows: Array, expected: Array, sizes: Array
+) -> Finding:
+    errors = data.output(model, "predict", rows, expected.shape[1]) - expected
+    return measured(PREDICT, relative(errors, sizes.max(axis=0)), *_tolerances(data))
+
+
+def _judge_coefficients(trial: Trial, X: Array, y: Array) -> Findings:
+    """Each weight counts by its column's spread."""
+    w, b = arrays(trial.actual, weights=X.shape[1:], bias=())
+    (best, best_b), centred = trial.expected, trial.options.get("fit_intercept", True)
+    spreads = np.ptp(X, axis=0) if centred else np.abs(X).max(axis=0)
+    size = max(np.abs(best * spreads).max(), np.abs(y).max())
+    scale = np.append(np.full(len(w), size), size + np.abs(X * best).max())
+    claim = "the coefficients are those of exact arithmetic"
+    finding = close(claim, np.append(w * spreads, b), np.append(best * spreads, best_b), scale)
+    slopes = close(claim, w * spreads, best * spreads, size)
+    is_another = "wrong" in (finding.verdict, slopes.verdict)
+    if not is_another:
+        yield finding
+        if finding.verdict == "agrees":
+            return
+    claim = "the fitted values are those of exact arithmetic"
+    errors = (X - X[0]) @ (w - best) + (X[0] @ (w - best) + b - best_b)
+    yield (fitted := close(claim, errors, np.zeros(len(X)), np.abs(y).max()))
+    if fitted.verdict != "wrong" and is_another:
+        yield freedom(claim, "another of the solutions that fit equally well")
+
+
+def _converging(trial: Trial, X: Array, y: Array) -> Finding | None:
+    def loss(scores: Array) -> Loss:
+        errors = scores - y[:, None]
+        return Loss(float(np.square(errors).sum()) / 2, errors, np.ones(errors.shape))
+
+    rows = np.c_[X, np.ones(len(X))]
+    return judge_descent(trial, Objective(rows, np.zeros(rows.shape[1]), loss), X=X, y=y)
+
+
+def _judge_dual(trial: Trial, X: Array, y: Array, kernel: Any, alpha: float) -> Findings:
+    actual, size = numbers(trial.actual, "the result", len(X)), np.abs(trial.expected).max()
+    yield close("the weights are the reference's", actual, trial.expected, size)
+
+
+def _has_a_clear_rank(X: Array, y: Array) -> bool:
+    """Exact arithmetic tells apart columns that are dependent to within rounding. Floats cannot."""
+    X = X.astype(np.float64)
+    rows = np.unique(X, axis=0)
+    rows = (rows[1:] - rows[0])[:, np.ptp(X, axis=0) > 0]
+    if not rows.size or (X.round() == X).all():
+        return True
+    singular = np.linalg.svd(rows / np.abs(rows).max(axis=0), compute_uv=False)
+    return bool(singular[-1] > 1e-4 * singular[0])
+
+
+def least_squares(X: Array, y: Array, alpha: float = 0) -> Any:
+    model = (cs233fast.Ridge(alpha) if alpha else cs233fast.LinearRegression()).fit(X, y)
+    return model.coef_, model.intercept_
+
+
+def kernel_ridge(X: Array, y: Array, kernel: Any, alpha: float) -> Any:
+    return cs233fast.KernelRidge(alpha, **settings_for(kernel)).fit(X, y).dual_coef_
+
+
+def fast_paths() -> Paths:
+    for variant, rows in (("tall", (8, 16)), ("wide", (2, 4))):
+        yield Path("least_squares", variant, least_squares, RESCALED, rows, (4, 6))
+    yield Path("least_squares", "ridge", least_squares, RESCALED, options={"alpha": 1})
+    yield LargeFit("least_squares", "float32 products", cs233fast.Ridge(), (3000, 400))
+    yield LargeFit("least_squares", "wide float32 products", cs233fast.Ridge(), (400, 900))
+    yield Path("kernel_ridge", "", kernel_ridge, MODERATE)
+
+
+SUBJECTS = [
+    Subject(
+        "least_squares",
+        _judge_coefficients,
+        "values",
+        (7, 16),
+        (1, 4),
+        _OFFSET,
+        condition=_has_a_clear_rank,
+        converging=_converging,
+        takes_steps=True,
+    ),
+    Subject("kernel_ridge", _judge_dual, "values", (3, 12)),
+]
+DEFINITIONS = {
+    "KernelRidge": _verify_kernel_ridge,
+    "LinearRegression": _verify_regression,
+    "Ridge": _verify_regression,
+    "RidgeClassifier": _verify_ridge_classifier,
+}

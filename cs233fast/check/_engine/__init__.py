@@ -1,0 +1,1 @@
+"""The parts of the checker that know of no particular algorithm."""

@@ -1,0 +1,104 @@
+"""Showing that a linear model is short of its optimum, by finding a better one.
+
+The share of the objective that a Newton step removes has no units, and is a proof.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+from scipy.sparse.linalg import LinearOperator, cg
+
+from cs233fast.check._engine.findings import EARLY_STOP, Array, Finding, measured, relative
+
+NEWTON = "no Newton step lowers the objective"
+_MOST_FACTORED_WIDTH = 2000
+_DAMPING = 1e-12  # of the diagonal: keeps the step out of directions that change no score
+
+
+class Loss(NamedTuple):
+    """A loss at some scores, which have a column for each output."""
+
+    value: float
+    slopes: Array
+    curvatures: Array
+    coupling: Array | None = None  # the Hessian of a row is its diagonal less this one's square
+
+
+class Objective(NamedTuple):
+    """``loss(rows @ params.T) + sum(penalties * params**2) / 2``"""
+
+    rows: Array
+    penalties: Array
+    loss: Callable[[Array], Loss]
+
+    def value(self, params: Array) -> float:
+        return self.loss(self.rows @ params.T).value + float(np.sum(self.penalties * params**2)) / 2
+
+    def gradient(self, params: Array) -> Array:
+        slopes = self.loss(self.rows @ params.T).slopes
+        return np.asarray(slopes.T @ self.rows + self.penalties * params)
+
+    def loose_tolerance(self, params: Array) -> float:
+        """Return what a solver may leave if it stops at a gradient far below its first."""
+        return float(np.clip(1e-3 * self.value(0 * params) / self.value(params), 0.01, 0.2))
+
+    def newton_gain(self, params: Array) -> float:
+        start = self.value(params)
+        step, best = self._newton_step(params), min(start, self.value(params / 2))
+        for _ in range(40):
+            if (reached := self.value(params - step)) <= start * (1 + 1e-13):
+                best = min(best, reached)
+                break
+            step /= 4
+        return (start - best) / start if start > 0 else 0.0
+
+    def _newton_step(self, params: Array) -> Array:
+        rows, shape, loss = self.rows, params.shape, self.loss(self.rows @ params.T)
+        diagonal = np.einsum("ip,ij,ij->pj", loss.curvatures, rows, rows) + self.penalties
+        diagonal[~(diagonal > 0)] = 1
+        damped = self.penalties + _DAMPING * diagonal
+
+        def times_hessian(vector: Array) -> Array:
+            changes = rows @ vector.reshape(shape).T
+            weighted = loss.curvatures * changes
+            if loss.coupling is not None:
+                weighted -= loss.coupling * (loss.coupling * changes).sum(axis=1, keepdims=True)
+            return np.asarray(weighted.T @ rows + damped * vector.reshape(shape)).ravel()
+
+        solvers = [
+            self._block_solver(*each) for each in zip(loss.curvatures.T, diagonal, strict=True)
+        ]
+
+        def precondition(vector: Array) -> Array:
+            return np.concatenate(
+                [f(v) for f, v in zip(solvers, vector.reshape(shape), strict=True)]
+            )
+
+        hessian, inverse = (
+            LinearOperator((params.size,) * 2, f, dtype=np.float64)
+            for f in (times_hessian, precondition)
+        )
+        step = cg(hessian, self.gradient(params).ravel(), M=inverse, maxiter=30, atol=0)[0]
+        return np.where(np.isfinite(step), step, 0).reshape(shape)
+
+    def _block_solver(self, curvatures: Array, diagonal: Array) -> Callable[[Array], Array]:
+        if len(diagonal) > _MOST_FACTORED_WIDTH:
+            return lambda vector: vector / diagonal
+        scale, curved = diagonal**-0.5, curvatures > _DAMPING * curvatures.max()
+        root = self.rows[curved] * scale
+        root *= np.sqrt(curvatures[curved, None])
+        block = root.T @ root + np.diag(self.penalties / diagonal + 100 * _DAMPING)
+        factor = scipy.linalg.cho_factor(block, check_finite=False)
+        return lambda vector: scale * scipy.linalg.cho_solve(factor, scale * vector, False, False)
+
+
+def judge_optimum(
+    claim: str, objective: Objective, found: Array, best: Array, tight: float, loose: float
+) -> Finding:
+    """Parameters that are not within `tight` of the best must have an objective within `loose`."""
+    if (deviation := relative(found - best, 1)) <= tight:
+        return measured(claim, deviation, tight)
+    excess = objective.value(found) / objective.value(best) - 1
+    return measured("the objective is the least", excess, -1, loose, EARLY_STOP)

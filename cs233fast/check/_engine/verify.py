@@ -1,0 +1,129 @@
+"""Is this model right? Finding the definition that it should meet."""
+
+import copy
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from cs233fast.check._engine.data import Data, ran_out
+from cs233fast.check._engine.findings import (
+    COARSE,
+    TIE,
+    Finding,
+    Findings,
+    Undecided,
+    gather,
+    gravest,
+    worst_deviation,
+)
+from cs233fast.check._engine.registry import definitions
+from cs233fast.check._engine.report import Report, describe, freedoms_among
+
+_Step = tuple[Any, Any, Any]  # a pipeline's transformer, and the X and y that it was given
+
+
+def verify(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> Report:
+    """Test a fitted model against its algorithm's definition, by code independent of our kernels.
+
+    It reads public attributes only, so it also judges scikit-learn's models.
+
+    Parameters
+    ----------
+    model : estimator
+        Of a pipeline, the last step is judged; of a search, the best estimator.
+    X, y, sample_weight
+        What it was fitted on.
+
+    Raises
+    ------
+    ValueError
+        If the model is not fitted, or cannot have been fitted on data of this form.
+
+    Examples
+    --------
+    >>> from cs233fast import LinearRegression, check
+    >>> X, y = [[0], [1], [2]], [1, 3, 4]
+    >>> model = LinearRegression().fit(X, y)
+    >>> check.verify(model, X, y).verdict
+    'agrees'
+    >>> model.coef_ += 0.1
+    >>> check.verify(model, X, y).verdict
+    'wrong'
+    """
+    passed: list[_Step] = []
+    model, X, y = _last_step(model, X, y, passed)
+    data = Data(X, y, sample_weight)
+    found = examine(model, data)
+    verdict, details = gravest(found).verdict, list(map(describe, found))
+    if verdict == "wrong" and ran_out(model):
+        details.append(f"Its fit ended at max_iter={model.max_iter}: it may still be converging.")
+    for step, *seen in passed if verdict == "wrong" else ():
+        if not _transforms_as_it_fits(step, *seen):
+            verdict, name = "inconclusive", type(step).__name__
+            details = [f"Unknown: it was fitted on other values than {name}.transform gives"]
+            break
+    return Report(
+        verdict,
+        f"{type(model).__name__} on {data}",
+        tuple(details),
+        freedoms_among(found),
+        worst_deviation(found),
+    )
+
+
+def examine(model: Any, data: Data) -> list[Finding]:
+    """Return the gravest finding on each claim that the model's definition makes."""
+    by_claim: dict[str, list[Finding]] = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about the form of our own queries
+        for finding in gather(_findings(model, data)):
+            by_claim.setdefault(finding.claim, []).append(finding)
+    return [
+        gravest(sorted(group, key=lambda each: -(each.deviation or 0)))
+        for group in by_claim.values()
+    ]
+
+
+def _findings(model: Any, data: Data) -> Findings:
+    # By class name, so that another library's model of that name meets the same definition.
+    names = [kind.__name__ for kind in type(model).__mro__ if kind.__name__ in definitions()]
+    if not names:
+        raise Undecided(f"no definition of {type(model).__name__} is known")
+    if hasattr(model, "__sklearn_tags__"):
+        check_is_fitted(model)
+    data.require_size(getattr(model, "n_features_in_", None), axis=1)
+    yield from definitions()[names[0]](model, data)
+
+
+def _last_step(model: Any, X: Any, y: Any, passed: list[_Step]) -> tuple[Any, Any, Any]:
+    """Return the estimator inside pipelines and searches, with the data as it reached it."""
+    if hasattr(model, "best_estimator_"):
+        return _last_step(model.best_estimator_, X, y, passed)
+    if not hasattr(model, "steps"):
+        return model, X, y
+    *steps, last = (step for _, step in model.steps if step not in (None, "passthrough"))
+    for step in steps:
+        if hasattr(step, "sample_indices_"):  # a sampler
+            X, y = (np.asarray(each)[step.sample_indices_] for each in (X, y))
+        elif hasattr(step, "fit_resample"):
+            raise ValueError(f"{type(step).__name__} does not keep the rows that it passed on.")
+        else:
+            passed.append((step, X, y))
+            X = step.transform(copy.deepcopy(X))  # some work in place
+    return _last_step(last, X, y, passed)
+
+
+def _transforms_as_it_fits(step: Any, X: Any, y: Any) -> bool:
+    """Fit a copy, to see if the next step was trained on what `transform` gives."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        twin = clone(step)
+        results = twin.fit_transform(copy.deepcopy(X), y), twin.transform(copy.deepcopy(X))
+    first, again = (Data(each, None) for each in results)
+    if first.given.ndim != 2:
+        return True
+    error = abs(first.given.astype(float) - again.given).max()
+    return bool(error <= (COARSE if first.single else TIE) * abs(first.given).max())
