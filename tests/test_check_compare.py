@@ -16,9 +16,8 @@ from cs233fast.check._algorithms.neighbors import DISTANCE_TIE, VOTE_TIE
 from cs233fast.check._engine.cases import FAMILIES
 from cs233fast.check._engine.fast_paths import Path
 from cs233fast.check._engine.findings import EARLY_STOP, UNFINISHED
-from cs233fast.check._engine.hard_inputs import EXPLANATIONS
 from cs233fast.check._engine.inputs import offset
-from cs233fast.check._engine.registry import subjects
+from cs233fast.check._engine.registry import explanations, subjects
 from rivals import CONVERGING, CORRECT, FRAGILE, PLANTED
 from rivals.boosting import boost
 from rivals.neighbors import in_a_tree, knn, lloyd
@@ -27,7 +26,7 @@ from rivals.textbook.fits import logistic
 from rivals.textbook.projections import pca_by_powers
 from support import assert_agrees, run_python
 
-SUBJECTS = subjects()
+SUBJECTS, EXPLANATIONS = subjects(), explanations()
 IRIS = load_iris(return_X_y=True)
 ALGORITHMS = [
     "pairwise_distances", "nearest_neighbors", "knn_predict", "condense", "kmeans", "perceptron",

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 import cs233fast
 from cs233fast.check._engine.data import Data, is_scikit_learns, predicts_the_best
@@ -30,7 +31,14 @@ from cs233fast.check._engine.findings import (
     relative,
 )
 from cs233fast.check._engine.results import class_indices, indices, numbers, parts, shaped
-from cs233fast.check._engine.subject import FAR, Subject, Trial, encoded, has_two_classes
+from cs233fast.check._engine.subject import (
+    FAR,
+    Subject,
+    Trial,
+    encoded,
+    has_two_classes,
+    whole_number,
+)
 
 _BEST = "each stump is the best for its round's weights"
 _VOTES = "each vote follows from its round's weighted error"
@@ -166,9 +174,7 @@ def _guesses(learner: Any, data: Data, classes: Array) -> tuple[Array, Array]:
         goes_left = data.X[:, learner.feature] <= learner.threshold
         sides = class_indices([learner.left, learner.right], "a stump", classes, 2)
         return goes_left, np.where(goes_left, sides[0], sides[1])
-    guesses = class_indices(
-        data.ask(learner, "predict", data.points), "predict", classes, data.n_rows
-    )
+    guesses = data.predicted(learner, slice(None), classes)
     leaves = data.ask(learner, "apply", data.points) if hasattr(learner, "tree_") else guesses
     return leaves == leaves[0], guesses
 
@@ -363,6 +369,11 @@ def _hazard(trial: Trial, X: Array, y: Array, **_: Any) -> str:
     return "a perfect stump" if _Round.of_labels(y).least_cost(X, "error") <= TIE else ""
 
 
+def _weights(rng: Generator, X: Array, _: Array) -> Array:
+    weights = rng.random(len(X)) + 0.05 if rng.random() < 0.7 else np.ones(len(X))
+    return np.asarray(weights / weights.sum())
+
+
 def adaboost(X: Array, y: Array, n_estimators: int, **options: Any) -> Any:
     model = cs233fast.AdaBoostClassifier(n_estimators=n_estimators, **options).fit(X, y)
     return model.estimators_, model.estimator_weights_[: len(model)]
@@ -374,16 +385,22 @@ def adaboost_predict(X: Array, y: Array, queries: Array, n_estimators: int) -> A
 
 def fast_paths() -> Paths:
     for criterion in ("error", "gini"):
-        yield Path(
-            "adaboost", f"{criterion}, histograms", adaboost, options={"criterion": criterion}
-        )
+        options = {"criterion": criterion}
+        yield Path("adaboost", f"{criterion}, histograms", adaboost, options=options)
         model = cs233fast.AdaBoostClassifier(n_estimators=10, criterion=criterion)
         yield LargeFit("adaboost", f"{criterion}, sorted columns", model, (2000, 20))
     yield Path("adaboost_predict", "", adaboost_predict)
 
 
+_DRAW: dict[str, Any] = {"weights": _weights, "n_estimators": whole_number(1, 5)}
 _subject = partial(
-    Subject, rows=(6, 16), columns=(1, 3), least_rows=2, offset=FAR, condition=_has_a_useful_stump
+    Subject,
+    rows=(6, 16),
+    columns=(1, 3),
+    least_rows=2,
+    offset=FAR,
+    condition=_has_a_useful_stump,
+    draw=_DRAW,
 )
 SUBJECTS = [
     _subject("best_stump", _judge_stump),
@@ -391,3 +408,7 @@ SUBJECTS = [
     _subject("adaboost_predict", _judge_predictions, hazard=_hazard),
 ]
 DEFINITIONS = {"AdaBoostClassifier": _verify_adaboost}
+HARD_INPUTS = {
+    "a perfect stump": "Its error is zero, so log((1 - error) / error) is infinite and the next "
+    "weights are NaN. Stop at that round.",
+}

@@ -57,7 +57,7 @@ def _has_distinct_rows(X: Array) -> bool:
 
 
 def fast_paths() -> Paths:
-    geometry = cs233fast.geometry
+    geometry: Any = cs233fast.geometry
     yield Path("signed_distance", "", geometry.signed_distance, RESCALED)
     yield Path("margin", "", geometry.margin, RESCALED)
     yield Path("separable", "", lambda X, y: bool(geometry.separate(X, y)), RESCALED)

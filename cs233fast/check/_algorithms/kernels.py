@@ -12,7 +12,7 @@ from cs233fast.check._engine.data import Data, blocks, is_scikit_learns
 from cs233fast.check._engine.fast_paths import MODERATE, RESCALED, Path, Paths
 from cs233fast.check._engine.findings import TIE, Array, Findings, Undecided, close, freedom
 from cs233fast.check._engine.results import numbers
-from cs233fast.check._engine.subject import Subject, Trial
+from cs233fast.check._engine.subject import Subject, Trial, whole_number
 
 
 def _variance(X: Array, weights: Array) -> float:
@@ -104,7 +104,7 @@ def _judge_features(trial: Trial, X: Array, degree: int) -> Findings:
     yield freedom(claim, "another map for the same kernel")
 
 
-def _polynomial_features(X: Array, degree: int) -> Any:
+def polynomial_features(X: Array, degree: int) -> Any:
     return cs233fast.polynomial_features(X.astype(np.float64), degree)
 
 
@@ -123,12 +123,13 @@ def fast_paths() -> Paths:
     for metric in ("linear", "poly", "rbf", "sigmoid"):
         kinds = RESCALED if metric == "rbf" else MODERATE
         yield path(metric, cs233fast.pairwise_kernels, kinds, options={"metric": metric})
-    yield Path("_polynomial_features", "", _polynomial_features, MODERATE)
+    yield Path("polynomial_features", "", polynomial_features, MODERATE)
 
 
+_DRAW = {"degree": whole_number(1, 3)}
 SUBJECTS = [
     Subject("dot", _judge_kernels, columns=(1, 9)),
     Subject("kernel", _judge_kernels, columns=(1, 9)),
     Subject("pairwise_kernels", _judge_kernels, rows=(2, 12)),
-    Subject("_polynomial_features", _judge_features, rows=(2, 8), columns=(1, 4)),
+    Subject("polynomial_features", _judge_features, rows=(2, 8), columns=(1, 4), draw=_DRAW),
 ]

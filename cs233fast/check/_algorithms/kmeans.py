@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
@@ -269,6 +270,15 @@ def _hazard(trial: Trial, X: Array, centres: Array, max_iter: int) -> str:
     return ""
 
 
+def _start(rng: Generator, X: Array, others: Array) -> Array:
+    """Mostly rows of X. Rows from one end make a long run, and other points an empty cluster."""
+    n_centres = int(rng.integers(1, 6))
+    if rng.random() < 0.35:
+        return np.asarray(X[X[:, 0].argsort()[:n_centres]], np.float64)
+    pool = X if rng.random() < 0.7 else np.vstack([X, others])
+    return np.asarray(pool[rng.permutation(len(pool))[: min(n_centres, len(X))]], np.float64)
+
+
 def kmeans(X: Array, centres: Array, max_iter: int, *, sketches: bool = False) -> Any:
     from cs233fast.check._forced import SketchingKMeans  # it loads Numba
 
@@ -286,5 +296,11 @@ def fast_paths() -> Paths:
         yield LargeFit("kmeans", variant, cs233fast.KMeans(k, tol=0, random_state=0), shape)
 
 
-SUBJECTS = [Subject("kmeans", _judge, rows=(6, 50), offset=FAR, hazard=_hazard)]
+SUBJECTS = [
+    Subject("kmeans", _judge, rows=(6, 50), offset=FAR, hazard=_hazard, draw={"centres": _start})
+]
 DEFINITIONS = {"KMeans": _verify_kmeans}
+HARD_INPUTS = {
+    "an empty cluster": "No row is nearest to one of the centres, and the mean of no rows is NaN. "
+    "Leave that centre where it is, or move it to a row.",
+}

@@ -213,10 +213,8 @@ def _judge_posteriors(trial: Trial, X: Array, y: Array, queries: Array) -> Findi
     actual, classes = numbers(trial.actual, "the result", *expected.shape), _classes(X, y)
     finding = close(claim, actual, expected, 1)
     if finding.verdict == "wrong":
-        priors, log_density = (
-            classes.counts / len(X),
-            _whitened(classes).log_density(queries - middle(X)),
-        )
+        priors = classes.counts / len(X)
+        log_density = _whitened(classes).log_density(queries - middle(X))
         for name, lost in (("n - K", len(priors)), ("n-1", 1)):
             other = softmax(log_density * (1 - lost / len(X)) + np.log(priors), axis=1)
             if close(claim, actual, other, 1).verdict != "wrong":
@@ -294,3 +292,7 @@ SUBJECTS = [
     _subject("lda_predict_proba", _judge_posteriors, least_rows=6, condition=_regular),
 ]
 DEFINITIONS = {"LinearDiscriminantAnalysis": _verify_lda}
+HARD_INPUTS = {
+    "a class with one row": "np.cov divides by n - 1, which is zero. Add up the outer products "
+    "instead.",
+}

@@ -122,9 +122,7 @@ def _judge_fit(
         loose, why = 3e-2, EARLY_STOP
     finding = measured(_OPTIMAL, relative(moves.clip(0), size), tight, loose, why)
     if hidden and finding.verdict != "wrong":
-        return Finding(
-            "inconclusive", _OPTIMAL, "a few huge rows hide the others in their rounding"
-        )
+        raise Undecided("a few huge rows hide the others in their rounding")
     return finding
 
 

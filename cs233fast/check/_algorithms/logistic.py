@@ -171,3 +171,7 @@ SUBJECTS = [
     ),
 ]
 DEFINITIONS = {"LogisticRegression": _verify_logistic}
+HARD_INPUTS = {
+    "more than two classes": "It returns one row of weights, which separates only two. More need "
+    "a row for each class, and the softmax.",
+}

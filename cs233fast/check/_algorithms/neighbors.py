@@ -4,8 +4,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 import cs233fast
+import cs233ref
 from cs233fast.check._algorithms.pairwise import METRICS, Metric, metric_of
 from cs233fast.check._engine.data import Data
 from cs233fast.check._engine.fast_paths import Path, Paths
@@ -80,10 +82,8 @@ class _Ranking(NamedTuple):
         line = self.distances[query]
         last = np.partition(line, self.k - 1)[self.k - 1]
         error_bound = self.tie * (last + self.floor)
-        sure, tied = (
-            np.flatnonzero(line < last - error_bound),
-            np.flatnonzero(abs(line - last) <= error_bound),
-        )
+        sure = np.flatnonzero(line < last - error_bound)
+        tied = np.flatnonzero(abs(line - last) <= error_bound)
         return _Voters(sure, tied, self.k - len(sure), votes)
 
 
@@ -102,9 +102,8 @@ class _Voters(NamedTuple):
     def could_win(self, label: int, codes: Array) -> bool:
         """Take the label's heaviest tied rows, then fill up to k with rows that do not beat it."""
         totals = np.bincount(codes[self.sure], self.votes[self.sure], codes.max() + 1)
-        tied_votes = [
-            np.sort(self.votes[self.tied[codes[self.tied] == c]]) for c in range(len(totals))
-        ]
+        tied_codes, votes = codes[self.tied], self.votes[self.tied]
+        tied_votes = [np.sort(votes[tied_codes == c]) for c in range(len(totals))]
         taken = tied_votes[label][::-1][: self.n_wanted]
         most = (totals[label] + taken.sum()) * (1 + TIE)
         room = sum(
@@ -326,6 +325,11 @@ def _hazard(trial: Trial, X: Array, k: int, **_: Array) -> str:
     return "k equal to the number of rows" if k == len(X) else ""
 
 
+def _radius(rng: Generator, X: Array, queries: Array) -> float:
+    """At times exactly a row's distance."""
+    return cs233ref.distance(queries[0], rng.choice(X)) * float(rng.choice([1, 0.8, 1.1]))
+
+
 def knn_predict(X: Array, y: Array, queries: Array, k: int, **options: Any) -> Any:
     return cs233fast.KNeighborsClassifier(k, **options).fit(X, y).predict(queries)
 
@@ -344,10 +348,8 @@ def fast_paths() -> Paths:
     path = partial(Path, rows=(1, 400), columns=(2, 34), within=0)
     for method, metrics in _METHODS.items():
         for metric in metrics:
-            search, options = (
-                partial(nearest_neighbors, method),
-                {"metric": metric, "p": METRICS[metric]},
-            )
+            search = partial(nearest_neighbors, method)
+            options = {"metric": metric, "p": METRICS[metric]}
             yield path("nearest_neighbors", f"{method}, {metric}", search, options=options)
         yield path("radius_neighbors", method, partial(radius_neighbors, method))
     yield Path("knn_predict", "", knn_predict)
@@ -357,7 +359,7 @@ def fast_paths() -> Paths:
 
 SUBJECTS = [
     Subject("nearest_neighbors", _judge_nearest, offset=FAR, hazard=_hazard),
-    Subject("radius_neighbors", _judge_radius, offset=FAR),
+    Subject("radius_neighbors", _judge_radius, offset=FAR, draw={"radius": _radius}),
     Subject("knn_predict", _judge_labels, offset=FAR, hazard=_hazard),
     Subject("knn_predict_proba", _judge_shares, offset=FAR, hazard=_hazard),
     Subject("knn_regress", _judge_targets, "values", offset=FAR, hazard=_hazard),
@@ -366,4 +368,8 @@ DEFINITIONS = {
     "KNeighborsClassifier": _verify_classifier,
     "KNeighborsRegressor": _verify_regressor,
     "NearestNeighbors": _verify_search,
+}
+HARD_INPUTS = {
+    "k equal to the number of rows": "There is no row k + 1, which np.argpartition(distances, k) "
+    "asks for. Partition at k - 1.",
 }

@@ -94,13 +94,12 @@ def squared_distances_to(B: Array) -> Callable[[Array], Array]:
 def _judge_distances(trial: Trial, **points: Array) -> Findings:
     expected = np.array(trial.expected)
     actual = numbers(trial.actual, "the result", *expected.shape)
-    scale: Any = (
-        expected + _SMALLEST_SINGLE * 2 * (expected > 0) if storage_error(trial) else expected
-    )
+    stored = storage_error(trial)
+    scale: Any = expected + _SMALLEST_SINGLE * 2 * (expected > 0) if stored else expected
     if trial.options.get("metric") == "cosine":  # a difference from 1
-        scale = expected + 1e-5 if storage_error(trial) else 1
+        scale = expected + 1e-5 if stored else 1
     claim, coarse = "the distances are the reference's", spread(*points.values())
-    yield close(claim, actual, expected, scale, coarse, TIE + storage_error(trial))
+    yield close(claim, actual, expected, scale, coarse, TIE + stored)
 
 
 def storage_error(trial: Trial) -> float:

@@ -132,10 +132,8 @@ def _judge_primal(trial: Trial, X: Array, y: Array, max_iter: int) -> Findings:
 def _judge_weights(params: Array, expected: Array, rows: Array) -> Findings:
     """From a start at zero, the size of the step changes no decision."""
     scale = np.abs(rows).max(axis=0) + np.abs(expected)
-    finding, step = (
-        close(_WEIGHTS, params, expected, scale),
-        params @ expected / (expected @ expected),
-    )
+    finding = close(_WEIGHTS, params, expected, scale)
+    step = params @ expected / (expected @ expected)
     if finding.verdict == "wrong" and step > 0:
         scaled = close(_WEIGHTS, params / step, expected, scale)
         if scaled.verdict != "wrong":
@@ -210,9 +208,8 @@ def perceptron(X: Array, y: Array, max_iter: int, **options: Any) -> Any:
 
 
 def kernel_perceptron(X: Array, y: Array, kernel: Any, max_iter: int) -> Any:
-    model = cs233fast.KernelPerceptron(
-        max_iter=max_iter, shuffle=False, **settings_for(kernel)
-    ).fit(X, y)
+    model = cs233fast.KernelPerceptron(max_iter=max_iter, shuffle=False, **settings_for(kernel))
+    model.fit(X, y)
     if model.stop_reason_[0] == "cycle" and model.n_iter_ < max_iter:
         raise Undecided("it stopped at a cycle, which the reference goes on repeating")
     return np.bincount(model.support_, np.abs(model.dual_coef_[0]), len(X))

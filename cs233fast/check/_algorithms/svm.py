@@ -155,9 +155,8 @@ def _verify_linear_svc(model: Any, data: Data) -> Findings:
     rows, solutions = with_intercept_column(model, data.X, coef, biases)
     class_weights, squared = data.class_weights(model)[codes], model.loss != "hinge"
     for signs, w in zip(problems, solutions, strict=True):
-        bounds = (
-            model.C * data.weights * np.where((signs > 0) | (len(problems) == 1), class_weights, 1)
-        )
+        weighted = (signs > 0) | (len(problems) == 1)
+        bounds = model.C * data.weights * np.where(weighted, class_weights, 1)
         objective = _hinge_objective(rows, signs, bounds, squared)
         tight = min(max(model.tol, 1e-8), _NEAR_MARGIN)
         loose, params = max(_NEAR_OPTIMUM, 10 * tight), w[None]
@@ -267,3 +266,7 @@ SUBJECTS = [
     _subject("linear_svm", _judge_primal, converging=_primal_converging, takes_steps=True),
 ]
 DEFINITIONS = {"LinearSVC": _verify_linear_svc, "SVC": _verify_svc}
+HARD_INPUTS = {
+    "no support vector on the margin": "Every multiplier is 0 or C, so the usual formula for the "
+    "bias has no row to work from. Take the middle of the interval that the KKT conditions leave.",
+}

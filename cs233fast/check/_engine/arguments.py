@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cs233fast.check._engine.findings import Array
-from cs233fast.check._engine.subject import COUNTS, Case, Subject
+from cs233fast.check._engine.subject import Case, Subject
 
 _TABLES = ("X", "queries", "centres", "points")
 
@@ -38,9 +38,10 @@ def _read(subject: Subject, name: str, value: Any) -> Any:
         if not callable(value):
             raise TypeError(f"kernel must be a function of two points, got {value!r}.")
         return value
-    if name in (*COUNTS, "C", "alpha", "radius") or (name == "b" and "w" in subject.parameters):
-        if not isinstance(value, Integral if name in COUNTS else Real):
-            raise TypeError(f"{name} must be a {'whole ' * (name in COUNTS)}number, got {value!r}.")
+    if subject.parameters[name] in (int, float):
+        whole = subject.parameters[name] is int
+        if not isinstance(value, Integral if whole else Real):
+            raise TypeError(f"{name} must be a {'whole ' * whole}number, got {value!r}.")
         return value
     if name == "X" and "kernel" in subject.parameters:
         with contextlib.suppress(ValueError):

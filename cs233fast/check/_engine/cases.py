@@ -86,28 +86,24 @@ def _draw(subject: Subject, family: Family, rng: Generator) -> Case:
     n, d = among(*family.rows or subject.rows), among(*family.columns or subject.columns)
     drawn = inputs.rows_and_queries(rng, family.kind, n, among(2, 8), d)
     X, queries = (np.asarray(rows + family.far * subject.offset, family.dtype) for rows in drawn)
-    vector_b = "a" in subject.parameters
     makers: dict[str, Callable[[], Any]] = {
         "X": lambda: X,
         "points": lambda: X,
         "queries": lambda: queries,
         "a": lambda: X[0],
-        "b": lambda: queries[0] if vector_b else float(rng.normal()),
+        "b": lambda: float(rng.normal()) if subject.parameters["b"] is float else queries[0],
         "scores": lambda: X[0],
         "y": lambda: _targets(subject, rng, X, among(*family.classes)),
-        "weights": lambda: _shares(rng, n),
         "w": lambda: rng.normal(size=d),
-        "centres": lambda: _start(rng, X, queries, among(1, 5)),
-        "radius": lambda: _radius(rng, X, queries),
         "kernel": lambda: _KERNELS[among(0, len(_KERNELS) - 1)],
         "k": lambda: min(among(1, 7), n),
         "n_components": lambda: among(1, min(n, d)),
         "max_iter": lambda: int(rng.choice([1, 2, 3, 5, 8, 16])),
-        "n_estimators": lambda: among(1, 5),
-        "degree": lambda: among(1, 3),
         "C": lambda: float(rng.choice([0.1, 1, 4])),
         "alpha": lambda: float(rng.choice([0.1, 1, 4])),
     }
+    for name, draw in (subject.draw or {}).items():
+        makers[name] = functools.partial(draw, rng, X, queries)
     return {name: makers[name]() for name in subject.parameters}
 
 
@@ -118,21 +114,3 @@ def _targets(subject: Subject, rng: Generator, X: Array, n_classes: int) -> Arra
         return np.where(inputs.labels(rng, X, 2), 1, -1)
     trend = X[:, 0].argsort().argsort() / len(X)
     return np.asarray(rng.normal(2 + 3 * trend))
-
-
-def _shares(rng: Generator, n_rows: int) -> Array:
-    weights = rng.random(n_rows) + 0.05 if rng.random() < 0.7 else np.ones(n_rows)
-    return np.asarray(weights / weights.sum())
-
-
-def _start(rng: Generator, X: Array, others: Array, n_centres: int) -> Array:
-    """Mostly rows of X. Rows from one end make a long run, and other points an empty cluster."""
-    if rng.random() < 0.35:
-        return np.asarray(X[X[:, 0].argsort()[:n_centres]], np.float64)
-    pool = X if rng.random() < 0.7 else np.vstack([X, others])
-    return np.asarray(pool[rng.permutation(len(pool))[: min(n_centres, len(X))]], np.float64)
-
-
-def _radius(rng: Generator, X: Array, queries: Array) -> float:
-    """At times exactly a row's distance."""
-    return cs233ref.distance(queries[0], rng.choice(X)) * float(rng.choice([1, 0.8, 1.1]))

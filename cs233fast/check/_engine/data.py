@@ -121,10 +121,10 @@ class Data:
         answer = self.ask(model, method, self.points[rows])
         return numbers(answer, f"{method}'s result", len(rows), width)
 
-    def predicted(self, model: Any, rows: Array, classes: Any) -> Array:
+    def predicted(self, model: Any, rows: Array | slice, classes: Any) -> Array:
         """Return a classifier's predictions for some rows, as indices into the classes."""
-        answer = self.ask(model, "predict", self.points[rows])
-        return class_indices(answer, "predict's result", np.asarray(classes), len(rows))
+        answer = self.ask(model, "predict", queries := self.points[rows])
+        return class_indices(answer, "predict's result", np.asarray(classes), len(queries))
 
     def _per_row(self, values: Any, name: str) -> Array:
         array = np.asarray(values)

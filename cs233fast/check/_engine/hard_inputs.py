@@ -13,7 +13,7 @@ ZERO_DISTANCE = "a query equal to a row"
 ONE_COLUMN = "one column"
 _FAR = 100  # an offset of this many times the spread is large
 
-# By the name of a family of inputs, or of a subject's `hazard`.
+# An algorithm's `HARD_INPUTS` adds those that only its subjects' `hazard` names.
 EXPLANATIONS = {
     OFFSETS: "The rows are far from the origin, as timestamps are. There |a|^2 - 2ab + |b|^2 and "
     "X.T @ X lose their digits to cancellation, and a relative tolerance such as np.allclose's "
@@ -41,18 +41,6 @@ EXPLANATIONS = {
     "more columns than rows": "X.T @ X and the covariance are singular, so they have no inverse. "
     "Use lstsq, pinv or the SVD.",
     "large scores": "exp overflows above 709. Subtract the largest score first.",
-    "k equal to the number of rows": "There is no row k + 1, which np.argpartition(distances, k) "
-    "asks for. Partition at k - 1.",
-    "an empty cluster": "No row is nearest to one of the centres, and the mean of no rows is NaN. "
-    "Leave that centre where it is, or move it to a row.",
-    "no support vector on the margin": "Every multiplier is 0 or C, so the usual formula for the "
-    "bias has no row to work from. Take the middle of the interval that the KKT conditions leave.",
-    "a perfect stump": "Its error is zero, so log((1 - error) / error) is infinite and the next "
-    "weights are NaN. Stop at that round.",
-    "a class with one row": "np.cov divides by n - 1, which is zero. Add up the outer products "
-    "instead.",
-    "more than two classes": "It returns one row of weights, which separates only two. More need "
-    "a row for each class, and the softmax.",
 }
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from cs233fast.check._engine.data import Data
 from cs233fast.check._engine.findings import Findings
+from cs233fast.check._engine.hard_inputs import EXPLANATIONS
 from cs233fast.check._engine.subject import Subject
 
 _PACKAGE = "cs233fast.check._algorithms"
@@ -26,8 +27,15 @@ def subjects() -> dict[str, Subject]:
 
 
 def definitions() -> dict[str, Callable[[Any, Data], Findings]]:
-    tables = (getattr(module, "DEFINITIONS", {}) for module in algorithms())
-    return {name: each for table in tables for name, each in table.items()}
+    return _merged("DEFINITIONS")
+
+
+def explanations() -> dict[str, str]:
+    return {**EXPLANATIONS, **_merged("HARD_INPUTS")}
+
+
+def _merged(table: str) -> dict[str, Any]:
+    return {k: v for module in algorithms() for k, v in getattr(module, table, {}).items()}
 
 
 def subject_named(name: str) -> Subject:

@@ -1,12 +1,13 @@
 """Making a failing case as small and as plain as it can be."""
 
 from collections.abc import Callable, Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from cs233fast.check._engine.findings import Array
-from cs233fast.check._engine.subject import COUNTS, POINTS, Case, is_numeric
+from cs233fast.check._engine.subject import POINTS, Case, is_numeric
 
 _ROW_GROUPS = (("X", "y", "weights"), ("queries",), ("centres",), ("points",))
 _WITH_COLUMNS = ("X", "queries", "centres", "points", "a", "b", "w", "scores")
@@ -30,7 +31,7 @@ def shrink(case: Case, fails: Callable[[Case], bool], *, renumber: bool) -> Case
 
 
 def _smaller_counts(case: Case) -> Iterator[Case]:
-    for name in (name for name in COUNTS if name in case):
+    for name in (name for name, value in case.items() if isinstance(value, Integral)):
         for count in sorted({1, 2, case[name] // 2, case[name] - 1}):
             if 1 <= count < case[name]:
                 yield {**case, name: count}

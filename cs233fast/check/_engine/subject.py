@@ -14,7 +14,6 @@ from cs233fast.check._engine.inputs import Kind
 
 Case = dict[str, Any]  # the required arguments, in order
 FAR = 1.7e9  # a timestamp
-COUNTS = ("max_iter", "n_estimators", "k", "n_components", "degree")
 POINTS = ("X", "queries", "centres", "a", "b", "scores")  # the arguments that share a space
 
 
@@ -39,6 +38,7 @@ class Subject:
 
     The judge takes a `Trial` and the arguments by name. `offset` is how far the rows can be moved
     with no harm to a sound implementation; 0 if the problem itself would change or grow too hard.
+    `draw` has a function of (rng, X, queries) for each argument that is the algorithm's own.
 
     Two more functions take the judge's arguments, and are asked only about a result that failed.
     `hazard` names a difficulty in the case that textbooks pass over, or returns "". `converging`
@@ -58,11 +58,13 @@ class Subject:
     hazard: Callable[..., str] | None = None
     converging: Callable[..., Finding | None] | None = None
     takes_steps: bool = False
+    draw: Mapping[str, Callable[..., Any]] | None = None
 
     @cached_property
-    def parameters(self) -> tuple[str, ...]:
+    def parameters(self) -> dict[str, Any]:
+        """The required ones, with their types."""
         every = inspect.signature(getattr(cs233ref, self.name)).parameters.values()
-        return tuple(each.name for each in every if each.default is each.empty)
+        return {each.name: each.annotation for each in every if each.default is each.empty}
 
     def expect(self, case: Case, options: Mapping[str, Any]) -> Any:
         lists = (each.tolist() if isinstance(each, np.ndarray) else each for each in case.values())
@@ -92,6 +94,10 @@ def encoded(y: Array) -> tuple[Array, Array]:
 
 def has_two_classes(y: Array, **_: Any) -> bool:
     return len(np.unique(y)) >= 2
+
+
+def whole_number(low: int, high: int) -> Callable[..., int]:
+    return lambda rng, *_: int(rng.integers(low, high + 1))
 
 
 def is_numeric(value: Any) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 
 from cs233fast.check._engine.cases import Family
 from cs233fast.check._engine.findings import CONVERGING, WELL_FORMED
-from cs233fast.check._engine.hard_inputs import EXPLANATIONS, OFFSETS, ONE_COLUMN, UNSCALED
+from cs233fast.check._engine.hard_inputs import OFFSETS, ONE_COLUMN, UNSCALED
+from cs233fast.check._engine.registry import explanations
 from cs233fast.check._engine.report import describe, freedoms_among
 from cs233fast.check._engine.trial import RAISES, Outcome
 
@@ -103,10 +104,10 @@ class Tally(list[Tried]):
         summary = f"It is right on ordinary data, but fails on {', '.join(self.hard_inputs)}."
         if self.hard_inputs == (OFFSETS,) and any(each.is_inexact for each in self.failures):
             summary = "It is right on ordinary data, and loses only precision at large offsets."
-        counts = self._counts_by_hard_input()
+        counts, why = self._counts_by_hard_input(), explanations()
         return [
             summary,
-            *(f"- {name} ({count} failed): {EXPLANATIONS[name]}" for name, count in counts.items()),
+            *(f"- {name} ({count} failed): {why[name]}" for name, count in counts.items()),
             *self.convergence(),
             f"The smallest failure found, for {self.hard_inputs[0]}:",
         ]
@@ -120,7 +121,7 @@ class Tally(list[Tried]):
         if cause == CONVERGING:
             lines.append(f"On the input below it is still converging. {_ADVICE}")
         elif cause:
-            lines.append(f"The input below is hard, for {cause}. {EXPLANATIONS[cause]}")
+            lines.append(f"The input below is hard, for {cause}. {explanations()[cause]}")
         elif self._fails_only_beyond_two_classes():
             lines.append("It is right on ordinary data with two classes.")
         return lines
