@@ -15,7 +15,7 @@ import inputs
 from cs233fast import KMeans, pairwise_distances
 from cs233fast._core.compile.target import LANES32
 from cs233fast._kernels.kmeans import assignment, brute_force, filtering, scores
-from cs233fast.check._subjects.kmeans import LABEL_TIE
+from cs233fast.check._algorithms.kmeans import LABEL_TIE
 from support import assert_agrees
 from support import brute_force as exhaustive
 
