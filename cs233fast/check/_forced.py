@@ -5,13 +5,13 @@ from typing import Any, cast
 import numpy as np
 
 from cs233fast._core.parallel.progress import silent
-from cs233fast._kernels.distance.metrics import COSINE, make_metric
+from cs233fast._kernels.distance.metrics import make_metric
 from cs233fast._kernels.kmeans.scores import Sketched
 from cs233fast._kernels.neighbors.filtered import FilteredTiles
 from cs233fast._kernels.neighbors.method import Method
 from cs233fast._kernels.neighbors.planner import MethodName, Planner
 from cs233fast._kernels.neighbors.search import Searcher
-from cs233fast._kernels.neighbors.sketch import Frame, Sketcher
+from cs233fast._kernels.neighbors.sketch import Scaling, Sketcher
 from cs233fast.check._engine.findings import Array
 from cs233fast.kmeans import KMeans
 
@@ -30,8 +30,8 @@ class _ForcedPlanner(Planner):
     def _build(self, name: MethodName, k: int, n_threads: int) -> Method | None:
         if name != "projected":
             return super()._build(name, k, n_threads)
-        X, frame = self._X, Frame.around(self._X, self._metric.kind == COSINE)
-        axes = np.linalg.svd(frame.place(X[:100]).astype(float))[2][: -(-X.shape[1] // 3)]
+        X, frame = self._X, Scaling.fit(self._X, self._metric.on_unit_rows)
+        axes = np.linalg.svd(frame.apply(X[:100]).astype(float))[2][: -(-X.shape[1] // 3)]
         return FilteredTiles(X, self._metric, Sketcher(frame, axes.astype(np.float32)), n_threads)
 
 
