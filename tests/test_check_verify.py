@@ -356,3 +356,10 @@ def test_it_reads_public_attributes_only_and_runs_no_kernel():
         print(check.verify(sklearn.decomposition.PCA().fit(X), X).verdict, "numba" in sys.modules)
     """
     assert run_python(script) == "agrees False"
+
+
+def test_lda_with_a_placeholder_row_is_not_called_wrong():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    y, X[0] = X[:, 0] > X[:, 1], 3.4e38
+    model = cs233fast.LinearDiscriminantAnalysis().fit(X, y)
+    assert check.verify(model, X, y).verdict == "inconclusive"

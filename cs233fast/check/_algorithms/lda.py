@@ -22,6 +22,7 @@ from cs233fast.check._engine.data import (
     is_scikit_learns,
     linear_scores,
     middle,
+    outliers_hide_a_direction,
     precision,
     predicts_linearly,
     read_coefficients,
@@ -113,6 +114,8 @@ def _verify_lda(model: Any, data: Data) -> Findings:
         raise Undecided("the covariance of so many columns is too large")
     if len(np.unique(codes)) < n_classes:
         raise ValueError("The model was fitted on classes that y lacks.")
+    if outliers_hide_a_direction(X.copy(), centred=True):
+        raise Undecided("a few huge rows hide the others in their rounding")
     classes = _Classes(X, codes, data.centre)
     priors = classes.counts if model.priors is None else np.asarray(model.priors, np.float64)
     priors = priors / priors.sum()

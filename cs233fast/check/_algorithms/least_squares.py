@@ -18,8 +18,8 @@ from cs233fast.check._engine.data import (
     Data,
     is_scikit_learns,
     linear_scores,
-    middle,
     one_vs_rest,
+    outliers_hide_a_direction,
     precision,
     predicts_linearly,
     read_coefficients,
@@ -100,7 +100,7 @@ def _judge_fit(
     fitted, sizes = linear_scores(X, coef, biases)
     alphas = np.broadcast_to(getattr(model, "alpha", 0.0), len(coef))
     exact = not alphas.any() and (root * (np.abs(targets - fitted) - 1e-8 * sizes) <= 0).all()
-    hidden = not exact and _outliers_hide_a_direction(X[weights > 0], model.fit_intercept)
+    hidden = not exact and outliers_hide_a_direction(X[weights > 0], model.fit_intercept)
     residuals, columns = root * (targets - fitted), X - data.centre * model.fit_intercept
     level = np.average(residuals / root.clip(1e-300), 0, weights) * model.fit_intercept
     columns -= np.average(columns, 0, weights) * model.fit_intercept
@@ -124,21 +124,6 @@ def _judge_fit(
     if hidden and finding.verdict != "wrong":
         raise Undecided("a few huge rows hide the others in their rounding")
     return finding
-
-
-def _outliers_hide_a_direction(rows: Array, centred: bool) -> bool:
-    """Return whether columns that look dependent are not, once all rows have the same length."""
-    rows -= middle(rows) * centred
-    typical = middle(np.abs(rows))
-    rows /= np.where(typical > 0, typical, np.abs(rows).max(axis=0).clip(1e-300))
-    lengths = np.abs(rows).max(axis=1, keepdims=True)
-    if not lengths.max() > 1e8:
-        return False
-    given, balanced = (
-        np.linalg.matrix_rank(each / np.abs(each).max(axis=0).clip(1e-300), 1e-10)
-        for each in (rows, rows / lengths.clip(1))
-    )
-    return bool(given < balanced)
 
 
 def _moves(

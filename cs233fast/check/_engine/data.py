@@ -222,3 +222,18 @@ def predicts_linearly(model: Any, data: Data, coef: Array, biases: Array) -> Fin
     scores, sizes = linear_scores(data.X[rows], coef, biases)
     error_bound = 64 * precision(model.coef_) * sizes.max(axis=1)
     return predicts_the_best(model, data, rows, scores, error_bound)
+
+
+def outliers_hide_a_direction(rows: Array, centred: bool) -> bool:
+    """Return whether columns that look dependent are not, once all rows have the same length."""
+    rows -= middle(rows) * centred
+    typical = middle(np.abs(rows))
+    rows /= np.where(typical > 0, typical, np.abs(rows).max(axis=0).clip(1e-300))
+    lengths = np.abs(rows).max(axis=1, keepdims=True)
+    if not lengths.max() > 1e8:
+        return False
+    given, balanced = (
+        np.linalg.matrix_rank(each / np.abs(each).max(axis=0).clip(1e-300), 1e-10)
+        for each in (rows, rows / lengths.clip(1))
+    )
+    return bool(given < balanced)
