@@ -361,5 +361,5 @@ def test_it_reads_public_attributes_only_and_runs_no_kernel():
 def test_lda_with_a_placeholder_row_is_not_called_wrong():
     X = np.random.default_rng(0).normal(size=(200, 2))
     y, X[0] = X[:, 0] > X[:, 1], 3.4e38
-    model = cs233fast.LinearDiscriminantAnalysis().fit(X, y)
-    assert check.verify(model, X, y).verdict == "inconclusive"
+    model = fast.LinearDiscriminantAnalysis().fit(X, y)
+    assert verify(model, X, y).verdict == "inconclusive"
