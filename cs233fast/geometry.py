@@ -23,7 +23,7 @@ from cs233fast._kernels.geometry.points import (
 )
 from cs233fast._kernels.linear.scores import plane_scores
 from cs233fast._kernels.svm.design import Design
-from cs233fast._kernels.svm.margins import widest_plane
+from cs233fast._kernels.svm.margins import widest_hyperplane
 from cs233fast._kernels.svm.separation import Inseparable, common_point
 from cs233fast._validation.matrix import as_matrix, as_parameters
 from cs233fast._validation.parameters import check_n_jobs
@@ -160,7 +160,7 @@ def separate(X: ArrayLike, y: ArrayLike) -> Separation:
     try:
         with single_threaded_blas():
             design, centre = Design.about_centre(rows, math.inf)
-            w, b = widest_plane(design, signs)
+            w, b = widest_hyperplane(design, signs)
     except Inseparable as proof:
         return Separation(False, weights=proof.weights, point=common_point(rows, proof.weights))
     return Separation(True, w, b - float(w @ centre), 1 / math.hypot(*w))
@@ -183,7 +183,7 @@ def mistake_bound(X: ArrayLike, y: ArrayLike) -> float:
     lifted = np.column_stack([rows, np.ones(len(rows))])
     with single_threaded_blas():
         try:
-            w, _ = widest_plane(Design.of(lifted, free_bias=False), signs)
+            w, _ = widest_hyperplane(Design.of(lifted, free_bias=False), signs)
         except Inseparable:
             raise ValueError(
                 "The rows are too far from the origin for float64 to give a bound."

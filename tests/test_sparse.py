@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import inputs
 from cs233fast import NearestNeighbors, pairwise_distances, pairwise_kernels
-from cs233fast._kernels.svm import narrow
+from cs233fast._kernels.svm import newton
 from estimators import NAMES, answers, classes, fitted, make, quietly, taking
 from support import assert_agrees, assert_verified, peak_of
 
@@ -228,7 +228,7 @@ def test_nothing_is_made_dense_and_threads_change_no_bit(name):
 
 @pytest.mark.parametrize("name", sorted(SPARSE))
 def test_a_matrix_with_no_entries_is_ordinary_input(name, monkeypatch):
-    monkeypatch.setattr(narrow, "MOST_COLUMNS", 0)  # every score ties, so both need one method
+    monkeypatch.setattr(newton, "_MOST_COLUMNS", 0)  # every score ties, so both need one method
     X, y = np.zeros((12, 3)), np.arange(12) % 2
     sparse, dense = both(name, X, y)
     for method, expected in answers(dense, X).items():

@@ -1,6 +1,7 @@
 import math
 import warnings
 from functools import partial
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -16,7 +17,8 @@ from sklearn.model_selection import cross_val_score
 import cs233ref
 import inputs
 from cs233fast import SVC, NotSeparableError, pairwise_kernels
-from cs233fast._kernels.svm import descent, pairs, small_pairs
+from cs233fast._kernels.gram.sources import Gram, MatrixSource
+from cs233fast._kernels.svm import binary, decomposition, one_vs_one, small_pairs
 from cs233fast.check._definitions.svm import BOUNDS, KKT
 from cs233fast.check._subjects.svm import ANOTHER_OPTIMUM
 from support import assert_agrees, assert_hulls_meet, assert_verified, balanced_by_weight, peak_of
@@ -191,13 +193,42 @@ def test_the_proof_holds_in_a_kernels_feature_space(name, n_rows):
     assert abs(signed @ gram @ signed) < 1e-12 * gram.max()
 
 
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [("linear", method) for method in get_args(binary.Method)]
+    + [("poly", "smo"), ("poly", "interior_on_factor")],
+)
+def test_each_method_finds_the_same_optimum(name, method, monkeypatch):
+    X, y = make_moons(200, noise=0.3, random_state=0)
+    model = SVC(kernel=name, coef0=1, tol=1e-8)
+    expected, calls, original = model.fit(X, y).decision_function(X), [], binary.max_margin
+    monkeypatch.setattr(binary, "choose_methods", lambda _: [method])
+    monkeypatch.setattr(binary, "max_margin", lambda *a, **k: calls.append(1) or original(*a, **k))
+    assert_allclose(model.fit(X, y).decision_function(X), expected, atol=1e-6)
+    assert len(calls) == (method != "smo")
+
+
+def test_the_quadratic_programme_can_be_that_of_regression():
+    X, target, n = IRIS[0][::2, :3], IRIS[0][::2, 3], 75
+    K, signs = pairwise_kernels(X, metric="rbf", gamma=1), np.repeat([1.0, -1.0], n)
+    twice = Gram(MatrixSource(), K, np.tile(np.arange(n, dtype=np.int64), 2))
+    p = 0.1 - signs * np.tile(target, 2)
+    problem = decomposition.QuadraticProgram(twice, signs, np.full(2 * n, 3.0), p)
+    solver = decomposition.Decomposition(problem, decomposition.Settings(1e-9, None, 1 << 20))
+    solver.run(math.inf)
+    bias = sum(decomposition.gradient_extremes(solver.dual)) / 2
+    theirs = sklearn.svm.SVR(gamma=1, C=3, epsilon=0.1, tol=1e-9).fit(X, target)
+    assert solver.is_optimal
+    assert_allclose(solver.scores(solver.dual.beta)[:n] + bias, theirs.predict(X), atol=1e-5)
+
+
 def test_shrinking_a_small_cache_and_threads_keep_the_optimum_and_the_bits(monkeypatch):
     X, y = make_moons(5000, noise=0.3, random_state=0)
-    shrunk, original = [], descent.Descent._descend_shrunk
+    shrunk, original = [], decomposition.Decomposition._run_shrunk
     monkeypatch.setattr(
-        descent.Descent, "_descend_shrunk", lambda *a: shrunk.append(True) or original(*a)
+        decomposition.Decomposition, "_run_shrunk", lambda *a: shrunk.append(True) or original(*a)
     )
-    monkeypatch.setattr(descent, "_LEAST_THREADED_UPDATES", 1)
+    monkeypatch.setattr(decomposition, "_LEAST_THREADED_UPDATES", 1)
     one = SVC(cache_size=4, n_jobs=1).fit(X, y)
     many = SVC(cache_size=4, n_jobs=3)
     assert peak_of(lambda: many.fit(X, y)) < 10e6
@@ -291,7 +322,7 @@ def test_small_pairs_have_the_optimum_of_the_general_method(settings, n_solved, 
         counts.append(len(solved := small_pairs.solve_small_pairs(*arguments)))
         return solved
 
-    monkeypatch.setattr(pairs, "solve_small_pairs", counted)
+    monkeypatch.setattr(one_vs_one, "solve_small_pairs", counted)
     together = SVC(tol=1e-9, decision_function_shape="ovo", **settings).fit(X, y, weights)
     monkeypatch.setattr(small_pairs, "MOST_PAIR_ROWS", 0)
     apart = SVC(tol=1e-9, decision_function_shape="ovo", **settings).fit(X, y, weights)

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import cs233ref
 from cs233fast import SVC, LinearSVC, NotSeparableError, geometry
-from cs233fast._kernels.svm import coordinates, design, linear, narrow
+from cs233fast._kernels.svm import design, linear
 from exact_svm import exact_svm
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -132,10 +132,10 @@ def test_every_route_passes_over_a_placeholder(loss, settings):
 
 
 @both_losses
-@pytest.mark.parametrize("n_visits", [0, 1e6], ids=["second order", "coordinates"])
-def test_each_method_passes_over_a_placeholder(loss, n_visits, monkeypatch):
-    monkeypatch.setattr(linear, "descend", lambda p, tol, _: coordinates.descend(p, tol, n_visits))
-    monkeypatch.setattr(narrow, "MOST_COLUMNS", 0)
+@pytest.mark.parametrize("n_passes", [0, 10**4], ids=["second order", "coordinate descent"])
+def test_each_method_passes_over_a_placeholder(loss, n_passes, monkeypatch):
+    methods = ["coordinate_descent", "interior_point"]
+    monkeypatch.setattr(linear, "choose_methods", lambda *_: (methods, n_passes))
     for kind, size in itertools.product(KINDS, SIZES[::2]):
         assert_changes_nothing(loss, *near_rows(), far_rows(kind, size), max_iter=10**5)
 

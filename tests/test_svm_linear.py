@@ -1,3 +1,5 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 import sklearn.svm
@@ -9,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import inputs
 from cs233fast import LinearSVC
-from cs233fast._kernels.svm import coordinates, linear, narrow
+from cs233fast._kernels.svm import linear, newton
 from support import assert_agrees, signs_by_problem, skip_on_older_scikit_learn
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -22,8 +24,28 @@ def objective(model, X, y):
     return (np.square(model.coef_).sum() + model.intercept_[0] ** 2) / 2 + model.C * losses.sum()
 
 
-@both_losses
-@pytest.mark.parametrize("method", ["coordinates", "second order", "narrow"])
+def force(patch, *methods):
+    n_passes = 10**8 if "coordinate_descent" in methods else 0
+    patch.setattr(linear, "choose_methods", lambda *_: (methods, n_passes))
+
+
+each_method = pytest.mark.parametrize(
+    ("loss", "method"),
+    [("hinge", "coordinate_descent"), ("hinge", "interior_point")]
+    + [("squared_hinge", method) for method in get_args(linear.Method)],
+)
+
+
+@each_method
+def test_each_method_alone_finds_the_same_optimum(loss, method, monkeypatch):
+    X, y = load_iris(return_X_y=True)
+    model = LinearSVC(loss=loss, tol=1e-8, max_iter=10**9)
+    expected = model.fit(X - 3, y).decision_function(X - 3)
+    force(monkeypatch, method)
+    assert_allclose(model.fit(X - 3, y).decision_function(X - 3), expected, atol=1e-6)
+
+
+@each_method
 @given(
     inputs.labelled_rows(
         [inputs.normal, inputs.ties, inputs.zero_rows], st.integers(4, 12), st.integers(1, 14)
@@ -32,14 +54,13 @@ def objective(model, X, y):
     st.sampled_from([0, 1, 2]),
 )
 def test_each_method_finds_the_references_optimum(loss, method, problem, C, scale):
-    (X, y), visits = problem, 1e9 if method == "coordinates" else 0
+    X, y = problem
     weights = np.resize([1, 0.5, 0, 2], len(y))
     model = LinearSVC(
         loss=loss, C=C, tol=1e-7, fit_intercept=scale > 0, intercept_scaling=scale, max_iter=10**9
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(linear, "descend", lambda p, tol, _: coordinates.descend(p, tol, visits))
-        patch.setattr(narrow, "MOST_COLUMNS", 24 * (method == "narrow"))
+        force(patch, method, "interior_point")  # rows exactly on the margin can stop Newton's
         model.fit(X, y, weights)
     for p, signs in enumerate(signs_by_problem(model, y)):
         plane = model.coef_[p], model.intercept_[p]
@@ -129,11 +150,11 @@ def test_refusals_name_the_parameter(settings):
 def test_the_narrow_method_is_right_or_gives_up(offset, C, gives_up, monkeypatch):
     X = np.random.default_rng(0).normal(size=(700, 9))
     y, X = (X.sum(axis=1) > 0).astype(int), X + offset
-    columns = narrow.columns_if_narrow(X, 1.0)
-    found = narrow.minimise_narrow(columns, 2.0 * y - 1, np.full(700, float(C)), 99)
+    columns = np.ascontiguousarray(np.vstack([X.T, np.ones(700)]))
+    found = newton.minimise_narrow(columns, 2.0 * y - 1, np.full(700, float(C)), 99)
     assert (found is None) == gives_up
     ours = objective(LinearSVC(C=C).fit(X, y), X, y)
-    monkeypatch.setattr(narrow, "MOST_COLUMNS", 0)
+    monkeypatch.setattr(newton, "_MOST_COLUMNS", 0)
     assert ours == pytest.approx(objective(LinearSVC(C=C, tol=1e-6).fit(X, y), X, y), rel=1e-5)
 
 

@@ -12,7 +12,7 @@ from cs233fast._core.parallel.blas import blas_threads_unless_tiny
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._core.parallel.progress import progress, silent
 from cs233fast._kernels.linear.scores import plane_scores
-from cs233fast._kernels.svm.pairs import Machines, pair_scores, tally
+from cs233fast._kernels.svm.one_vs_one import Machines, pair_scores, tally
 from cs233fast._kernels.svm.probability import couple
 from cs233fast._validation.matrix import as_indices, as_parameters
 from cs233fast._validation.parameters import check_flag, check_n_jobs, check_option, is_one_of

@@ -13,8 +13,8 @@ from cs233fast._base.kernel import KernelMixin, Training
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.parallel.progress import progress, silent
 from cs233fast._kernels.gram.formula import LINEAR
-from cs233fast._kernels.svm.descent import Settings
-from cs233fast._kernels.svm.pairs import Calibration, InseparablePair, Machines, train
+from cs233fast._kernels.svm.decomposition import Settings
+from cs233fast._kernels.svm.one_vs_one import Calibration, InseparablePair, Machines, train
 from cs233fast._kernels.svm.separation import common_point
 from cs233fast._validation.caller import warn
 from cs233fast._validation.kernels import check_cache_size

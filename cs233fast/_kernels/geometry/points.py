@@ -20,33 +20,33 @@ def affine_dependence(points: Array) -> Floats | None:
 
     Points count as dependent if the rounding of their own coordinates could have made them so.
     """
-    rows, raised, rounding = _lifted(points)
+    rows, powers, rounding = _homogeneous(points)
     left, singular_values, _ = np.linalg.svd(rows, full_matrices=len(rows) > rows.shape[1])
     if len(singular_values) == len(rows) and singular_values[-1] > rounding:
         return None
     weights = left[:, -1] * (np.abs(left[:, -1]) > 1e-14)
     with np.errstate(under="ignore"):
-        weights = np.ldexp(weights, (raised - raised[weights != 0].max()).astype(np.intc))
+        weights = np.ldexp(weights, (powers - powers[weights != 0].max()).astype(np.intc))
     return np.asarray(weights * np.sign(weights[np.flatnonzero(weights)[0]]))
 
 
 def fits_every_labelling(points: Array) -> bool:
-    """Fit a plane to each labelling by least squares, and see whether it separates.
+    """Fit a hyperplane to each labelling by least squares, and see whether it separates.
 
-    The last label stays fixed, since negating a plane gives the opposite labelling.
+    The last label stays fixed, since negating a hyperplane gives the opposite labelling.
     """
-    rows, n_points = _lifted(points)[0], len(points)
-    to_plane = np.linalg.pinv(rows, 0).T
+    rows, n_points = _homogeneous(points)[0], len(points)
+    to_coef = np.linalg.pinv(rows, 0).T
     for block in row_blocks(2 ** (n_points - 1), _BLOCK_LABELLINGS):
         numbers = np.arange(block.start, block.stop, dtype=np.int64)[:, np.newaxis]
         labellings = 2.0 * (numbers >> np.arange(n_points, dtype=np.int64) & 1) - 1
-        if (labellings * ((labellings @ to_plane) @ rows.T)).min() <= 0:
+        if (labellings * ((labellings @ to_coef) @ rows.T)).min() <= 0:
             return False
     return True
 
 
-def _lifted(points: Array) -> tuple[Floats, Indices, float]:
-    """Return the points free of offset and units, with a 1 appended, and each times a power of two.
+def _homogeneous(points: Array) -> tuple[Floats, Indices, float]:
+    """Return homogeneous coordinates, free of offset and units, each row times a power of two.
 
     Return those exponents too, and the size of the rounding errors.
     """
@@ -54,13 +54,12 @@ def _lifted(points: Array) -> tuple[Floats, Indices, float]:
     varying = np.ptp(moved, axis=0) > 2 * errors.max(axis=0)
     rows = np.column_stack([moved[:, varying], np.ones(len(points))])
     exponents = np.where(rows == 0, _ZERO_EXPONENT, np.frexp(rows)[1]).astype(np.int64)
-    raised = _row_exponents(exponents)
-    shifts = (raised[:, np.newaxis] - (exponents + raised[:, np.newaxis]).max(axis=0)).astype(
-        np.intc
-    )
+    powers = _row_exponents(exponents)
+    by_row = powers[:, np.newaxis]
+    shifts = (by_row - (exponents + by_row).max(axis=0)).astype(np.intc)
     with np.errstate(over="ignore", under="ignore"):
         rounding = np.linalg.norm(np.ldexp(errors[:, varying], shifts[:, :-1]))
-        return np.ldexp(rows, shifts), raised, float(rounding + 2.0**-51 * rows.size**0.5)
+        return np.ldexp(rows, shifts), powers, float(rounding + 2.0**-51 * rows.size**0.5)
 
 
 def _row_exponents(exponents: Indices) -> Indices:
@@ -69,18 +68,18 @@ def _row_exponents(exponents: Indices) -> Indices:
     This is Olschowka and Neumaier's scaling, from the matching of largest product.
     """
     rows, columns = linear_sum_assignment(exponents, maximize=True)
-    matched, raised = exponents[rows, columns], np.zeros(len(exponents), np.int64)
+    matched, powers = exponents[rows, columns], np.zeros(len(exponents), np.int64)
     if len(rows) < len(exponents):  # start low, so that each ends near its weight in a dependence
-        raised[rows[matched != _ZERO_EXPONENT]] = _ZERO_EXPONENT // 4
+        powers[rows[matched != _ZERO_EXPONENT]] = _ZERO_EXPONENT // 4
     for _ in exponents:
         checkpoint()
-        tops = (exponents + raised[:, np.newaxis]).max(axis=0)
-        lags = tops[columns] - matched - raised[rows]
+        maxima = (exponents + powers[:, np.newaxis]).max(axis=0)
+        lags = maxima[columns] - matched - powers[rows]
         lags[(matched == _ZERO_EXPONENT) | (lags <= _HARMLESS_LAG)] = 0
         if not lags.any():
             break
-        raised[rows] += lags
-    return np.asarray(raised + (tops - exponents - raised[:, np.newaxis]).min(axis=1).clip(0))
+        powers[rows] += lags
+    return np.asarray(powers + (maxima - exponents - powers[:, np.newaxis]).min(axis=1).clip(0))
 
 
 def contrast_ratios(X: Array, n_threads: int) -> Floats:

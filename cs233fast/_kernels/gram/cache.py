@@ -16,9 +16,9 @@ class Slots(NamedTuple):
 
     values: Floats2
     slot_of: Indices1
-    owners: Indices1
+    owners: Indices1  # the row in each slot
     pinned: Mask1
-    turn: Indices1  # holds the next slot to reuse
+    next_slot: Indices1  # one entry: the slot to reuse next
     missing: Indices1  # the rows that were last given slots, and are yet to be computed
 
 
@@ -47,8 +47,8 @@ class RowCache:
 @kernel
 def assign_slots(slots: Slots, wanted: Indices1) -> int:
     """Make room for some distinct rows, no more than the capacity. Return how many are missing."""
-    _, slot_of, owners, pinned, turn, missing = slots
-    n_missing, slot = 0, turn[0]
+    _, slot_of, owners, pinned, next_slot, missing = slots
+    n_missing, slot = 0, next_slot[0]
     for row in wanted:
         if slot_of[row] == ABSENT:
             missing[n_missing] = row
@@ -64,5 +64,5 @@ def assign_slots(slots: Slots, wanted: Indices1) -> int:
         slot = (slot + 1) % len(owners)
     for row in wanted:
         pinned[slot_of[row]] = False
-    turn[0] = slot
+    next_slot[0] = slot
     return n_missing

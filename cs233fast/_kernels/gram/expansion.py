@@ -27,7 +27,7 @@ def expand(
 ) -> None:
     """Sum `weights * kernel` over each consecutive group of the support, for `queries[rows]`.
 
-    `weights` has a row per support point. `finish` is given each block's place in `rows` and its
+    `weights` has a row per support point. `finish` is given each block's slice of `rows` and its
     sums, of shape (groups, queries, columns of weights), on any thread.
     """
     chunks = row_blocks(len(support.rows), _BLOCK_COLUMNS)
@@ -75,3 +75,9 @@ def weighted_sums(
 
     expand(support, weights, [len(weights)], queries, rows, finish, n_threads, advance)
     return totals
+
+
+def gram_product(gram: Gram, weights: Floats, rows: Indices, n_threads: int) -> Floats:
+    """Return the expansion at `gram.points[rows]`, skipping the weights that are 0."""
+    used = np.flatnonzero(weights)
+    return weighted_sums(gram.among(used), weights[used, None], gram.points, rows, n_threads)[:, 0]

@@ -1,4 +1,4 @@
-"""Explicit features for any kernel, by Cholesky's method with pivoting."""
+"""Explicit features for any kernel: pivoted incomplete Cholesky (Fine and Scheinberg, 2001)."""
 
 import numpy as np
 

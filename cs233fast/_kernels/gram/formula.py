@@ -90,14 +90,14 @@ def write_lines(
     origin: int,
 ) -> bool:
     """The compiled part of `fill_lines`. Return whether every value is finite."""
-    queries, centred, norms, places = block
+    queries, centred, norms, indices = block
     n_finite = 0
     for left in range(first, stop, sums.shape[1]):
         right = min(left + sums.shape[1], stop)
         panels = strip.panels[left // WIDTH64 : -(-right // WIDTH64)]
         rows, row_norms = strip.rows[left:right], strip.norms[left:right]
         for top in range(0, len(queries), TALL):
-            product_tiles(centred, places, top, panels, sums)
+            product_tiles(centred, indices, top, panels, sums)
             for i in range(top, min(top + TALL, len(queries))):
                 values = sums[i - top, : len(rows)]
                 if formula.kind == RBF:

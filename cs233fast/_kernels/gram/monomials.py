@@ -6,15 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import (
-    INPUT,
-    Array,
-    Floats,
-    Floats1,
-    Indices1,
-    Input2,
-    Layout,
-)
+from cs233fast._core.data.arrays import INPUT, Array, Floats, Floats1, Indices1, Input2, Layout
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 
@@ -23,8 +15,8 @@ _BLOCK_VALUES = 1 << 20
 
 def feature_map(X: Array, degree: int, ordered: bool, n_threads: int) -> Array:
     """Return all products of `degree` columns in lexicographic order, with the dtype of X."""
-    n_rows, depth = X.shape
-    width = depth**degree if ordered else math.comb(depth + degree - 1, degree)
+    n_rows, n_features = X.shape
+    width = n_features**degree if ordered else math.comb(n_features + degree - 1, degree)
     columns = f"{width:,}" if width < 10**18 else f"about 1e{math.log10(width):.0f}"
     require_memory(
         width * (n_rows * X.itemsize + 8 * (n_threads + 3)),
@@ -32,10 +24,10 @@ def feature_map(X: Array, degree: int, ordered: bool, n_threads: int) -> Array:
         "Lower the degree, or use the polynomial kernel, which needs no map.",
     )
     features = np.empty((n_rows, width), X.dtype)
-    scales = np.empty(0) if ordered else _root_multinomials(depth, degree)
+    scales = np.empty(0) if ordered else _root_multinomials(n_features, degree)
 
     def fill(rows: slice) -> None:
-        products, starts = np.empty(width), np.empty(depth, np.int64)
+        products, starts = np.empty(width), np.empty(n_features, np.int64)
         if not _fill_rows(X[rows], degree, scales, products, starts, features[rows]):
             raise ValueError(f"Products of {degree} values overflow {X.dtype}. Rescale the data.")
 
@@ -43,16 +35,16 @@ def feature_map(X: Array, degree: int, ordered: bool, n_threads: int) -> Array:
     return features
 
 
-def _root_multinomials(depth: int, degree: int) -> Floats:
+def _root_multinomials(n_features: int, degree: int) -> Floats:
     """Return the root of the number of orders of each monomial's factors."""
     roots, repeats = np.ones(1), np.zeros(1)  # of the first factor
-    firsts = np.full(1, depth, np.int64)
+    firsts = np.full(1, n_features, np.int64)
     for order in range(1, degree + 1):
-        starts = np.searchsorted(firsts, np.arange(depth, dtype=np.int64))
+        starts = np.searchsorted(firsts, np.arange(n_features, dtype=np.int64))
         repeats_by_column = [
             np.where(firsts[start:] == j, repeats[start:] + 1, 1) for j, start in enumerate(starts)
         ]
-        firsts = np.repeat(np.arange(depth, dtype=np.int64), len(roots) - starts)
+        firsts = np.repeat(np.arange(n_features, dtype=np.int64), len(roots) - starts)
         repeats = np.concatenate(repeats_by_column)
         roots = np.concatenate([roots[start:] for start in starts]) * np.sqrt(order / repeats)
     return roots

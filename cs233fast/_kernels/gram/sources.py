@@ -13,7 +13,7 @@ from cs233fast._core.compile.target import TALL, WIDTH64
 from cs233fast._core.data.arrays import Array, Floats, Indices, frozen
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._kernels.distance.products import Queries, Strip
-from cs233fast._kernels.gram.formula import RBF, Formula, fill_lines, kernel_diagonal
+from cs233fast._kernels.gram.formula import LINEAR, RBF, Formula, fill_lines, kernel_diagonal
 
 _LEAST_THREADED_WORK = 1 << 23  # products: well above the cost of a hand-off
 _DIAGONAL_BLOCK = 64
@@ -107,24 +107,27 @@ class Gram(NamedTuple):
     points: Array
     rows: Indices
 
-    def among(self, places: Array) -> "Gram":
-        return self._replace(rows=self.rows[places])
+    def among(self, indices: Array) -> "Gram":
+        return self._replace(rows=self.rows[indices])
 
     def scaled(self, factors: Floats) -> "Gram":
         """Return the Gram matrix with each feature vector multiplied by its factor."""
-        places = np.arange(len(factors), dtype=np.int64)
-        return Gram(_ScaledSource(self, factors), places, places)
+        indices = np.arange(len(factors), dtype=np.int64)
+        return Gram(_ScaledSource(self, factors), indices, indices)
 
     def diagonal(self) -> Floats:
         return self.source.diagonal(self.points, self.rows)
 
-    def depth(self) -> int:
+    def is_linear(self) -> bool:
+        return isinstance(self.source, FormulaSource) and self.source.formula.kind == LINEAR
+
+    def cost(self) -> int:
         """Return about how many products a kernel value costs."""
         return self.points.shape[1] + 32 if isinstance(self.source, FormulaSource) else 128
 
 
 class _ScaledSource(NamedTuple):
-    """Its points are places in another Gram matrix."""
+    """Its points are indices into another Gram matrix."""
 
     gram: Gram
     factors: Floats
@@ -134,11 +137,14 @@ class _ScaledSource(NamedTuple):
         return self.gram.source.batch
 
     def against(self, points: Array, chosen: Indices, n_threads: int) -> Fill:
-        (source, originals, numbers), columns = self.gram, points[chosen]
-        unscaled, factors = source.against(originals, numbers[columns], n_threads), self.factors
+        (source, originals, original_rows), columns = self.gram, points[chosen]
+        unscaled, factors = (
+            source.against(originals, original_rows[columns], n_threads),
+            self.factors,
+        )
 
         def fill(rows: Array, out: Floats, slots: Indices, n_threads: int) -> None:
-            unscaled(originals[numbers[rows]], out, slots, n_threads)
+            unscaled(originals[original_rows[rows]], out, slots, n_threads)
             out[slots] = out[slots] * factors[columns] * factors[rows, np.newaxis]
 
         return fill
@@ -161,9 +167,9 @@ def check_symmetric(block: Array, rows: Indices) -> None:
 def _checked_diagonal(block_of: Callable[[Indices], Array], chosen: Indices) -> Floats:
     """Read the diagonal from square blocks, which also expose a kernel that is not symmetric."""
     diagonal = np.empty(len(chosen))
-    for places in row_blocks(len(chosen), _DIAGONAL_BLOCK):
+    for indices in row_blocks(len(chosen), _DIAGONAL_BLOCK):
         checkpoint()
-        block = block_of(chosen[places])
-        check_symmetric(block, chosen[places])
-        diagonal[places] = block.diagonal()
+        block = block_of(chosen[indices])
+        check_symmetric(block, chosen[indices])
+        diagonal[indices] = block.diagonal()
     return diagonal

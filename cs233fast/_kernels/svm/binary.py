@@ -1,30 +1,37 @@
-"""One binary SVM.
+"""One binary C-SVC (Cortes and Vapnik, 1995), where x is a row's feature vector under the kernel:
 
-Descent on the dual is fastest when the problem is well conditioned. When it has taken as long as
-the interior-point method would, that method takes over, on the rows themselves for the linear
-kernel and otherwise on a factor of the Gram matrix.
+    minimise ½ |w|² + sum(C * max(0, 1 - y (w·x + b))).
+
+Its dual is the `QuadraticProgram` with p = -1, and w = sum(beta * x). An infinite C is the hard
+margin. `sizes` say how far each row is, as `outliers` defines it; in most data they are all 1.
 """
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from cs233fast._core.data.arrays import Floats, frozen
 from cs233fast._core.parallel.progress import silent
 from cs233fast._kernels.gram.factor import low_rank_factor
-from cs233fast._kernels.gram.formula import LINEAR
-from cs233fast._kernels.gram.sources import FormulaSource, Gram
+from cs233fast._kernels.gram.sources import Gram
 from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
 from cs233fast._kernels.linear.scores import plane_scores
-from cs233fast._kernels.svm.descent import Descent, Settings, extreme_wishes
+from cs233fast._kernels.svm.decomposition import (
+    Decomposition,
+    QuadraticProgram,
+    Settings,
+    gradient_extremes,
+)
 from cs233fast._kernels.svm.design import Design, centred
-from cs233fast._kernels.svm.margins import best_plane, longest_weights
+from cs233fast._kernels.svm.margins import max_margin, norm_bound
 from cs233fast._kernels.svm.outliers import FAR, length_sizes, row_sizes
 from cs233fast._kernels.svm.reduction import work_estimate
 from cs233fast._kernels.svm.rounding import MOST_PROJECTIONS, duality_gap
 from cs233fast._kernels.svm.separation import Inseparable
 from cs233fast._kernels.svm.working_set import Dual
+
+Method = Literal["smo", "interior_on_rows", "interior_on_factor"]
 
 _MOST_FACTOR_BYTES = 256 << 20
 _POLISHING_STEPS = 10**6
@@ -33,7 +40,7 @@ _TOUCHING = 1e-13  # a squared distance between hulls, over the largest kernel v
 
 
 class Solution(NamedTuple):
-    signed: Floats
+    beta: Floats
     bias: float
     weights: Floats | None  # for the linear kernel
     margin: float
@@ -42,173 +49,167 @@ class Solution(NamedTuple):
     refusal: ValueError | None = None  # if far rows keep it from the optimum
 
 
-def solve(gram: Gram, signs: Floats, limits: Floats, settings: Settings) -> Solution:
-    """Solve for rows with labels `signs` and a C each, or raise Inseparable."""
-    if isinstance(gram.source, FormulaSource) and gram.source.formula.kind == LINEAR:
-        return _solve_linear(gram, signs, limits, settings)
-    descent = Descent(gram, signs, limits, settings)
-    sizes = length_sizes(descent.dual.diagonal, longest_weights(limits))
+def choose_methods(gram: Gram) -> list[Method]:
+    """Name the methods, in order. SMO is fastest when the problem is well conditioned.
+
+    The interior-point method takes over after `_switching_work`. It needs explicit features: the
+    rows themselves, or a low-rank factor of the Gram matrix.
+    """
+    return ["smo", "interior_on_rows" if gram.is_linear() else "interior_on_factor"]
+
+
+def _switching_work(n_rows: int, rank: int) -> float:
+    """SMO may spend half of what the interior-point method would."""
+    return work_estimate(n_rows, rank, guessed=False) / 2
+
+
+def solve(problem: QuadraticProgram, settings: Settings) -> Solution:
+    """Return the optimum, or raise Inseparable."""
+    (gram, signs, C, _), methods = problem, choose_methods(problem.gram)
+    if "interior_on_rows" in methods:
+        return _solve_linear(problem, settings, methods)
+    smo = Decomposition(problem, settings)
+    sizes = length_sizes(smo.dual.diagonal, norm_bound(C))
     shortens = sizes.max() > _MOST_SIZE
-    if shortens and (found := _solve_shortened(gram, signs, limits, sizes, settings)):
+    if shortens and (found := _solve_shortened(problem, settings, sizes, methods)):
         return found
-    found = _solve_dual(descent, gram, signs, limits, sizes, settings)
-    if found.gap <= settings.tol or sizes.max() == 1 or descent.n_steps == settings.max_iter:
+    found = _solve_dual(smo, sizes, methods)
+    if found.gap <= settings.tol or sizes.max() == 1 or smo.n_steps == settings.max_iter:
         return found
-    every, multipliers = np.arange(len(signs), dtype=np.int64), np.abs(found.signed)
-    scores = sum(descent.scores(found.signed * (signs == side), every) for side in (1, -1))
+    # A far row's gradient is mostly rounding error, so the duality gap decides.
+    multipliers = np.abs(found.beta)
+    scores = sum(smo.scores(found.beta * (signs == side)) for side in (1, -1))
     margins, allowed = signs * (scores + found.bias), allowed_gap(settings.tol)
-    gap = duality_gap(margins, limits, multipliers, abs(float(found.signed @ scores)), allowed)
+    gap = duality_gap(margins, C, multipliers, abs(float(found.beta @ scores)), allowed)
     if not gap <= allowed or (shortens and not found.gap < 1):
         raise cancellation_error(multipliers, sizes, gram.rows)
     return found
 
 
-def _solve_dual(
-    descent: Descent, gram: Gram, signs: Floats, limits: Floats, sizes: Floats, settings: Settings
-) -> Solution:
-    n_iter, dual = _descend_or_jump(descent, gram, signs, limits, sizes, settings), descent.dual
-    if limits[0] == math.inf and not descent.is_optimal:
-        _raise_if_inseparable(descent, signs)
-    squared_length = float(dual.signed @ (signs - dual.wishes))
-    margin = 1 / math.sqrt(squared_length) if squared_length > 0 else math.inf
-    gap, bias = max(descent.gap, descent.noise), _bias(dual, sizes)
-    return Solution(dual.signed, bias, None, margin, gap, descent.n_steps + n_iter)
+def _solve_dual(smo: Decomposition, sizes: Floats, methods: list[Method]) -> Solution:
+    n_iter, dual = _run_methods(smo, sizes, methods), smo.dual
+    if smo.problem.C[0] == math.inf and not smo.is_optimal:
+        _raise_if_inseparable(smo)
+    squared_norm = float(dual.beta @ (smo.problem.signs - dual.neg_grad))
+    margin = 1 / math.sqrt(squared_norm) if squared_norm > 0 else math.inf
+    gap = max(smo.gap, smo.gap_error)
+    return Solution(dual.beta, _bias(dual, sizes), None, margin, gap, smo.n_steps + n_iter)
+
+
+def _run_methods(smo: Decomposition, sizes: Floats, methods: list[Method]) -> int:
+    """Each time SMO's steps double, try for a factor. Return the interior-point iterations."""
+    (gram, signs, C, _), settings, n_rows = smo.problem, smo.settings, len(sizes)
+    steps, most_steps = 10 * n_rows + 1000, settings.max_iter or max(10**8, 1000 * n_rows)
+    most_rank = min(_MOST_FACTOR_BYTES // (8 * n_rows), n_rows) * ("interior_on_factor" in methods)
+    while True:
+        smo.run(min(steps, most_steps) if "smo" in methods else 0)
+        if smo.is_optimal or smo.unbounded_pair or smo.n_steps >= most_steps:
+            return 0
+        rank, is_last_try = most_rank, smo.is_stuck or "smo" not in methods
+        while rank and not is_last_try and _switching_work(n_rows, rank) > smo.work:
+            rank = rank * 3 // 4
+        features = low_rank_factor(gram, smo.dual.diagonal, sizes**2, rank, settings.n_threads)
+        if features is not None:
+            break
+        if is_last_try:
+            return 0
+        steps = most_steps if rank == most_rank else 2 * steps
+    # A factor's later columns are tiny in most rows, and that makes no row far.
+    design = Design.of(centred(features)[0], True, norm_bound(C) if sizes.max() > 1 else 0)
+    fit, dual = max_margin(design, signs, C, settings.tol, exact=False).fit, smo.dual
+    before, value_before = dual.beta.copy(), dual.beta @ (signs + dual.neg_grad)
+    smo.restart_from(signs * fit.multipliers)
+    if dual.beta @ (signs + dual.neg_grad) < value_before - 1e-6 * abs(value_before):
+        smo.restart_from(before)  # under the true kernel, the dual objective got worse
+    smo.run(min(most_steps, smo.n_steps + _POLISHING_STEPS))
+    return fit.n_iter
 
 
 def _solve_shortened(
-    gram: Gram, signs: Floats, limits: Floats, sizes: Floats, settings: Settings
+    problem: QuadraticProgram, settings: Settings, sizes: Floats, methods: list[Method]
 ) -> Solution | None:
     """Shorten the farthest feature vectors until their scores keep some digits.
 
-    Such a row only asks that w lie in a half-space. Its length matters by its multiplier's share of
+    Such a row only confines w to a half-space. Its length matters by its multiplier's share of
     the total, so return None unless that is tiny.
     """
-    factors = (_MOST_SIZE / sizes).clip(max=1)
-    short, far = gram.scaled(factors), np.flatnonzero(factors < 1)
-    descent = Descent(short, signs, limits, settings)
+    factors, signs = (_MOST_SIZE / sizes).clip(max=1), problem.signs
+    smo = Decomposition(problem._replace(gram=problem.gram.scaled(factors)), settings)
+    far = np.flatnonzero(factors < 1)
     try:
-        found = _solve_dual(descent, short, signs, limits, sizes * factors, settings)
+        found = _solve_dual(smo, sizes * factors, methods)
     except Inseparable as proof:
         if proof.weights[far].sum() > 1 / FAR:
             return None
         raise Inseparable(proof.weights * factors, signs) from None
-    signed, needed = found.signed, 2 + abs(found.bias)  # of a score before the bias
-    if np.abs(signed[far]).sum() * needed > np.abs(signed).sum() / FAR:
+    beta, needed = found.beta, 2 + abs(found.bias)  # of a score before the bias
+    if np.abs(beta[far]).sum() * needed > np.abs(beta).sum() / FAR:
         return None
     for _ in range(MOST_PROJECTIONS):  # so that each is outside its margin at full length too
-        deficits = needed - signs[far] * descent.scores(signed, far)
-        if deficits.max() <= 0:
-            return found._replace(signed=signed * factors)
-        row = far[deficits.argmax()]
-        signed[row] += signs[row] * (deficits.max() + needed) / descent.dual.diagonal[row]
+        slacks = needed - signs[far] * smo.scores(beta, far)
+        if slacks.max() <= 0:
+            return found._replace(beta=beta * factors)
+        row = far[slacks.argmax()]
+        beta[row] += signs[row] * (slacks.max() + needed) / smo.dual.diagonal[row]
     return None
 
 
-def _descend_or_jump(
-    descent: Descent, gram: Gram, signs: Floats, limits: Floats, sizes: Floats, settings: Settings
-) -> int:
-    """Each time the steps double, try for an affordable factor. Return its iterations."""
-    n_rows = len(signs)
-    steps, most_steps = 10 * n_rows + 1000, settings.max_iter or max(10**8, 1000 * n_rows)
-    most_rank = min(_MOST_FACTOR_BYTES // (8 * n_rows), n_rows)
-    while True:
-        descent.run(min(steps, most_steps))
-        if descent.is_optimal or descent.unbounded_pair or descent.n_steps >= most_steps:
-            return 0
-        rank = _affordable_rank(n_rows, most_rank, math.inf if descent.is_stuck else descent.work)
-        features = low_rank_factor(gram, descent.dual.diagonal, sizes**2, rank, settings.n_threads)
-        if features is not None:
-            # A factor's later columns are tiny in most rows, and that makes no row far.
-            longest = longest_weights(limits) if sizes.max() > 1 else 0
-            design = Design.of(centred(features)[0], True, longest)
-            n_iter = _jump(descent, design, signs, limits, settings.tol)
-            descent.run(min(most_steps, descent.n_steps + _POLISHING_STEPS))
-            return n_iter
-        if descent.is_stuck:
-            return 0
-        steps = most_steps if rank == most_rank else 2 * steps
-
-
-def _solve_linear(gram: Gram, signs: Floats, limits: Floats, settings: Settings) -> Solution:
-    """The gap is taken from the weights themselves: the Gram matrix may have lost small columns."""
+def _solve_linear(problem: QuadraticProgram, settings: Settings, methods: list[Method]) -> Solution:
+    """The gap is taken from w itself: the Gram matrix may have rounded small columns away."""
+    gram, signs, C, _ = problem
     features, centre = centred(gram.points[gram.rows])
-    n_rows, depth = features.shape
-    descent = Descent(
-        Gram(gram.source, frozen(features), np.arange(n_rows, dtype=np.int64)),
-        signs,
-        limits,
-        settings,
-    )
-    descent.run(
-        settings.max_iter or math.inf, work_estimate(n_rows, min(depth, n_rows), guessed=False) / 2
-    )
+    moved = Gram(gram.source, frozen(features), np.arange(len(signs), dtype=np.int64))
+    smo = Decomposition(problem._replace(gram=moved), settings)
+    if "smo" in methods:
+        smo.run(settings.max_iter or math.inf, _switching_work(len(signs), min(features.shape)))
 
-    def solution(signed: Floats, w: Floats, n_iter: int) -> Solution:
-        dual = descent.dual._replace(signed=signed, wishes=signs - features @ w)
-        (top, bottom), length = extreme_wishes(dual), math.hypot(*w)
-        margin = 1 / length if length else math.inf
-        return Solution(
-            signed, _bias(dual) - float(w @ centre), w, margin, max(top - bottom, 0), n_iter
-        )
+    def solution(beta: Floats, w: Floats, n_iter: int) -> Solution:
+        dual = smo.dual._replace(beta=beta, neg_grad=signs - features @ w)
+        (up_max, low_min), norm = gradient_extremes(dual), math.hypot(*w)
+        bias, margin = _bias(dual) - float(w @ centre), 1 / norm if norm else math.inf
+        return Solution(beta, bias, w, margin, max(up_max - low_min, 0), n_iter)
 
-    found = solution(descent.dual.signed, descent.dual.signed @ features, descent.n_steps)
-    if found.gap <= settings.tol or descent.n_steps == settings.max_iter:
+    found = solution(smo.dual.beta, smo.dual.beta @ features, smo.n_steps)
+    if found.gap <= settings.tol or smo.n_steps == settings.max_iter:
         return found
-    design, origin = Design.about_centre(gram.points[gram.rows], longest_weights(limits))
-    best = w, bias, fit = best_plane(design, signs, limits, settings.tol, exact=True)
-    found = solution(signs * fit.multipliers, w, descent.n_steps + fit.n_iter)
+    design, origin = Design.about_centre(gram.points[gram.rows], norm_bound(C))
+    best = w, bias, fit = max_margin(design, signs, C, settings.tol, exact=True)
+    found = solution(signs * fit.multipliers, w, smo.n_steps + fit.n_iter)
     if design.far is None:
-        return found._replace(gap=max(found.gap, fit.imbalance))
-    # A far row's gradient is rounding, so the duality gap must judge, on the scores as predicted.
+        return found._replace(gap=max(found.gap, fit.residual))
+    # With far rows the duality gap decides, on the scores that `predict` would compute.
     bias -= float(w @ origin)
     scores = plane_scores(
         frozen(gram.points[gram.rows]), w[np.newaxis], np.array([bias]), 1, silent
     )
-    gap, is_near = best.judged(signs * scores[:, 0], limits, settings.tol)
+    gap, is_near = best.check_gap(signs * scores[:, 0], C, settings.tol)
     sizes = row_sizes(design.far.features, design.far.bulk)
     refusal = None if is_near else cancellation_error(fit.multipliers, sizes, gram.rows)
     return found._replace(bias=bias, gap=gap, refusal=refusal)
 
 
-def _affordable_rank(n_rows: int, rank: int, work: float) -> int:
-    while rank and work_estimate(n_rows, rank, guessed=False) > 2 * work:
-        rank = rank * 3 // 4
-    return rank
-
-
-def _jump(descent: Descent, design: Design, signs: Floats, limits: Floats, tol: float) -> int:
-    """Move to the optimum for these features, unless the true kernel rates it lower."""
-    dual = descent.dual
-    _, multipliers, n_iter, _ = best_plane(design, signs, limits, tol, exact=False).fit
-    before, value_before = dual.signed.copy(), dual.signed @ (signs + dual.wishes)
-    descent.restart_from(signs * multipliers)
-    if dual.signed @ (signs + dual.wishes) < value_before - 1e-6 * abs(value_before):
-        descent.restart_from(before)
-    return n_iter
-
-
-def _raise_if_inseparable(descent: Descent, signs: Floats) -> None:
-    """Multipliers that have run away, scaled down, weigh the nearest points of the two hulls."""
-    dual = descent.dual
-    if descent.unbounded_pair:
-        signed = np.zeros(len(signs))
-        signed[descent.unbounded_pair] = signs[descent.unbounded_pair]
-        descent.restart_from(signed)
-    elif dual.wishes[signs > 0].max() - dual.wishes[signs < 0].min() < 2 - descent.noise:
+def _raise_if_inseparable(smo: Decomposition) -> None:
+    """Diverging multipliers, normalised, give the nearest points of the classes' convex hulls."""
+    dual, signs = smo.dual, smo.problem.signs
+    if smo.unbounded_pair:
+        beta = np.zeros(len(signs))
+        beta[smo.unbounded_pair] = signs[smo.unbounded_pair]
+        smo.restart_from(beta)
+    elif dual.neg_grad[signs > 0].max() - dual.neg_grad[signs < 0].min() < 2 - smo.gap_error:
         return  # the classes' scores do not overlap
-    total, lengths = np.abs(dual.signed).sum() / 2, np.sqrt(np.abs(dual.diagonal))
+    total, lengths = np.abs(dual.beta).sum() / 2, np.sqrt(np.abs(dual.diagonal))
     # A far row that takes no part must not make the others look close.
-    largest = min(lengths.max(), 16 * np.abs(dual.signed / total) @ lengths) ** 2
-    squared_distance = (dual.signed / total) @ (signs - dual.wishes) / total
+    largest = min(lengths.max(), 16 * np.abs(dual.beta / total) @ lengths) ** 2
+    squared_distance = (dual.beta / total) @ (signs - dual.neg_grad) / total
     if not squared_distance >= -1e-6 * largest:
         raise ValueError("The kernel is not positive semi-definite, so C must be finite.")
     if squared_distance <= _TOUCHING * largest:
-        raise Inseparable(np.abs(dual.signed), signs)
+        raise Inseparable(np.abs(dual.beta), signs)
 
 
 def _bias(dual: Dual, sizes: Floats | None = None) -> float:
-    """Rows between their bounds fix the bias. With none, take the middle of what is allowed."""
-    free = (dual.lows < dual.signed) & (dual.signed < dual.highs)
-    if sizes is not None and (free & (sizes == 1)).any():  # far rows' wishes are the noisiest
+    """At a free variable, `neg_grad` is b. With none, take the middle of the feasible range."""
+    free = (dual.lower < dual.beta) & (dual.beta < dual.upper)
+    if sizes is not None and (free & (sizes == 1)).any():  # far rows have the most rounding error
         free &= sizes == 1
-    return float(dual.wishes[free].mean()) if free.any() else sum(extreme_wishes(dual)) / 2
+    return float(dual.neg_grad[free].mean()) if free.any() else sum(gradient_extremes(dual)) / 2

@@ -1,8 +1,8 @@
-"""Features in coordinates that suit Newton's method, whatever their units.
+"""The design matrix of the second-order methods, preconditioned so that units do not matter.
 
 Scaling columns changes only the penalty on each weight. Columns that are nearly dependent, or
 more than the rows, are first rotated onto a basis of the rows, which changes nothing. Far rows
-are scaled down while that basis is chosen, or the others would pass for their rounding errors.
+(see `outliers`) are scaled down while that basis is chosen, or the others would look like noise.
 """
 
 import math
@@ -44,10 +44,10 @@ class FarRows(NamedTuple):
 
     features: Any
     bulk: Floats  # of the features
-    opposed: Floats  # the multipliers of the rows that have axes of their own, and otherwise 0
+    cancelling: Floats  # the multipliers of the rows that have axes of their own, and otherwise 0
     sizes: Floats  # of the rows, on the other axes
     typical: Floats  # for each of the design's columns, the size of the values that decide
-    reach: float
+    far_ratio: float  # a bound on the ratio of the farthest row to the ordinary ones
 
 
 class Design(NamedTuple):
@@ -59,14 +59,14 @@ class Design(NamedTuple):
     far: FarRows | None = None
 
     @classmethod
-    def of(cls, features: Floats, free_bias: bool, longest: float = math.inf) -> "Design":
-        """The weights will be at most `longest`. With 0, no row counts as far."""
+    def of(cls, features: Floats, free_bias: bool, max_norm: float = math.inf) -> "Design":
+        """The weights will be at most `max_norm`. With 0, no row counts as far."""
         require_memory(3 * features.nbytes, "The second-order solver's copies of X")
         checkpoint()
         largest = _largest(features)
-        bulk = bulk_scales(features, largest, longest)
-        strays = None if free_bias else offset_sizes(features)
-        if bulk is not None or (strays is not None and strays.max() > FAR**0.5):
+        bulk = bulk_scales(features, largest, max_norm)
+        off_centre = None if free_bias else offset_sizes(features)
+        if bulk is not None or (off_centre is not None and off_centre.max() > FAR**0.5):
             bulk = largest.clip(2.0**-500) if bulk is None else bulk
             return cls._of_far_rows(features, free_bias, bulk, np.zeros(len(features)))
         scales, basis = _powers_of_two(largest), None
@@ -78,73 +78,71 @@ class Design(NamedTuple):
         return cls(rows, np.append(1 / scales, [0.0] * free_bias), basis)
 
     @classmethod
-    def about_centre(cls, rows: Array, longest: float) -> tuple["Design", Floats]:
+    def about_centre(cls, rows: Array, max_norm: float) -> tuple["Design", Floats]:
         """Return a design with a free bias, and its origin. Far rows have no say in that."""
         features, centre = centred(rows)
-        design = cls.of(features, True, longest)
+        design = cls.of(features, True, max_norm)
         if design.far is None or not (near := design.far.sizes <= FAR**0.5).any():
             return design, centre
         centre = bulk_centre(rows[near])
-        return cls.of(np.subtract(rows, centre, out=features), True, longest), centre
+        return cls.of(np.subtract(rows, centre, out=features), True, max_norm), centre
 
     @classmethod
-    def of_sparse(cls, features: Any, longest: float) -> "Design":
+    def of_sparse(cls, features: Any, max_norm: float) -> "Design":
         """A rotation fills the rows in, so it is only for far rows and offsets, where it fits."""
-        (n_rows, depth), largest, far, basis = features.shape, _largest(features), None, None
-        bulk, offset = bulk_scales(features, largest, longest), offset_sizes(features) is not None
-        if (offset or bulk is not None) and n_rows * depth <= _MOST_FILLED_VALUES:
-            return cls.of(features.toarray(), False, longest)
-        require_memory(40 * depth**2, "The second-order solver's matrices", "Lower max_iter.")
+        (n_rows, n_features), largest, far, basis = features.shape, _largest(features), None, None
+        bulk, offset = bulk_scales(features, largest, max_norm), offset_sizes(features) is not None
+        if (offset or bulk is not None) and n_rows * n_features <= _MOST_FILLED_VALUES:
+            return cls.of(features.toarray(), False, max_norm)
+        require_memory(40 * n_features**2, "The second-order solver's matrices", "Lower max_iter.")
         if offset and bulk is None:
             basis = _basis_of_full_columns(features)
             features = scipy.sparse.csr_array(features @ basis)
             largest = _largest(features)
         scales = _powers_of_two(largest if bulk is None else np.sqrt(largest) * np.sqrt(bulk))
         if bulk is not None:
-            reach = FAR * row_sizes(features, bulk).max()
-            far = FarRows(features, bulk, np.zeros(n_rows), np.ones(n_rows), bulk / scales, reach)
+            ratio = FAR * row_sizes(features, bulk).max()
+            far = FarRows(features, bulk, np.zeros(n_rows), np.ones(n_rows), bulk / scales, ratio)
         rows = features.copy()
         rows.data /= scales[rows.indices]
         return cls(rows, 1 / scales, basis, far)
 
     @classmethod
     def _of_far_rows(
-        cls, features: Floats, free_bias: bool, bulk: Floats, opposed: Floats
+        cls, features: Floats, free_bias: bool, bulk: Floats, cancelling: Floats
     ) -> "Design":
         require_memory(6 * features.nbytes, "The second-order solver's copies of X")
-        turned = Reflection.of(features, bulk, opposed)
-        pivots, others = (
-            turned.pivots,
-            np.setdiff1d(np.arange(len(bulk), dtype=np.int64), turned.pivots),
-        )
-        rest, rest_bulk, axes = turned.rows[:, others], turned.bulk[others], None
+        reflected = Reflection.of(features, bulk, cancelling)
+        pivots = reflected.pivots
+        others = np.setdiff1d(np.arange(len(bulk), dtype=np.int64), pivots)
+        rest, rest_bulk, axes = reflected.rows[:, others], reflected.bulk[others], None
         sizes = row_sizes(rest, rest_bulk)
-        if not free_bias and (strays := offset_sizes(features)) is not None:
-            np.maximum(sizes, strays, out=sizes, where=opposed == 0)
-        # Made faint, a far row stays in the span and cannot hide a dependence among the others.
-        faint = rest / np.where(sizes > 1, sizes * FAR, 1)[:, np.newaxis]
-        if len(others) and not _is_well_conditioned(faint / _powers_of_two(_largest(faint))):
-            axes = _basis_of(faint)
-            rest, rest_bulk = rest @ axes, _largest(faint @ axes)
+        if not free_bias and (off_centre := offset_sizes(features)) is not None:
+            np.maximum(sizes, off_centre, out=sizes, where=cancelling == 0)
+        # Scaled down, a far row stays in the span and cannot hide a dependence among the others.
+        damped = rest / np.where(sizes > 1, sizes * FAR, 1)[:, np.newaxis]
+        if len(others) and not _is_well_conditioned(damped / _powers_of_two(_largest(damped))):
+            axes = _basis_of(damped)
+            rest, rest_bulk = rest @ axes, _largest(damped @ axes)
         basis = axes
         if pivots:
             basis = np.zeros((len(bulk), len(pivots) + rest.shape[1]))
             basis[pivots, np.arange(len(pivots), dtype=np.int64)] = 1
             basis[others, len(pivots) :] = np.eye(len(others)) if axes is None else axes
-            basis = turned.undone(basis)
-        rows = np.hstack([turned.rows[:, pivots], rest])
-        typical = np.append(turned.bulk[pivots], rest_bulk).clip(2.0**-500)
+            basis = reflected.undone(basis)
+        rows = np.hstack([reflected.rows[:, pivots], rest])
+        typical = np.append(reflected.bulk[pivots], rest_bulk).clip(2.0**-500)
         # Halfway between the far values and the others, the squares of both stay in range.
         scales = _powers_of_two(np.sqrt(np.maximum(_largest(rows), typical)) * np.sqrt(typical))
-        np.maximum(typical, opposed @ np.abs(rows), out=typical)
-        reach = FAR * row_sizes(rows, typical).max()
+        np.maximum(typical, cancelling @ np.abs(rows), out=typical)
+        far_ratio = FAR * row_sizes(rows, typical).max()
         typical = np.append(typical / scales, [1.0] * free_bias)
-        far = FarRows(features, bulk, opposed, sizes, typical, reach)
+        far = FarRows(features, bulk, cancelling, sizes, typical, far_ratio)
         units = np.append(1 / scales, [0.0] * free_bias)
         return cls(_scaled(rows, scales, free_bias), units, basis, far)
 
     def realigned(self, multipliers: Floats, failed: bool = False) -> "Design | None":
-        """Return a design with axes for the far rows that oppose each other here, if any do.
+        """Return a design with axes for the far rows that cancel here, if any do.
 
         Their terms are huge. If the solver `failed`, it may not have seen that, so any will do.
         """
@@ -154,34 +152,35 @@ class Design(NamedTuple):
         terms = shares * self.far.sizes * (self.far.sizes > FAR**0.5)
         if not terms.max() > (0 if failed else FAR**0.5):
             return None
-        opposed = np.where(terms > max(terms.max() / FAR, not failed), shares, self.far.opposed)
+        huge = terms > max(terms.max() / FAR, not failed)
+        cancelling = np.where(huge, shares, self.far.cancelling)
         free_bias = bool(self.units[-1] == 0)
-        return self._of_far_rows(self.far.features, free_bias, self.far.bulk, opposed)
+        return self._of_far_rows(self.far.features, free_bias, self.far.bulk, cancelling)
 
     @property
-    def reach(self) -> float:
-        return 1.0 if self.far is None else self.far.reach
+    def far_ratio(self) -> float:
+        return 1.0 if self.far is None else self.far.far_ratio
 
     def penalties(self, C: float) -> Floats:
         """Return each coordinate's factor in `|w|^2 / C`."""
         with np.errstate(over="ignore", under="ignore"):
             return np.asarray(np.square(self.units / np.sqrt(C)).clip(max=1e150))
 
-    def plane(self, v: Floats) -> tuple[Floats, float]:
+    def coefficients(self, v: Floats) -> tuple[Floats, float]:
         """Return the weights in the features' own coordinates, and the free bias or 0."""
         w, bias = (v * self.units)[self.units > 0], float(v[self.units == 0].sum())
         return w if self.basis is None else self.basis @ w, bias
 
     def coordinates(self, w: Floats) -> Floats:
-        """Invert `plane`, for a design with no free bias."""
+        """Invert `coefficients`, for a design with no free bias."""
         return np.asarray((w if self.basis is None else w @ self.basis) / self.units)
 
 
 def can_take_far_rows(features: Any) -> bool:
     """Return whether the normal equations of their design would be of a bearable size."""
-    n_rows, depth = features.shape
-    dense = not scipy.sparse.issparse(features) or n_rows * depth <= _MOST_FILLED_VALUES
-    return bool((min(n_rows, depth) if dense else depth) ** 2 <= _MOST_FILLED_VALUES)
+    n_rows, n_features = features.shape
+    dense = not scipy.sparse.issparse(features) or n_rows * n_features <= _MOST_FILLED_VALUES
+    return bool((min(n_rows, n_features) if dense else n_features) ** 2 <= _MOST_FILLED_VALUES)
 
 
 def stacked(rows: Any, more: Floats) -> Any:
@@ -192,8 +191,8 @@ def stacked(rows: Any, more: Floats) -> Any:
 
 def normal_equations(rows: Floats, roots: Floats, penalties: Floats) -> Cholesky:
     """Factor `diag(penalties) + rows.T @ diag(roots**2) @ rows`."""
-    matrix, depth = np.diag(penalties), rows.shape[1]
-    for block in row_blocks(len(roots), max(_BLOCK_VALUES // depth, 2 * depth)):
+    matrix, n_features = np.diag(penalties), rows.shape[1]
+    for block in row_blocks(len(roots), max(_BLOCK_VALUES // n_features, 2 * n_features)):
         checkpoint()
         scaled = as_dense(rows[block]) * roots[block, np.newaxis]
         matrix += scaled.T @ scaled
@@ -209,12 +208,12 @@ def _basis_of(rows: Floats) -> Floats:
 
 
 def _basis_of_full_columns(features: Any) -> Any:
-    """Return a sparse basis that turns only the columns which have no zeros to lose."""
-    n_rows, depth = features.shape
-    full = 2 * np.bincount(features.indices, minlength=depth) > n_rows
-    same = scipy.sparse.eye_array(depth, format="csc")
-    turn = scipy.sparse.csc_array(_basis_of(features[:, full].toarray()))
-    return scipy.sparse.hstack([same[:, ~full], same[:, full] @ turn], format="csc")
+    """Return a sparse basis that rotates only the columns which have no zeros to lose."""
+    n_rows, n_features = features.shape
+    full = 2 * np.bincount(features.indices, minlength=n_features) > n_rows
+    same = scipy.sparse.eye_array(n_features, format="csc")
+    rotation = scipy.sparse.csc_array(_basis_of(features[:, full].toarray()))
+    return scipy.sparse.hstack([same[:, ~full], same[:, full] @ rotation], format="csc")
 
 
 def _largest(features: Any) -> Floats:

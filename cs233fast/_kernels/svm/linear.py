@@ -1,12 +1,14 @@
-"""Linear SVMs with liblinear's objective, one class against the rest.
+"""Linear SVMs with LIBLINEAR's objective (Fan et al., 2008), one class against the rest:
 
-Coordinate descent is fastest on wide or well-scaled data. When it has taken a share of the time
-that a second-order method needs, that method takes over. A few columns go to `narrow` first.
+    minimise ½ |w|² + sum(C * max(0, 1 - y w·x) ** q),  where q is 1 (hinge) or 2 (squared hinge).
+
+The bias is the weight of one more, constant, column.
 """
 
 import math
 import threading
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -20,19 +22,19 @@ from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.distance import metrics
 from cs233fast._kernels.distance.postings import reduced_norms
 from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
-from cs233fast._kernels.svm import interior, newton, reduction
-from cs233fast._kernels.svm.coordinates import Descended, Linear, descend
+from cs233fast._kernels.svm import newton, reduction
+from cs233fast._kernels.svm.coordinate_descent import Iterate, Problem, descend
 from cs233fast._kernels.svm.design import Design, can_take_far_rows
-from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
-from cs233fast._kernels.svm.margins import longest_weights, optimum, soft_margin
-from cs233fast._kernels.svm.narrow import columns_if_narrow, minimise_narrow
+from cs233fast._kernels.svm.interior_point import MOST_ITERATIONS, Hinge
+from cs233fast._kernels.svm.margins import norm_bound, optimum, soft_margin
 from cs233fast._kernels.svm.outliers import FAR, length_sizes, row_sizes
-from cs233fast._kernels.svm.rounding import cleared
+from cs233fast._kernels.svm.rounding import project_outside
+
+Method = Literal["narrow_newton", "coordinate_descent", "newton", "interior_point"]
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
 _TRIFLING_WORK = 1e9  # or this many nanoseconds
 _COPIED_ROWS = 4096
-_MOST_NEWTON_STEPS = 40
 _GOOD_GUESS = 0.7  # the dual objective over the primal
 _LEAST_THREADED_VALUES = 1 << 15
 
@@ -44,198 +46,168 @@ class Objective(NamedTuple):
     max_iter: int
 
 
-class Plane(NamedTuple):
+class Solution(NamedTuple):
     w: Floats  # ends with the weight of the bias's column
     n_iter: int
     violation: float
+
+
+def choose_methods(X: Table, n_used: int, objective: Objective) -> tuple[list[Method], float]:
+    """Name the methods, each the fallback of the one before, and the passes of coordinate descent.
+
+    Coordinate descent is fastest on wide or well-scaled data, and may spend a third of what the
+    next method would. Newton's is cheaper than the interior-point method, but a large C stalls it.
+    """
+    (n_rows, width), (squared_loss, _, _, max_iter) = X.shape, objective
+    pass_work = n_rows * (25 + row_length(X) / 2 + min(n_rows / 2000, 150))
+    width, rank = (n_used, n_used) if isinstance(X, Sparse) else (width, min(width + 1, n_rows))
+    methods: list[Method] = ["narrow_newton"] if squared_loss and newton.is_narrow(X) else []
+    methods.append("coordinate_descent")
+    if squared_loss:
+        work = newton.work_estimate(n_rows, rank)
+    else:
+        work = reduction.work_estimate(n_rows, rank, guessed=True)
+        work += min(240 * pass_work, 1.5e8)  # a poor guess takes more rounds, which hold the GIL
+    work += n_rows * width * rank / 5 if width >= n_rows else 0  # to find a basis of the rows
+    if work > max(_MOST_OVERRUN * max_iter * pass_work, _TRIFLING_WORK):
+        return methods, max_iter
+    methods += ["newton", "interior_point"] if squared_loss else ["interior_point"]
+    return methods, min(work / (3 * pass_work), max_iter / 2)
 
 
 def train(
     X: Table,
     codes: Indices,
     positives: Indices,
-    row_limits: Floats,
-    side_weights: Floats,
+    row_C: Floats,
+    sign_weights: Floats,
     objective: Objective,
     n_threads: int,
     advance: Advance,
-) -> list[Plane]:
-    """In problem p, class `positives[p]` is +1, and `side_weights[p]` multiply the rows' C."""
-    squared_norms, planes = _squared_norms(X), list[Plane]()
-    longest = longest_weights(row_limits) * math.sqrt(side_weights.max())
-    design = _SharedDesign(X, objective.bias_scale, longest)
-    columns = columns_if_narrow(X, objective.bias_scale) if objective.squared_loss else None
+) -> list[Solution]:
+    """In problem p, class `positives[p]` is +1, and `sign_weights[p]` multiply the rows' C."""
+    max_norm, solutions = norm_bound(row_C) * math.sqrt(sign_weights.max()), list[Solution]()
+    solver = _Solver(X, objective, max_norm)
 
-    def work(p: int) -> Plane:
+    def work(p: int) -> Solution:
         positive = codes == positives[p]
-        limits, signs = row_limits * side_weights[p].take(positive), 2.0 * positive - 1
-        if columns is not None and (
-            found := minimise_narrow(columns, signs, limits, objective.max_iter)
-        ):
-            return Plane(*found, violation=0.0)
-        problem = Linear(
-            X, squared_norms, objective.bias_scale, signs, limits, objective.squared_loss
-        )
-        return _solve(problem, objective, design)
+        return solver.solve(2.0 * positive - 1, row_C * sign_weights[p].take(positive))
 
-    def merge(plane: Plane) -> None:
-        planes.append(plane)
+    def merge(solution: Solution) -> None:
+        solutions.append(solution)
         advance(1)
 
     with single_threaded_blas():
         threads = n_threads if len(X) * row_length(X) >= _LEAST_THREADED_VALUES else 1
         run_blocks(work, range(len(positives)), threads, merge)
-    return planes
+    return solutions
 
 
-def _squared_norms(X: Table) -> Floats:
-    if isinstance(X, Sparse):
-        return reduced_norms(X, metrics.SQUARED)
-    norms = np.empty(len(X))
-    metrics.squared_norms(X[:], norms)
-    return norms
+class _Solver:
+    """Runs the methods, and holds the forms of X that the classes' threads share."""
 
-
-class _SharedDesign:
-    """Built by the first problem that needs it. Of sparse rows, it has only the used columns."""
-
-    def __init__(self, X: Table, bias_scale: float, longest: float) -> None:
-        self._X, self._bias_scale, self.longest = X, bias_scale, longest
-        self._lock = threading.Lock()
+    def __init__(self, X: Table, objective: Objective, max_norm: float) -> None:
+        self.X, self.max_norm, self._lock = X, max_norm, threading.Lock()
+        self.squared, self.bias_scale, self.tol, self.max_iter = objective
+        if isinstance(X, Sparse):
+            self.squared_norms, used = reduced_norms(X, metrics.SQUARED), X.used_columns()
+        else:
+            self.squared_norms, used = np.empty(len(X)), np.arange(X.shape[1], dtype=np.int64)
+            metrics.squared_norms(X[:], self.squared_norms)
+        self.columns = np.append(used, X.shape[1])  # those of the design
         self._design: Design | None = None
-        used = X.used_columns() if isinstance(X, Sparse) else np.arange(X.shape[1], dtype=np.int64)
-        self.columns = np.append(used, X.shape[1])
+        self.methods, self.n_passes = choose_methods(X, len(self.columns), objective)
+        if "narrow_newton" in self.methods:
+            self.transposed = np.empty((X.shape[1] + 1, len(X)))
+            self.transposed[:-1], self.transposed[-1] = X[:].T, self.bias_scale
 
-    def features(self) -> Any:
-        if isinstance(self._X, Sparse):
-            bias = scipy.sparse.csr_array(np.full((len(self._X), 1), self._bias_scale))
-            used = self._X.matrix[:, self.columns[:-1]]
-            return scipy.sparse.csr_array(scipy.sparse.hstack([used, bias]))
-        features = allocate((len(self._X), len(self.columns)), "values of a copy of X")
-        for rows in row_blocks(len(features), _COPIED_ROWS):
-            checkpoint()
-            features[rows, :-1], features[rows, -1] = self._X[rows], self._bias_scale
-        return features
+    def solve(self, signs: Floats, C: Floats) -> Solution:
+        methods, max_iter, narrow = self.methods, self.max_iter, "narrow_newton" in self.methods
+        if narrow and (optimal := newton.minimise_narrow(self.transposed, signs, C, max_iter)):
+            return Solution(*optimal, violation=0.0)
+        problem = Problem(self.X, self.squared_norms, self.bias_scale, signs, C, self.squared)
+        start = descend(problem, self.tol, self.n_passes * len(signs))
+        n_iter = math.ceil(start.visits / len(signs))
+        if start.optimal is not None:
+            return Solution(start.optimal, n_iter, min(start.violation, self.tol))
+        if methods[-1] not in ("newton", "interior_point") or n_iter >= max_iter:
+            found = self._out_of_passes(problem, start)
+        elif self._shared_design().far is not None:
+            found = self._with_far_rows(problem)
+        else:
+            found = self._second_order(problem, start, max_iter - n_iter)
+        return found._replace(n_iter=min(n_iter + found.n_iter, max_iter))
 
-    def get(self) -> Design:
+    def _second_order(self, problem: Problem, start: Iterate, max_iter: int) -> Solution:
+        design, signs, C, tol = self._shared_design(), problem.signs, problem.C, self.tol
+        v, n_iter, violation = design.coordinates(start.w[self.columns]), 0, math.inf
+        if "newton" in self.methods:
+            v, n_iter, violation = newton.minimise(Hinge.of(design, signs, C), v, tol, max_iter)
+        if "interior_point" in self.methods and not violation <= tol and n_iter < max_iter:
+            value = problem.objective(start.w, problem.margins(start.w))
+            close = problem.lower_bound(start.w, start.multipliers) > _GOOD_GUESS * value
+            guess = v if close else None
+            fit = soft_margin(design, signs, C, tol, max_iter - n_iter, guess, self.squared)
+            v, n_iter, margins = fit.v, n_iter + fit.n_iter, signs * (design.rows @ fit.v)
+            violation = max(problem.violation(margins, fit.multipliers), fit.residual)
+        w = self._scatter(design.coefficients(v)[0])
+        return Solution(problem.rescaled(w, min(violation, tol))[0], n_iter, violation)
+
+    def _out_of_passes(self, problem: Problem, start: Iterate) -> Solution:
+        """A far row on its margin never shows a small gradient, so the duality gap decides."""
+        w, multipliers, _, violation, _ = start
+        if (sizes := length_sizes(self.squared_norms, self.max_norm)).max() == 1:
+            violation = max(violation, problem.violation(problem.margins(w), multipliers))
+            return Solution(problem.rescaled(w, min(violation, self.tol))[0], 0, violation)
+        features, C = self._features(), problem.C
+        w = self._scatter(project_outside(features, problem.signs, C, multipliers, w[self.columns]))
+        margins = problem.margins(w)
+        w, value = problem.rescaled(w, min(violation, self.tol), margins)
+        if problem.lower_bound(start.w, multipliers) >= (1 - self.tol) * value:
+            return Solution(w, 0, 0.0)
+        if can_take_far_rows(features):  # those that cancel need it, whatever it costs
+            return self._with_far_rows(problem)
+        # More passes would help the other rows, but not far ones that no projection could move.
+        losses = C * (sizes > FAR) * (1 - margins).clip(0, 1e100)
+        if losses.sum() > allowed_gap(self.tol) * min(value, C.sum()):
+            raise cancellation_error(1.0 * ((multipliers > 0) | (losses > 0)), sizes)
+        return Solution(w, 0, problem.violation(margins, multipliers))
+
+    def _with_far_rows(self, problem: Problem) -> Solution:
+        """Use the interior-point method: Newton's would never leave a far row's margin."""
+        signs, C, tol, squared = problem.signs, problem.C, self.tol, self.squared
+        design, max_iter = self._shared_design(), self.max_iter
+        solve = partial(soft_margin, signs=signs, C=C, tol=tol, max_iter=max_iter, squared=squared)
+        best = optimum(design, signs, C, tol, solve, squared)
+        w, fit, far = self._scatter(best.w), best.fit, design.far
+        # Rescaling rounds the weights afresh, and so may spoil the scores of far rows.
+        candidates = w, problem.rescaled(w, min(fit.residual, tol))[0]
+        w = min(candidates, key=lambda w: problem.objective(w, problem.margins(w)))
+        gap, is_near = best.check_gap(problem.margins(w), C, tol, squared)
+        if far is None or is_near or MOST_ITERATIONS > max_iter <= fit.n_iter:
+            return Solution(w, fit.n_iter, gap)
+        raise cancellation_error(fit.multipliers, row_sizes(far.features, far.bulk))
+
+    def _shared_design(self) -> Design:
         with self._lock:
             checkpoint()
-            if self._design is None and isinstance(self._X, Sparse):
-                self._design = Design.of_sparse(self.features(), self.longest)
+            if self._design is None and isinstance(self.X, Sparse):
+                self._design = Design.of_sparse(self._features(), self.max_norm)
             if self._design is None:
-                self._design = Design.of(self.features(), False, self.longest)
+                self._design = Design.of(self._features(), False, self.max_norm)
             return self._design
 
-    def spread(self, w: Floats) -> Floats:
-        """Return weights for all of X's columns."""
+    def _features(self) -> Any:
+        if isinstance(self.X, Sparse):
+            bias = scipy.sparse.csr_array(np.full((len(self.X), 1), self.bias_scale))
+            used = self.X.matrix[:, self.columns[:-1]]
+            return scipy.sparse.csr_array(scipy.sparse.hstack([used, bias]))
+        features = allocate((len(self.X), len(self.columns)), "values of a copy of X")
+        for rows in row_blocks(len(features), _COPIED_ROWS):
+            checkpoint()
+            features[rows, :-1], features[rows, -1] = self.X[rows], self.bias_scale
+        return features
+
+    def _scatter(self, w: Floats) -> Floats:
+        """Return weights for all of X's columns, with 0 for those that are unused."""
         return np.asarray(np.bincount(self.columns, w), np.float64)
-
-
-def _solve(problem: Linear, objective: Objective, shared: _SharedDesign) -> Plane:
-    (n_rows, depth), (squared_loss, _, tol, max_iter) = problem.X.shape, objective
-    pass_work = n_rows * (25 + row_length(problem.X) / 2 + min(n_rows / 2000, 150))
-    rank = min(depth + 1, n_rows)
-    if isinstance(problem.X, Sparse):
-        depth = rank = len(shared.columns)
-    if squared_loss:
-        work = newton.work_estimate(n_rows, rank)
-    else:
-        work = reduction.work_estimate(n_rows, rank, guessed=True)
-        work += min(240 * pass_work, 1.5e8)  # a poor guess takes more rounds, which hold the GIL
-    work += n_rows * depth * rank / 5 if depth >= n_rows else 0  # to find a basis of the rows
-    affordable = work <= max(_MOST_OVERRUN * max_iter * pass_work, _TRIFLING_WORK)
-    n_passes = min(work / (3 * pass_work), max_iter / 2) if affordable else max_iter
-    start = descend(problem, tol, n_passes * n_rows)
-    n_iter = math.ceil(start.visits / n_rows)
-    if start.proven is not None:
-        return Plane(start.proven, n_iter, min(start.violation, tol))
-    if not affordable or n_iter >= max_iter:
-        plane = _out_of_passes(problem, objective, shared, start)
-    elif (design := shared.get()).far is not None:
-        plane = _solve_far(problem, shared, tol, max_iter)
-    else:
-        finish, left = _finish_squares if squared_loss else _finish_hinge, max_iter - n_iter
-        v, n_steps, violation = finish(problem, design, start, shared.columns, tol, left)
-        plane = Plane(shared.spread(design.plane(v)[0]), n_steps, violation)
-        plane = _lifted(problem, plane, tol)
-    return plane._replace(n_iter=min(n_iter + plane.n_iter, max_iter))
-
-
-def _lifted(problem: Linear, plane: Plane, tol: float) -> Plane:
-    w, _ = problem.lifted(plane.w, problem.margins(plane.w), min(plane.violation, tol))
-    return plane._replace(w=w)
-
-
-def _out_of_passes(
-    problem: Linear, objective: Objective, shared: _SharedDesign, start: Descended
-) -> Plane:
-    """A far row on its margin never looks settled, so judge by the duality gap.
-
-    Far rows that oppose each other need the second-order method, whatever it costs.
-    """
-    if (sizes := length_sizes(problem.squared_norms, shared.longest)).max() == 1:
-        violation = problem.violation(problem.margins(start.w), start.multipliers)
-        return _lifted(problem, Plane(start.w, 0, max(start.violation, violation)), objective.tol)
-    features, tol, used = shared.features(), objective.tol, start.w[shared.columns]
-    w = shared.spread(cleared(features, problem.signs, problem.limits, start.multipliers, used))
-    margins = problem.margins(w)
-    w, value = problem.lifted(w, margins, min(start.violation, tol))
-    if problem.lower_bound(start.w, start.multipliers) >= (1 - tol) * value:
-        return Plane(w, 0, 0.0)
-    if can_take_far_rows(features):
-        return _solve_far(problem, shared, tol, objective.max_iter)
-    # More passes would help the other rows, but not far ones that no projection could clear.
-    losses = problem.limits * (sizes > FAR) * (1 - margins).clip(0, 1e100)
-    if losses.sum() > allowed_gap(tol) * min(value, problem.limits.sum()):
-        raise cancellation_error(1.0 * ((start.multipliers > 0) | (losses > 0)), sizes)
-    return Plane(w, 0, problem.violation(margins, start.multipliers))
-
-
-def _solve_far(problem: Linear, shared: _SharedDesign, tol: float, max_iter: int) -> Plane:
-    """Newton's method would take a far row on its margin for a wall that cannot be left."""
-    signs, limits, C = problem.signs, problem.limits, float(problem.limits.max())
-    max_iter = min(max_iter, MOST_ITERATIONS)
-
-    def solve(axes: Design) -> Fit:
-        if not problem.squared_loss:
-            return soft_margin(axes, signs, limits, tol, max_iter)
-        hinge = Hinge(axes.rows, signs, limits / C, axes.penalties(C), axes.reach)
-        fit = interior.minimise_squares(hinge, tol, max_iter)
-        return fit._replace(multipliers=C * fit.multipliers)
-
-    design = shared.get()
-    best = optimum(design, signs, limits, tol, solve, problem.squared_loss)
-    plane = Plane(shared.spread(best.w), best.fit.n_iter, best.fit.imbalance)
-    # Stretching rounds the weights afresh, and so may spoil the scores of far rows.
-    candidates = plane.w, _lifted(problem, plane, tol).w
-    w = min(candidates, key=lambda w: problem.objective(w, problem.margins(w)))
-    gap, is_near = best.judged(problem.margins(w), limits, tol, problem.squared_loss)
-    if design.far is None or is_near or MOST_ITERATIONS > max_iter <= plane.n_iter:
-        return Plane(w, plane.n_iter, gap)
-    raise cancellation_error(best.fit.multipliers, row_sizes(design.far.features, design.far.bulk))
-
-
-def _finish_squares(
-    problem: Linear, design: Design, start: Descended, columns: Indices, tol: float, max_iter: int
-) -> tuple[Floats, int, float]:
-    """With a huge C, deficits vanish in rounding and Newton's method cannot find its rows."""
-    signs, C = problem.signs, float(problem.limits.max())
-    hinge = Hinge(design.rows, signs, problem.limits / C, design.penalties(C))
-    v, most_steps = design.coordinates(start.w[columns]), min(max_iter, _MOST_NEWTON_STEPS)
-    v, n_iter, violation = newton.minimise_squares(hinge, v, tol, most_steps)
-    if violation <= tol or n_iter == max_iter:
-        return v, n_iter, violation
-    fit = interior.minimise_squares(hinge, tol, min(max_iter - n_iter, MOST_ITERATIONS))
-    violation = problem.violation(signs * (design.rows @ fit.v), C * fit.multipliers)
-    return fit.v, n_iter + fit.n_iter, max(violation, fit.imbalance)
-
-
-def _finish_hinge(
-    problem: Linear, design: Design, start: Descended, columns: Indices, tol: float, max_iter: int
-) -> tuple[Floats, int, float]:
-    signs, value = problem.signs, problem.objective(start.w, problem.margins(start.w))
-    close = problem.lower_bound(start.w, start.multipliers) > _GOOD_GUESS * value
-    guess = design.coordinates(start.w[columns]) if close else None
-    fit = soft_margin(design, signs, problem.limits, tol, min(max_iter, MOST_ITERATIONS), guess)
-    violation = problem.violation(signs * (design.rows @ fit.v), fit.multipliers)
-    return fit.v, fit.n_iter, max(violation, fit.imbalance)

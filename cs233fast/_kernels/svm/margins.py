@@ -1,4 +1,8 @@
-"""Soft and hard margins on explicit features."""
+"""Soft and hard margins on explicit features, by the interior-point method.
+
+The hard margin, minimise ½ |w|² subject to y (w·x + b) >= 1, is solved as a soft margin whose C no
+multiplier reaches.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,11 +13,11 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Floats
 from cs233fast._kernels.linear.cancellation import allowed_gap
-from cs233fast._kernels.svm import reduction
+from cs233fast._kernels.svm import interior_point, reduction
 from cs233fast._kernels.svm.design import Design
-from cs233fast._kernels.svm.interior import MOST_ITERATIONS, Fit, Hinge
+from cs233fast._kernels.svm.interior_point import MOST_ITERATIONS, Fit, Hinge
 from cs233fast._kernels.svm.outliers import FAR
-from cs233fast._kernels.svm.rounding import cleared, duality_gap, error_bounds
+from cs233fast._kernels.svm.rounding import duality_gap, error_bounds, project_outside
 from cs233fast._kernels.svm.separation import Inseparable, Separator, find_separator
 
 _MOST_DESIGNS = 8
@@ -21,42 +25,44 @@ _ROUNDED_GAP = 1e-6  # rounding the multipliers to their bounds may leave this m
 
 
 class Optimum(NamedTuple):
-    """A plane in the features' own coordinates."""
+    """A hyperplane in the features' own coordinates."""
 
     w: Floats
     bias: float
     fit: Fit
 
-    def judged(
-        self, margins: Floats, limits: Floats, tol: float, squared: bool = False
+    def check_gap(
+        self, margins: Floats, C: Floats, tol: float, squared: bool = False
     ) -> tuple[float, bool]:
-        """Return the gap under these margins, and whether the plane is near enough to keep."""
-        gap_within = partial(
-            duality_gap, margins, limits, self.fit.multipliers, float(self.w @ self.w)
-        )
+        """Return the gap under these margins, and whether it is small enough to keep."""
+        gap_within = partial(duality_gap, margins, C, self.fit.multipliers, float(self.w @ self.w))
         gap, allowed = gap_within(tol, squared), allowed_gap(tol)
-        is_near = self.fit.imbalance <= allowed and gap_within(allowed, squared) <= allowed
-        return max(self.fit.imbalance, gap if gap > _ROUNDED_GAP else 0), is_near
+        is_near = self.fit.residual <= allowed and gap_within(allowed, squared) <= allowed
+        return max(self.fit.residual, gap if gap > _ROUNDED_GAP else 0), is_near
 
 
-def longest_weights(limits: Floats) -> float:
+def norm_bound(C: Floats) -> float:
     """Return a bound on the optimal |w|: longer weights cost more than none at all."""
-    return math.sqrt(2 * limits.sum())
+    return math.sqrt(2 * C.sum())
 
 
 def soft_margin(
     design: Design,
     signs: Floats,
-    limits: Floats,
+    C: Floats,
     tol: float,
     max_iter: int = MOST_ITERATIONS,
     guess: Floats | None = None,
+    squared: bool = False,
 ) -> Fit:
     """Return the optimum for rows with a finite C each."""
-    C = float(limits.max())
-    problem = Hinge(design.rows, signs, limits / C, design.penalties(C), design.reach)
+    problem, largest = Hinge.of(design, signs, C), float(C.max())
+    max_iter = min(max_iter, MOST_ITERATIONS)
+    if squared:
+        fit = interior_point.minimise_squares(problem, tol, max_iter)
+        return fit._replace(multipliers=largest * fit.multipliers)
     fit = reduction.minimise(problem, tol, max_iter, guess)
-    multipliers = np.where(fit.multipliers == limits / C, limits, fit.multipliers * C)
+    multipliers = np.where(fit.multipliers == problem.weights, C, fit.multipliers * largest)
     return fit._replace(multipliers=multipliers)
 
 
@@ -66,10 +72,10 @@ def hard_margin(design: Design, signs: Floats, tol: float, separator: Separator)
         C = 2 * np.square(separator.v * design.units).sum()
     if not 0 < C < math.inf:
         raise ValueError("The margin is out of float64's range. Rescale the data.")
-    axes = separator.lens
-    if axes is not None:  # turn the lens so that the penalty stays diagonal
-        _, units, turn = np.linalg.svd(design.units[:, np.newaxis] * axes)
-        axes = axes @ turn.T
+    axes = separator.whitening
+    if axes is not None:  # rotate the axes so that the penalty stays diagonal
+        _, units, rotation = np.linalg.svd(design.units[:, np.newaxis] * axes)
+        axes = axes @ rotation.T
         design = Design(design.rows @ axes, units, None, design.far)
     fit = soft_margin(design, signs, np.full(len(signs), C), tol)
     v = fit.v if axes is None else axes @ fit.v
@@ -79,30 +85,27 @@ def hard_margin(design: Design, signs: Floats, tol: float, separator: Separator)
 def optimum(
     design: Design,
     signs: Floats,
-    limits: Floats,
+    C: Floats,
     tol: float,
     solve: Callable[[Design], Fit],
     squared: bool = False,
 ) -> Optimum:
-    """Solve, and again on new axes for as long as far rows turn out to oppose each other."""
+    """Solve, and again on new axes for as long as far rows turn out to cancel."""
     n_iter = 0
     for _ in range(_MOST_DESIGNS):
         fit = solve(design)
-        (w, bias), n_iter = design.plane(fit.v), n_iter + fit.n_iter
-        if (better := design.realigned(fit.multipliers, not fit.imbalance <= tol)) is None:
+        (w, bias), n_iter = design.coefficients(fit.v), n_iter + fit.n_iter
+        if (better := design.realigned(fit.multipliers, not fit.residual <= tol)) is None:
             break
-        design, fit = better, fit._replace(imbalance=math.inf)
+        design, fit = better, fit._replace(residual=math.inf)
     fit = fit._replace(n_iter=n_iter)
     if design.far is None:
         return Optimum(w, bias, fit)
-    found = Optimum(
-        cleared(design.far.features, signs, limits, fit.multipliers, w, bias), bias, fit
-    )
-    # The solver saw other axes, so judge the plane again on the rows as they were given.
-    gap, _ = found.judged(
-        _margin_bounds(design.far.features, signs, found)[1], limits, tol, squared
-    )
-    return found._replace(fit=fit._replace(imbalance=gap))
+    features = design.far.features
+    found = Optimum(project_outside(features, signs, C, fit.multipliers, w, bias), bias, fit)
+    # The solver saw other axes, so check the gap again on the rows as they were given.
+    gap, _ = found.check_gap(_margin_bounds(features, signs, found)[1], C, tol, squared)
+    return found._replace(fit=fit._replace(residual=gap))
 
 
 def _margin_bounds(features: Floats, signs: Floats, found: Optimum) -> tuple[Floats, Floats]:
@@ -111,23 +114,23 @@ def _margin_bounds(features: Floats, signs: Floats, found: Optimum) -> tuple[Flo
     return margins - rounding, margins + rounding
 
 
-def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact: bool) -> Optimum:
-    """Return the optimum, or raise Inseparable. `limits` are all finite, or none is.
+def max_margin(design: Design, signs: Floats, C: Floats, tol: float, exact: bool) -> Optimum:
+    """Return the optimum, or raise Inseparable. Every C is finite, or none is.
 
     Features that are not `exact` have noise in their last digits, which must not separate them.
     """
 
-    def with_limits(finite: Floats) -> Optimum:
-        solve = partial(soft_margin, signs=signs, limits=finite, tol=tol)
-        return optimum(design, signs, limits, tol, solve)
+    def with_finite(finite: Floats) -> Optimum:
+        solve = partial(soft_margin, signs=signs, C=finite, tol=tol)
+        return optimum(design, signs, C, tol, solve)
 
-    if limits[0] < math.inf:
-        return with_limits(limits)
+    if C[0] < math.inf:
+        return with_finite(C)
     if design.far is not None:
         # A separator that gives far rows far scores is huge, and so is the C that it suggests.
         large = np.full(len(signs), (FAR / max(design.far.bulk.max(), 1e-100)) ** 2)
-        found = with_limits(large)
-        gap, _ = found.judged(_margin_bounds(design.far.features, signs, found)[0], large, tol)
+        found = with_finite(large)
+        gap, _ = found.check_gap(_margin_bounds(design.far.features, signs, found)[0], large, tol)
         if gap <= max(tol, _ROUNDED_GAP):
             return found
     first, separator = _separated(design, signs, exact)
@@ -135,14 +138,14 @@ def best_plane(design: Design, signs: Floats, limits: Floats, tol: float, exact:
     def solve(axes: Design) -> Fit:
         if axes is first:
             return hard_margin(axes, signs, tol, separator)
-        w, _ = first.plane(separator.v)
+        w, _ = first.coefficients(separator.v)
         return soft_margin(axes, signs, np.full(len(signs), 2 * (w @ w)), tol)
 
-    return optimum(first, signs, limits, tol, solve)
+    return optimum(first, signs, C, tol, solve)
 
 
 def _separated(design: Design, signs: Floats, magnify: bool) -> tuple[Design, Separator]:
-    """Far rows that oppose each other seem to meet, until they have axes of their own."""
+    """Far rows that cancel seem to meet, until they have axes of their own."""
     for _ in range(_MOST_DESIGNS):
         typical = None if design.far is None else design.far.typical
         try:
@@ -154,12 +157,12 @@ def _separated(design: Design, signs: Floats, magnify: bool) -> tuple[Design, Se
     raise ValueError("Whether the classes are separable cannot be decided in float64.")
 
 
-def widest_plane(design: Design, signs: Floats) -> tuple[Floats, float]:
+def widest_hyperplane(design: Design, signs: Floats) -> tuple[Floats, float]:
     """Return the weights and bias with the widest margin, at a least score of 1; or raise."""
-    w, bias, fit = best_plane(design, signs, np.full(len(signs), math.inf), 1e-9, exact=True)
+    w, bias, fit = max_margin(design, signs, np.full(len(signs), math.inf), 1e-9, exact=True)
     scores = design.rows @ fit.v if design.far is None else design.far.features @ w + bias
     least = (signs * scores).min()
-    if not least > 0.5 or (design.far is not None and fit.imbalance > _ROUNDED_GAP):
+    if not least > 0.5 or (design.far is not None and fit.residual > _ROUNDED_GAP):
         advice = "" if design.far is None else " Replace the placeholders or outliers in far rows."
         raise ValueError(
             f"The classes are separable, but their margin is beyond float64's reach.{advice}"

@@ -1,50 +1,240 @@
-"""The squared hinge loss by Newton's method. It is exact once the violating rows stay the same."""
+"""The finite Newton method (Keerthi and DeCoste, 2005) for the squared hinge loss:
+
+    minimise ½ |w|² + sum(C * max(0, 1 - y w·x)²).
+
+Each step solves least squares on the rows inside the margin, with an exact line search. It is at
+the optimum once that set stays the same. `minimise` uses BLAS, on a `Design`. `minimise_narrow` is
+one kernel for a few columns, on X transposed so that every loop runs along the rows. It gives up
+where the columns are nearly dependent, or a slack vanishes in rounding.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.data.arrays import Floats
-from cs233fast._kernels.optimize.line_search import best_length, keeps_sides
+from cs233fast._core.compile.jit import helper, inlined, kernel, reordered
+from cs233fast._core.data.arrays import Floats, Floats1, Floats2, Table
+from cs233fast._core.data.entries import regrouped_product
+from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._kernels.svm.design import normal_equations
-from cs233fast._kernels.svm.interior import Hinge
+from cs233fast._kernels.svm.interior_point import Hinge
 
-_GOAL = 1e-14  # the decrease that a step promises, over the objective
+_MOST_COLUMNS = 24
+_MOST_VALUES = 1 << 23  # keeps a step short enough for Ctrl-C
+_CALL_VALUES = 1 << 21
+_BLOCK = 256  # rows that stay in the L1 cache
+_MOST_STEPS, _MOST_PROBES = 40, 60
+_GOAL = 1e-14  # the decrease that a step predicts, over the objective
+_LEAST_PIVOT = 1e-7  # the share of a column's squares that the columns before it must leave
+_LEAST_OBJECTIVE = 1e-9  # over that of zero weights
+_GOING, _DONE, _FAILED = range(3)
 
 
-def work_estimate(n_rows: int, depth: int) -> float:
-    """Return roughly the nanoseconds that `minimise_squares` takes."""
-    return 8 * (1e5 + n_rows * (20 + depth + depth**2 / 100) + depth**3 / 60)
+class _Problem(NamedTuple):
+    columns: Floats2
+    signs: Floats1
+    C: Floats1
+    least_objective: float
 
 
-def minimise_squares(
-    problem: Hinge, start: Floats, tol: float, max_iter: int
-) -> tuple[Floats, int, float]:
-    """Minimise `penalties @ v**2 / 2 + weights @ deficits**2`.
+class _State(NamedTuple):
+    w: Floats1
+    step: Floats1
+    slacks: Floats1
+    deltas: Floats1  # each margin's change in a whole step
+    scratch: Floats2  # for a block of rows
+    matrix: Floats2  # the Hessian's lower triangle; in a last line, minus the gradient
+
+
+def work_estimate(n_rows: int, n_features: int) -> float:
+    """Return roughly the nanoseconds that `minimise` takes."""
+    return 8 * (1e5 + n_rows * (20 + n_features + n_features**2 / 100) + n_features**3 / 60)
+
+
+def minimise(problem: Hinge, start: Floats, tol: float, max_iter: int) -> tuple[Floats, int, float]:
+    """Minimise `penalties @ v**2 / 2 + weights @ slacks**2`.
 
     Return v, the iterations, and by how much the next step would still move a margin. That
     is infinite if the steps have ceased with no proof of the optimum.
     """
     rows, signs, weights, penalties, _ = problem
-    v, n_iter = start, 0
+    v, n_iter, max_iter = start, 0, min(max_iter, _MOST_STEPS)
     if _objective(problem, v, 1 - signs * (rows @ v)) > weights.sum():
         v = np.zeros(len(v))
     while True:
-        deficits = 1 - signs * (rows @ v)
-        active = np.flatnonzero((deficits > 0) & (weights > 0))
+        slacks = 1 - signs * (rows @ v)
+        active = np.flatnonzero((slacks > 0) & (weights > 0))
         some, doubled = rows[active], 2 * weights[active]
-        descent = (doubled * (signs * deficits)[active]) @ some - penalties * v
-        step = normal_equations(some, np.sqrt(doubled), penalties).solve(descent)
-        gains = signs * (rows @ step)
-        if descent @ step <= _GOAL * _objective(problem, v, deficits):
-            return v, n_iter, 0.0 if keeps_sides(weights, deficits, gains) else math.inf
-        if n_iter == max_iter:  # a tiny step may be one that follows rounding in the deficits
-            move = float(np.abs(gains).max())
+        neg_grad = (doubled * (signs * slacks)[active]) @ some - penalties * v
+        step = normal_equations(some, np.sqrt(doubled), penalties).solve(neg_grad)
+        deltas = signs * (rows @ step)
+        if neg_grad @ step <= _GOAL * _objective(problem, v, slacks):
+            return v, n_iter, 0.0 if _keeps_active_set(weights, slacks, deltas) else math.inf
+        if n_iter == max_iter:  # a tiny step may be one that follows rounding in the slacks
+            move = float(np.abs(deltas).max())
             return v, n_iter, move if move > tol else math.inf
-        base, bend = float(v @ (penalties * step)), float(step @ (penalties * step))
-        v = v + best_length(base, bend, weights, deficits, gains, 1e-9) * step
+        base, quad = float(v @ (penalties * step)), float(step @ (penalties * step))
+        v = v + _line_search(base, quad, weights, slacks, deltas, 1e-9) * step
         n_iter += 1
 
 
-def _objective(problem: Hinge, v: Floats, deficits: Floats) -> float:
-    return float(v @ (problem.penalties * v) / 2 + problem.weights @ np.maximum(deficits, 0) ** 2)
+def _objective(problem: Hinge, v: Floats, slacks: Floats) -> float:
+    return float(v @ (problem.penalties * v) / 2 + problem.weights @ np.maximum(slacks, 0) ** 2)
+
+
+@kernel
+def _line_search(
+    base: float, quad: float, C: Floats1, slacks: Floats1, deltas: Floats1, tol: float
+) -> float:
+    """Find the zero of the derivative along the step, which is piecewise linear and increasing.
+
+    The penalty's part of it is `base + length * quad`. `deltas` are the margins' rates.
+    """
+    length, low, high = 1.0, 0.0, math.inf
+    for _ in range(_MOST_PROBES):
+        decrease, curvature = _loss_along(C, slacks, deltas, length)
+        slope = base + length * quad - decrease
+        low, high = (length, high) if slope < 0 else (low, length)
+        guess = length - slope / (quad + curvature) if quad + curvature > 0 else low
+        if abs(guess - length) <= tol * length:
+            return guess
+        length = guess if low < guess < high else min((low + high) / 2, 2 * length)
+    return length
+
+
+@kernel
+def _keeps_active_set(C: Floats1, slacks: Floats1, deltas: Floats1) -> bool:
+    """Return whether a whole step leaves every row clearly on the same side of its margin.
+
+    Only then are the multipliers after a Newton step feasible, so that the decrease which it
+    predicts bounds the distance to the optimum. A far row on its margin makes steps look useless.
+    """
+    n_crossing = 0
+    for i in range(len(deltas)):
+        after = slacks[i] - 2 * deltas[i]
+        n_crossing += (C[i] > 0) & ((slacks[i] > 0) != (after > 0))
+    return n_crossing == 0
+
+
+@reordered
+def _loss_along(C: Floats, slacks: Floats, deltas: Floats, length: float) -> tuple[float, float]:
+    decrease = curvature = 0.0
+    for i in range(len(deltas)):
+        left = slacks[i] - length * deltas[i]
+        factor = 2 * C[i] * deltas[i] * (left > 0)
+        decrease, curvature = decrease + factor * left, curvature + factor * deltas[i]
+    return decrease, curvature
+
+
+def is_narrow(X: Table) -> bool:
+    few_columns = X.shape[1] <= min(_MOST_COLUMNS, len(X))
+    return isinstance(X, np.ndarray) and few_columns and X.size <= _MOST_VALUES
+
+
+def minimise_narrow(
+    columns: Floats, signs: Floats, C: Floats, max_iter: int
+) -> tuple[Floats, int] | None:
+    """Return the optimal weights and the steps taken, or None."""
+    width, n_rows = columns.shape
+    problem = _Problem(columns, signs, C, _LEAST_OBJECTIVE * float(C.sum()))
+    vectors = np.zeros(width), np.empty(width), np.ones(n_rows), np.empty(n_rows)
+    state = _State(*vectors, np.empty((3, _BLOCK)), np.empty((width + 1, width)))
+    outcome, n_steps, most = _GOING, 0, min(max_iter, _MOST_STEPS)
+    while outcome == _GOING and n_steps < most:
+        checkpoint()
+        allowed = min(_CALL_VALUES // columns.size + 1, most - n_steps)
+        outcome, taken = _iterate(problem, state, allowed)
+        n_steps += taken
+    return (state.w, n_steps) if outcome == _DONE else None
+
+
+@kernel
+def _iterate(problem: _Problem, state: _State, n_steps: int) -> tuple[int, int]:
+    w, step = state.w, state.step
+    for taken in range(1, n_steps + 1):
+        objective = _derivatives(problem, state)
+        decrement = _solve(state.matrix, step)
+        if not (decrement < math.inf and problem.least_objective < objective < math.inf):
+            return _FAILED, taken
+        for first in range(0, len(state.deltas), _BLOCK):
+            _margins(problem, step, first, state.deltas[first : first + _BLOCK])
+        if decrement <= _GOAL * objective:
+            if not _keeps_active_set(problem.C, state.slacks, state.deltas):
+                return _FAILED, taken
+            for j in range(len(w)):  # in tiny units, this one step is all of the answer
+                w[j] += step[j]
+            return _DONE, taken
+        base, quad = _dot(w, step), _dot(step, step)
+        length = _line_search(base, quad, problem.C, state.slacks, state.deltas, 1e-3)
+        for j in range(len(w)):
+            w[j] += length * step[j]
+    return _GOING, n_steps
+
+
+@helper
+def _margins(problem: _Problem, w: Floats, first: int, margins: Floats) -> None:
+    for i in range(len(margins)):
+        margins[i] = 0.0
+    for j in range(len(w)):
+        column, weight = problem.columns[j, first:], w[j]
+        for i in range(len(margins)):
+            margins[i] += weight * column[i]
+    signs = problem.signs[first:]
+    for i in range(len(margins)):
+        margins[i] *= signs[i]
+
+
+@inlined
+def _derivatives(problem: _Problem, state: _State) -> float:
+    """Fill in the slacks, the Hessian and the gradient, and return the objective."""
+    w, matrix, objective = state.w, state.matrix, _dot(state.w, state.w) / 2
+    for j in range(len(w)):
+        for k in range(j + 1):
+            matrix[j, k] = j == k
+        matrix[-1, j] = -w[j]
+    for first in range(0, len(state.slacks), _BLOCK):
+        slacks, signs = state.slacks[first : first + _BLOCK], problem.signs[first:]
+        count, C = len(slacks), problem.C[first:]
+        hessian, neg_grad = state.scratch[0, :count], state.scratch[1, :count]  # by score
+        scaled = state.scratch[2, :count]
+        _margins(problem, w, first, slacks)
+        for i in range(count):
+            slacks[i] = 1 - slacks[i]
+            hessian[i] = 2 * C[i] * (slacks[i] > 0)
+            scaled[i] = hessian[i] * slacks[i]
+            neg_grad[i] = scaled[i] * signs[i]
+        objective += _dot(scaled, slacks) / 2
+        for j in range(len(w)):
+            column = problem.columns[j, first:]
+            matrix[-1, j] += _dot(neg_grad, column)
+            for i in range(count):
+                scaled[i] = hessian[i] * column[i]
+            for k in range(j + 1):
+                matrix[j, k] += _dot(scaled, problem.columns[k, first:])
+    return objective
+
+
+@helper
+def _solve(matrix: Floats, step: Floats) -> float:
+    """Solve by Cholesky's method, in place. Return the Newton decrement, or infinity."""
+    width = len(step)
+    for j in range(width):
+        pivot = matrix[j, j] - _dot(matrix[j, :j], matrix[j])
+        if not pivot > _LEAST_PIVOT * matrix[j, j]:
+            return math.inf
+        matrix[j, j] = math.sqrt(pivot)
+        for i in range(j + 1, width + 1):
+            matrix[i, j] = (matrix[i, j] - _dot(matrix[j, :j], matrix[i])) / matrix[j, j]
+    for j in range(width - 1, -1, -1):
+        rest = matrix[width, j]
+        for i in range(j + 1, width):
+            rest -= matrix[i, j] * step[i]
+        step[j] = rest / matrix[j, j]
+    return _dot(matrix[width], matrix[width])
+
+
+@helper
+def _dot(a: Floats, b: Floats) -> float:
+    """Multiply `a` with as much of `b`. One copy of the vector loop serves every caller."""
+    return regrouped_product(a, b)

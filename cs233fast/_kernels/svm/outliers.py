@@ -1,8 +1,9 @@
-"""Rows with values far beyond the rest of their columns, such as a placeholder for "no data".
+"""*Far* rows: those with values far beyond the rest of their columns, such as a "no data" code.
 
-On its own class's side, such a row has a multiplier of 0. On the other side it confines the weights
-to a half-space, with a multiplier as small as the row is long. Several can also *oppose* each
-other: their terms in the weights are then huge and cancel, unless they are given axes of their own.
+A column's *bulk* is its largest ordinary value, and a row's *size* is its largest ratio to that.
+On its own class's side, a far row has a multiplier of 0. On the other side it confines w to a
+half-space, with a multiplier as small as the row is long. Several can also *cancel*: their terms
+in w are then huge and opposite, and need axes of their own.
 """
 
 from typing import Any, NamedTuple
@@ -26,11 +27,13 @@ def bulk_centre(rows: Any) -> Floats:
 
     Most of a column may be placeholders, and subtracting one would erase the other values.
     """
-    return _centre_of(_sorted_sample(rows))[0]
+    return _centre_of(rows)[0]
 
 
-def _centre_of(sample: Floats) -> tuple[Floats, Floats]:
-    """Return the centre of sorted columns, and the distances from it, with infinity for 0."""
+def _centre_of(rows: Any) -> tuple[Floats, Floats]:
+    """Return the centre of a sample, and its distances from that, with infinity for 0."""
+    sample = as_dense(rows[sample_rows(rows.shape[0], CENTRE_SAMPLE_ROWS)])
+    sample = np.sort(np.asarray(sample, np.float64), axis=0)
     centre, gaps = sample[len(sample) // 2].copy(), sample[1:] - sample[:-1]
     distances = np.abs(sample - centre)
     gaps[gaps == 0] = distances[distances == 0] = np.inf
@@ -40,11 +43,6 @@ def _centre_of(sample: Floats) -> tuple[Floats, Floats]:
         distances = np.abs(sample - centre)
         distances[distances == 0] = np.inf
     return centre, distances
-
-
-def _sorted_sample(rows: Any) -> Floats:
-    sample = rows[sample_rows(rows.shape[0], CENTRE_SAMPLE_ROWS)]
-    return np.sort(np.asarray(as_dense(sample), np.float64), axis=0)
 
 
 def as_dense(rows: Any) -> Floats:
@@ -57,7 +55,7 @@ def offset_sizes(features: Any) -> Floats | None:
 
     There a placeholder of 0 is far, though it is no larger than the other values.
     """
-    centre, distances = _centre_of(_sorted_sample(features))
+    centre, distances = _centre_of(features)
     spreads = np.sort(distances, axis=0)[min(3, len(distances) // 4)]
     offset = np.flatnonzero(np.abs(centre) / FAR > spreads)
     if not len(offset):
@@ -65,28 +63,28 @@ def offset_sizes(features: Any) -> Floats | None:
     return row_sizes(as_dense(features[:, offset]) - centre[offset], FAR**0.5 * spreads[offset])
 
 
-def bulk_scales(features: Any, largest: Floats, longest: float) -> Floats | None:
+def bulk_scales(features: Any, largest: Floats, max_norm: float) -> Floats | None:
     """Return the largest of each column's ordinary values, or None if every value is ordinary.
 
-    Weights are at most `longest`. A column that they cannot give a huge score has no outliers.
+    Weights are at most `max_norm`. A column that they cannot give a huge score has no outliers.
     """
-    if not longest or largest.max() <= FAR / longest:
+    if not max_norm or largest.max() <= FAR / max_norm:
         return None
-    large = np.flatnonzero(largest > FAR / longest)
+    large = np.flatnonzero(largest > FAR / max_norm)
     few = isinstance(features, np.ndarray) and len(features) * len(large) <= _BLOCK_VALUES
     if few and (np.abs(features[:, large]) > largest[large] / FAR).all():  # only large units
         return None
-    bulk = _below_gaps(features, largest, FAR / longest)
-    if bulk.max() > FAR * max(bulk.min(initial=np.inf, where=bulk > 0), 1 / longest):
+    bulk = _below_gaps(features, largest, FAR / max_norm)
+    if bulk.max() > FAR * max(bulk.min(initial=np.inf, where=bulk > 0), 1 / max_norm):
         # A column that only far rows use shows no gap of its own, but the rows' lengths do.
         lengths = row_sizes(features, np.ones(len(bulk)), 0)[:, np.newaxis]
-        ordinary = _below_gaps(lengths, lengths.max(axis=0), FAR / longest)
+        ordinary = _below_gaps(lengths, lengths.max(axis=0), FAR / max_norm)
         if (beyond := bulk > FAR**0.5 * ordinary).any():
             lower = _nonzeros_up_to(features, np.minimum(bulk, ordinary))[1]
             bulk = np.where(beyond, np.maximum(lower, lower[lower > 0].min()), bulk)
     if bulk is largest:
         return None
-    least = np.maximum(np.minimum(largest, 1 / longest), largest / _MOST_SIZE)
+    least = np.maximum(np.minimum(largest, 1 / max_norm), largest / _MOST_SIZE)
     return np.asarray(np.maximum(bulk, least).clip(2.0**-500))
 
 
@@ -101,25 +99,25 @@ def _below_gaps(features: Any, largest: Floats, harmless: float) -> Floats:
         bulk, counts = np.where(moving, lower, bulk), np.where(moving, fewer, counts)
 
 
-def length_sizes(squared_lengths: Floats, longest: float) -> Floats:
+def length_sizes(squared_lengths: Floats, max_norm: float) -> Floats:
     """Return how many times each length exceeds the ordinary ones, and at least 1."""
     lengths = np.sqrt(np.abs(squared_lengths))[:, np.newaxis]
-    bulk = bulk_scales(lengths, lengths.max(axis=0), longest)
+    bulk = bulk_scales(lengths, lengths.max(axis=0), max_norm)
     return np.ones(len(lengths)) if bulk is None else row_sizes(lengths, bulk)
 
 
-def _nonzeros_up_to(features: Any, limits: Floats) -> tuple[Indices, Floats]:
+def _nonzeros_up_to(features: Any, bounds: Floats) -> tuple[Indices, Floats]:
     """Return how many magnitudes in each column lie above 0 and within its limit, and the most."""
-    counts, largest = np.zeros(len(limits), np.int64), np.zeros(len(limits))
+    counts, largest = np.zeros(len(bounds), np.int64), np.zeros(len(bounds))
     if scipy.sparse.issparse(features):
         values, columns = np.abs(features.data), features.indices
-        within = (values > 0) & (values <= limits[columns])
+        within = (values > 0) & (values <= bounds[columns])
         np.maximum.at(largest, columns[within], values[within])
-        return counts + np.bincount(columns[within], minlength=len(limits)), largest
-    for block in row_blocks(len(features), _BLOCK_VALUES // len(limits)):
+        return counts + np.bincount(columns[within], minlength=len(bounds)), largest
+    for block in row_blocks(len(features), _BLOCK_VALUES // len(bounds)):
         checkpoint()
         values = np.abs(features[block])
-        values *= values <= limits
+        values *= values <= bounds
         counts += np.count_nonzero(values, axis=0)
         np.maximum(largest, values.max(axis=0), out=largest)
     return counts, largest
@@ -134,7 +132,7 @@ def row_sizes(features: Any, bulk: Floats, least: float = 1.0) -> Floats:
 
 
 class Reflection(NamedTuple):
-    """Rows after Householder reflections, which leave the opposed ones far only in `pivots`."""
+    """Rows after Householder reflections, which leave the cancelling ones far only in `pivots`."""
 
     rows: Floats
     bulk: Floats
@@ -142,20 +140,20 @@ class Reflection(NamedTuple):
     normals: list[Floats]
 
     @classmethod
-    def of(cls, features: Floats, bulk: Floats, opposed: Floats) -> "Reflection":
-        """`opposed` holds those rows' multipliers. The one with the largest term goes first."""
+    def of(cls, features: Floats, bulk: Floats, cancelling: Floats) -> "Reflection":
+        """`cancelling` holds those rows' multipliers. The one with the largest term goes first."""
         found, free = cls(features, bulk, [], []), np.ones(len(bulk), np.bool_)
-        if not opposed.any():
+        if not cancelling.any():
             return found
         rows, terms, ordinary = features.copy(), np.abs(features), row_sizes(features, bulk) == 1
-        some = np.flatnonzero(opposed)
+        some = np.flatnonzero(cancelling)
         while True:
             checkpoint()
             bulk = np.maximum(bulk, np.abs(rows[ordinary]).max(axis=0, initial=0))
             sizes = row_sizes(rows[some] * free, bulk)
             if sizes.max() <= FAR**0.5:
                 return found._replace(rows=rows, bulk=bulk)
-            normal = rows[some[(opposed[some] * sizes * (sizes > FAR**0.5)).argmax()]] * free
+            normal = rows[some[(cancelling[some] * sizes * (sizes > FAR**0.5)).argmax()]] * free
             pivot = int(np.abs(normal).argmax())
             normal /= normal[pivot]
             normal[pivot] += np.linalg.norm(normal)

@@ -1,14 +1,14 @@
-"""Probabilities from scores: Platt's sigmoid for each pair, coupled as by Wu, Lin and Weng."""
+"""Probabilities: Platt's sigmoid (1999) for each pair, coupled as by Wu, Lin and Weng (2004)."""
 
 import numpy as np
 from scipy.special import expit, logit
 
 from cs233fast._core.data.arrays import Floats, Indices
 from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows, weighted_quantiles
-from cs233fast._kernels.gram.expansion import weighted_sums
+from cs233fast._kernels.gram.expansion import gram_product
 from cs233fast._kernels.gram.sources import Gram
 from cs233fast._kernels.svm.binary import Solution, solve
-from cs233fast._kernels.svm.descent import Settings
+from cs233fast._kernels.svm.decomposition import QuadraticProgram, Settings
 
 _N_FOLDS = 5
 _LEAST_PROBABILITY = 1e-7
@@ -18,7 +18,7 @@ _LEAST_GAIN = 0.005  # in log loss, for clipping to be preferred
 
 
 def held_out_scores(
-    gram: Gram, signs: Floats, limits: Floats, whole: Solution, settings: Settings, seed: int
+    gram: Gram, signs: Floats, C: Floats, whole: Solution, settings: Settings, seed: int
 ) -> Floats:
     """Return each row's score under a machine trained without its stratified fold.
 
@@ -29,10 +29,8 @@ def held_out_scores(
     def scores_of(machine: Solution, trained: Indices, rows: Indices) -> Floats:
         if machine.weights is not None:
             return np.asarray(gram.points[gram.rows[rows]] @ machine.weights + machine.bias)
-        kept = np.flatnonzero(machine.signed)
-        support, weights = gram.among(trained[kept]), machine.signed[kept, np.newaxis]
-        sums = weighted_sums(support, weights, gram.points, gram.rows[rows], settings.n_threads)
-        return np.asarray(sums[:, 0] + machine.bias)
+        sums = gram_product(gram.among(trained), machine.beta, gram.rows[rows], settings.n_threads)
+        return sums + machine.bias
 
     every = np.arange(len(signs), dtype=np.int64)
     order = np.random.default_rng(seed).permutation(every)
@@ -45,7 +43,7 @@ def held_out_scores(
         if np.ptp(signs[rest]) == 0:
             scores[held] = scores_of(whole, every, held)
             continue
-        machine = solve(gram.among(rest), signs[rest], limits[rest], settings)
+        machine = solve(QuadraticProgram(gram.among(rest), signs[rest], C[rest]), settings)
         found = scores_of(machine, rest, np.concatenate([sample, held]))
         scores[held] = found[len(sample) :] + np.median(wanted - found[: len(sample)])
     return scores
@@ -113,9 +111,8 @@ def _fit_line(scores: Floats, targets: Floats, shares: Floats) -> Floats:
 
 def couple(scores: Floats, slopes: Floats, offsets: Floats, n_classes: int) -> Floats:
     """Return the class probabilities whose ratios best fit those of the pairs, in least squares."""
-    firsts_win = expit(-(scores * slopes + offsets)).clip(
-        _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY
-    )
+    firsts_win = expit(-(scores * slopes + offsets))
+    firsts_win = firsts_win.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     if n_classes == 2:  # the solve's rounding could swap the order of close scores
         return np.hstack([firsts_win, 1 - firsts_win])
     firsts, seconds = np.triu_indices(n_classes, 1)
@@ -123,9 +120,8 @@ def couple(scores: Floats, slopes: Floats, offsets: Floats, n_classes: int) -> F
     wins[:, firsts, seconds], wins[:, seconds, firsts] = firsts_win, 1 - firsts_win
     # Adding 1 everywhere stands for the constraint that the probabilities add up to 1.
     system = 1 - wins * wins.transpose(0, 2, 1)
-    system[:, np.arange(n_classes, dtype=np.int64), np.arange(n_classes, dtype=np.int64)] += (
-        np.square(wins).sum(axis=1)
-    )
+    every = np.arange(n_classes, dtype=np.int64)
+    system[:, every, every] += np.square(wins).sum(axis=1)
     solution = np.linalg.solve(system, np.ones((len(scores), n_classes, 1)))[..., 0]
     solution = np.maximum(solution, np.finfo(float).tiny)
     return np.asarray(solution / solution.sum(axis=1, keepdims=True))

@@ -2,7 +2,7 @@
 
 Rows well outside the margin cost nothing, and are dropped. Those well inside cost a linear term,
 so each class's are merged into their mean. If the result leaves every such row on the side
-assumed, it is optimal for them all. The idea is Portnoy and Koenker's, for quantile regression.
+assumed, it is optimal for them all. This follows Portnoy and Koenker (1997).
 """
 
 import math
@@ -11,25 +11,25 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.samples import sample_rows
-from cs233fast._kernels.svm import interior
+from cs233fast._kernels.svm import interior_point
 from cs233fast._kernels.svm.design import stacked
-from cs233fast._kernels.svm.interior import Fit, Hinge
+from cs233fast._kernels.svm.interior_point import Fit, Hinge
 
 _SAMPLED = 4  # one row in this many makes the guess, if there is none
 
 
-def work_estimate(n_rows: int, depth: int, guessed: bool) -> float:
+def work_estimate(n_rows: int, n_features: int, guessed: bool) -> float:
     """Return roughly the nanoseconds that `minimise` takes."""
-    size = _first_size(n_rows, depth, guessed)
-    return interior.work_estimate(min(2 * size, n_rows), depth) + 10 * n_rows * (depth + 10)
+    n_kept = min(2 * _first_size(n_rows, n_features, guessed), n_rows)
+    return interior_point.work_estimate(n_kept, n_features) + 10 * n_rows * (n_features + 10)
 
 
 def minimise(problem: Hinge, tol: float, max_iter: int, guess: Floats | None = None) -> Fit:
-    """Solve as `interior.minimise` does, from a `guess` at v if there is one."""
+    """Solve as `interior_point.minimise` does, from a `guess` at v if there is one."""
     rows, signs, weights, _, _ = problem
     size, n_iter = _first_size(len(signs), rows.shape[1], guess is not None), 0
     if 3 * size > np.count_nonzero(weights):
-        return interior.minimise(problem, tol, max_iter)
+        return interior_point.minimise(problem, tol, max_iter)
     if guess is None:
         some = np.flatnonzero(weights)
         some = np.sort(some[sample_rows(len(some), len(some) // _SAMPLED)])
@@ -50,14 +50,14 @@ def minimise(problem: Hinge, tol: float, max_iter: int, guess: Floats | None = N
             kept |= _least(distances, size)
         kept |= wrong & _least(-errors, size // 4)
         size += size // 8  # so that the rounds are few
-    fit = interior.minimise(problem, tol, max_iter)
+    fit = interior_point.minimise(problem, tol, max_iter)
     return fit._replace(n_iter=n_iter + fit.n_iter)
 
 
-def _first_size(n_rows: int, depth: int, guessed: bool) -> int:
-    """A sample's guess misplaces some multiple of sqrt(n_rows * depth) rows."""
-    spread = math.isqrt(n_rows * depth)
-    return depth + 256 + (spread // 4 if guessed else 3 * spread)
+def _first_size(n_rows: int, n_features: int, guessed: bool) -> int:
+    """A sample's guess misplaces some multiple of sqrt(n_rows * n_features) rows."""
+    spread = math.isqrt(n_rows * n_features)
+    return n_features + 256 + (spread // 4 if guessed else 3 * spread)
 
 
 def _least(values: Floats, count: int) -> Array:
@@ -67,18 +67,18 @@ def _least(values: Floats, count: int) -> Array:
 
 
 def _minimise_on(problem: Hinge, kept: Array, merged: Array, tol: float, max_iter: int) -> Fit:
-    rows, signs, weights, penalties, reach = problem
+    rows, signs, weights, penalties, far_ratio = problem
     sides = np.array([sign for sign in (-1.0, 1.0) if weights[merged & (signs == sign)].any()])
-    members = weights * merged * (signs == sides[:, np.newaxis])
-    totals = members.sum(axis=1)
+    merged_weights = weights * merged * (signs == sides[:, np.newaxis])
+    totals = merged_weights.sum(axis=1)
     reduced = Hinge(
-        stacked(rows[kept], members @ rows / totals[:, np.newaxis]),
+        stacked(rows[kept], merged_weights @ rows / totals[:, np.newaxis]),
         np.concatenate([signs[kept], sides]),
         np.concatenate([weights[kept], totals]),
         penalties,
-        reach,
+        far_ratio,
     )
-    fit, n_kept = interior.minimise(reduced, tol, max_iter), np.count_nonzero(kept)
-    multipliers = (fit.multipliers[n_kept:] / totals) @ members
+    fit, n_kept = interior_point.minimise(reduced, tol, max_iter), np.count_nonzero(kept)
+    multipliers = (fit.multipliers[n_kept:] / totals) @ merged_weights
     multipliers[kept] = fit.multipliers[:n_kept]
     return fit._replace(multipliers=multipliers)

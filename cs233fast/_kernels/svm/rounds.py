@@ -1,7 +1,7 @@
-"""The loop over working sets, compiled so that small problems run side by side without the GIL.
+"""The loop of `decomposition`, compiled so that small problems run side by side without the GIL.
 
-It returns to Python for whatever needs threads or the caller's kernel, and picks up from its
-ledger. Either way the iterates are the same.
+It returns to Python for whatever needs threads or the caller's kernel, and then resumes from its
+`STATUS` record. Either way the iterates are the same.
 """
 
 import math
@@ -16,37 +16,38 @@ from cs233fast._kernels.distance.products import Queries, Strip, centre_rows
 from cs233fast._kernels.gram.cache import Slots, assign_slots
 from cs233fast._kernels.gram.formula import LINEAR, Formula, write_lines
 from cs233fast._kernels.gram.sources import Fill, FormulaFill
-from cs233fast._kernels.svm.working_set import Dual, Workspace, choose, optimise, pass_on
+from cs233fast._kernels.svm.working_set import Dual, Workspace, run_smo, select, update_gradient
 
 PAUSED, STOPPED, WANTS_ROWS, WANTS_UPDATE, WANTS_SHRINKING = range(5)
-UPDATE_BLOCK = 4096  # wishes, which stay in the L1 cache
+UPDATE_BLOCK = 4096  # entries of the gradient, which stay in the L1 cache
 
 _CALL_WORK = 2e7
 _SHRINK_EVERY = 8  # rounds
 _INLINE_ROWS = 8 * TALL  # computed at a time
 _MOST_INLINE_WORK = 1 << 30  # products, for a whole working set
 
-# Work is an estimate, in nanoseconds. `drift` bounds what rounding has added to the wishes.
-LEDGER = np.dtype(
-    [(name, float) for name in ("gap", "noise", "work", "drift", "travel")]
-    + [(name, np.int64) for name in ("n_steps", "n_rounds", "n_members", "n_missing", "n_active")]
-    + [("unbounded", np.int64, 2), ("overflowing", np.bool_), ("has_rows", np.bool_)],
+# `gap_error` is the rounding error of a fresh gradient, and `drift` bounds what updates have added.
+STATUS = np.dtype(
+    [(name, float) for name in ("gap", "gap_error", "work", "drift", "total_change")]
+    + [(name, np.int64) for name in ("n_steps", "n_rounds", "n_working", "n_missing", "n_active")]
+    + [("unbounded", np.int64, 2), ("cache_full", np.bool_), ("has_rows", np.bool_)],
     align=True,
 )
 
 
-class Rules(NamedTuple):
+class Options(NamedTuple):
     tol: float
     most_steps: float
     most_work: float
     cache_bytes: int
-    depth: int
+    cost: int  # products for one kernel value
     largest_kernel: float
+    largest_linear: float
     threaded_update: bool
 
 
-class Filler(NamedTuple):
-    """What the loop needs to compute rows itself. With no `slots`, it asks for them instead."""
+class InlineRows(NamedTuple):
+    """What the loop needs to compute kernel rows itself. With no `slots`, it asks Python."""
 
     formula: Formula
     strip: Strip
@@ -55,15 +56,14 @@ class Filler(NamedTuple):
     slots: Indices1
 
     @classmethod
-    def of(cls, columns: Fill, most_rows: int, n_threads: int) -> "Filler":
-        if not isinstance(columns, FormulaFill):
+    def of(cls, columns: Fill, most_rows: int, n_threads: int) -> "InlineRows":
+        if isinstance(columns, FormulaFill):
+            formula, strip = columns
+            inline = n_threads == 1 and most_rows * strip.panels.size <= _MOST_INLINE_WORK
+        else:  # the kernel's signature still needs a formula
+            formula, inline = Formula(LINEAR), False
             strip = Strip.about(np.zeros(1), frozen(np.zeros((1, 1))), 1)
-            return cls._with_room(Formula(LINEAR), strip, 0)
-        inline = n_threads == 1 and most_rows * columns.strip.panels.size <= _MOST_INLINE_WORK
-        return cls._with_room(*columns, _INLINE_ROWS if inline else 0)
-
-    @classmethod
-    def _with_room(cls, formula: Formula, strip: Strip, n_rows: int) -> "Filler":
+        n_rows = _INLINE_ROWS * inline
         rows, centred = np.empty((2, n_rows, len(strip.centre)))
         queries = Queries(rows, centred, np.empty(n_rows), np.arange(n_rows, dtype=np.int64))
         return cls(formula, strip, queries, strip.scratch(), np.empty(n_rows, np.int64))
@@ -74,63 +74,65 @@ def run_rounds(
     dual: Dual,
     space: Workspace,
     slots: Slots,
-    filler: Filler,
-    rules: Rules,
-    ledger: Annotated[Any, LEDGER],
+    inline: InlineRows,
+    options: Options,
+    status: Annotated[Any, STATUS],
 ) -> int:
     """Return why it stopped. The rows to shrink to are left in `space.active`."""
-    n_rows, deadline = len(dual.wishes), ledger["work"] + _CALL_WORK
-    while ledger["work"] < deadline:
-        if not ledger["has_rows"]:
-            outcome = _next_working_set(dual, space, rules, ledger)
+    n_rows, deadline = len(dual.neg_grad), status["work"] + _CALL_WORK
+    while status["work"] < deadline:
+        if not status["has_rows"]:
+            outcome = _next_working_set(dual, space, options, status)
             if outcome != PAUSED:
                 return outcome
-            ledger["n_missing"] = assign_slots(slots, space.members[: ledger["n_members"]])
-            ledger["has_rows"] = True
-            if ledger["n_missing"] and not _fill(filler, slots, ledger["n_missing"]):
+            status["n_missing"] = assign_slots(slots, space.working[: status["n_working"]])
+            status["has_rows"] = True
+            if status["n_missing"] and not _compute_rows(inline, slots, status["n_missing"]):
                 return WANTS_ROWS
-        ledger["has_rows"], n_members = False, ledger["n_members"]
-        allowed = int(min(rules.most_steps - ledger["n_steps"], 10 * n_members + 500))
-        goal = max(0.9 * rules.tol, 0.1 * ledger["gap"], ledger["noise"])
-        n_steps, i, j = optimise(dual, space, n_members, slots, goal, allowed)
+        status["has_rows"], n_working = False, status["n_working"]
+        allowed = int(min(options.most_steps - status["n_steps"], 10 * n_working + 500))
+        goal = max(0.9 * options.tol, 0.1 * status["gap"], status["gap_error"])
+        n_steps, i, j = run_smo(dual, space, n_working, slots, goal, allowed)
         if i >= 0:
-            ledger["unbounded"][0], ledger["unbounded"][1] = i, j
+            status["unbounded"][0], status["unbounded"][1] = i, j
             return STOPPED
-        _account(ledger, rules, n_rows, n_steps, space.changes[:n_members])
-        if rules.threaded_update:
+        _count_work(status, options, n_rows, n_steps, space.changes[:n_working])
+        if options.threaded_update:
             return WANTS_UPDATE
         for first in range(0, n_rows, UPDATE_BLOCK):
-            pass_on(space, n_members, slots, dual.wishes, first, first + UPDATE_BLOCK)
+            update_gradient(space, n_working, slots, dual.neg_grad, first, first + UPDATE_BLOCK)
     return PAUSED
 
 
 @inlined
-def _next_working_set(dual: Dual, space: Workspace, rules: Rules, ledger: Any) -> int:
-    ledger["n_members"], top, bottom, noise, n_support = choose(dual, space, ledger["n_members"])
-    ledger["gap"], ledger["noise"], n_rows = top - bottom, noise, len(dual.wishes)
-    spent = ledger["n_steps"] >= rules.most_steps or ledger["work"] >= rules.most_work
-    if spent or not top - bottom > max(rules.tol, noise):
+def _next_working_set(dual: Dual, space: Workspace, options: Options, status: Any) -> int:
+    """Return PAUSED to go on. Shrinking drops the bounded variables in no violating pair."""
+    n_working, up_max, low_min, terms, n_support = select(dual, space, status["n_working"])
+    status["n_working"], gap_error = n_working, 4 * EPSILON * (terms + options.largest_linear)
+    status["gap"], status["gap_error"], n_rows = up_max - low_min, gap_error, len(dual.neg_grad)
+    spent = status["n_steps"] >= options.most_steps or status["work"] >= options.most_work
+    if spent or not up_max - low_min > max(options.tol, gap_error):
         return STOPPED
-    ledger["n_rounds"] += 1
-    ledger["overflowing"] = 8 * n_rows * n_support > rules.cache_bytes
-    # Shrinking costs the cached rows, so it waits until they overflow or have paid off.
-    due = ledger["overflowing"] or ledger["n_rounds"] > rules.depth // 2
-    if due and ledger["n_rounds"] % _SHRINK_EVERY == 0 and n_rows > 2 * len(space.members):
+    status["n_rounds"] += 1
+    status["cache_full"] = 8 * n_rows * n_support > options.cache_bytes
+    # Shrinking costs the cached rows, so it waits until the cache is full or they have paid off.
+    due = status["cache_full"] or status["n_rounds"] > options.cost // 2
+    if due and status["n_rounds"] % _SHRINK_EVERY == 0 and n_rows > 2 * len(space.working):
         n_active = 0
         for row in range(n_rows):
-            rising = dual.signed[row] < dual.highs[row] and dual.wishes[row] >= bottom
+            up = dual.beta[row] < dual.upper[row] and dual.neg_grad[row] >= low_min
             space.active[n_active] = row
-            n_active += rising or (dual.signed[row] > dual.lows[row] and dual.wishes[row] <= top)
-        ledger["n_active"] = n_active
+            n_active += up or (dual.beta[row] > dual.lower[row] and dual.neg_grad[row] <= up_max)
+        status["n_active"] = n_active
         if 2 * n_active <= n_rows:
             return WANTS_SHRINKING
     return PAUSED
 
 
 @helper
-def _fill(filler: Filler, slots: Slots, n_missing: int) -> bool:
+def _compute_rows(inline: InlineRows, slots: Slots, n_missing: int) -> bool:
     """Compute the missing rows. Return False if Python must, or has an overflow to report."""
-    formula, strip, room, sums, targets = filler
+    formula, strip, spare, sums, targets = inline
     if len(targets) == 0:
         return False
     for first in range(0, n_missing, len(targets)):
@@ -138,9 +140,9 @@ def _fill(filler: Filler, slots: Slots, n_missing: int) -> bool:
         for k, row in enumerate(slots.missing[first : first + count]):
             targets[k] = slots.slot_of[row]
             for j in range(len(strip.centre)):
-                room.rows[k, j] = strip.rows[row, j]
-            centre_rows(strip.rows[row : row + 1], strip.centre, room.centred[k:], room.norms[k:])
-        block = Queries(room.rows[:count], room.centred, room.norms, room.indices[:count])
+                spare.rows[k, j] = strip.rows[row, j]
+            centre_rows(strip.rows[row : row + 1], strip.centre, spare.centred[k:], spare.norms[k:])
+        block = Queries(spare.rows[:count], spare.centred, spare.norms, spare.indices[:count])
         zero, stop = 0 * first, len(strip.rows)  # a literal would compile another signature
         if not write_lines(formula, block, strip, zero, stop, sums, slots.values, targets, zero):
             return False
@@ -148,13 +150,14 @@ def _fill(filler: Filler, slots: Slots, n_missing: int) -> bool:
 
 
 @inlined
-def _account(ledger: Any, rules: Rules, n_rows: int, n_steps: int, changes: Floats) -> None:
+def _count_work(status: Any, options: Options, n_rows: int, n_steps: int, changes: Floats) -> None:
     n_changed = 0
     for change in changes:
         n_changed += change != 0
-        ledger["travel"] += math.fabs(change)
-    ledger["drift"] += EPSILON * (n_changed + 1) * (1 + rules.largest_kernel * ledger["travel"])
+        status["total_change"] += math.fabs(change)
+    terms = options.largest_linear + options.largest_kernel * status["total_change"]
+    status["drift"] += EPSILON * (n_changed + 1) * terms
     # Fewer of the rows are new as the rounds go on, unless the cache keeps losing them.
-    per_value = 0.3 + rules.depth / (40 if ledger["overflowing"] else 10 * ledger["n_rounds"] + 30)
-    ledger["work"] += 5e3 + n_rows * (4 + n_changed * per_value) + n_steps * (len(changes) + 60)
-    ledger["n_steps"] += n_steps
+    per_value = 0.3 + options.cost / (40 if status["cache_full"] else 10 * status["n_rounds"] + 30)
+    status["work"] += 5e3 + n_rows * (4 + n_changed * per_value) + n_steps * (len(changes) + 60)
+    status["n_steps"] += n_steps

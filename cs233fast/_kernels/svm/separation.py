@@ -1,7 +1,7 @@
-"""Some plane that separates two classes, or the proof that there is none.
+"""Some hyperplane that separates two classes, or the proof that there is none.
 
-This is the hinge loss with no penalty: a linear program, whose multipliers balance the classes if
-it fails. Rows and axes may then be scaled freely.
+It minimises sum(max(0, 1 - y v·x)), a linear programme in which rows and axes may be scaled freely.
+If the minimum is above 0, the multipliers give a point in both convex hulls (Farkas's lemma).
 """
 
 import math
@@ -12,11 +12,11 @@ import numpy as np
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
 from cs233fast._kernels.svm.design import centred
-from cs233fast._kernels.svm.interior import Hinge, minimise
+from cs233fast._kernels.svm.interior_point import Hinge, minimise
 
-_MOST_IMBALANCE = 1e-7  # of a proof
+_MOST_RESIDUAL = 1e-7  # of a proof
 _THINNEST = 2.0**-46  # a direction with less of the rows' spread is rounding
-_MOST_LOOKS = 4
+_MOST_TRIES = 4
 
 
 class Inseparable(Exception):
@@ -30,7 +30,7 @@ class Inseparable(Exception):
 
 class Separator(NamedTuple):
     v: Floats  # scores the nearest row 1
-    lens: Floats | None  # axes that magnify the gap, if it took them to find it
+    whitening: Floats | None  # axes that magnify the gap, if it took them to find it
     n_iter: int
 
 
@@ -51,31 +51,31 @@ def find_separator(rows: Floats, signs: Floats, magnify: bool, typical: Floats |
     if typical is None:
         columns = np.abs(rows[sample_rows(len(signs), CENTRE_SAMPLE_ROWS)]).T
         typical = np.array([np.median(c[c > 0]) if c.any() else 1 for c in columns]).clip(1e-100)
-    scaled, lens, proof, n_iter = rows / typical, None, None, 0
-    for _ in range(_MOST_LOOKS if magnify else 1):
-        seen = scaled if lens is None else scaled @ lens
-        sizes = np.abs(seen).max(axis=1).clip(1e-100)  # so that an outlier flattens no others
-        problem = Hinge(seen / sizes[:, None], signs, np.ones(len(signs)), np.zeros(len(typical)))
+    scaled, whitening, proof, n_iter = rows / typical, None, None, 0
+    for _ in range(_MOST_TRIES if magnify else 1):
+        white = scaled if whitening is None else scaled @ whitening
+        sizes = np.abs(white).max(axis=1).clip(1e-100)  # so that an outlier flattens no others
+        problem = Hinge(white / sizes[:, None], signs, np.ones(len(signs)), np.zeros(len(typical)))
         fit = minimise(problem, math.inf, until_separated=True)
-        v, n_iter = fit.v if lens is None else lens @ fit.v, n_iter + fit.n_iter
+        v, n_iter = fit.v if whitening is None else whitening @ fit.v, n_iter + fit.n_iter
         margins = signs * (scaled @ v)
         if (margins > 2.0**-50 * (np.abs(scaled) @ np.abs(v))).all():
-            axes: Floats | None = None if lens is None else lens / typical[:, None]
+            axes: Floats | None = None if whitening is None else whitening / typical[:, None]
             return Separator(v / typical / margins.min(), axes, n_iter)
         used = np.flatnonzero(fit.multipliers)
         if len(np.unique(signs[used])) < 2:
             break
         multipliers = fit.multipliers / sizes
-        proof = multipliers if fit.imbalance <= _MOST_IMBALANCE else proof
-        lens = _lens(scaled[used], signs[used], multipliers[used]) if magnify else None
-        if lens is None:
+        proof = multipliers if fit.residual <= _MOST_RESIDUAL else proof
+        whitening = _whitening(scaled[used], signs[used], multipliers[used]) if magnify else None
+        if whitening is None:
             break
     if proof is None:
         raise ValueError("Whether the classes are separable cannot be decided in float64.")
     raise Inseparable(proof, signs)
 
 
-def _lens(rows: Floats, signs: Floats, multipliers: Floats) -> Floats | None:
+def _whitening(rows: Floats, signs: Floats, multipliers: Floats) -> Floats | None:
     """Return axes that whiten a proof's rows, or None if it balances even on those."""
     sizes = np.abs(rows).max(axis=1).clip(1e-100)
     roots = np.sqrt(multipliers * sizes / (multipliers @ sizes))

@@ -1,8 +1,11 @@
-"""One round on an SVM's dual: choose a working set, optimise it, and pass on the changes.
+"""One round of `decomposition`: select a working set, solve it by SMO, and update the gradient.
 
-The unknowns are the signed multipliers, `alpha * t`, which lie between bounds and add up to 0. A
-row's *wish* is the bias that would put it on its margin. At the optimum, no row that can rise
-wishes for more than a row that can fall; the largest excess is the *gap*.
+The variables are beta = y * alpha, and `neg_grad` is minus the gradient in beta (LIBSVM's -y*grad).
+The KKT conditions hold when the largest `neg_grad` among variables that can increase, `up_max`, is
+at most the smallest among those that can decrease, `low_min`. The *gap* is up_max - low_min.
+
+An SMO step raises one variable and lowers another by as much, which keeps their sum. The pair is
+selected as in Fan, Chen and Lin, "Working set selection using second order information" (2005).
 """
 
 import math
@@ -44,38 +47,38 @@ from cs233fast._core.simd import (
 from cs233fast._kernels.gram.cache import Slots
 
 _TINY = 1e-300
-# The rows of `Workspace.table`. A bar is 0 where a row may move that way, and otherwise -infinity.
-_SIGNED, _WISHES, _DIAGONAL, _RISE_BARS, _FALL_BARS, _PLACES = range(6)
+# The rows of `Workspace.table`. A mask is 0 where a variable may move that way, else -infinity.
+_BETA, _NEG_GRAD, _DIAGONAL, _UP_MASK, _LOW_MASK, _INDICES = range(6)
 
 
 class Dual(NamedTuple):
-    lows: Floats1
-    highs: Floats1
-    diagonal: Floats1
-    signed: Floats1
-    wishes: Floats1
+    lower: Floats1  # bounds on beta
+    upper: Floats1
+    diagonal: Floats1  # of the Gram matrix
+    beta: Floats1
+    neg_grad: Floats1
 
-    def among(self, places: Array) -> "Dual":
-        return Dual(*(array[places] for array in self))
+    def among(self, indices: Array) -> "Dual":
+        return Dual(*(array[indices] for array in self))
 
 
 class Workspace(NamedTuple):
-    members: Indices1
-    changes: Floats1  # of the members' signed multipliers
-    table: Floats2
-    block: Floats1  # the members' Gram matrix, gathered a row at a time
+    working: Indices1  # the rows in the working set
+    changes: Floats1  # of their beta in this round
+    table: Floats2  # their variables, packed for SIMD
+    block: Floats1  # their Gram matrix, gathered a row at a time
     gathered: Mask1
-    heap_keys: Floats2  # the keenest rows to rise, and to fall
+    heap_keys: Floats2  # the worst violators that can increase, and that can decrease
     heap_rows: Indices2
-    kept: Indices1
+    kept: Indices1  # the free variables of the last working set
     chosen: Mask1  # by row
-    active: Indices1
+    active: Indices1  # the rows that are left after shrinking
 
     @classmethod
     def empty(cls, size: int, n_rows: int) -> "Workspace":
         width = -(-size // WIDTH64) * WIDTH64
         table = aligned_empty((6, width), np.float64)
-        table[_PLACES] = np.arange(width, dtype=np.int64)
+        table[_INDICES] = np.arange(width, dtype=np.int64)
         return cls(
             np.empty(size, np.int64), np.empty(size), table,
             aligned_empty((size * width,), np.float64), np.empty(size, np.bool_),
@@ -85,171 +88,166 @@ class Workspace(NamedTuple):
 
 
 @helper
-def choose(dual: Dual, space: Workspace, n_members: int) -> tuple[int, float, float, float, int]:
-    """Take the worst violators on each side, and keep the last members that are between bounds.
+def select(dual: Dual, space: Workspace, n_working: int) -> tuple[int, float, float, float, int]:
+    """Take the worst violators on each side, and keep the free variables of the last set.
 
-    Return the number of members, the top and bottom wishes, the rounding noise in their
-    difference, and the number of support vectors.
+    Return the size of the set, `up_max`, `low_min`, the size of the kernel terms that those two
+    were summed from, and the number of support vectors.
     """
-    lows, highs, diagonal, signed, wishes = dual
+    lower, upper, diagonal, beta, neg_grad = dual
     n_kept = n_support = 0
-    for row in space.members[:n_members]:
+    for row in space.working[:n_working]:
         space.kept[n_kept] = row
-        n_kept += lows[row] < signed[row] < highs[row]
-    for row in range(len(signed)):
-        n_support += signed[row] != 0
-    # Many new members at once would mostly be wasted rows; few would take many rounds.
-    per_side = max(min(max(n_support // 6, 8), len(space.members) // 4), 1)
-    if len(signed) == len(space.members) <= 64:
-        per_side = len(signed)
+        n_kept += lower[row] < beta[row] < upper[row]
+    for row in range(len(beta)):
+        n_support += beta[row] != 0
+    # Many new rows at once would mostly be wasted; few would take many rounds.
+    per_side = max(min(max(n_support // 6, 8), len(space.working) // 4), 1)
+    if len(beta) == len(space.working) <= 64:
+        per_side = len(beta)
     keys, rows = space.heap_keys[:, :per_side], space.heap_rows[:, :per_side]
     keys[:], rows[:], squares = math.inf, 0, 0.0  # negated while they are max-heaps
-    for row in range(len(signed)):
-        squares += signed[row] * abs(diagonal[row]) * signed[row]
-        if (-wishes[row] < keys[0, 0]) & (signed[row] < highs[row]):
-            replace_top(keys[0], rows[0], per_side, -wishes[row], row, False)
-        if (wishes[row] < keys[1, 0]) & (signed[row] > lows[row]):
-            replace_top(keys[1], rows[1], per_side, wishes[row], row, False)
+    for row in range(len(beta)):
+        squares += beta[row] * abs(diagonal[row]) * beta[row]
+        if (-neg_grad[row] < keys[0, 0]) & (beta[row] < upper[row]):
+            replace_top(keys[0], rows[0], per_side, -neg_grad[row], row, False)
+        if (neg_grad[row] < keys[1, 0]) & (beta[row] > lower[row]):
+            replace_top(keys[1], rows[1], per_side, neg_grad[row], row, False)
     for i in range(per_side):
         keys[0, i], keys[1, i] = -keys[0, i], -keys[1, i]
-    rising, falling = argmax(keys[0]), argmax(keys[1])
-    top, bottom, count = keys[0, rising], -keys[1, falling], 0
-    for place in range(per_side):
-        if keys[0, place] > bottom:
-            count = _admit(space, count, rows[0, place])
-        if -keys[1, place] < top:
-            count = _admit(space, count, rows[1, place])
+    up, down = argmax(keys[0]), argmax(keys[1])
+    up_max, low_min, count = keys[0, up], -keys[1, down], 0
+    for at in range(per_side):
+        if keys[0, at] > low_min:
+            count = _admit(space, count, rows[0, at])
+        if -keys[1, at] < up_max:
+            count = _admit(space, count, rows[1, at])
     for row in space.kept[:n_kept]:
         count = _admit(space, count, row)
-    for row in space.members[:count]:
+    for row in space.working[:count]:
         space.chosen[row] = False
-    reach = math.sqrt(max(abs(diagonal[rows[0, rising]]), abs(diagonal[rows[1, falling]])))
-    return count, top, bottom, 4 * EPSILON * (reach * math.sqrt(squares) + 1), n_support
+    norm = math.sqrt(max(abs(diagonal[rows[0, up]]), abs(diagonal[rows[1, down]])))
+    return count, up_max, low_min, norm * math.sqrt(squares), n_support
 
 
 @inlined
 def _admit(space: Workspace, count: int, row: int) -> int:
-    if space.chosen[row] or count == len(space.members):
+    if space.chosen[row] or count == len(space.working):
         return count
-    space.members[count], space.chosen[row] = row, True
+    space.working[count], space.chosen[row] = row, True
     return count + 1
 
 
 @helper
-def optimise(
-    dual: Dual,
-    space: Workspace,
-    n_members: int,
-    slots: Slots,
-    tol: float,
-    most_steps: int,
+def run_smo(
+    dual: Dual, space: Workspace, n_working: int, slots: Slots, tol: float, most_steps: int
 ) -> tuple[int, int, int]:
-    """Run SMO on the members, choosing each pair by its gain, until their gap is within `tol`.
+    """Run SMO on the working set until its own gap is within `tol`.
 
-    Return the steps taken, and the two rows of a step that nothing would bound, or -1 twice.
+    Return the steps taken, and two rows along which the dual is unbounded, or -1 twice.
     """
-    table, members = space.table, space.members[:n_members]
-    n_lines = -(-n_members // WIDTH64)
+    table, working = space.table, space.working[:n_working]
+    n_lines = -(-n_working // WIDTH64)
     width = n_lines * WIDTH64
-    for place in range(n_members, width):
-        table[_SIGNED, place] = table[_WISHES, place] = table[_DIAGONAL, place] = 0.0
-        table[_RISE_BARS, place] = table[_FALL_BARS, place] = -math.inf
-    for place, row in enumerate(members):
-        table[_WISHES, place], table[_DIAGONAL, place] = dual.wishes[row], dual.diagonal[row]
-        _set_signed(dual, table, place, row, dual.signed[row])
-        space.gathered[place] = False
-    n_steps, step, first, second = 0, 0.0, table[_SIGNED], table[_SIGNED]
+    for at in range(n_working, width):
+        table[_BETA, at] = table[_NEG_GRAD, at] = table[_DIAGONAL, at] = 0.0
+        table[_UP_MASK, at] = table[_LOW_MASK, at] = -math.inf
+    for at, row in enumerate(working):
+        table[_NEG_GRAD, at], table[_DIAGONAL, at] = dual.neg_grad[row], dual.diagonal[row]
+        _set_beta(dual, table, at, row, dual.beta[row])
+        space.gathered[at] = False
+    n_steps, step, first, second = 0, 0.0, table[_BETA], table[_BETA]
     while n_steps < most_steps:
-        i, gap = _step_and_survey(table, n_lines, step, first, second)
+        i, gap = _select_first(table, n_lines, step, first, second)
         if not gap > tol:
             break
         first = space.block[i * width : (i + 1) * width]
-        _gather(space, members, i, slots.values[slots.slot_of[members[i]]], first)
-        j = _best_partner(table, n_lines, i, first)
+        _gather(space, working, i, slots.values[slots.slot_of[working[i]]], first)
+        j = _select_second(table, n_lines, i, first)
         second = space.block[j * width : (j + 1) * width]
-        _gather(space, members, j, slots.values[slots.slot_of[members[j]]], second)
-        high, low, both = dual.highs[members[i]], dual.lows[members[j]], first[i] + second[j]
+        _gather(space, working, j, slots.values[slots.slot_of[working[j]]], second)
+        high, low, both = dual.upper[working[i]], dual.lower[working[j]], first[i] + second[j]
         curvature, floor = both - 2 * first[j], EPSILON * abs(both) + _TINY
         if curvature <= floor and min(high, -low) == math.inf:
-            return n_steps, members[i], members[j]
-        a, b = table[_SIGNED, i], table[_SIGNED, j]
-        best = (table[_WISHES, i] - table[_WISHES, j]) / max(curvature, floor)
+            return n_steps, working[i], working[j]
+        a, b = table[_BETA, i], table[_BETA, j]
+        best = (table[_NEG_GRAD, i] - table[_NEG_GRAD, j]) / max(curvature, floor)
         step = min(best, high - a, b - low)
         if not step < 1e290:
-            return n_steps, members[i], members[j]
-        _set_signed(dual, table, i, members[i], high if step == high - a else min(a + step, high))
-        _set_signed(dual, table, j, members[j], low if step == b - low else max(b - step, low))
+            return n_steps, working[i], working[j]
+        _set_beta(dual, table, i, working[i], high if step == high - a else min(a + step, high))
+        _set_beta(dual, table, j, working[j], low if step == b - low else max(b - step, low))
         n_steps += 1
-    for place, row in enumerate(members):
-        space.changes[place] = table[_SIGNED, place] - dual.signed[row]
-        dual.signed[row] = table[_SIGNED, place]
+    for at, row in enumerate(working):
+        space.changes[at] = table[_BETA, at] - dual.beta[row]
+        dual.beta[row] = table[_BETA, at]
     return n_steps, -1, -1
 
 
 @inlined
-def _set_signed(dual: Dual, table: Floats, place: int, row: int, value: float) -> None:
-    table[_SIGNED, place] = value
-    table[_RISE_BARS, place] = 0.0 if value < dual.highs[row] else -math.inf
-    table[_FALL_BARS, place] = 0.0 if value > dual.lows[row] else -math.inf
+def _set_beta(dual: Dual, table: Floats, at: int, row: int, value: float) -> None:
+    table[_BETA, at] = value
+    table[_UP_MASK, at] = 0.0 if value < dual.upper[row] else -math.inf
+    table[_LOW_MASK, at] = 0.0 if value > dual.lower[row] else -math.inf
 
 
 @helper
-def _gather(space: Workspace, members: Indices, place: int, whole: Floats, row: Floats) -> None:
-    if not space.gathered[place]:
-        for k in range(len(members)):
-            row[k] = whole[np.uint64(members[k])]
-        for k in range(len(members), len(row)):
+def _gather(space: Workspace, working: Indices, at: int, whole: Floats, row: Floats) -> None:
+    if not space.gathered[at]:
+        for k in range(len(working)):
+            row[k] = whole[np.uint64(working[k])]
+        for k in range(len(working), len(row)):
             row[k] = 0.0
-        space.gathered[place] = True
+        space.gathered[at] = True
 
 
 @inlined
-def _step_and_survey(
+def _select_first(
     table: Floats, n_lines: int, step: float, first: Floats, second: Floats
 ) -> tuple[int, float]:
-    """Apply the last step to the wishes. Return the keenest member that can rise, and the gap."""
-    tops = bottoms = places = stretch(splat(-math.inf), line(table, 0, table))
+    """Apply the last step to `neg_grad`. Return the position of `up_max`, and the gap."""
+    maxima = neg_minima = indices = stretch(splat(-math.inf), line(table, 0, table))
     for number in range(n_lines):
         change = subtract(line(second, number, table), line(first, number, table))
-        wishes = multiply_add(change, splat(step), line(table[_WISHES], number, table))
-        store(table[_WISHES], number * WIDTH64, 0, wishes)
-        rising = add(wishes, line(table[_RISE_BARS], number, table))
-        places = where_above(rising, tops, line(table[_PLACES], number, table), places)
-        tops = maximum(rising, tops)
-        bottoms = maximum(subtract(line(table[_FALL_BARS], number, table), wishes), bottoms)
-    return _place_of_best(tops, places), largest_lane(tops) + largest_lane(bottoms)
+        neg_grad = multiply_add(change, splat(step), line(table[_NEG_GRAD], number, table))
+        store(table[_NEG_GRAD], number * WIDTH64, 0, neg_grad)
+        up = add(neg_grad, line(table[_UP_MASK], number, table))
+        indices = where_above(up, maxima, line(table[_INDICES], number, table), indices)
+        maxima = maximum(up, maxima)
+        neg_minima = maximum(subtract(line(table[_LOW_MASK], number, table), neg_grad), neg_minima)
+    return _index_of_best(maxima, indices), largest_lane(maxima) + largest_lane(neg_minima)
 
 
 @inlined
-def _best_partner(table: Floats, n_lines: int, i: int, row: Floats) -> int:
-    """Return the member whose fall, as i rises, gains the most: excess squared over curvature."""
-    bests = places = stretch(splat(-math.inf), line(table, 0, table))
+def _select_second(table: Floats, n_lines: int, i: int, row: Floats) -> int:
+    """Return the j whose step with i gains the most: the violation squared over the curvature."""
+    bests = indices = stretch(splat(-math.inf), line(table, 0, table))
     for number in range(n_lines):
-        excess = subtract(splat(table[_WISHES, i]), line(table[_WISHES], number, table))
-        excess = add(excess, line(table[_FALL_BARS], number, table))
+        violation = subtract(splat(table[_NEG_GRAD, i]), line(table[_NEG_GRAD], number, table))
+        violation = add(violation, line(table[_LOW_MASK], number, table))
         both = add(line(table[_DIAGONAL], number, table), splat(table[_DIAGONAL, i]))
         floor = multiply_add(magnitude(both), splat(EPSILON), splat(_TINY))
         curvature = maximum(multiply_add(line(row, number, table), splat(-2.0), both), floor)
-        gains = divide(multiply(excess, excess), curvature)
-        gains = where_above(excess, splat(0.0), gains, splat(-math.inf))
-        places = where_above(gains, bests, line(table[_PLACES], number, table), places)
+        gains = divide(multiply(violation, violation), curvature)
+        gains = where_above(violation, splat(0.0), gains, splat(-math.inf))
+        indices = where_above(gains, bests, line(table[_INDICES], number, table), indices)
         bests = maximum(gains, bests)
-    return _place_of_best(bests, places)
+    return _index_of_best(bests, indices)
 
 
 @inlined
-def _place_of_best(bests: Block, places: Block) -> int:
-    winners = where_above(splat(largest_lane(bests)), bests, splat(0.0), places)
+def _index_of_best(bests: Block, indices: Block) -> int:
+    winners = where_above(splat(largest_lane(bests)), bests, splat(0.0), indices)
     return int(max(largest_lane(winners), 0.0))
 
 
 @kernel
-def pass_on(
-    space: Workspace, n_members: int, slots: Slots, wishes: Floats1, first: int, stop: int
+def update_gradient(
+    space: Workspace, n_working: int, slots: Slots, neg_grad: Floats1, first: int, stop: int
 ) -> None:
-    """Update wishes first..stop for the members' changes."""
-    part = wishes[first:stop]
-    for place, row in enumerate(space.members[:n_members]):
-        change, kernels = space.changes[place], slots.values[slots.slot_of[row], first:stop]
+    """Apply the working set's changes to `neg_grad[first:stop]`."""
+    part = neg_grad[first:stop]
+    for at, row in enumerate(space.working[:n_working]):
+        change, kernels = space.changes[at], slots.values[slots.slot_of[row], first:stop]
         for k in range(len(part) if change else 0):
             part[k] -= change * kernels[k]

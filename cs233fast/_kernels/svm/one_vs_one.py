@@ -19,7 +19,7 @@ from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.gram.expansion import expand
 from cs233fast._kernels.gram.sources import Gram
 from cs233fast._kernels.svm.binary import Solution, solve
-from cs233fast._kernels.svm.descent import Settings, working_set_size
+from cs233fast._kernels.svm.decomposition import QuadraticProgram, Settings, working_set_size
 from cs233fast._kernels.svm.probability import fit_sigmoid, held_out_scores
 from cs233fast._kernels.svm.separation import Inseparable
 from cs233fast._kernels.svm.small_pairs import solve_small_pairs
@@ -50,44 +50,44 @@ class Machines(NamedTuple):
 def train(
     gram: Gram,
     codes: Indices,
-    limits: Floats,
+    C: Floats,
     settings: Settings,
     calibration: Calibration | None,
     advance: Advance,
 ) -> Machines:
-    """Train on the rows whose limit is above zero. Every class must have some."""
-    members = [np.flatnonzero((codes == code) & (limits > 0)) for code in range(codes.max() + 1)]
-    n_pairs = len(members) * (len(members) - 1) // 2
-    n_bytes = 8 * len(members) * len(codes) + _PAIR_BYTES * n_pairs
+    """Train on the rows whose C is above zero. Every class must have some."""
+    class_rows = [np.flatnonzero((codes == code) & (C > 0)) for code in range(codes.max() + 1)]
+    n_pairs = len(class_rows) * (len(class_rows) - 1) // 2
+    n_bytes = 8 * len(class_rows) * len(codes) + _PAIR_BYTES * n_pairs
     require_memory(n_bytes, f"Machines for {n_pairs:,} pairs of classes", "Use LinearSVC.")
-    pairs = list(itertools.combinations(range(len(members)), 2))
-    largest = sum(sorted(map(len, members))[-2:])
+    pairs = list(itertools.combinations(range(len(class_rows)), 2))
+    largest = sum(sorted(map(len, class_rows))[-2:])
     least_bytes = 8 * largest * working_set_size(largest, settings.cache_bytes)
     n_sharing = max(min(settings.n_threads, len(pairs), settings.cache_bytes // least_bytes), 1)
-    if largest * gram.depth() < _LEAST_THREADED_ROWS * 48:
+    if largest * gram.cost() < _LEAST_THREADED_ROWS * 48:
         n_sharing = 1
-    dual_coef = np.zeros((len(members) - 1, len(codes)))
-    solved = solve_small_pairs(gram, members, limits, settings, dual_coef)
+    dual_coef = np.zeros((len(class_rows) - 1, len(codes)))
+    solved = solve_small_pairs(gram, class_rows, C, settings, dual_coef)
     settings = settings._replace(n_sharing=n_sharing, n_threads=settings.n_threads // n_sharing)
     solutions, sigmoids = list[Solution](), list[tuple[float, float]]()
 
     def signed_rows(pair: tuple[int, int]) -> tuple[Indices, Floats]:
-        sides = [members[code] for code in pair]
+        sides = [class_rows[code] for code in pair]
         return np.concatenate(sides), np.repeat([1.0, -1.0], list(map(len, sides)))
 
     def solve_pair(pair: tuple[int, int]) -> Solution:
-        (rows, signs), first, second = signed_rows(pair), members[pair[0]], members[pair[1]]
+        (rows, signs), first, second = signed_rows(pair), class_rows[pair[0]], class_rows[pair[1]]
         try:
-            solution = solve(gram.among(rows), signs, limits[rows], settings)
+            solution = solve(QuadraticProgram(gram.among(rows), signs, C[rows]), settings)
         except Inseparable as proof:
             weights = np.zeros(len(codes))
             weights[rows] = proof.weights
             raise InseparablePair(pair, weights) from None
         if solution.refusal:
             raise solution.refusal
-        dual_coef[pair[1] - 1, first] = solution.signed[: len(first)]
-        dual_coef[pair[0], second] = solution.signed[len(first) :]
-        return solution._replace(signed=np.empty(0))
+        dual_coef[pair[1] - 1, first] = solution.beta[: len(first)]
+        dual_coef[pair[0], second] = solution.beta[len(first) :]
+        return solution._replace(beta=np.empty(0))
 
     def work(pair: tuple[int, int]) -> tuple[Solution, list[tuple[float, float]]]:
         solution = solved.get(pair) or solve_pair(pair)
@@ -95,9 +95,9 @@ def train(
             return solution, []
         rows, signs = signed_rows(pair)
         # No fold of separable rows needs a larger C than this, and a finite one cannot fail.
-        finite = np.where(limits[rows] < math.inf, limits[rows], 2 * solution.margin**-2)
-        signed = dual_coef[np.where(signs > 0, pair[1] - 1, pair[0]), rows]
-        whole = solution._replace(signed=signed)
+        finite = np.where(C[rows] < math.inf, C[rows], 2 * solution.margin**-2)
+        beta = dual_coef[np.where(signs > 0, pair[1] - 1, pair[0]), rows]
+        whole = solution._replace(beta=beta)
         scores = held_out_scores(gram.among(rows), signs, finite, whole, settings, calibration.seed)
         return solution, [fit_sigmoid(scores, signs, calibration.weights[rows])]
 
@@ -109,7 +109,7 @@ def train(
     with single_threaded_blas():
         idle = len(solved) == len(pairs) and calibration is None
         run_blocks(work, pairs, 1 if idle else n_sharing, merge)
-    by_class = np.concatenate(members)
+    by_class = np.concatenate(class_rows)
     support = by_class[np.count_nonzero(dual_coef, axis=0)[by_class] > 0]
     return Machines(support, dual_coef[:, support], solutions, np.reshape(sigmoids, (-1, 2)))
 

@@ -1,0 +1,146 @@
+"""The decomposition method with shrinking (Joachims, 1999), for LIBSVM's quadratic programme:
+
+    minimise ½ alphaᵀ Q alpha + pᵀ alpha,  where Q[i, j] = y[i] y[j] K[i, j],
+    subject to yᵀ alpha = 0 and 0 <= alpha <= C.
+
+It is solved for beta = y * alpha, whose Hessian is K itself. Each round optimises a `working_set`
+with the other variables fixed. The iterates depend on the data and `cache_bytes` alone: threads,
+and a problem's share of the cache, only decide how often a kernel row is computed again.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._core.parallel.progress import Advance, silent
+from cs233fast._kernels.gram.cache import RowCache
+from cs233fast._kernels.gram.expansion import gram_product
+from cs233fast._kernels.gram.sources import Gram
+from cs233fast._kernels.svm import rounds
+from cs233fast._kernels.svm.working_set import Dual, Workspace, update_gradient
+
+_SMALLEST_SET, _LARGEST_SET = 16, 512
+_LEAST_THREADED_UPDATES = 1 << 21
+
+
+class QuadraticProgram(NamedTuple):
+    gram: Gram  # K; a point may appear more than once
+    signs: Floats
+    C: Floats  # the upper bounds
+    linear_term: Floats | float = -1.0  # p, which is -1 for classification
+
+
+class Settings(NamedTuple):
+    tol: float
+    max_iter: int | None
+    cache_bytes: int
+    n_sharing: int = 1  # problems that divide the cache among them
+    n_threads: int = 1
+    count_steps: Advance = silent
+
+
+def working_set_size(n_rows: int, cache_bytes: int) -> int:
+    fitting = cache_bytes // (4 * 8 * n_rows)  # in a quarter of the cache
+    return min(max(fitting, _SMALLEST_SET), _LARGEST_SET, n_rows)
+
+
+def gradient_extremes(dual: Dual) -> tuple[float, float]:
+    """Return `up_max` and `low_min`, as `working_set` defines them."""
+    up_max = dual.neg_grad.max(initial=-math.inf, where=dual.beta < dual.upper)
+    return float(up_max), float(dual.neg_grad.min(initial=math.inf, where=dual.beta > dual.lower))
+
+
+class Decomposition:
+    """Starts from alpha = 0. Between calls of `run`, the whole gradient is up to date."""
+
+    def __init__(self, problem: QuadraticProgram, settings: Settings) -> None:
+        gram, signs, C, linear_term = problem
+        self.problem, self.settings, self._targets = problem, settings, -signs * linear_term
+        lower, upper = np.minimum(signs * C, 0), np.maximum(signs * C, 0)
+        self.dual = Dual(lower, upper, gram.diagonal(), np.zeros(len(signs)), self._targets.copy())
+        self.gap, self.gap_error, self.n_steps, self.work = math.inf, 0.0, 0, 0.0
+        self.unbounded_pair: list[int] = []
+        self._status = np.zeros(1, rounds.STATUS)[0]
+
+    @property
+    def is_optimal(self) -> bool:
+        return max(self.gap, self.gap_error) <= self.settings.tol
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether more steps would only follow rounding errors, or never end."""
+        return bool(self.unbounded_pair) or not self.gap > self.gap_error
+
+    def restart_from(self, beta: Floats) -> None:
+        """Take these multipliers, and compute the gradient afresh."""
+        self.dual.beta[:], self.unbounded_pair = beta, []
+        self.dual.neg_grad[:] = self._targets - self.scores(beta)
+        self._status["drift"], self._status["total_change"] = 0, np.abs(beta).sum()
+
+    def run(self, most_steps: float, most_work: float = math.inf) -> None:
+        """Go on until the gap is within `tol`, or it is stuck, or a total reaches its limit."""
+        tol, largest_kernel = self.settings.tol, float(np.abs(self.dual.diagonal).max())
+        options = rounds.Options(
+            tol, float(most_steps), most_work, self.settings.cache_bytes, self.problem.gram.cost(),
+            largest_kernel, float(np.abs(self._targets).max()), False,
+        )  # fmt: skip
+        while not self.unbounded_pair:
+            active = self._run_rounds(self.dual, self.problem.gram, options)
+            if active is not None:
+                self._run_shrunk(active, options)
+            elif self.gap <= tol < self.gap + 2 * self._status["drift"]:
+                self.restart_from(self.dual.beta)
+            else:
+                return
+
+    def _run_shrunk(self, active: Indices, options: rounds.Options) -> None:
+        """Optimise the active rows alone, and then reconstruct the gradient of the others."""
+        before = self.dual.beta.copy()
+        part, rows = self.dual.among(active), active
+        while True:
+            left = self._run_rounds(part, self.problem.gram.among(rows), options)
+            self.dual.beta[rows] = part.beta
+            if left is None:
+                break
+            part, rows = part.among(left), rows[left]
+        self.unbounded_pair = [int(rows[i]) for i in self.unbounded_pair]
+        inactive = np.setdiff1d(np.arange(len(before), dtype=np.int64), rows, assume_unique=True)
+        self.dual.neg_grad[inactive] -= self.scores(self.dual.beta - before, inactive)
+        self.dual.neg_grad[rows] = part.neg_grad
+
+    def _run_rounds(self, dual: Dual, gram: Gram, options: rounds.Options) -> Indices | None:
+        """Run rounds on these rows. If shrinking would drop most of them, return the others."""
+        _, _, cache_bytes, n_sharing, n_threads, count_steps = self.settings
+        n_rows, size = len(gram.rows), working_set_size(len(gram.rows), cache_bytes)
+        cache = RowCache(gram, max(cache_bytes // (8 * n_rows * n_sharing), size), n_threads)
+        space, slots = Workspace.empty(size, n_rows), cache.slots
+        inline = rounds.InlineRows.of(cache.columns, size, n_threads)
+        threaded = n_threads > 1 and n_rows * size >= _LEAST_THREADED_UPDATES
+        options, status = options._replace(threaded_update=threaded), self._status
+        status["n_rounds"], status["n_working"], status["unbounded"] = 0, 0, -1
+
+        def update(rows: slice) -> None:
+            update_gradient(space, status["n_working"], slots, dual.neg_grad, rows.start, rows.stop)
+
+        outcome = rounds.PAUSED
+        while outcome not in (rounds.STOPPED, rounds.WANTS_SHRINKING):
+            checkpoint()
+            outcome = rounds.run_rounds(dual, space, slots, inline, options, status)
+            count_steps(int(status["n_steps"]) - self.n_steps)
+            self.n_steps = int(status["n_steps"])
+            if outcome == rounds.WANTS_ROWS:
+                cache.compute(status["n_missing"])
+            elif outcome == rounds.WANTS_UPDATE:
+                run_blocks(update, row_blocks(n_rows, rounds.UPDATE_BLOCK), n_threads)
+        self.gap, self.gap_error = float(status["gap"]), float(status["gap_error"])
+        self.work = float(status["work"])
+        self.unbounded_pair = [row for row in status["unbounded"].tolist() if row >= 0]
+        return space.active[: status["n_active"]] if outcome == rounds.WANTS_SHRINKING else None
+
+    def scores(self, beta: Floats, indices: Indices | slice = slice(None)) -> Floats:
+        """Return `(K @ beta)[indices]`: the decision function before the bias."""
+        gram = self.problem.gram
+        return gram_product(gram, beta, gram.rows[indices], self.settings.n_threads)
