@@ -137,7 +137,7 @@ class LinearDiscriminantAnalysis(
 
         self._remember_columns(X, matrix)
         self.classes_, self.priors_, self.xbar_ = labels, priors, centre
-        self.means_, self.scalings_ = classes.rows.shifts + classes.offsets, axes
+        self.means_, self.scalings_ = classes.design.shifts + classes.offsets, axes
         self.explained_variance_ratio_ = variances[:n_components] / (variances.sum() or 1)
         self._n_features_out = len(self.explained_variance_ratio_)
         self._within, self._wide = within, wide
@@ -214,8 +214,8 @@ class LinearDiscriminantAnalysis(
         self, classes: Classes, priors: Floats, pooled: bool
     ) -> tuple[Floats, Floats | None, Floats, Floats, bool]:
         """Return the scatter (wide: the residuals), any covariance, and `discriminant_axes`."""
-        n_rows, n_threads = classes.rows.n_rows, check_n_jobs(self.n_jobs)
-        wide, covariance = is_wide(classes.rows.X, n_rows), None
+        n_rows, n_threads = classes.design.n_rows, check_n_jobs(self.n_jobs)
+        wide, covariance = is_wide(classes.design.X, n_rows), None
         with progress(n_rows, "LDA", "row", self.verbose) as advance:
             within = classes.residuals() if wide else classes.scatter(None, n_threads, advance)
         if self.store_covariance or not pooled:
@@ -228,11 +228,11 @@ class LinearDiscriminantAnalysis(
     def _covariance(
         self, classes: Classes, priors: Floats, within: Floats | None, n_threads: int
     ) -> Floats:
-        require_memory(40 * classes.rows.width**2, "The covariance", "Use fewer columns.")
+        require_memory(40 * classes.design.width**2, "The covariance", "Use fewer columns.")
         if isinstance(self.shrinkage, str):
             return ledoit_wolf(classes, priors, n_threads)
         if self.priors is None and within is not None:
-            covariance = within / classes.rows.n_rows
+            covariance = within / classes.design.n_rows
         else:
             covariance = classes.scatter(priors / classes.counts, n_threads)
         share, level = self.shrinkage or 0, covariance.diagonal().mean()

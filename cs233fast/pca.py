@@ -15,16 +15,16 @@ from cs233fast._core.parallel.blas import using_blas
 from cs233fast._core.parallel.progress import progress, silent
 from cs233fast._kernels.linalg.factors import product
 from cs233fast._kernels.linalg.far_rows import refuse_far_batch, rotation_for
-from cs233fast._kernels.linalg.moments import project, stacked_triangle, triangle
+from cs233fast._kernels.linalg.moments import blocked_qr, merge_qr, project
 from cs233fast._kernels.linalg.rotation import RotatedAxes, rotated_if_needed
-from cs233fast._kernels.linear.rows import Rows
+from cs233fast._kernels.linear.design import Design
 from cs233fast._kernels.pca.components import (
     Spectrum,
     Wanted,
-    from_triangle,
-    has_thin_axes,
+    factor_of_gram,
+    from_qr,
+    has_tiny_variance,
     principal_axes,
-    triangle_from,
 )
 from cs233fast._validation.matrix import as_matrix, as_parameters
 from cs233fast._validation.parameters import (
@@ -117,7 +117,7 @@ class PCA(Transformer, Estimator):
         wanted = _wanted(asked, min(matrix.shape), "min(n_samples, n_features)")
         with progress(None, "PCA", "row", self.verbose) as advance:
             shift, spectrum, moments, upper = principal_axes(matrix, wanted, n_threads, advance)
-            rotated, thin = None, moments is None and has_thin_axes(spectrum, len(matrix))
+            rotated, thin = None, moments is None and has_tiny_variance(spectrum, len(matrix))
             if thin and (rotation := rotation_for(matrix, n_threads)):
                 shift, spectrum, *_ = principal_axes(
                     rotation.table(matrix), wanted, n_threads, advance
@@ -149,10 +149,10 @@ class PCA(Transformer, Estimator):
             shift, earlier, n_rows = sample_median(matrix), None, len(matrix)
         wanted = _wanted(asked, matrix.shape[1], "n_features")
         with progress(len(matrix), "PCA", "row", self.verbose) as advance:
-            upper = triangle(Rows(matrix, shift[np.newaxis]), n_threads, advance=advance)
-        upper = upper if earlier is None else stacked_triangle(earlier, upper)
-        spectrum = from_triangle(upper, wanted, n_rows)
-        if has_thin_axes(spectrum, n_rows):
+            upper = blocked_qr(Design(matrix, shift[np.newaxis]), n_threads, advance=advance)
+        upper = upper if earlier is None else merge_qr(earlier, upper)
+        spectrum = from_qr(upper, wanted, n_rows)
+        if has_tiny_variance(spectrum, n_rows):
             refuse_far_batch(matrix, earlier, shift, n_threads)
 
         if not resumed:
@@ -261,7 +261,7 @@ class PCA(Transformer, Estimator):
             raise ValueError(
                 "fit kept too little of wide data to go on from. Call partial_fit from the start."
             )
-        return triangle_from(self._moments)
+        return factor_of_gram(self._moments)
 
     def _model(self) -> tuple[Floats, Floats]:
         """Return `mean_` and `components_`, checked: users set them by hand."""

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import inputs
 from cs233fast import LogisticRegression
-from cs233fast._kernels.logistic import columns, design, objective, preconditioner, reduction
+from cs233fast._kernels.logistic import columns, design, objective, preconditioner, row_space
 from cs233fast.check._definitions.descent import NEWTON
 from support import assert_agrees, assert_verified, skip_on_older_scikit_learn
 
@@ -43,8 +43,8 @@ def test_the_optimum_is_the_references(problem, C, weighted, intercept):
     X, y = problem[0].astype(float), problem[1]
     weights = np.resize([0.3, 1, 4] if weighted else [1.0], len(y))
     model = LogisticRegression(C=C, tol=1e-7, fit_intercept=intercept).fit(X, y, weights)
-    planes, options = (model.coef_, model.intercept_), {"fit_intercept": intercept}
-    assert_agrees("logistic_regression", planes, X, y, C, sample_weight=weights, **options)
+    params, options = (model.coef_, model.intercept_), {"fit_intercept": intercept}
+    assert_agrees("logistic_regression", params, X, y, C, sample_weight=weights, **options)
     assert len(model.coef_) == 1 or abs(model.intercept_.mean()) < 1e-9
 
 
@@ -202,18 +202,18 @@ def test_the_bits_do_not_depend_on_threads_or_on_keeping_blocks(monkeypatch):
 def test_the_sums_of_two_classes_at_awkward_sizes(shape, dtype):
     rng = np.random.default_rng(0)
     X, y = (1000 + rng.normal(size=shape)).astype(dtype), np.arange(shape[0]) % 2
-    weights, (plane, direction) = rng.random(shape[0]), rng.normal(0, 0.2, (2, 1, shape[1] + 1))
+    weights, (params, direction) = rng.random(shape[0]), rng.normal(0, 0.2, (2, 1, shape[1] + 1))
     problem = objective.Problem(X, y, weights, 1, math.inf, True, 2)
-    sums = objective.Objective(problem, columns.Columns.of(X, weights, True, 2))
-    point = sums.at(plane)
+    sums = objective.Objective(problem, columns.ColumnStats.of(X, weights, True, 2))
+    point = sums.at(params)
 
     rows = np.column_stack([np.ones(len(X)), (X - sums.shift) * sums.scales])
-    scores = rows @ plane[0]
-    chances = 1 / (1 + np.exp(-scores))
+    scores = rows @ params[0]
+    probabilities = 1 / (1 + np.exp(-scores))
     assert_allclose(point.value, weights @ (np.logaddexp(0, scores) - y * scores), 1e-12)
-    assert_allclose(point.gradient[0], (weights * (chances - y)) @ rows, atol=1e-10)
-    bent = (weights * chances * (1 - chances) * (rows @ direction[0])) @ rows
-    assert_allclose(sums.hessian_times(point, direction, np.float64)[0], bent, atol=1e-10)
+    assert_allclose(point.gradient[0], (weights * (probabilities - y)) @ rows, atol=1e-10)
+    product = (weights * probabilities * (1 - probabilities) * (rows @ direction[0])) @ rows
+    assert_allclose(sums.hessian_times(point, direction, np.float64)[0], product, atol=1e-10)
 
 
 def test_two_classes_in_many_blocks_have_the_same_bits_on_any_threads():
@@ -260,13 +260,13 @@ def test_wide_rows_have_the_same_optimum_in_their_span(change, intercept, n_clas
     X += 1.7e9 * (change == "offset") * intercept
     X[:, 0] *= 1e6 if change == "one large column" else 1
     X[1] = X[0] if change == "a row twice" else X[1]
-    centre = columns.Columns.of(X, np.ones(len(X)), intercept, 1).shift
-    is_reduced = reduction.Reduction.if_wide(X, n_classes, centre, 1) is not None
+    centre = columns.ColumnStats.of(X, np.ones(len(X)), intercept, 1).shift
+    is_reduced = row_space.RowSpace.if_wide(X, n_classes, centre, 1) is not None
     assert is_reduced == (change in ("none", "offset"))
     settings, weights = {"tol": 1e-7, "fit_intercept": intercept}, np.resize([0, 1, 4], len(y))
     model = LogisticRegression(warm_start=True, **settings).fit(X, y, weights)
     assert model.fit(X, y, weights).n_iter_[0] <= 2
-    monkeypatch.setattr(reduction, "_SAVED_PRODUCTS", 0)
+    monkeypatch.setattr(row_space, "_SAVED_PRODUCTS", 0)
     direct = LogisticRegression(**settings).fit(X, y, weights)
     assert_allclose(model.coef_, direct.coef_, atol=1e-7)
     assert_allclose(model.predict_proba(X), direct.predict_proba(X), atol=1e-5)

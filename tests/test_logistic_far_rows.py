@@ -70,10 +70,10 @@ def lower_bound(X, y, far, labels):
     ])  # fmt: skip
 
     def value_and_slopes(theta, pull=0.0):
-        planes = theta.reshape(n_classes - first, -1)
-        errors = softmax(np.pad(rows @ planes.T, [(0, 0), (first, 0)]), axis=1) - eye[y]
-        slopes = errors[:, first:].T @ rows + np.pad(planes[:, :-1], [(0, 0), (0, 1)])
-        value = objective(planes[:, :-1], planes[:, -1], X, y)
+        params = theta.reshape(n_classes - first, -1)
+        errors = softmax(np.pad(rows @ params.T, [(0, 0), (first, 0)]), axis=1) - eye[y]
+        slopes = errors[:, first:].T @ rows + np.pad(params[:, :-1], [(0, 0), (0, 1)])
+        value = objective(params[:, :-1], params[:, -1], X, y)
         return value - np.sum(pull * theta), slopes.ravel() - pull
 
     start, sides = np.zeros(margins.shape[1]), scipy.optimize.LinearConstraint(margins, 0)
@@ -184,10 +184,10 @@ def test_far_rows_on_the_wrong_side_reach_a_dual_bound(kind, n_classes):
 def test_far_rows_that_contradict_agree_with_the_reference(n_classes, labels, sizes, n_far_columns):
     X, y = near_rows(n_classes, 24, 2)
     X[: len(sizes), :n_far_columns], y[: len(labels)] = np.c_[sizes], labels
-    planes = cs233ref.logistic_regression(X.tolist(), y.tolist(), 1.0)
+    params = cs233ref.logistic_regression(X.tolist(), y.tolist(), 1.0)
     model = LogisticRegression().fit(X, y)
-    assert_allclose(model.coef_, planes[0], atol=1e-4)
-    assert reached(model, X, y) == pytest.approx(objective(*planes, X, y), rel=1e-6)
+    assert_allclose(model.coef_, params[0], atol=1e-4)
+    assert reached(model, X, y) == pytest.approx(objective(*params, X, y), rel=1e-6)
 
 
 def test_equal_rows_of_two_classes_may_leave_those_classes_tied():

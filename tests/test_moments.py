@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 
 from cs233fast._core.data.arrays import frozen
 from cs233fast._core.data.shards import column_ranges
-from cs233fast._kernels.linalg.moments import products, products_and_drift
-from cs233fast._kernels.linear.rows import Rows
+from cs233fast._kernels.linalg.moments import gram_and_trace_error, gram_matrix
+from cs233fast._kernels.linear.design import Design
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -16,32 +16,32 @@ from cs233fast._kernels.linear.rows import Rows
 def test_products_of_small_integers_are_exact(n_columns, n_rows, dtype):
     rng = np.random.default_rng(0)
     X, shift = rng.integers(-9, 9, (n_rows, n_columns)), rng.integers(-3, 3, (1, n_columns))
-    scales, roots = rng.integers(1, 3, n_columns), rng.integers(0, 3, n_rows)
-    rows = Rows(frozen(X.astype(dtype)), shift * 1.0, scales * 1.0, roots=roots * 1.0)
-    block = np.column_stack([np.ones(n_rows), (X - shift) * scales]) * roots[:, None]
-    assert_array_equal(products(rows, 2, dtype), block.T @ block)
+    scales, row_scales = rng.integers(1, 3, n_columns), rng.integers(0, 3, n_rows)
+    design = Design(frozen(X.astype(dtype)), shift * 1.0, scales * 1.0, row_scales=row_scales * 1.0)
+    block = np.column_stack([np.ones(n_rows), (X - shift) * scales]) * row_scales[:, None]
+    assert_array_equal(gram_matrix(design, 2, dtype), block.T @ block)
 
 
 @pytest.mark.parametrize("n_columns", [2, 8, 61])
 def test_products_follow_chosen_rows_and_their_groups_through_many_parts(n_columns):
     rng, n_rows = np.random.default_rng(0), 3_000_000 // (n_columns + 8)
     X, shifts = rng.integers(-9, 9, (n_rows, n_columns)), rng.integers(-3, 3, (4, n_columns))
-    chosen, groups = rng.integers(0, n_rows, n_rows), rng.integers(0, 4, n_rows)
-    extra = rng.integers(-3, 3, (4, 3)) * 1.0
-    rows = Rows(frozen(X * 1.0), shifts * 1.0, chosen=chosen, groups=groups, extra=extra)
-    block = np.column_stack([np.ones(n_rows), X - shifts[groups], extra[groups]])[chosen]
-    assert_array_equal(products(rows, 2), block.T @ block)
+    indices, groups = rng.integers(0, n_rows, n_rows), rng.integers(0, 4, n_rows)
+    targets = rng.integers(-3, 3, (4, 3)) * 1.0
+    design = Design(frozen(X * 1.0), shifts * 1.0, indices=indices, groups=groups, targets=targets)
+    block = np.column_stack([np.ones(n_rows), X - shifts[groups], targets[groups]])[indices]
+    assert_array_equal(gram_matrix(design, 2), block.T @ block)
 
 
 @pytest.mark.parametrize("n_columns", [3, 47, 101])
 def test_drift_is_the_error_of_the_float32_trace(n_columns):
     X = np.random.default_rng(0).random((3100, n_columns), np.float32)
     X[::256] *= 1e4
-    rows = Rows(frozen(X), np.zeros((1, n_columns)))
-    moments, drift = products_and_drift(rows, 2, np.float32, True)
+    design = Design(frozen(X), np.zeros((1, n_columns)))
+    moments, trace_error = gram_and_trace_error(design, 2, np.float32, True)
     error = moments.diagonal()[1:].sum() - np.square(X, dtype=np.float64).sum()
     assert abs(error) > 1
-    assert drift == pytest.approx(error, rel=1e-4)
+    assert trace_error == pytest.approx(error, rel=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5000, 1), (1237, 3), (900, 128), (9, 300)])

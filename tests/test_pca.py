@@ -114,10 +114,10 @@ def test_one_large_float32_column_leaves_the_other_axes_their_digits():
 def test_float32_is_redone_when_it_may_be_off(thinnest, scale, expected, monkeypatch):
     X = np.float32(scale * with_spectrum(3000, [1, 0.5, thinnest, *[0.9 * thinnest] * 5]))
     used = []
-    products = pca.products_and_drift
+    products = pca.gram_and_trace_error
     monkeypatch.setattr(pca, "_LEAST_SINGLE_WORK", 0)
     monkeypatch.setattr(
-        pca, "products_and_drift", lambda *a, **k: used.append(a[2]) or products(*a, **k)
+        pca, "gram_and_trace_error", lambda *a, **k: used.append(a[2]) or products(*a, **k)
     )
     variances = PCA(3).fit(X).explained_variance_
     assert used == expected

@@ -38,7 +38,7 @@ def solve_far(
     solve: Callable[[Problem], Solution],
 ) -> Solution | None:
     """Return None if no far row hides anything. `samples` are of X and Y."""
-    if problem.levels is not None:
+    if problem.magnitudes is not None:
         return None
     X, Y, centred = problem.X, problem.Y, problem.fit_intercept
     least = RUINOUS if problem.positive else FAR
@@ -46,7 +46,7 @@ def solve_far(
     if far is None:
         return None
     centre, usual = usual_distances(samples[1], centred)
-    targets = Y[far.numbers if problem.codes is None else problem.codes[far.numbers]]
+    targets = Y[far.indices if problem.codes is None else problem.codes[far.indices]]
     far_targets, near_targets = Bulk(centre, least * usual).split(targets)
     if problem.positive:  # the constraints do not rotate
         if far_targets.any():
@@ -56,8 +56,8 @@ def solve_far(
     if not (far_targets.any() or far.hide_a_direction()):
         return None
     rotation = far.rotation()
-    levels = rotation.applied(np.abs(far.bulk.centre[np.newaxis]) + far.bulk.limits)[1][0]
-    rotated = problem._replace(X=rotation.table(X), levels=levels)
+    magnitudes = rotation.applied(np.abs(far.bulk.centre[np.newaxis]) + far.bulk.limits)[1][0]
+    rotated = problem._replace(X=rotation.table(X), magnitudes=magnitudes)
     start, level = np.zeros((Y.shape[1], X.shape[1])), np.zeros(Y.shape[1])
     means = far_targets
     if far_targets.any():
@@ -65,16 +65,16 @@ def solve_far(
         with single_threaded_blas():
             start, left = _forced(far, rotation, means)
         Y, level = Y - centre, centre
-        Y[far.numbers] = near_targets + left
+        Y[far.indices] = near_targets + left
         Y -= per_row(X, partial(_ordinary_scores, far.bulk, rotation.undone(start)), n_threads)
         rotated = rotated._replace(Y=Y, start=start)
     found = solve(rotated)
 
     def residuals() -> Floats:
         left = Y - plane_scores(rotated.X, found.coef, found.intercept, n_threads, silent)
-        left[far.numbers] += far_targets - means
+        left[far.indices] += far_targets - means
         # The leaders' are tiny. They get their digits from the pivots' normal equations.
-        leaders, pivots = far.numbers[rotation.leaders], rotation.pivots
+        leaders, pivots = far.indices[rotation.leaders], rotation.pivots
         columns = per_row(rotated.X, lambda rows: rows[:, pivots], n_threads)
         columns *= 1 if problem.weights is None else problem.weights[:, np.newaxis]
         left[leaders], ridge = 0, (found.coef + start)[:, pivots].T * problem.alphas
@@ -91,7 +91,7 @@ def _means_of_equal_rows(far: FarRows, targets: Floats, weights: Floats | None) 
     """Equal rows act through their mean target. Their residuals would cancel, but not exactly."""
     _, firsts, groups = np.unique(far.values, axis=0, return_index=True, return_inverse=True)
     groups, sums = groups.ravel(), np.zeros((len(firsts), targets.shape[1]))
-    shares = np.ones(len(targets)) if weights is None else weights[far.numbers]
+    shares = np.ones(len(targets)) if weights is None else weights[far.indices]
     np.add.at(sums, groups, shares[:, np.newaxis] * (targets - targets[firsts[groups]]))
     return np.asarray(targets[firsts] + sums / np.bincount(groups, shares)[:, np.newaxis])[groups]
 

@@ -1,4 +1,4 @@
-"""Ridge regression on a Gram matrix."""
+"""Kernel ridge regression: solve (K + alpha I) a = y by Cholesky, or else by eigenvalues."""
 
 from collections.abc import Callable
 
@@ -20,19 +20,19 @@ def solve_kernel(
 
     The Gram matrix is factored in place, and made again if it is needed again.
     """
-    roots = np.ones((len(Y), 1)) if weights is None else np.sqrt(weights)[:, np.newaxis]
+    row_scales = np.ones((len(Y), 1)) if weights is None else np.sqrt(weights)[:, np.newaxis]
 
     def system(alpha: float) -> Floats:
         matrix = make_gram()
         if weights is not None:
-            matrix *= roots
-            matrix *= roots.T
+            matrix *= row_scales
+            matrix *= row_scales.T
         matrix[np.diag_indices_from(matrix)] += alpha
         return matrix
 
     solution = np.empty(Y.shape)
     for alpha in np.unique(alphas):
-        targets = roots * Y[:, alphas == alpha]
+        targets = row_scales * Y[:, alphas == alpha]
         found = _by_cholesky(system(alpha), targets)
         if found is None:
             found, left_out = _by_eigenvalues(system(alpha), targets)
@@ -42,7 +42,7 @@ def solve_kernel(
                     "depends on it. Standardise X, or raise alpha. With alpha=0, the fit keeps to "
                     "the directions that rounding leaves."
                 )
-        solution[:, alphas == alpha] = roots * found
+        solution[:, alphas == alpha] = row_scales * found
     if not np.isfinite(solution).all():
         raise ValueError("The coefficients overflow float64. Rescale the data.")
     return solution

@@ -1,4 +1,4 @@
-"""The normal equations, refined against the rows themselves."""
+"""Solve (X'X + alpha I) w = X'y by Cholesky factorisation, with iterative refinement."""
 
 import numpy as np
 
@@ -16,25 +16,25 @@ from cs233fast._kernels.least_squares.problem import (
 )
 from cs233fast._kernels.least_squares.residuals import residual_products
 from cs233fast._kernels.linalg.factors import Cholesky, singular_values
-from cs233fast._kernels.linalg.moments import LEAST_SQUARES, about_the_mean, products
-from cs233fast._kernels.linear.rows import Rows
+from cs233fast._kernels.linalg.moments import LEAST_SQUARES, gram_matrix, mean_and_scatter
+from cs233fast._kernels.linear.design import Design
 
 _MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}
 
 
 def solve_normal(
-    problem: Problem, rows: Rows, dtype: type[np.floating], n_threads: int, advance: Advance
+    problem: Problem, design: Design, dtype: type[np.floating], n_threads: int, advance: Advance
 ) -> Solution | None:
     """Return None if the normal equations, multiplied in `dtype`, are too coarse to refine."""
-    depth, alphas = problem.X.shape[1], problem.alphas
-    moments = products(rows, n_threads, dtype, advance=advance)
-    if not _kept_every_column(rows, moments, LEAST_SQUARES[dtype]):
+    n_features, alphas = problem.X.shape[1], problem.alphas
+    moments = gram_matrix(design, n_threads, dtype, advance=advance)
+    if not _kept_every_column(design, moments, LEAST_SQUARES[dtype]):
         return None
-    offset, scatter = about_the_mean(moments)
+    offset, scatter = mean_and_scatter(moments)
     if not problem.fit_intercept:
         offset, scatter = np.zeros(len(offset)), moments[1:, 1:]
-    gram, squares = scatter[:depth, :depth], moments.diagonal()[1 : depth + 1]
-    with blas_threads_for(depth**3 / 6):
+    gram, squares = scatter[:n_features, :n_features], moments.diagonal()[1 : n_features + 1]
+    with blas_threads_for(n_features**3 / 6):
         factors = {alpha: Cholesky(gram, alpha) for alpha in np.unique(alphas)}
     # Correcting for the shift may have cancelled digits too.
     with np.errstate(over="ignore"):
@@ -49,33 +49,33 @@ def solve_normal(
             return np.array([positive_step(gram, *target) for target in targets])
         steps = np.empty(gradient.shape)
         for alpha, factor in factors.items():
-            with blas_threads_for(depth * gradient.size):
+            with blas_threads_for(n_features * gradient.size):
                 steps[:, alphas == alpha] = factor.solve(gradient[:, alphas == alpha])
         return coef + steps.T
 
-    coef = corrected(np.zeros((len(alphas), depth)), scatter[:depth, depth:])
-    n_passes, lengths = 1, np.sqrt(squares)
+    coef = corrected(np.zeros((len(alphas), n_features)), scatter[:n_features, n_features:])
+    n_passes, norms = 1, np.sqrt(squares)
     error, goal = condition * float(np.finfo(dtype).eps), 16 * EPSILON * condition**0.5
     goal = max(goal, SINGLE_GOAL * (dtype is np.float32))
     while error > goal and n_passes <= MOST_REFINEMENTS:
-        slopes = residual_products(rows, n_threads, coef, intercepts(coef, offset))
-        gradient = slopes[1:] - np.outer(offset[:depth], slopes[0]) - coef.T * alphas
+        sums = residual_products(design, n_threads, coef, intercepts(coef, offset))
+        gradient = sums[1:] - np.outer(offset[:n_features], sums[0]) - coef.T * alphas
         earlier, coef = coef, corrected(coef, gradient)
         if problem.fit_intercept:  # the sums behind the means were rounded too
-            offset[depth:] += slopes[0] / moments[0, 0]
+            offset[n_features:] += sums[0] / moments[0, 0]
         n_passes += 1
-        error = error_left(coef - earlier, coef, lengths, n_passes)
+        error = error_left(coef - earlier, coef, norms, n_passes)
     if error > goal and dtype is np.float32:
         return None
     factor, used = next(iter(factors.values())), squares > 0
 
     def spectrum() -> Floats:
-        return singular_values(factor.root() * used)
+        return singular_values(factor.upper() * used)
 
     return Solution(coef, intercepts(coef, offset), spectrum, int(used.sum()), n_passes)
 
 
-def _kept_every_column(rows: Rows, moments: Floats, least: float) -> bool:
+def _kept_every_column(design: Design, moments: Floats, least: float) -> bool:
     """Return whether no column's squares have overflowed or underflowed."""
     squares = moments.diagonal()[1:]
     if not np.isfinite(moments).all() or ((squares > 0) & (squares < least * moments[0, 0])).any():

@@ -1,4 +1,4 @@
-"""Least squares with coefficients that may not be negative.
+"""Non-negative least squares.
 
     minimise |A w - y|^2 + alpha |w|^2  subject to  w >= 0
 
@@ -26,15 +26,15 @@ Unconstrained = Callable[[Floats, Floats, float], Floats]  # of features, a targ
 class _Quadratic(NamedTuple):
     minimiser: Callable[[Array], Floats]  # over the columns of a mask, with the rest at 0
     descent: Callable[[Floats], Floats]  # the negative gradient, or 0 where it is lost in rounding
-    lengths: Floats  # of the columns
+    norms: Floats  # of the columns
 
 
 def positive_step(gram: Floats, alpha: float, start: Floats, descent: Floats) -> Floats:
-    """Return the optimum, given the products of the columns and the negative gradient at `start`.
+    """Return the optimum, given the Gram matrix and the negative gradient at `start`.
 
     It is found as a change from `start`, so an accurate gradient refines an earlier solution.
     """
-    lengths = np.sqrt(gram.diagonal().clip(0) + alpha)
+    norms = np.sqrt(gram.diagonal().clip(0) + alpha)
 
     def descent_at(w: Floats) -> Floats:
         change = w - start
@@ -47,22 +47,20 @@ def positive_step(gram: Floats, alpha: float, start: Floats, descent: Floats) ->
         return w
 
     def clear_descent(w: Floats) -> Floats:
-        return _above_noise(descent_at(w), lengths * (lengths @ np.abs(w - start)))
+        return _above_noise(descent_at(w), norms * (norms @ np.abs(w - start)))
 
     with blas_threads_for(len(gram) ** 3 / 48):
         free = start > 0 if start.any() else descent > 0
-        return _minimise(_Quadratic(minimiser, clear_descent, lengths), free)
+        return _minimise(_Quadratic(minimiser, clear_descent, norms), free)
 
 
 def solve_positive(features: Floats, y: Floats, alpha: float, solve: Unconstrained) -> Floats:
     """Return the optimum from the rows themselves, for columns that may depend on each other."""
-    width, lengths = features.shape[1], np.hypot(column_lengths(features), alpha**0.5)
+    width, norms = features.shape[1], np.hypot(column_lengths(features), alpha**0.5)
     if (len(features) + width * (alpha > 0)) * width**2 <= _MOST_DIRECT_WORK:
         stacked = np.vstack([features, np.sqrt(alpha) * np.eye(width)]) if alpha else features
         y = np.pad(y, (0, len(stacked) - len(y)))
-        return np.asarray(
-            scipy.optimize.nnls(stacked / lengths, y, maxiter=30 * width)[0] / lengths
-        )
+        return np.asarray(scipy.optimize.nnls(stacked / norms, y, maxiter=30 * width)[0] / norms)
 
     def minimiser(free: Array) -> Floats:
         w = np.zeros(width)
@@ -71,10 +69,10 @@ def solve_positive(features: Floats, y: Floats, alpha: float, solve: Unconstrain
         return w
 
     def descent(w: Floats) -> Floats:
-        size = np.linalg.norm(y) + lengths @ w
-        return _above_noise((y - features @ w) @ features - alpha * w, lengths * size)
+        size = np.linalg.norm(y) + norms @ w
+        return _above_noise((y - features @ w) @ features - alpha * w, norms * size)
 
-    return _minimise(_Quadratic(minimiser, descent, lengths), y @ features > 0)
+    return _minimise(_Quadratic(minimiser, descent, norms), y @ features > 0)
 
 
 def _above_noise(values: Floats, sizes: Floats) -> Floats:
@@ -87,14 +85,14 @@ def _minimise(quadratic: _Quadratic, free: Array) -> Floats:
     entering = (w == 0) & (descent > 0)
     while entering.any():
         steepest = np.flatnonzero(entering)[
-            (descent / quadratic.lengths.clip(1e-300))[entering].argmax()
+            (descent / quadratic.norms.clip(1e-300))[entering].argmax()
         ]
         for trial in _trials(quadratic, w, entering, steepest):
-            support, there = np.packbits(trial > 0).tobytes(), quadratic.descent(trial)
+            support, descent_there = np.packbits(trial > 0).tobytes(), quadratic.descent(trial)
             # The mean gradient gives the exact decrease, and no large terms cancel in it.
-            if support not in seen and (trial - w) @ (descent + there) > 0:
+            if support not in seen and (trial - w) @ (descent + descent_there) > 0:
                 seen.add(support)
-                w, descent, entering = trial, there, (trial == 0) & (there > 0)
+                w, descent, entering = trial, descent_there, (trial == 0) & (descent_there > 0)
                 break
         else:
             entering[steepest] = False  # its gradient was rounding after all
@@ -102,15 +100,15 @@ def _minimise(quadratic: _Quadratic, free: Array) -> Floats:
 
 
 def _trials(quadratic: _Quadratic, w: Floats, entering: Array, steepest: int) -> Iterator[Floats]:
-    """Yield the bold step, and then the sure one."""
+    """Yield the step that frees many columns, and then Lawson and Hanson's, which frees one."""
     yield _dropping_negatives(quadratic, (w > 0) | entering)
     free = w > 0
     free[steepest] = True
     while (blocking := free & ((goal := quadratic.minimiser(free)) <= 0)).any():
         checkpoint()
-        shares = w[blocking] / (w - goal)[blocking].clip(1e-300)
-        w = (w + shares.min() * (goal - w)).clip(0)
-        free[np.flatnonzero(blocking)[shares.argmin()]] = False
+        ratios = w[blocking] / (w - goal)[blocking].clip(1e-300)
+        w = (w + ratios.min() * (goal - w)).clip(0)
+        free[np.flatnonzero(blocking)[ratios.argmin()]] = False
     yield goal
 
 

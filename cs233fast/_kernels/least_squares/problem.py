@@ -1,4 +1,4 @@
-"""A least-squares problem and its solution, as every route sees them."""
+"""A least-squares problem and its solution, as every method sees them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -28,8 +28,8 @@ class Problem(NamedTuple):
     alphas: Floats  # one for each target
     fit_intercept: bool
     positive: bool
-    codes: Indices | None = None  # if given, Y has a line for each class, and these pick from it
-    levels: Floats | None = None  # the size of each column's values, before X was rotated
+    codes: Indices | None = None  # if given, Y has a row for each class, and these pick from it
+    magnitudes: Floats | None = None  # the size of each column's values, before X was rotated
     start: Floats | None = None  # coefficients to solve for a change from; Y holds their residuals
 
     def precisions(self, n_unknowns: int) -> tuple[type[np.floating], ...]:

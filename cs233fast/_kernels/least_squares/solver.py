@@ -1,7 +1,6 @@
-"""Choosing a route.
+"""Ridge regression, with weights s and an unpenalised intercept, and the choice of its method.
 
-The normal equations serve while they are well conditioned, refined against the rows themselves.
-Otherwise the rows are reduced by blocked QR, and solved on a basis of what they span.
+minimise  sum_i s_i (x_i . w + b - y_i)^2 + alpha |w|^2
 """
 
 from functools import partial
@@ -16,11 +15,11 @@ from cs233fast._core.parallel.blocks import row_blocks
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.least_squares.far_rows import has_far_values, solve_far
 from cs233fast._kernels.least_squares.normal import solve_normal
-from cs233fast._kernels.least_squares.orthogonal import solve_root
 from cs233fast._kernels.least_squares.problem import Problem, Solution
+from cs233fast._kernels.least_squares.qr import solve_qr
 from cs233fast._kernels.least_squares.wide import centred_rows, solve_wide
-from cs233fast._kernels.linalg.moments import UNEVEN, is_wide, triangle
-from cs233fast._kernels.linear.rows import Rows
+from cs233fast._kernels.linalg.moments import UNEVEN, blocked_qr, is_wide
+from cs233fast._kernels.linear.design import Design
 
 _LEAST_TARGETS = 256  # in a group
 _Centred = tuple[Floats, Floats]
@@ -58,21 +57,23 @@ def _solve_group(problem: Problem, n_threads: int, advance: Advance) -> Solution
         sample = np.random.default_rng(0).choice(len(X), len(sample), p=weights / weights.sum())
     samples = X[sample], Y[sample if codes is None else codes[sample]]
     x_shift, y_shift = (sample_median(part) * fit_intercept for part in samples)
-    rows = Rows(X, x_shift[np.newaxis], extra=np.ascontiguousarray(Y - y_shift))
-    rows = rows if codes is None else rows._replace(groups=codes)
-    rows = rows if weights is None else rows._replace(roots=np.sqrt(weights), chosen=counted)
+    design = Design(X, x_shift[np.newaxis], targets=np.ascontiguousarray(Y - y_shift))
+    design = design if codes is None else design._replace(groups=codes)
+    design = (
+        design if weights is None else design._replace(row_scales=np.sqrt(weights), indices=counted)
+    )
 
     again = partial(_solve_group, n_threads=n_threads, advance=advance)
     around_far_rows = partial(solve_far, problem, samples, counted, n_threads, again)
     # A far target can drown the other rows however well the columns are conditioned.
-    far_target = codes is None and has_far_values(rows.extra, samples[1])
+    far_target = codes is None and has_far_values(design.targets, samples[1])
     if far_target and (rotated := around_far_rows()):
         return _finite(rotated)
-    found = _solve_by_products(problem, rows, n_threads, advance)
+    found = _solve_by_products(problem, design, n_threads, advance)
     if not isinstance(found, Solution):
         if not far_target and (rotated := around_far_rows()):
             return _finite(rotated)
-        found = _solve_by_factors(problem, rows, found, n_threads, advance)
+        found = _solve_by_factors(problem, design, found, n_threads, advance)
     found = _finite(found)
     return found._replace(intercept=found.intercept + (y_shift - found.coef @ x_shift))
 
@@ -84,36 +85,36 @@ def _finite(found: Solution) -> Solution:
 
 
 def _solve_by_products(
-    problem: Problem, rows: Rows, n_threads: int, advance: Advance
+    problem: Problem, design: Design, n_threads: int, advance: Advance
 ) -> Solution | _Centred | None:
     """If products do not serve, return the centred rows and their mean, if it made them."""
-    X, rotated = problem.X, problem.levels is not None  # only QR weighs the rounding in that
-    wide = is_wide(X, rows.n_rows - 1)
+    X, rotated = problem.X, problem.magnitudes is not None  # only QR weighs the rounding in that
+    wide = is_wide(X, design.n_rows - 1)
     # A ridge makes the normal equations definite, and each active set reuses their products.
-    reused = problem.positive and problem.alphas.all() and X.shape[1] <= 2 * rows.n_rows
+    reused = problem.positive and problem.alphas.all() and X.shape[1] <= 2 * design.n_rows
     for dtype in problem.precisions(X.shape[1]) if (reused or not wide) and not rotated else ():
-        if found := solve_normal(problem, rows, dtype, n_threads, advance):
+        if found := solve_normal(problem, design, dtype, n_threads, advance):
             return found
     if not wide:
         return None
-    root, ones, offset = centred_rows(problem, rows)
-    found = None if rotated else solve_wide(problem, root, ones, offset, n_threads)
-    return found or (root, offset)
+    factor, ones, offset = centred_rows(problem, design)
+    found = None if rotated else solve_wide(problem, factor, ones, offset, n_threads)
+    return found or (factor, offset)
 
 
 def _solve_by_factors(
-    problem: Problem, rows: Rows, centred: _Centred | None, n_threads: int, advance: Advance
+    problem: Problem, design: Design, centred: _Centred | None, n_threads: int, advance: Advance
 ) -> Solution:
     if centred:
-        root, offset = centred
+        factor, offset = centred
     else:
-        upper = triangle(rows, n_threads, advance=advance)
+        upper = blocked_qr(design, n_threads, advance=advance)
         offset = upper[0, 1:] / upper[0, 0] * problem.fit_intercept
-        root = upper[int(problem.fit_intercept) :, 1:]
-        short = len(root) < min(rows.n_rows, rows.X.shape[1])  # on wide shards
-        root = np.pad(root, [(0, int(short)), (0, 0)])
-    with blas_threads_to_factor(root):
-        return solve_root(problem, rows, root, offset, partial(_solve_unconstrained, n_threads))
+        factor = upper[int(problem.fit_intercept) :, 1:]
+        short = len(factor) < min(design.n_rows, design.X.shape[1])  # on wide shards
+        factor = np.pad(factor, [(0, int(short)), (0, 0)])
+    with blas_threads_to_factor(factor):
+        return solve_qr(problem, design, factor, offset, partial(_solve_unconstrained, n_threads))
 
 
 def _solve_unconstrained(n_threads: int, features: Floats, y: Floats, alpha: float) -> Floats:

@@ -1,4 +1,4 @@
-"""With more columns than rows, the solution is a mix of the rows, found from their products."""
+"""The dual form, for more columns than rows: solve (X X' + alpha I) a = y, and w = X'a."""
 
 from functools import partial
 
@@ -19,90 +19,94 @@ from cs233fast._kernels.least_squares.problem import (
 )
 from cs233fast._kernels.linalg.factors import Cholesky, singular_values
 from cs233fast._kernels.linalg.moments import LEAST_SQUARES
-from cs233fast._kernels.linalg.span import mixed_rows, row_products
-from cs233fast._kernels.linear.rows import CACHED_VALUES, Rows
+from cs233fast._kernels.linalg.span import combine_rows, row_gram
+from cs233fast._kernels.linear.design import CACHED_VALUES, Design
 
 _MOST_CONDITION = 1e6
 
 
-def centred_rows(problem: Problem, rows: Rows) -> tuple[Floats, Floats, Floats]:
+def centred_rows(problem: Problem, design: Design) -> tuple[Floats, Floats, Floats]:
     """Return the rows about their mean, the column of ones at unit length, and the mean."""
-    n_bytes = 8 * rows.n_rows * (rows.width + 4 * rows.n_rows)
+    n_bytes = 8 * design.n_rows * (design.width + 4 * design.n_rows)
     require_memory(n_bytes, "Solving with more columns than rows", "Use fewer columns.")
-    block = rows.block(slice(0, rows.n_rows))
+    block = design.block(slice(0, design.n_rows))
     with single_threaded_blas():
         length = float(np.linalg.norm(block[:, 0]))
-        ones, root = block[:, 0] / length, block[:, 1:]
-        offset = ones @ root / length * problem.fit_intercept
-        for some in row_blocks(len(root), 16 * CACHED_VALUES // rows.width):
+        ones, centred = block[:, 0] / length, block[:, 1:]
+        offset = ones @ centred / length * problem.fit_intercept
+        for some in row_blocks(len(centred), 16 * CACHED_VALUES // design.width):
             dger(-1.0, np.append(0, offset), block[some, 0].copy(), a=block[some].T, overwrite_a=1)
-    return root, ones, offset
+    return centred, ones, offset
 
 
 def solve_wide(
-    problem: Problem, root: Floats, ones: Floats, offset: Floats, n_threads: int
+    problem: Problem, centred: Floats, ones: Floats, offset: Floats, n_threads: int
 ) -> Solution | None:
-    """Return None if the products of `centred_rows` do not serve."""
+    """Return None if the Gram matrix of `centred_rows` does not serve."""
     if problem.positive or np.ptp(problem.alphas):
         return None
     with single_threaded_blas():
-        for dtype in problem.precisions(len(root)):
-            if found := _solve_by_products(problem, root, ones, offset, dtype, n_threads):
+        for dtype in problem.precisions(len(centred)):
+            if found := _solve_dual(problem, centred, ones, offset, dtype, n_threads):
                 return found
     return None
 
 
-def _solve_by_products(
+def _solve_dual(
     problem: Problem,
-    root: Floats,
+    centred: Floats,
     ones: Floats,
     offset: Floats,
     dtype: type[np.floating],
     n_threads: int,
 ) -> Solution | None:
-    """Return None if the products, taken in `dtype`, are too coarse to refine."""
-    depth, alpha, rank = problem.X.shape[1], problem.alphas[0], len(root) - problem.fit_intercept
-    features, targets = root[:, :depth], root[:, depth:]
+    """Return None if the Gram matrix, multiplied in `dtype`, is too coarse to refine."""
+    n_features, alpha, rank = (
+        problem.X.shape[1],
+        problem.alphas[0],
+        len(centred) - problem.fit_intercept,
+    )
+    features, targets = centred[:, :n_features], centred[:, n_features:]
 
     def columns_of(some: slice) -> Array:
         with np.errstate(over="ignore"):
             return features[:, some].astype(dtype, copy=False)
 
-    gram = row_products(columns_of, features.shape, n_threads)
+    gram = row_gram(columns_of, features.shape, n_threads)
     if not LEAST_SQUARES[dtype] < gram.trace() < np.inf:
         return None
     # Centring has emptied the direction of the ones, which the targets have none of either.
     level = gram.diagonal().mean() * problem.fit_intercept
-    filled = dger(level, ones, ones, a=gram.T).T
-    factor = Cholesky(filled, alpha, dtype)
-    if factor.condition() > _MOST_CONDITION or not filled.diagonal().all():
+    regular = dger(level, ones, ones, a=gram.T).T
+    factor = Cholesky(regular, alpha, dtype)
+    if factor.condition() > _MOST_CONDITION or not regular.diagonal().all():
         return None
 
-    def planes_of(mix: Floats) -> Floats:
-        return mixed_rows(mix.T, lambda some: features[:, some], features.shape, n_threads)
+    def coef_of(dual: Floats) -> Floats:
+        return combine_rows(dual.T, lambda some: features[:, some], features.shape, n_threads)
 
-    def refinement(mix: Floats, coef: Floats) -> Floats:
-        scores = mixed_rows(coef, lambda some: features[some].T, features.T.shape, n_threads)
-        return factor.solve(targets - scores.T - alpha * mix)
+    def refinement(dual: Floats, coef: Floats) -> Floats:
+        scores = combine_rows(coef, lambda some: features[some].T, features.T.shape, n_threads)
+        return factor.solve(targets - scores.T - alpha * dual)
 
-    mix, spectrum = factor.solve(targets), partial(_singular_values, features, gram, rank)
-    coef = planes_of(mix)
+    dual, spectrum = factor.solve(targets), partial(_singular_values, features, gram, rank)
+    coef = coef_of(dual)
     if dtype is np.float64:
-        coef += planes_of(refinement(mix, coef))
+        coef += coef_of(refinement(dual, coef))
         return Solution(coef, intercepts(coef, offset), spectrum, rank, 2)
     units = np.sqrt(np.einsum("ij,ij->j", features, features))
     for n_passes in range(2, MOST_REFINEMENTS + 2):
-        step = planes_of(change := refinement(mix, coef))
-        mix, coef = mix + change, coef + step
-        # A mix that drifts along dependent rows leaves the coefficients steady, but biased.
-        drift = error_left(change.T, mix.T, 1 / factor.scales, n_passes)
+        step = coef_of(change := refinement(dual, coef))
+        dual, coef = dual + change, coef + step
+        # A dual that drifts along dependent rows leaves the coefficients steady, but biased.
+        drift = error_left(change.T, dual.T, 1 / factor.scales, n_passes)
         if max(error_left(step, coef, units, n_passes), drift) <= SINGLE_GOAL:
             return Solution(coef, intercepts(coef, offset), spectrum, rank, n_passes)
     return None
 
 
 def _singular_values(features: Floats, gram: Floats, rank: int) -> Floats:
-    """The eigenvalues of the products serve, unless rows of unlike lengths spread them far."""
+    """The eigenvalues of the Gram matrix serve, unless rows of unlike lengths spread them far."""
     with blas_threads_to_factor(gram):
         squares = np.linalg.eigvalsh(gram)[::-1][:rank]
     if rank and squares[-1] * _MOST_CONDITION < squares[0]:

@@ -1,4 +1,4 @@
-"""The leading eigenpairs of a positive semi-definite matrix."""
+"""The leading eigenpairs of a positive semi-definite matrix, by Lanczos's method or LAPACK."""
 
 import numpy as np
 import scipy.linalg
@@ -44,35 +44,35 @@ def all_eigenpairs(matrix: Floats) -> tuple[Floats, Floats]:
 
 def _lanczos(matrix: Floats, count: int, precision: float) -> tuple[Floats, Floats] | None:
     """Return eigenpairs that are likely to be the leading ones, if few steps find them."""
-    n_steps, unit = len(matrix) // _SIZE_PER_STEP, float(matrix.trace())
-    basis, (diagonal, beside) = np.empty((n_steps, len(matrix))), np.empty((2, n_steps))
+    n_steps, trace = len(matrix) // _SIZE_PER_STEP, float(matrix.trace())
+    basis, (diagonal, off_diagonal) = np.empty((n_steps, len(matrix))), np.empty((2, n_steps))
     vector = np.random.default_rng(0).standard_normal(len(matrix))
     for step in range(n_steps):
         basis[step], known = vector / np.linalg.norm(vector), basis[: step + 1]
-        vector = scipy.linalg.blas.dsymv(1 / unit, matrix.T, known[-1])
+        vector = scipy.linalg.blas.dsymv(1 / trace, matrix.T, known[-1])
         diagonal[step] = vector @ known[-1]
         for _ in range(2):  # once leaves what has cancelled
             vector -= known @ vector @ known
-        beside[step] = np.linalg.norm(vector)
-        exhausted = beside[step] <= 2.0**-50 * diagonal[: step + 1].max()
+        off_diagonal[step] = np.linalg.norm(vector)
+        exhausted = off_diagonal[step] <= 2.0**-50 * diagonal[: step + 1].max()
         # SciPy 1.11 refuses a tridiagonal matrix of one entry.
         if len(known) >= max(count, 2) and (exhausted or step % _STEPS_PER_TEST == 0):
             span = len(known) - count, step
-            values, mixes = scipy.linalg.eigh_tridiagonal(
-                diagonal[: step + 1], beside[:step], select="i", select_range=span
+            values, ritz = scipy.linalg.eigh_tridiagonal(
+                diagonal[: step + 1], off_diagonal[:step], select="i", select_range=span
             )
             # Beside one large column, the others' products are still precise on their own scale.
             allowed = max(precision * values[0], EPSILON * values[-1]) / 16
-            if exhausted or beside[step] * np.abs(mixes[-1]).max() <= allowed:
-                return unit * values[::-1], mixes.T[::-1] @ known
+            if exhausted or off_diagonal[step] * np.abs(ritz[-1]).max() <= allowed:
+                return trace * values[::-1], ritz.T[::-1] @ known
         if exhausted:
             break
     return None
 
 
 def _are_the_largest(matrix: Floats, values: Floats, vectors: Floats) -> bool:
-    """They are if, with them taken out, the matrix lies below the least of their values."""
-    shortfall = vectors.T * values @ vectors
-    shortfall -= matrix
-    shortfall.flat[:: len(matrix) + 1] += values[-1]
-    return lapack.factor(shortfall.T)
+    """They are if `least value * I - deflated matrix` is positive definite."""
+    deflated = vectors.T * values @ vectors
+    deflated -= matrix
+    deflated.flat[:: len(matrix) + 1] += values[-1]
+    return lapack.factor(deflated.T)

@@ -55,14 +55,14 @@ class Cholesky:
     def least_pivot(self) -> float:
         return float(self._lower.diagonal().min())
 
-    def root(self) -> Floats:
-        """Return the upper triangle whose columns' products are the matrix."""
+    def upper(self) -> Floats:
+        """Return the upper triangle U for which `U.T @ U` is the matrix."""
         return np.triu(self._lower.T) / self.scales
 
     def condition(self) -> float:
         """Estimate the condition number of the scaled matrix.
 
-        LAPACK's probes can miss a thin direction with few entries, such as a repeated row leaves.
+        LAPACK's probes can miss a sparse near-null vector, such as a repeated row leaves.
         """
         reciprocal, _ = self._estimate(self._lower, self._norm, "L")
         return 1 / max(min(float(reciprocal), self.least_pivot() ** 2 / self._norm), 1e-300)
@@ -75,7 +75,7 @@ class Cholesky:
         solution, _ = self._substitute(self._lower, scaled, lower=True)
         return np.asarray((solution.T * self.scales).T * sizes)
 
-    def rough_inverse(self) -> Array:
+    def float32_inverse(self) -> Array:
         """Return the float32 inverse of the scaled factor, in the lower triangle."""
         inverse = self._lower.astype(np.float32)
         lapack.invert_float32(inverse)
@@ -115,9 +115,9 @@ def row_basis(rows: Floats, noise: Floats, decorrelate: bool) -> Floats:
     basis = np.zeros((rows.shape[1], rank))
     if rank:
         if not decorrelate:
-            mixes = scipy.linalg.solve_triangular(upper[:rank, :rank], upper[:rank, rank:])
-            mixes[np.abs(mixes) * column_lengths(upper[:rank, :rank])[:, np.newaxis] < 1] = 0
-            upper = np.hstack([np.eye(rank), mixes])
+            coef = scipy.linalg.solve_triangular(upper[:rank, :rank], upper[:rank, rank:])
+            coef[np.abs(coef) * column_lengths(upper[:rank, :rank])[:, np.newaxis] < 1] = 0
+            upper = np.hstack([np.eye(rank), coef])
         spanning = upper[:rank].T * noise[columns, np.newaxis]
         order = np.argsort(-np.abs(spanning).max(axis=1), kind="stable")
         checkpoint()

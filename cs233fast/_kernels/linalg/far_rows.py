@@ -27,12 +27,12 @@ _MOST_CONDITION = 1e3
 
 
 class FarRows(NamedTuple):
-    numbers: Indices  # the farthest first
+    indices: Indices  # the farthest first
     values: Floats
     bulk: Bulk
 
     def hide_a_direction(self) -> bool:
-        """Return whether their far values leave a thin direction."""
+        """Return whether their far values are ill-conditioned."""
         far = self.bulk.split(self.values)[0]
         far = far[:, far.any(axis=0)]
         if far.shape[1] > len(far):
@@ -43,7 +43,7 @@ class FarRows(NamedTuple):
     def rotation(self) -> Rotation:
         rotation = Rotation.of(self.values, self.bulk)
         if (lost := rotation.loses_offsets(self.values)).any():
-            raise self._replace(numbers=self.numbers[lost]).refusal("the fit")
+            raise self._replace(indices=self.indices[lost]).refusal("the fit")
         return rotation
 
     def refuse_if_hiding(
@@ -63,7 +63,7 @@ class FarRows(NamedTuple):
 
     def refusal(self, what: str) -> ValueError:
         return ValueError(
-            f"Row {self.numbers[0]} of X is so far from the rest that {what} would lose them in "
+            f"Row {self.indices[0]} of X is so far from the rest that {what} would lose them in "
             'its rounding. If it holds a placeholder for "no data", drop the row or impute it.'
         )
 
@@ -94,10 +94,10 @@ def find_far_rows(
     gaps = np.flatnonzero(sizes[1:] / _GAP > sizes[:-1])
     if not len(gaps):
         return None
-    numbers = order[: gaps[0] : -1]
-    require_memory(80 * len(numbers) * X.shape[1], "The far rows", "Drop or impute placeholders.")
+    indices = order[: gaps[0] : -1]
+    require_memory(80 * len(indices) * X.shape[1], "The far rows", "Drop or impute placeholders.")
     bulk = Bulk(centre, 2 * sizes[gaps[0]] * usual)
-    return FarRows(numbers, np.asarray(X[numbers], np.float64), bulk)
+    return FarRows(indices, np.asarray(X[indices], np.float64), bulk)
 
 
 def rotation_for(X: Table, n_threads: int, lengths: Floats | None = None) -> Rotation | None:
@@ -107,7 +107,7 @@ def rotation_for(X: Table, n_threads: int, lengths: Floats | None = None) -> Rot
 
 
 def refuse_far_batch(X: Table, upper: Floats | None, shift: Floats, n_threads: int) -> None:
-    """Raise if far rows hide a direction, in X or in earlier rows whose `triangle` is `upper`."""
+    """Raise if far rows hide a direction, in X or in earlier rows whose R factor is `upper`."""
     earlier = np.empty((0, len(shift)))  # their mean, and then their deviations
     if upper is not None:
         earlier = upper[:, 1:] / upper[0, 0]

@@ -1,4 +1,4 @@
-"""Passes over `Rows`: their outer products, their QR triangle and their projection."""
+"""Passes over a design matrix A: its Gram matrix A'A, the R of its QR, and its projection."""
 
 import threading
 
@@ -20,7 +20,7 @@ from cs233fast._kernels.linalg.outer import (
     mirror_upper,
     move_sums,
 )
-from cs233fast._kernels.linear.rows import CACHED_VALUES, Rows, over_shards
+from cs233fast._kernels.linear.design import CACHED_VALUES, Design, over_shards
 
 # A smaller mean square may have underflowed.
 LEAST_SQUARES = {np.float32: 1e-25, np.float64: 1e-280}
@@ -34,42 +34,42 @@ def is_wide(X: Table, n_rows: int) -> bool:
     return X.shape[1] > n_rows and not isinstance(X, Sharded)
 
 
-def products(
-    rows: Rows, n_threads: int, dtype: DTypeLike = np.float64, *, advance: Advance = silent
+def gram_matrix(
+    design: Design, n_threads: int, dtype: DTypeLike = np.float64, *, advance: Advance = silent
 ) -> Floats:
     """Return the sum of the rows' outer products. Blocks are multiplied in `dtype`.
 
-    The first line holds the total weight, and then the weighted sums.
+    The first row holds the total weight, and then the weighted sums.
     """
-    return products_and_drift(rows, n_threads, dtype, False, advance=advance)[0]
+    return gram_and_trace_error(design, n_threads, dtype, False, advance=advance)[0]
 
 
 @over_shards()
-def products_and_drift(
-    rows: Rows, n_threads: int, dtype: DTypeLike, measured: bool, *, advance: Advance = silent
+def gram_and_trace_error(
+    design: Design, n_threads: int, dtype: DTypeLike, measured: bool, *, advance: Advance = silent
 ) -> tuple[Floats, float]:
     """Also return the trace's error past its first entry, or 0 if it is not to be `measured`.
 
     Small squares that follow a large one are all rounded down, so their errors do not cancel.
     """
-    width = rows.width
+    width = design.width
     require_memory(
         8 * width**2 * (n_threads + 2), f"The {width:,} x {width:,} moments", "Use fewer columns."
     )
-    total, spare, own = Sums.zeros(width, measured), list[Sums](), threading.local()
+    total, spare, local = Sums.zeros(width, measured), list[Sums](), threading.local()
     height = max(_CALL_WORK // (width * (width + 64) * RUN), 1) * RUN
 
-    def work(places: slice) -> tuple[Sums, int]:
-        if not hasattr(own, "scratch"):  # fresh pages cost as much as a few dozen rows do
-            own.scratch = Scratch.zeros(width, rows.n_rows, dtype)
+    def work(batch: slice) -> tuple[Sums, int]:
+        if not hasattr(local, "scratch"):  # fresh pages cost as much as a few dozen rows do
+            local.scratch = Scratch.zeros(width, design.n_rows, dtype)
         try:
             part = spare.pop()
         except IndexError:
             part = Sums.zeros(width, measured)
-        for view, first, piece in rows.readable(places, height, RUN):
+        for readable, first, piece in design.pieces(batch, height, RUN):
             checkpoint()
-            add_products(view, first, piece.stop - piece.start, own.scratch, part)
-        return part, places.stop - places.start
+            add_products(readable, first, piece.stop - piece.start, local.scratch, part)
+        return part, batch.stop - batch.start
 
     def merge(summary: tuple[Sums, int]) -> None:
         move_sums(summary[0], total)
@@ -77,18 +77,18 @@ def products_and_drift(
         advance(summary[1])
 
     least = 4 * max(CACHED_VALUES // width // RUN, 1)  # runs in a part, which repay its merging
-    n_runs = min(max(rows.n_rows // (_PARTS * RUN), least), 4 * least)
-    n_threads = threads_within_budget(rows.X, n_threads, 24 * max(RUN * width, STREAMED_VALUES))
-    run_blocks(work, row_blocks(rows.n_rows, n_runs * RUN), n_threads, merge)
-    products, squares = total
-    mirror_upper(products)
+    n_runs = min(max(design.n_rows // (_PARTS * RUN), least), 4 * least)
+    n_threads = threads_within_budget(design.X, n_threads, 24 * max(RUN * width, STREAMED_VALUES))
+    run_blocks(work, row_blocks(design.n_rows, n_runs * RUN), n_threads, merge)
+    gram, squares = total
+    mirror_upper(gram)
     with np.errstate(all="ignore"):  # the caller checks the total
-        drift = (products.diagonal() - squares[:width])[1:].sum() if measured else 0.0
-    return products, float(drift)
+        trace_error = (gram.diagonal() - squares[:width])[1:].sum() if measured else 0.0
+    return gram, float(trace_error)
 
 
-def about_the_mean(moments: Floats) -> tuple[Floats, Floats]:
-    """Turn `products` into the mean's offset from the shift, and the scatter about the mean."""
+def mean_and_scatter(moments: Floats) -> tuple[Floats, Floats]:
+    """Turn `gram_matrix` into the mean's offset from the shift, and the scatter about the mean."""
     if not np.isfinite(moments).all():
         raise ValueError("The sums of squares overflow float64. Rescale the data.")
     offset = moments[0, 1:] / moments[0, 0]
@@ -98,33 +98,33 @@ def about_the_mean(moments: Floats) -> tuple[Floats, Floats]:
     return offset, scatter
 
 
-def stacked_triangle(earlier: Floats, later: Floats) -> Floats:
-    """Return the `triangle` of two sets of rows, from each one's own."""
+def merge_qr(earlier: Floats, later: Floats) -> Floats:
+    """Return the R of two sets of rows, from the R of each."""
     rows = np.concatenate([earlier, later])
     heavier = later[0, 0] ** 2 > UNEVEN * earlier[0, 0] ** 2  # QR must meet heavy rows first
     return qr_triangle(np.roll(rows, len(later), axis=0) if heavier else rows)
 
 
-@over_shards(stacked_triangle)
-def triangle(rows: Rows, n_threads: int, *, advance: Advance = silent) -> Floats:
-    """Return the R of the rows' QR factorisation.
+@over_shards(merge_qr)
+def blocked_qr(design: Design, n_threads: int, *, advance: Advance = silent) -> Floats:
+    """Return the R of the rows' QR factorisation, by tall-and-skinny QR (TSQR).
 
-    `R.T @ R` is `products`, but R keeps thin directions that squaring would lose. Without its
-    first row and column, it is the R of the rows about their mean.
+    `R.T @ R` is `gram_matrix`, but R keeps small singular values that squaring would lose.
+    Without its first row and column, it is the R of the rows about their mean.
     """
-    merged = [np.empty((0, rows.width))]
+    merged = [np.empty((0, design.width))]
 
-    def work(places: slice) -> tuple[Array, int]:
-        return qr_triangle(rows.block(places)), places.stop - places.start
+    def work(batch: slice) -> tuple[Array, int]:
+        return qr_triangle(design.block(batch)), batch.stop - batch.start
 
     def merge(summary: tuple[Array, int]) -> None:
         merged[0] = qr_triangle(np.concatenate([merged[0], summary[0]]))
         advance(summary[1])
 
-    height = (4 if isinstance(rows.X, Streamed) else 8) * rows.width
-    n_held = min(rows.n_rows, height * n_threads)
-    require_memory(24 * n_held * rows.width, "The QR factorisation of X", "Use fewer columns.")
-    rows.sweep(work, merge, max(CACHED_VALUES // rows.width, height), n_threads)
+    height = (4 if isinstance(design.X, Streamed) else 8) * design.width
+    n_held = min(design.n_rows, height * n_threads)
+    require_memory(24 * n_held * design.width, "The QR factorisation of X", "Use fewer columns.")
+    design.for_each_block(work, merge, max(CACHED_VALUES // design.width, height), n_threads)
     return merged[0]
 
 
@@ -138,15 +138,15 @@ def project(
     offset: Floats | float = 0.0,
 ) -> Array:
     """Return `(X - centre) @ axes + offset`, computed in float64."""
-    rows = Rows(X, centre[np.newaxis])
+    design = Design(X, centre[np.newaxis])
     result = allocate((len(X), axes.shape[1]), "coordinates", dtype)
 
-    def work(places: slice) -> int:
+    def work(batch: slice) -> int:
         with np.errstate(all="ignore"):
-            result[places] = rows.block(places)[:, 1:] @ axes + offset
-        if not np.isfinite(result[places]).all():
+            result[batch] = design.block(batch)[:, 1:] @ axes + offset
+        if not np.isfinite(result[batch]).all():
             raise ValueError(f"The result overflows {result.dtype}. Rescale the data.")
-        return len(result[places])
+        return len(result[batch])
 
-    rows.sweep(work, advance, max(CACHED_VALUES // rows.width, 192), n_threads)
+    design.for_each_block(work, advance, max(CACHED_VALUES // design.width, 192), n_threads)
     return result

@@ -1,4 +1,4 @@
-"""The sum of rows' outer products, in register tiles.
+"""The Gram matrix A'A in register tiles: BLAS's syrk, fused with the shifting and scaling.
 
 Both operands of `block.T @ block` run along the rows, so nothing has to be transposed, and one
 packed copy serves both. The rows are shifted on their way into that copy, a few at a time.
@@ -37,7 +37,7 @@ from cs233fast._core.simd import (
     zeros,
 )
 from cs233fast._core.simd.tile import Offsets
-from cs233fast._kernels.linear.rows import Rows, fill_rows
+from cs233fast._kernels.linear.design import Design, fill_rows
 
 RUN = 256  # rows that are summed in registers, before the float64 total takes them
 _STAGED_BYTES = 12 << 10  # of rows, which are packed from the L1 cache
@@ -51,7 +51,7 @@ class Scratch(NamedTuple):
 
     staged: Working2
     panels: Working3
-    places: Indices1  # of each column in the panels
+    columns: Indices1  # of each column in the panels
     sums: Working2
 
     @classmethod
@@ -68,7 +68,7 @@ class Scratch(NamedTuple):
 
 
 class Sums(NamedTuple):
-    products: Floats2  # only the upper triangle counts
+    gram: Floats2  # only the upper triangle counts
     squares: Floats1  # the diagonal again, wholly in float64; empty if it is not wanted
 
     @classmethod
@@ -79,24 +79,24 @@ class Sums(NamedTuple):
 
 
 @kernel
-def add_products(rows: Rows, first: int, count: int, scratch: Scratch, sums: Sums) -> None:
-    width, per_line = len(sums.products), scratch.panels.shape[2]
+def add_products(design: Design, first: int, count: int, scratch: Scratch, sums: Sums) -> None:
+    width, per_line = len(sums.gram), scratch.panels.shape[2]
     band = max(_BAND_BYTES // scratch.panels.strides[0], 1) * per_line
     for start in range(first, first + count, RUN):
         n_rows = min(RUN, first + count - start)
-        _pack(rows, start, n_rows, scratch, sums.squares)
+        _pack(design, start, n_rows, scratch, sums.squares)
         for edge in range(0, width, band):
             stop = min(edge + band, width)
             for top in range(0, stop, TALL):
                 for left in range(max(edge, top - top % per_line), stop, per_line):
-                    _add_tile(scratch, n_rows, top, left, sums.products)
+                    _add_tile(scratch, n_rows, top, left, sums.gram)
 
 
 @kernel
 def move_sums(part: Sums, total: Sums) -> None:
     """Leave zeros in what counts of the part, for its next use."""
-    for i in range(len(part.products)):
-        _move(part.products[i, i:], total.products[i, i:])
+    for i in range(len(part.gram)):
+        _move(part.gram[i, i:], total.gram[i, i:])
     _move(part.squares, total.squares)
 
 
@@ -116,12 +116,12 @@ def _move(terms: Floats, totals: Floats) -> None:
 
 
 @helper
-def _pack(rows: Rows, first: int, n_rows: int, scratch: Scratch, squares: Floats) -> None:
+def _pack(design: Design, first: int, n_rows: int, scratch: Scratch, squares: Floats) -> None:
     staged, panels = scratch.staged, scratch.panels
     for top in range(0, n_rows, len(staged)):
         count = min(len(staged), n_rows - top)
         block = staged[:count] if len(panels) > 1 else panels[0, top : top + count]
-        fill_rows(rows, first + top, block)
+        fill_rows(design, first + top, block)
         for p in range(len(panels) if len(panels) > 1 else 0):
             for i in range(count):
                 values = line(staged, i * len(panels) + p, panels)
@@ -136,10 +136,10 @@ def _pack(rows: Rows, first: int, n_rows: int, scratch: Scratch, squares: Floats
 
 @inlined
 def _add_tile(scratch: Scratch, n_rows: int, top: int, left: int, total: Floats) -> None:
-    _, panels, places, sums = scratch
+    _, panels, columns, sums = scratch
     width, per_line = len(total), panels.shape[2]
     panel, right = panels[left // per_line], min(left + per_line, width)
-    offsets, lanes = offsets_of(places, top, width, 1, TALL), per_line // VECTORS_PER_LINE
+    offsets, lanes = offsets_of(columns, top, width, 1, TALL), per_line // VECTORS_PER_LINE
     low, high = max(top - left, 0) // lanes, (right - left - 1) // lanes + 1
     for i in range(top, min(top + TALL, right)):
         for j in range(left, right + 7, 8):
@@ -155,8 +155,8 @@ def _add_tile(scratch: Scratch, n_rows: int, top: int, left: int, total: Floats)
     for i in range(top, min(top + TALL, right)):
         for j in range(left + low * lanes, right, LANES64):
             part = load_some(sums, (i - top) * per_line + j - left, LANES64)
-            place, count = i * width + j, right - j
-            store_some(total, place, count, add(load_some(total, place, count), part))
+            index, count = i * width + j, right - j
+            store_some(total, index, count, add(load_some(total, index, count), part))
 
 
 @inlined

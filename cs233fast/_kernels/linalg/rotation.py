@@ -38,7 +38,7 @@ class Bulk(NamedTuple):
 
 
 class Givens(NamedTuple):
-    """A chain of plane rotations, which gathers a direction into the first of some columns.
+    """A chain of Givens rotations, which gathers a direction into the first of some columns.
 
     Each column is mixed only with those before it, so small units keep their digits.
     """
@@ -138,9 +138,9 @@ class Rotation(NamedTuple):
         offsets, values = (far != 0) * centre * (np.abs(centre) > limits), self.applied(far)[0]
         with single_threaded_blas():
             lower = values[np.ix_(self.leaders, self.pivots)]
-            mixes = solve_triangular(lower, values[:, self.pivots].T, trans="T", lower=True).T
-            sizes = np.abs(offsets) + np.abs(mixes) @ np.abs(offsets[self.leaders])
-            left = uncancelled(offsets - mixes @ offsets[self.leaders], sizes)
+            coef = solve_triangular(lower, values[:, self.pivots].T, trans="T", lower=True).T
+            sizes = np.abs(offsets) + np.abs(coef) @ np.abs(offsets[self.leaders])
+            left = uncancelled(offsets - coef @ offsets[self.leaders], sizes)
         matters = np.abs(self.applied(left)[0]) > 1e-6 * (limits + np.abs(values).max(axis=0))
         rounded = np.abs(far) * EPSILON > 1e-4 * limits
         return np.asarray(matters.any(axis=1) & rounded.any(axis=1))

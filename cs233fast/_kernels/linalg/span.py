@@ -1,4 +1,4 @@
-"""Rows that are fewer than their columns: their dot products, and coordinates in their span."""
+"""Rows that are fewer than their columns: their Gram matrix, and coordinates in their span."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,15 +13,15 @@ from cs233fast._kernels.linalg.moments import LEAST_SQUARES
 
 _CALL_WORK = 1 << 33  # products in one call to BLAS
 _FEWEST_COLUMNS, _MOST_COLUMNS = 256, 1024  # in that call
-_MIXED_VALUES = 1 << 17  # in a block of columns that is still cached when it is multiplied
+_COMBINED_VALUES = 1 << 17  # in a block of columns that is still cached when it is multiplied
 _MOST_CONDITION = 1e5
 
 ColumnsOf = Callable[[slice], Array]
 
 
-def row_products(columns_of: ColumnsOf, shape: tuple[int, ...], n_threads: int) -> Floats:
+def row_gram(columns_of: ColumnsOf, shape: tuple[int, ...], n_threads: int) -> Floats:
     """Return the Gram matrix of the rows whose columns these are. The caller checks its range."""
-    n_rows, depth = shape
+    n_rows, n_features = shape
     width = min(max(_CALL_WORK // n_rows**2, _FEWEST_COLUMNS), _MOST_COLUMNS)
     gram = np.zeros((n_rows, n_rows))
 
@@ -35,23 +35,25 @@ def row_products(columns_of: ColumnsOf, shape: tuple[int, ...], n_threads: int) 
             np.add(gram, part, out=gram)
 
     with single_threaded_blas():
-        run_blocks(multiply, row_blocks(depth, width), n_threads, merge)
+        run_blocks(multiply, row_blocks(n_features, width), n_threads, merge)
     return gram
 
 
-def mixed_rows(
-    mixes: Floats, columns_of: ColumnsOf, shape: tuple[int, ...], n_threads: int
+def combine_rows(
+    coef: Floats, columns_of: ColumnsOf, shape: tuple[int, ...], n_threads: int
 ) -> Floats:
-    """Return `mixes @ rows`, for the rows whose columns these are."""
-    (n_rows, depth), mixed = shape, np.empty((len(mixes), shape[1]))
-    blocks = row_blocks(depth, max(_MIXED_VALUES // n_rows, min(len(mixes), _FEWEST_COLUMNS), 32))
+    """Return `coef @ rows`, for the rows whose columns these are."""
+    (n_rows, n_features), combined = shape, np.empty((len(coef), shape[1]))
+    blocks = row_blocks(
+        n_features, max(_COMBINED_VALUES // n_rows, min(len(coef), _FEWEST_COLUMNS), 32)
+    )
     with single_threaded_blas():
-        run_blocks(lambda c: np.copyto(mixed[:, c], mixes @ columns_of(c)), blocks, n_threads)
-    return mixed
+        run_blocks(lambda c: np.copyto(combined[:, c], coef @ columns_of(c)), blocks, n_threads)
+    return combined
 
 
 class Span(NamedTuple):
-    """An orthonormal basis of some rows, held as the rows and the factor of their products."""
+    """An orthonormal basis of some rows, held as the rows and their Gram matrix's factor."""
 
     rows: Floats
     factor: Cholesky
@@ -59,7 +61,7 @@ class Span(NamedTuple):
     @classmethod
     def if_clear(cls, rows: Floats, n_threads: int) -> "Span | None":
         """Return None unless the rows are so far from dependent that the basis has 11 digits."""
-        gram = row_products(lambda columns: rows[:, columns], rows.shape, n_threads)
+        gram = row_gram(lambda columns: rows[:, columns], rows.shape, n_threads)
         if not (gram.diagonal().min() > LEAST_SQUARES[np.float64] and gram.trace() < np.inf):
             return None
         with single_threaded_blas():
@@ -68,14 +70,14 @@ class Span(NamedTuple):
 
     def coordinates(self) -> Floats:
         """Return those of the rows themselves."""
-        return np.ascontiguousarray(self.factor.root().T)
+        return np.ascontiguousarray(self.factor.upper().T)
 
     def lifted(self, coordinates: Floats) -> Floats:
         """Return the vectors that have these coordinates, a row each."""
         with single_threaded_blas():
-            return self.factor.solve(self.factor.root().T @ coordinates.T).T @ self.rows
+            return self.factor.solve(self.factor.upper().T @ coordinates.T).T @ self.rows
 
     def lowered(self, vectors: Floats) -> Floats:
         """Return the coordinates of the vectors' parts in the span."""
         with single_threaded_blas():
-            return (self.factor.root() @ self.factor.solve(self.rows @ vectors.T)).T
+            return (self.factor.upper() @ self.factor.solve(self.rows @ vectors.T)).T

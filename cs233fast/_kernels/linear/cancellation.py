@@ -10,9 +10,11 @@ def allowed_gap(tol: float) -> float:
     return min(max(tol, 1e-4), 0.5)
 
 
-def cancellation_error(pulls: Floats, sizes: Floats, rows: Indices | None = None) -> ValueError:
-    """Name the first row whose term in the weights is huge: its pull times how far out it lies."""
-    terms = pulls * (sizes - 1) if pulls[sizes > 1].any() else sizes
+def cancellation_error(
+    multipliers: Floats, distances: Floats, rows: Indices | None = None
+) -> ValueError:
+    """Name the first row whose term in the weights is huge: its multiplier times its distance."""
+    terms = multipliers * (distances - 1) if multipliers[distances > 1].any() else distances
     opposed = np.flatnonzero(terms >= terms.max() / 1000)
     return ValueError(
         f"Row {(opposed if rows is None else rows[opposed]).min()} is one of several that lie far "

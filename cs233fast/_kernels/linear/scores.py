@@ -1,7 +1,7 @@
-"""Scores of rows against hyperplanes, each with the sign that the deciding formula gives.
+"""Linear scores `X @ coef.T + intercept`, each with the sign that the deciding formula gives.
 
-A vectorised sum stands in for that formula wherever the two cannot differ in sign. Its operands
-are padded with zeros to whole lines. The bias is a plane's last weight, and meets a 1 in the row.
+A vectorised sum stands in for that formula wherever it exceeds its error bound. Its operands are
+padded with zeros to whole cache lines. The intercept comes last, and meets a 1 in the row.
 """
 
 import math
@@ -29,13 +29,13 @@ from cs233fast._core.parallel.progress import Advance
 from cs233fast._core.simd import line, multiply, multiply_add, sum_of_lanes
 
 _BLOCK_WORK = 1 << 22  # products
-_SMALLEST_SQUARES = 1e-280  # added to a squared length, for the terms that underflowed
+_SMALLEST_SQUARES = 1e-280  # added to a squared norm, for the terms that underflowed
 
 
-def padded(n_rows: int, depth: int, dtype: DTypeLike = np.float64) -> Array:
-    """Return zeros, in whole lines, with room in each row for `depth` numbers and a bias."""
+def padded(n_rows: int, n_features: int, dtype: DTypeLike = np.float64) -> Array:
+    """Return zeros, in whole cache lines, with room in each row for the intercept too."""
     width = WIDTH32 if dtype == np.float32 else WIDTH64
-    rows = aligned_empty((n_rows, (depth // width + 1) * width), dtype)
+    rows = aligned_empty((n_rows, (n_features // width + 1) * width), dtype)
     rows.fill(0)
     return rows
 
@@ -50,17 +50,17 @@ def plane_scores(
             scores += intercept
         advance(_count_finite_rows(scores))
         return scores
-    depth, scores = X.shape[1], allocate((len(X), len(coef)), "scores")
-    planes = padded(len(coef), depth)
-    planes[:, :depth], planes[:, depth] = coef, intercept
-    with np.errstate(over="ignore"):  # an infinite length only sends every score to be decided
-        lengths = np.sqrt((planes * planes).sum(axis=1) + _SMALLEST_SQUARES)
+    n_features, scores = X.shape[1], allocate((len(X), len(coef)), "scores")
+    params = padded(len(coef), n_features)
+    params[:, :n_features], params[:, n_features] = coef, intercept
+    with np.errstate(over="ignore"):  # an infinite norm only sends every score to be decided
+        norms = np.sqrt((params * params).sum(axis=1) + _SMALLEST_SQUARES)
 
     def work(rows: slice) -> int:
-        _score_rows(X[rows], planes, lengths, padded(1, depth)[0], scores[rows])
+        _score_rows(X[rows], params, norms, padded(1, n_features)[0], scores[rows])
         return _count_finite_rows(scores[rows])
 
-    run_blocks(work, row_blocks(len(X), _BLOCK_WORK // planes.size), n_threads, advance)
+    run_blocks(work, row_blocks(len(X), _BLOCK_WORK // params.size), n_threads, advance)
     return scores
 
 
@@ -71,19 +71,17 @@ def _count_finite_rows(scores: Floats) -> int:
 
 
 @kernel
-def _score_rows(
-    X: Input2, planes: Floats2, lengths: Floats1, row: Floats1, scores: Floats2
-) -> None:
+def _score_rows(X: Input2, params: Floats2, norms: Floats1, row: Floats1, scores: Floats2) -> None:
     row[X.shape[1]] = 1.0
     for i in range(len(X)):
         for j in range(X.shape[1]):
             row[j] = X[i, j]
         squares = estimated_dot(row, row, WIDTH64) + _SMALLEST_SQUARES
-        doubt = (len(row) + 8) * 2.0**-51 * math.sqrt(squares)
-        for p in range(len(planes)):
-            estimate = estimated_dot(planes[p], row, WIDTH64)
-            sure = abs(estimate) > doubt * lengths[p]
-            scores[i, p] = estimate if sure else deciding_score(X, i, planes[p], X.shape[1])
+        error_bound = (len(row) + 8) * 2.0**-51 * math.sqrt(squares)
+        for p in range(len(params)):
+            estimate = estimated_dot(params[p], row, WIDTH64)
+            certain = abs(estimate) > error_bound * norms[p]
+            scores[i, p] = estimate if certain else deciding_score(X, i, params[p], X.shape[1])
 
 
 @inlined
@@ -97,6 +95,6 @@ def estimated_dot(a: Array, b: Array, width: int) -> float:
 
 
 @helper
-def deciding_score(X: Any, row: int, plane: Floats, depth: int) -> float:
-    """Add `w[j] * x[j]` left to right in float64, and then the bias."""
-    return float(deciding_product(X, row, plane) + plane[depth])
+def deciding_score(X: Any, row: int, params: Floats, n_features: int) -> float:
+    """Add `w[j] * x[j]` left to right in float64, and then the intercept."""
+    return float(deciding_product(X, row, params) + params[n_features])

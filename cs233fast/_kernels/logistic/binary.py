@@ -1,4 +1,4 @@
-"""The sums for two classes, in one pass over dense rows where they lie."""
+"""The loss, gradient and Hessian-vector product for two classes, reading dense X in place."""
 
 from typing import Any
 
@@ -17,18 +17,18 @@ from cs233fast._core.data.arrays import (
     Table,
     frozen,
 )
-from cs233fast._kernels.linear.one_plane import (
-    Framing,
-    add_rows,
-    bias_first,
+from cs233fast._kernels.linear.matvec import (
+    Affine,
+    aligned_zeros,
     block_height,
-    lined_up,
-    score_rows,
-    zero_lines,
+    matvec,
+    pack,
+    rmatvec,
+    unpack,
 )
 from cs233fast._kernels.logistic.design import Frame, Summarise
-from cs233fast._kernels.logistic.links import two_sided
-from cs233fast._kernels.logistic.losses import Local, Losses, Place
+from cs233fast._kernels.logistic.links import sigmoid
+from cs233fast._kernels.logistic.losses import Iterate, Losses, RowTerms
 
 
 class BinaryLosses(Losses):
@@ -36,40 +36,45 @@ class BinaryLosses(Losses):
 
     def __init__(self, codes: Indices, weights: Floats, first_row: int, frame: Frame) -> None:
         super().__init__(frozen(codes), frozen(weights), first_row, frame)
-        self._framing = Framing.about(frame.shift, frame.scales)
+        self._affine = Affine.about(frame.shift, frame.scales)
         self._squares: dict[int, Floats] = {}
 
-    def at(self, X: Table, place: Place) -> tuple[float, Floats, Floats]:
-        kept, plane = self._make_room(X, place), _only_plane(place.planes)
+    def at(self, X: Table, iterate: Iterate) -> tuple[float, Floats, Floats]:
+        kept, packed = self._make_room(X, iterate), _packed(iterate.params)
 
         def work(rows: slice, block: Array) -> tuple[float, Floats]:
-            return self._sums(plane, rows, block, kept.among(rows) if kept else None)[1:]
+            return self._sums(packed, rows, block, kept.take(rows) if kept else None)[1:]
 
         loss, sums = self._total(X, work)
-        sums = bias_first(sums, X.shape[1])
-        self._keep(place, kept)
-        self._squares = {place.number: sums[1:]}
+        sums = unpack(sums, X.shape[1])
+        self._keep(iterate, kept)
+        self._squares = {iterate.number: sums[1:]}
         return loss, sums[:1], sums[1:, 0]
 
-    def hessian_times(self, X: Table, place: Place, direction: Array) -> Floats:
+    def hessian_times(self, X: Table, iterate: Iterate, direction: Array) -> Floats:
         """The products are always float64."""
-        plane, framing = _only_plane(direction), self._framing
+        packed, affine = _packed(direction), self._affine
 
         def work(rows: slice, block: Array) -> Floats:
-            curvatures, sums = self._local(place, rows, block).curvatures, zero_lines(1, len(plane))
-            _bend(block, framing, plane, curvatures, framing.scratch(), sums)
+            curvatures, sums = (
+                self._terms(iterate, rows, block).curvatures,
+                aligned_zeros(1, len(packed)),
+            )
+            _hessian_product(block, affine, packed, curvatures, affine.scratch(), sums)
             return sums
 
-        return bias_first(self._total(X, work), X.shape[1])
+        return unpack(self._total(X, work), X.shape[1])
 
-    def survey(self, X: Table, place: Place, floors: Floats) -> tuple[Floats, int]:
-        if place.number not in self._squares:  # a line search may end on an earlier place
-            self.at(X, place)
-        if not floors[0]:
-            return self._squares[place.number], len(X)
+    def hessian_diagonal(
+        self, X: Table, iterate: Iterate, thresholds: Floats
+    ) -> tuple[Floats, int]:
+        if iterate.number not in self._squares:  # a line search may end on an earlier iterate
+            self.at(X, iterate)
+        if not thresholds[0]:
+            return self._squares[iterate.number], len(X)
         every = slice(0, len(X))
-        n_taken = self._count_taken(every, self._curvatures(X, place, every), floors)
-        return self._squares[place.number], n_taken
+        n_sampled = self._count_sampled(every, self._curvatures(X, iterate, every), thresholds)
+        return self._squares[iterate.number], n_sampled
 
     def _total(self, X: Table, work: Summarise, dtype: type[np.floating] = np.float64) -> Any:
         return self._frame.total(X, lambda rows: work(rows, self._block(X, rows)), block_height(X))
@@ -77,58 +82,60 @@ class BinaryLosses(Losses):
     def _block(self, X: Table, rows: slice) -> Array:
         return frozen(X[rows])
 
-    def _work_out(self, place: Place, rows: slice, block: Array) -> Local:
-        return self._sums(_only_plane(place.planes), rows, block, None)[0]
+    def _compute_terms(self, iterate: Iterate, rows: slice, block: Array) -> RowTerms:
+        return self._sums(_packed(iterate.params), rows, block, None)[0]
 
     def _sums(
-        self, plane: Floats, rows: slice, block: Array, into: Local | None
-    ) -> tuple[Local, float, Floats]:
+        self, packed: Floats, rows: slice, block: Array, into: RowTerms | None
+    ) -> tuple[RowTerms, float, Floats]:
         """Also return the loss, and its gradient above the Hessian's diagonal."""
-        local, losses = into or Local.empty(len(block), 1), np.empty(len(block))
-        scores, sums = self._framing.scratch(), zero_lines(2, len(plane))
+        terms, losses = into or RowTerms.empty(len(block), 1), np.empty(len(block))
+        scores, sums = self._affine.scratch(), aligned_zeros(2, len(packed))
         labels = self._codes[rows], self._weights[rows]
-        _differentiate(block, self._framing, plane, *labels, scores, local, losses, sums)
-        return local, float(losses.sum()), sums
+        _differentiate(block, self._affine, packed, *labels, scores, terms, losses, sums)
+        return terms, float(losses.sum()), sums
 
 
-def _only_plane(planes: Array) -> Floats:
-    return lined_up(planes[0, 1:], planes[0, 0])
+def _packed(params: Array) -> Floats:
+    return pack(params[0, 1:], params[0, 0])
 
 
 @kernel
 def _differentiate(
     X: Input2,
-    framing: Framing,
-    plane: Floats1,
+    affine: Affine,
+    packed: Floats1,
     codes: FrozenIndices1,
     weights: FrozenFloats1,
     scores: Floats2,
-    local: Local,
+    terms: RowTerms,
     losses: Floats1,
     sums: Floats2,
 ) -> None:
     for first in range(0, len(X), len(scores)):
-        chunk, curvatures = X[first : first + len(scores)], local.curvatures[first:]
-        slopes, chances = scores[: len(chunk)], local.chances[first:]
-        score_rows(chunk, framing, plane, scores)
-        two_sided(slopes, codes[first:], weights[first:], chances, curvatures, losses[first:])
-        add_rows(X[first:], len(chunk), framing, slopes, False, sums[0])
-        add_rows(X[first:], len(chunk), framing, curvatures, True, sums[1])
+        chunk, curvatures = X[first : first + len(scores)], terms.curvatures[first:]
+        derivatives, probabilities = scores[: len(chunk)], terms.probabilities[first:]
+        matvec(chunk, affine, packed, scores)
+        sigmoid(
+            derivatives, codes[first:], weights[first:], probabilities, curvatures, losses[first:]
+        )
+        rmatvec(X[first:], len(chunk), affine, derivatives, False, sums[0])
+        rmatvec(X[first:], len(chunk), affine, curvatures, True, sums[1])
 
 
 @kernel
-def _bend(
+def _hessian_product(
     X: Input2,
-    framing: Framing,
-    plane: Floats1,
+    affine: Affine,
+    packed: Floats1,
     curvatures: Floats2,
     changes: Floats2,
     sums: Floats2,
 ) -> None:
     for first in range(0, len(X), len(changes)):
         chunk = X[first : first + len(changes)]
-        score_rows(chunk, framing, plane, changes)
+        matvec(chunk, affine, packed, changes)
         for i in range(len(chunk)):
-            bend = changes[i, 0] * curvatures[first + i, 0]
-            changes[i, 0] = bend if abs(bend) > 1e-215 else 0.0  # subnormal terms are slow
-        add_rows(X[first:], len(chunk), framing, changes, False, sums[0])
+            product = changes[i, 0] * curvatures[first + i, 0]
+            changes[i, 0] = product if abs(product) > 1e-215 else 0.0  # subnormal terms are slow
+        rmatvec(X[first:], len(chunk), affine, changes, False, sums[0])

@@ -22,13 +22,13 @@ _LEAST_SPREAD = 1e-150  # so that no distance in spreads overflows
 _FEWEST_DISTINCT = 5  # values in a sample, for it to show a column's spread
 
 
-class Columns(NamedTuple):
+class ColumnStats(NamedTuple):
     shift: Floats
-    reach: Floats  # the greatest distance from the shift
+    extents: Floats  # the greatest distance from the shift
     spreads: Floats | None = None  # only if some row is far
 
     @classmethod
-    def of(cls, X: Table, weights: Floats, fit_intercept: bool, n_threads: int) -> "Columns":
+    def of(cls, X: Table, weights: Floats, fit_intercept: bool, n_threads: int) -> "ColumnStats":
         """Measure columns that have no far rows."""
         shift = _median(_sample(X, weights)) * fit_intercept
         return cls._about(shift, *column_ranges(X, n_threads))
@@ -36,12 +36,12 @@ class Columns(NamedTuple):
     @classmethod
     def robust(
         cls, X: Table, weights: Floats, C: float, fit_intercept: bool, n_threads: int
-    ) -> "Columns":
-        """Also look for far rows. That takes a pass only if the ranges and a sample leave doubt."""
+    ) -> "ColumnStats":
+        """Also look for far rows. That takes a pass only if the ranges and a sample cannot tell."""
         sample, (lows, highs) = _sample(X, weights), column_ranges(X, n_threads)
         plain = cls._about(_median(sample) * fit_intercept, lows, highs)
         least = max(C**-0.5, _LEAST_SPREAD)  # the penalty keeps smaller values from mattering
-        suspects = np.flatnonzero(plain.reach > FAR * least)
+        suspects = np.flatnonzero(plain.extents > FAR * least)
         if not len(suspects):
             return plain
         shift, other = plain.shift.copy(), plain.shift.copy()
@@ -53,21 +53,21 @@ class Columns(NamedTuple):
         if not isinstance(X, Sparse):
             centres = shift[suspects], other[suspects]
             least_seen = _sample_spreads(_dense(sample, suspects), centres)
-            suspects = suspects[FAR * least_seen < plain.reach[suspects]]
+            suspects = suspects[FAR * least_seen < plain.extents[suspects]]
 
         measure = partial(spreads_among, X, weights > 0, n_threads)
-        spreads, moved = plain.reach.copy(), suspects[other[suspects] != shift[suspects]]
+        spreads, moved = plain.extents.copy(), suspects[other[suspects] != shift[suspects]]
         spreads[suspects], about_other = measure(suspects, shift), measure(moved, other)
         better = FAR * about_other.clip(least) < spreads[moved]
         shift[moved[better]], spreads[moved[better]] = other[moved[better]], about_other[better]
         columns = cls._about(shift, lows, highs)
         spreads = np.where(spreads < np.inf, spreads, 0).clip(least)
-        far = columns.reach > FAR * spreads
-        spreads = np.where(far, spreads, columns.reach.clip(least))
+        far = columns.extents > FAR * spreads
+        spreads = np.where(far, spreads, columns.extents.clip(least))
         return columns._replace(spreads=spreads) if far.any() else plain
 
     @classmethod
-    def _about(cls, shift: Floats, lows: Floats, highs: Floats) -> "Columns":
+    def _about(cls, shift: Floats, lows: Floats, highs: Floats) -> "ColumnStats":
         return cls(shift, np.maximum(highs - shift, shift - lows))
 
 
@@ -83,8 +83,8 @@ def spreads_among(
     if not len(columns):
         return np.empty(0)
     executor = executor_for(X, n_threads, lambda rows, n_threads: (counted[rows], n_threads))
-    floors = np.zeros(len(columns)) if beyond is None else beyond
-    return _power_mean(*executor.total(_tally_shard, columns, shift[columns], floors))
+    thresholds = np.zeros(len(columns)) if beyond is None else beyond
+    return _power_mean(*executor.total(_tally_shard, columns, shift[columns], thresholds))
 
 
 def largest_distances(X: Table, shift: Floats, factors: Floats, n_threads: int) -> Floats:
@@ -133,23 +133,23 @@ def _power_mean(counts: Floats, sums: Floats) -> Floats:
     return roots * roots
 
 
-def _tally(distances: Any, floors: Floats) -> tuple[Array, Array]:
-    """Count each column's distances above its floor, and add up their inverse roots."""
+def _tally(distances: Any, thresholds: Floats) -> tuple[Array, Array]:
+    """Count each column's distances above its threshold, and add up their inverse roots."""
     if isinstance(distances, np.ndarray):
-        above = distances > floors
+        above = distances > thresholds
         return above.sum(axis=0), (above / np.sqrt(distances + ~above)).sum(axis=0)
-    above = distances.data > floors[distances.indices]
-    count = partial(np.bincount, distances.indices[above], minlength=len(floors))
+    above = distances.data > thresholds[distances.indices]
+    count = partial(np.bincount, distances.indices[above], minlength=len(thresholds))
     return count(), count(1 / np.sqrt(distances.data[above]))
 
 
 def _tally_shard(
-    partition: tuple[Array, int], X: Table, columns: Indices, shift: Floats, floors: Floats
+    partition: tuple[Array, int], X: Table, columns: Indices, shift: Floats, thresholds: Floats
 ) -> tuple[Floats, Floats]:
     def work(rows: slice) -> tuple[Floats, Floats]:
         block, counted = _block(X, rows), partition[0][rows]
         block = block if len(columns) == X.shape[1] else block[:, columns]
-        return _tally(_distances(block if counted.all() else block[counted], shift), floors)
+        return _tally(_distances(block if counted.all() else block[counted], shift), thresholds)
 
     tallies: tuple[Floats, Floats] = fold_blocks(work, _blocks(X), partition[1], added)
     return tallies

@@ -16,10 +16,10 @@ import numpy as np
 from cs233fast._core.data.arrays import Floats
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
-from cs233fast._kernels.logistic.columns import Columns
-from cs233fast._kernels.logistic.far_rows import RADII, FarRows, Stage
+from cs233fast._kernels.logistic.columns import ColumnStats
+from cs233fast._kernels.logistic.far_rows import RADII, Stage, Stages
 from cs233fast._kernels.logistic.newton import Outcome, minimise, solve_at
-from cs233fast._kernels.logistic.objective import Objective, Planes, Problem
+from cs233fast._kernels.logistic.objective import Model, Objective, Problem
 from cs233fast._kernels.logistic.rounding import least_loss, objective_as_predicted
 
 _MOST_DIRECT_STEPS, _MOST_CONFIRMING_STEPS = 25, 3  # before any row is shrunk
@@ -30,7 +30,7 @@ _LEAST_GAP = 1e-10  # of the objective: a far row needs this much to stay clear 
 
 
 class Fit(NamedTuple):
-    planes: Planes
+    model: Model
     values: list[float]  # as in Newton's `Outcome`, like the next two
     gap: float
     unbounded: bool
@@ -38,8 +38,8 @@ class Fit(NamedTuple):
 
 def fit(
     problem: Problem,
-    columns: Columns,
-    warm: Planes | None,
+    columns: ColumnStats,
+    warm: Model | None,
     tol: float,
     max_iter: int,
     advance: Advance,
@@ -47,40 +47,40 @@ def fit(
     if columns.spreads is None:
         return _directly(problem, columns, warm, tol, max_iter, advance)
     values: list[float] = []
-    if (columns.reach <= RADII[-2] * columns.spreads).all():  # as heavy tails are, and often easy
+    if (columns.extents <= RADII[-2] * columns.spreads).all():  # as heavy tails are, and often easy
         plain, n_steps = columns._replace(spreads=None), min(max_iter, _MOST_DIRECT_STEPS)
         found = _directly(problem, plain, warm, tol, n_steps, advance)
         values, n_steps = found.values, min(max_iter - len(found.values), _MOST_CONFIRMING_STEPS)
         if n_steps and not (found.gap or found.unbounded):
-            found = _directly(problem, columns, found.planes, tol, n_steps, advance)
+            found = _directly(problem, columns, found.model, tol, n_steps, advance)
             values += found.values
         if not (found.gap or found.unbounded) or len(values) >= max_iter:
             return found._replace(values=values)
-    rows = FarRows(problem, columns, columns.spreads)
+    stages = Stages(problem, columns, columns.spreads)
     # Without a penalty, the smallest radius tells a far row's slow fall from true separation.
-    first = rows.stage(0) if math.isinf(problem.C) else _start(rows, warm, tol)
-    found = _in_stages(problem, rows, first, warm, tol, max_iter - len(values), advance)
+    first = stages.stage(0) if math.isinf(problem.C) else _start(stages, warm, tol)
+    found = _in_stages(problem, stages, first, warm, tol, max_iter - len(values), advance)
     return found._replace(values=values + found.values)
 
 
 def _directly(
     problem: Problem,
-    columns: Columns,
-    warm: Planes | None,
+    columns: ColumnStats,
+    warm: Model | None,
     tol: float,
     max_iter: int,
     advance: Advance,
 ) -> Fit:
     objective = Objective(problem, columns)
     outcome = minimise(objective, objective.start(warm), tol, max_iter, advance)
-    return Fit(objective.in_given_units(outcome.planes), *outcome[1:])
+    return Fit(objective.unscaled(outcome.params), *outcome[1:])
 
 
 def _in_stages(
     problem: Problem,
-    rows: FarRows,
+    stages: Stages,
     stage: Stage,
-    warm: Planes | None,
+    warm: Model | None,
     tol: float,
     max_iter: int,
     advance: Advance,
@@ -93,46 +93,50 @@ def _in_stages(
         if not values:  # shrinking changes no separability, and the first stage sees it best
             unbounded = outcome.unbounded
         values += outcome.values
-        planes, losses = outcome.planes, stage.losses(outcome.planes)
-        gap, lost, left = stage.gap(losses) / values[-1], stage.lost(losses), outcome.gap
+        params, losses = outcome.params, stage.losses(outcome.params)
+        gap, misclassified, left = (
+            stage.gap(losses) / values[-1],
+            stage.misclassified(losses),
+            outcome.gap,
+        )
         bound = _lower_bound(problem, stage, outcome, losses)
         least = max(least, bound) if stage.number >= _FIRST_ROUNDED else bound
-        if gap <= enough or (unbounded and values[-1] < tol and not lost.any()):
+        if gap <= enough or (unbounded and values[-1] < tol and not misclassified.any()):
             break
         if len(values) >= max_iter:
             left = max(left, math.sqrt(min(gap, 1)))
             break
-        if rescaled := rows.rescaled(stage, planes, lost):
-            rows, stage, warm = rescaled, rescaled.first_stage(), None
-        elif rows.can_grow(stage, lost):
-            warm, stage = rows.predict(stage, planes), rows.stage(stage.number + 1)
+        if rescaled := stages.rescaled(stage, params, misclassified):
+            stages, stage, warm = rescaled, rescaled.first_stage(), None
+        elif stages.can_grow(stage, misclassified):
+            warm, stage = stages.predict(stage, params), stages.stage(stage.number + 1)
         else:
-            planes = rows.with_ties(stage, planes, lost)
+            params = stages.with_ties(stage, params, misclassified)
             break
-    given = objective.in_given_units(planes)
+    given = objective.unscaled(params)
     reached = objective_as_predicted(problem, given)
     stalled = stage.number >= _FIRST_ROUNDED and len(outcome.values) >= _STALLED_STEPS
     if (stalled or not left) and reached > least + allowed_gap(tol) * values[-1]:
-        raise cancellation_error(stage.weighted_losses(outcome.planes), rows.sizes)
+        raise cancellation_error(stage.weighted_losses(outcome.params), stages.sizes)
     return Fit(given, [*values[:-1], reached], left, unbounded)
 
 
 def _lower_bound(problem: Problem, stage: Stage, outcome: Outcome, losses: Floats) -> float:
     """Bound the optimum by the stage's, with the shrunk rows losing only what they must."""
     bound = outcome.values[-1] * (1 - outcome.gap**2) - (stage.objective.weights * losses).sum()
-    if stage.lost(losses).any():
+    if stage.misclassified(losses).any():
         bound += least_loss(problem, np.flatnonzero(losses > _LEAST_LOSS))
     return float(bound)
 
 
-def _start(rows: FarRows, warm: Planes | None, tol: float) -> Stage:
-    """Return the first stage; or one that could end on these planes, if its optimum is near."""
+def _start(stages: Stages, warm: Model | None, tol: float) -> Stage:
+    """Return the first stage; or one that could end on these parameters, if its optimum is near."""
     enough = max(tol**2, _LEAST_GAP)
-    for stage in map(rows.stage, range(len(RADII) if warm else 0)):
+    for stage in map(stages.stage, range(len(RADII) if warm else 0)):
         point = stage.objective.at(stage.objective.start(warm))
-        if stage.gap(stage.losses(point.planes)) <= enough * point.value:
-            step = solve_at(stage.objective, point.planes, point.gradient)
+        if stage.gap(stage.losses(point.params)) <= enough * point.value:
+            step = solve_at(stage.objective, point.params, point.gradient)
             if abs(np.vdot(point.gradient, step)) <= 100 * enough * point.value:
                 return stage
             break
-    return rows.first_stage()
+    return stages.first_stage()

@@ -1,4 +1,4 @@
-"""The rows as the planes see them: with a 1 in front, shifted and scaled, a block at a time."""
+"""The rows as the parameters see them: with a 1 in front, shifted and scaled, a block at a time."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,10 +10,10 @@ from cs233fast._core.compile.jit import kernel
 from cs233fast._core.data.arrays import Array, Floats, Floats1, Indices1, ShortIndices1, Table
 from cs233fast._core.data.sparse import BLOCK_PRODUCTS, Csr, Sparse, next_pair
 from cs233fast._core.data.tables import spare_bytes
-from cs233fast._kernels.linear.rows import CACHED_VALUES, Rows
+from cs233fast._kernels.linear.design import CACHED_VALUES, Design
 
 _MOST_KEPT_BYTES = 128 << 20  # of blocks, over all the shards
-_FEWEST_ROWS = 256  # in a block: its summary is as large as a row for each plane
+_FEWEST_ROWS = 256  # in a block: its summary is as large as a row for each score
 _MOST_UNTHREADED = 6  # cached blocks: on so few, threads would mostly wait for the GIL
 
 Summarise = Callable[[slice, Any], Any]
@@ -22,13 +22,13 @@ Summarise = Callable[[slice, Any], Any]
 class Frame(NamedTuple):
     shift: Floats
     scales: Floats
-    n_planes: int
+    n_scores: int
     n_threads: int
     share: float  # of all the rows, that are in this shard
-    shrinks: Floats  # a factor for each of its rows, 1 in front included; or empty
+    row_scales: Floats  # a factor for each of its rows, 1 in front included; or empty
 
-    def rows(self, X: Table) -> Rows:
-        return Rows(X, self.shift[np.newaxis], self.scales, roots=self.shrinks)
+    def rows(self, X: Table) -> Design:
+        return Design(X, self.shift[np.newaxis], self.scales, row_scales=self.row_scales)
 
     def total(self, X: Table, work: Callable[[slice], Any], size: int) -> Any:
         """Add up the summaries of blocks of `size` rows."""
@@ -37,24 +37,24 @@ class Frame(NamedTuple):
 
 class DenseDesign:
     def __init__(self, X: Table, frame: Frame) -> None:
-        least = max(CACHED_VALUES // (X.shape[1] + 1 + frame.n_planes), _FEWEST_ROWS)
+        least = max(CACHED_VALUES // (X.shape[1] + 1 + frame.n_scores), _FEWEST_ROWS)
         self._size = min(max(len(X) // 16, least), 8 * least)  # fewer blocks need the GIL less
-        if len(X) * (X.shape[1] + 1 + frame.n_planes) <= _MOST_UNTHREADED * CACHED_VALUES:
+        if len(X) * (X.shape[1] + 1 + frame.n_scores) <= _MOST_UNTHREADED * CACHED_VALUES:
             self._size = len(X)
         keeps = 12 * X.size <= min(_MOST_KEPT_BYTES * frame.share, spare_bytes(X) / 2)
         self._blocks: dict[tuple[int, type], Array] | None = {} if keeps else None
         self._frame = frame
 
     def total(self, X: Table, summarise: Summarise, dtype: type[np.floating] = np.float64) -> Any:
-        """Add up `summarise(places, block)` over the blocks."""
+        """Add up `summarise(batch, block)` over the blocks."""
         rows, kept = self._frame.rows(X), self._blocks
 
-        def work(places: slice) -> Any:
+        def work(batch: slice) -> Any:
             if kept is None:
-                return summarise(places, rows.block(places, dtype))
-            if (places.start, dtype) not in kept:
-                kept[places.start, dtype] = rows.block(places, dtype)
-            return summarise(places, kept[places.start, dtype])
+                return summarise(batch, rows.block(batch, dtype))
+            if (batch.start, dtype) not in kept:
+                kept[batch.start, dtype] = rows.block(batch, dtype)
+            return summarise(batch, kept[batch.start, dtype])
 
         return self._frame.total(X, work, self._size)
 
@@ -62,7 +62,7 @@ class DenseDesign:
 class SparseDesign:
     """One block of all the rows, whose products are threaded.
 
-    With several planes, a dense total for each thread would not fit its cache. Sums over the rows
+    With several scores, a dense total for each thread would not fit its cache. Sums over the rows
     then read a copy of the entries that goes by column.
     """
 
@@ -71,7 +71,7 @@ class SparseDesign:
 
     def __init__(self, X: Sparse, frame: Frame) -> None:
         self._by_row, self._n_threads = _framed(X, frame), frame.n_threads
-        if frame.n_planes > 1:
+        if frame.n_scores > 1:
             self._by_column = self._by_row.transposed()
             self._squares = self._by_column.with_values(np.square(self._by_column.csr.values))
 
@@ -99,8 +99,8 @@ def _framed(X: Sparse, frame: Frame) -> Sparse:
     starts, columns, values = np.zeros(len(X) + 1, np.int64), np.empty(room, "i4"), np.empty(room)
     for rows in X.blocks(16 * BLOCK_PRODUCTS):
         _frame(X.csr, rows.start, rows.stop, shift, frame.scales, starts, columns, values)
-    if len(frame.shrinks):
-        values[: starts[-1]] *= np.repeat(frame.shrinks, np.diff(starts))
+    if len(frame.row_scales):
+        values[: starts[-1]] *= np.repeat(frame.row_scales, np.diff(starts))
     starts = starts.astype(np.int32 if room < 2**31 else np.int64)  # else SciPy widens the columns
     return Sparse(scipy.sparse.csr_array((values, columns, starts), (len(X), X.shape[1] + 1)))
 
@@ -117,10 +117,10 @@ def _frame(
     values: Floats1,
 ) -> None:
     for row in range(first, stop):
-        a, a_stop, b, place = X.starts[row], X.starts[row + 1], 0, starts[row]
-        columns[place], values[place] = 0, 1.0
+        a, a_stop, b, entry = X.starts[row], X.starts[row + 1], 0, starts[row]
+        columns[entry], values[entry] = 0, 1.0
         while a < a_stop or b < len(shift.values):
             column, x, centre, a, b = next_pair(X, a, a_stop, shift, b, len(shift.values))
-            place += 1
-            columns[place], values[place] = column + 1, (x - centre) * scales[column]
-        starts[row + 1] = place + 1
+            entry += 1
+            columns[entry], values[entry] = column + 1, (x - centre) * scales[column]
+        starts[row + 1] = entry + 1

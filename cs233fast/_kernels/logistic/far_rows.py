@@ -13,15 +13,17 @@ import numpy as np
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.shards import joined
 from cs233fast._core.parallel.blas import single_threaded_blas
-from cs233fast._kernels.logistic.columns import Columns, largest_distances, spreads_among
+from cs233fast._kernels.logistic.columns import ColumnStats, largest_distances, spreads_among
 from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.newton import solve_at
-from cs233fast._kernels.logistic.objective import Objective, Planes, Problem
+from cs233fast._kernels.logistic.objective import Model, Objective, Problem
 
 RADII = [30.0 * 100**number for number in range(7)]  # in spreads; at the last, scores keep 2 digits
 _LAST_START = 3  # of the radii: beyond it, Newton's method needs the stage before
-_LIGHTEST = 0.01  # of the mean weight: a lighter row would need a larger radius to hold its side
-_LOST = 0.5  # a loss: of rows that contradict each other, one has at least log(2)
+_LEAST_WEIGHT = (
+    0.01  # of the mean weight: a lighter row would need a larger radius to hold its side
+)
+_MISCLASSIFIED = 0.5  # a loss: of rows that contradict each other, one has at least log(2)
 _OUTWEIGHS = 300  # times the total weight: only another far row can resist such a pull
 _MOST_TERM = 1e3  # of a score in which nothing large cancels
 
@@ -29,32 +31,32 @@ _MOST_TERM = 1e3  # of a score in which nothing large cancels
 class Stage(NamedTuple):
     number: int
     objective: Objective
-    columns: Columns
-    shrinks: Floats
+    columns: ColumnStats
+    row_scales: Floats
 
-    def weighted_losses(self, planes: Floats) -> Floats:
+    def weighted_losses(self, params: Floats) -> Floats:
         return self.objective.executor.total(
-            Losses.by_row, self.objective.place(planes), merge=joined
+            Losses.by_row, self.objective.iterate(params), merge=joined
         )
 
-    def losses(self, planes: Floats) -> Floats:
+    def losses(self, params: Floats) -> Floats:
         """Return the losses of the shrunk rows, without their weights, and 0 for the others."""
-        losses, shrunk = self.weighted_losses(planes), (self.shrinks > 0) & (self.shrinks < 1)
+        losses, shrunk = self.weighted_losses(params), (self.row_scales > 0) & (self.row_scales < 1)
         return np.divide(losses, self.objective.weights, out=np.zeros(len(losses)), where=shrunk)
 
-    def lost(self, losses: Floats) -> Array:
-        return losses > _LOST
+    def misclassified(self, losses: Floats) -> Array:
+        return losses > _MISCLASSIFIED
 
     def gap(self, losses: Floats) -> float:
-        """Bound what shrinking adds to the duality gap. A loss bounds the chance of error."""
-        if self.lost(losses).any():
+        """Bound what shrinking adds to the duality gap. A loss bounds the probability of error."""
+        if self.misclassified(losses).any():
             return math.inf
         entropies = losses * (1 + np.log(self.objective.shape[0] / losses.clip(1e-290)))
         return float((self.objective.weights * entropies).sum())
 
 
-class FarRows:
-    def __init__(self, problem: Problem, columns: Columns, spreads: Floats) -> None:
+class Stages:
+    def __init__(self, problem: Problem, columns: ColumnStats, spreads: Floats) -> None:
         self._problem, self._columns, self._spreads = problem, columns, spreads
         self.sizes = largest_distances(problem.X, columns.shift, 1 / spreads, problem.n_threads)
 
@@ -64,61 +66,65 @@ class FarRows:
         return self.stage(next((n for n in range(_LAST_START) if not counts[n + 1]), _LAST_START))
 
     def stage(self, number: int) -> Stage:
-        weights, shrinks = self._problem.weights, self._shrinks(number)
+        weights, row_scales = self._problem.weights, self._row_scales(number)
         counted = weights > 0
-        lightest = _LIGHTEST * weights[counted].mean()
-        raised = np.maximum(weights, np.minimum(weights / np.where(counted, shrinks, 1), lightest))
-        reach = self._spreads * np.clip(self.sizes[counted].max(), 1, RADII[number])
-        shift, whole_reach, _ = self._columns
-        columns = Columns(shift, np.minimum(reach, whole_reach), self._spreads)
-        objective = Objective(self._problem._replace(weights=raised), columns, shrinks)
-        return Stage(number, objective, columns, shrinks)
+        min_weight = _LEAST_WEIGHT * weights[counted].mean()
+        raised = np.maximum(
+            weights, np.minimum(weights / np.where(counted, row_scales, 1), min_weight)
+        )
+        extents = self._spreads * np.clip(self.sizes[counted].max(), 1, RADII[number])
+        shift, whole_extents, _ = self._columns
+        columns = ColumnStats(shift, np.minimum(extents, whole_extents), self._spreads)
+        objective = Objective(self._problem._replace(weights=raised), columns, row_scales)
+        return Stage(number, objective, columns, row_scales)
 
-    def can_grow(self, stage: Stage, lost: Array) -> bool:
+    def can_grow(self, stage: Stage, misclassified: Array) -> bool:
         """The last radius costs digits, so it is not tried on rows that contradict beyond it."""
-        beyond = bool((self.sizes[lost] > RADII[-1]).any())
+        beyond = bool((self.sizes[misclassified] > RADII[-1]).any())
         return stage.number + 1 + beyond < len(RADII)
 
-    def predict(self, stage: Stage, planes: Floats) -> Planes:
+    def predict(self, stage: Stage, params: Floats) -> Model:
         """Follow the path's tangent to the next stage: a row with curvature keeps its scores."""
         objective = stage.objective
-        changes = 1 - stage.shrinks / self._shrinks(stage.number + 1).clip(1e-305)
+        changes = 1 - stage.row_scales / self._row_scales(stage.number + 1).clip(1e-305)
         growing = self._problem._replace(weights=objective.weights * changes, C=math.inf)
-        far = Objective(growing, stage.columns, stage.shrinks)
+        far = Objective(growing, stage.columns, stage.row_scales)
         with single_threaded_blas():
-            pull = far.hessian_times(far.at(planes), planes, np.float64)
-        return objective.in_given_units(planes + solve_at(objective, planes, pull))
+            tangent = far.hessian_times(far.at(params), params, np.float64)
+        return objective.unscaled(params + solve_at(objective, params, tangent))
 
-    def rescaled(self, stage: Stage, planes: Floats, lost: Array) -> "FarRows | None":
+    def rescaled(self, stage: Stage, params: Floats, misclassified: Array) -> "Stages | None":
         """Where contradicting rows hold a column's weights near 0, far values set its spread."""
         X, weights, radius = self._problem.X, stage.objective.weights, RADII[stage.number]
-        lost = lost & (weights * radius >= _OUTWEIGHS * weights.sum())
-        largest = np.abs(stage.objective.in_given_units(planes)[0]).max(axis=0)
+        misclassified = misclassified & (weights * radius >= _OUTWEIGHS * weights.sum())
+        largest = np.abs(stage.objective.unscaled(params)[0]).max(axis=0)
         held = largest * self._spreads * radius <= _MOST_TERM
-        held &= self._columns.reach > RADII[-2] * self._spreads  # else the stages get there
-        if not (lost.any() and held.any()):
+        held &= self._columns.extents > RADII[-2] * self._spreads  # else the stages get there
+        if not (misclassified.any() and held.any()):
             return None
         terms = largest_distances(X, self._columns.shift, largest, self._problem.n_threads)
-        held &= self._levels(lost & (terms * stage.shrinks <= _MOST_TERM), radius) < np.inf
+        held &= (
+            self._levels(misclassified & (terms * stage.row_scales <= _MOST_TERM), radius) < np.inf
+        )
         if not held.any():
             return None
         levels = self._levels(weights > 0, radius / _OUTWEIGHS)
-        return FarRows(self._problem, self._columns, np.where(held, levels, self._spreads))
+        return Stages(self._problem, self._columns, np.where(held, levels, self._spreads))
 
-    def with_ties(self, stage: Stage, planes: Floats, lost: Array) -> Floats:
+    def with_ties(self, stage: Stage, params: Floats, misclassified: Array) -> Floats:
         """Draw together the weights that contradicting rows tie, as their full size would."""
-        objective, planes, radius = stage.objective, planes.copy(), RADII[stage.number]
-        edges, levels = self._spreads * radius, self._levels(lost, radius)
+        objective, params, radius = stage.objective, params.copy(), RADII[stage.number]
+        edges, levels = self._spreads * radius, self._levels(misclassified, radius)
         # A class that is held off trails by about twice this, in a far row's scores.
-        apart = math.log(radius / len(lost)) / 2
+        apart = math.log(radius / len(misclassified)) / 2
         for j in np.flatnonzero(levels < np.inf):
-            order = np.argsort(planes[:, j + 1])
-            line = planes[order, j + 1]
+            order = np.argsort(params[:, j + 1])
+            line = params[order, j + 1]
             gaps = np.diff(line, prepend=line[0]) * objective.scales[j] * edges[j]
             groups = np.cumsum(gaps > apart, dtype=np.int64)
             means = (np.bincount(groups, line) / np.bincount(groups))[groups]
-            planes[order, j + 1] = means + (line - means) * (edges[j] / levels[j])
-        return planes
+            params[order, j + 1] = means + (line - means) * (edges[j] / levels[j])
+        return params
 
     def _levels(self, rows: Array, radius: float) -> Floats:
         """Return each column's spread over these rows' values beyond the radius; inf if none."""
@@ -126,6 +132,6 @@ class FarRows:
         every, beyond = np.arange(X.shape[1], dtype=np.int64), self._spreads * radius
         return spreads_among(X, rows, n_threads, every, self._columns.shift, beyond)
 
-    def _shrinks(self, number: int) -> Floats:
-        shrinks = RADII[number] / np.maximum(self.sizes, RADII[number])
-        return np.asarray(shrinks * (self._problem.weights > 0))
+    def _row_scales(self, number: int) -> Floats:
+        row_scales = RADII[number] / np.maximum(self.sizes, RADII[number])
+        return np.asarray(row_scales * (self._problem.weights > 0))

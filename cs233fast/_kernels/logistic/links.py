@@ -1,5 +1,5 @@
-"""From scores to chances. Each kernel writes the rows' chances, curvatures and losses, and
-replaces their scores by the losses' slopes."""
+"""The sigmoid and softmax losses. Each kernel writes the rows' probabilities, losses and second
+derivatives (`curvatures`), and replaces their scores by the first derivatives."""
 
 import math
 
@@ -14,24 +14,24 @@ _SMALLEST_EXPONENT = -700.0  # keeps probabilities clear of subnormal numbers, w
 
 
 @kernel
-def two_sided(
+def sigmoid(
     scores: Floats2,
     codes: Indices1,
     weights: Floats1,
-    chances: Floats2,
+    probabilities: Floats2,
     curvatures: Floats2,
     losses: Floats1,
 ) -> None:
-    """The chance is that of the rarer outcome."""
+    """The probability is that of the rarer outcome."""
     for i in range(0, len(scores), LANES64):
         count = len(scores) - i
         odds = _exp(
             simd.multiply(simd.magnitude(simd.load_some(scores, i, count)), simd.splat(-1.0))
         )
-        simd.store_some(chances, i, count, simd.divide(odds, simd.add(odds, simd.splat(1.0))))
+        simd.store_some(probabilities, i, count, simd.divide(odds, simd.add(odds, simd.splat(1.0))))
         simd.store_some(losses, i, count, log1p_of_fraction(odds))
     for i in range(len(scores)):
-        sign, rarer, weight = 2.0 * codes[i] - 1.0, chances[i, 0], weights[i]
+        sign, rarer, weight = 2.0 * codes[i] - 1.0, probabilities[i, 0], weights[i]
         margin = sign * scores[i, 0]
         curvatures[i, 0] = weight * rarer * (1 - rarer)
         losses[i] = weight * (losses[i] + (0.0 if margin > 0 else -margin))
@@ -43,25 +43,28 @@ def softmax(
     scores: Floats2,
     codes: Indices1,
     weights: Floats1,
-    chances: Floats2,
+    probabilities: Floats2,
     curvatures: Floats2,
     losses: Floats1,
 ) -> None:
     for i in range(len(scores)):
-        line, own, weight = scores[i], codes[i], weights[i]
-        top, others = argmax(line), 0.0
-        for k in range(0, len(line), LANES64):
-            gaps = simd.subtract(simd.load_some(line, k, len(line) - k), simd.splat(line[top]))
-            simd.store_some(chances[i], k, len(line) - k, _exp(gaps))
-        for k in range(len(line)):
-            others += chances[i, k] * (k != top)
-        losses[i], share = weight * (math.log1p(others) + (line[top] - line[own])), 1 / (1 + others)
-        for k in range(len(line)):
-            chances[i, k] *= share
-            line[k] = weight * chances[i, k]
-            curvatures[i, k] = line[k] * (1 - chances[i, k])
-        curvatures[i, top] = line[top] * (others * share)  # 1 - chance would have lost its digits
-        line[own] = -weight * (others * share if own == top else 1 - chances[i, own])
+        row, label, weight = scores[i], codes[i], weights[i]
+        top, others = argmax(row), 0.0
+        for k in range(0, len(row), LANES64):
+            gaps = simd.subtract(simd.load_some(row, k, len(row) - k), simd.splat(row[top]))
+            simd.store_some(probabilities[i], k, len(row) - k, _exp(gaps))
+        for k in range(len(row)):
+            others += probabilities[i, k] * (k != top)
+        losses[i], inverse = (
+            weight * (math.log1p(others) + (row[top] - row[label])),
+            1 / (1 + others),
+        )
+        for k in range(len(row)):
+            probabilities[i, k] *= inverse
+            row[k] = weight * probabilities[i, k]
+            curvatures[i, k] = row[k] * (1 - probabilities[i, k])
+        curvatures[i, top] = row[top] * (others * inverse)  # 1 - p would have lost its digits
+        row[label] = -weight * (others * inverse if label == top else 1 - probabilities[i, label])
 
 
 @inlined

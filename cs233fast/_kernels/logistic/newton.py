@@ -1,6 +1,7 @@
-"""Newton's method, with each step found by preconditioned conjugate gradients.
+"""Truncated Newton (Newton-CG; Nocedal and Wright, Numerical Optimization, section 7.1).
 
-Every test compares a change in the objective with the objective, so none depends on units.
+Each step solves H d = -g by preconditioned conjugate gradients, and searches along d. Every test
+compares the Newton decrement -g'd with the objective, so none depends on units.
 """
 
 import math
@@ -14,7 +15,7 @@ from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.logistic.conjugate import (
     MOST_PRODUCTS,
-    balanced,
+    centred,
     conjugate_directions,
     conjugate_gradients,
 )
@@ -27,12 +28,12 @@ _ROUNDING = 1e-15  # of the objective
 _NOISE = 1e-27  # a decrement that the gradient's own rounding could give
 _TAIL_SLOPE = 0.2  # a step leaves none of a parabola's slope, and 1/e of an exponential's
 _LONGEST_STEP, _MOST_PROBES = 8, 60
-_FAR = 1e-2  # of the objective: with such a promise, the model is too poor to solve closely
-_MOST_ROUGH_STEPS = 10  # a fit that is still far has hard rows, which rough steps only crawl past
+_FAR = 1e-2  # of the objective: with such a decrement, the model is too poor to solve closely
+_MOST_TRUNCATED_STEPS = 10  # a fit that is still far has hard rows, which need exact steps
 
 
 class Outcome(NamedTuple):
-    planes: Floats
+    params: Floats
     values: list[float]  # after each iteration
     gap: float  # the root of the last Newton decrement, over the objective; 0 if within rounding
     unbounded: bool
@@ -41,103 +42,104 @@ class Outcome(NamedTuple):
 def minimise(
     objective: Objective, start: Floats, tol: float, max_iter: int, advance: Advance
 ) -> Outcome:
-    """Stop after a step that promised at most `tol**2` of the objective, and changed no row much.
+    """Stop after a step whose decrement is within `tol**2` of the objective, if no row moved much.
 
-    The chances that the step predicts, to first order, are dual variables. Unless one is negative,
-    their duality gap is at most the promise. A row far out on the loss's tail has such a chance:
-    it falls by a factor of e in each step, until it stops holding the others back, or for ever.
+    The probabilities that the step predicts, to first order, are dual variables. Unless one is
+    negative, the decrement bounds their duality gap. One is negative for a row far out on the
+    loss's tail: it falls by a factor of e in each step, until it stops mattering, or for ever.
     """
     preconditioner, values = Preconditioner(objective), list[float]()
     unpenalised, small = not objective.penalties.any(), max(tol**2, _NOISE)
     # Below a share of this, every row is on its own side, and longer weights do better for ever.
-    lightest = objective.lightest * unpenalised
+    min_weight = objective.min_weight * unpenalised
     gap, budget, in_tail, confirming, n_settled = 1.0, _FEWEST_PRODUCTS, False, False, 0
     with single_threaded_blas():
-        point = objective.at(balanced(start))
-        while len(values) < max_iter and point.value >= min(tol, 0.5) * lightest:
-            point = _stretched(objective, point)
+        point = objective.at(centred(start))
+        while len(values) < max_iter and point.value >= min(tol, 0.5) * min_weight:
+            point = _scaled_up(objective, point)
             preconditioner.prepare(point, confirming)
-            far = _FAR * point.value if len(values) < _MOST_ROUGH_STEPS else math.inf
+            far = _FAR * point.value if len(values) < _MOST_TRUNCATED_STEPS else math.inf
             step, solved = _newton_step(preconditioner, point, gap, far, budget)
             decrement = -float(np.vdot(point.gradient, step))
             gap = math.sqrt(abs(decrement) / point.value)
-            before, blur = point, preconditioner.blur
-            point, whole = _search(objective, point, step, decrement, math.sqrt(blur))
+            before, noise = point, preconditioner.noise
+            point, whole = _search(objective, point, step, decrement, math.sqrt(noise))
             values.append(min([point.value, *values[-1:]]))
             advance(1)
-            flat = gap**2 <= max(small, blur / before.value)
-            sliding = flat and _is_sliding(objective, before, whole)
-            in_tail = flat and (in_tail or sliding)
-            settled = flat and (gap**2 <= _NOISE or (solved and not sliding))
-            left = _most_left(objective, point) if settled else math.inf
+            flat = gap**2 <= max(small, noise / before.value)
+            falling = flat and _probabilities_fall(objective, before, whole)
+            in_tail = flat and (in_tail or falling)
+            settled = flat and (gap**2 <= _NOISE or (solved and not falling))
+            left = _decrement_bound(objective, point) if settled else math.inf
             if settled and (preconditioner.can_confirm or left <= small):
-                return Outcome(point.planes, values, 0.0, in_tail and unpenalised)
+                return Outcome(point.params, values, 0.0, in_tail and unpenalised)
             n_settled += settled
             # Another step or two may bring that bound within reach, for less than blocks cost.
             confirming = flat and not (left <= 1e4 * small and n_settled <= 2)
             budget = budget if solved else min(2 * budget, MOST_PRODUCTS)
-    unbounded = unpenalised and (in_tail or point.value < lightest / 2)
-    return Outcome(point.planes, values or [point.value], gap, unbounded)
+    unbounded = unpenalised and (in_tail or point.value < min_weight / 2)
+    return Outcome(point.params, values or [point.value], gap, unbounded)
 
 
-def solve_at(objective: Objective, planes: Floats, gradient: Floats) -> Floats:
+def solve_at(objective: Objective, params: Floats, gradient: Floats) -> Floats:
     """Return the Newton step that another gradient would give, solved for closely."""
     preconditioner = Preconditioner(objective)
     with single_threaded_blas():
-        point = objective.at(planes)._replace(gradient=gradient)
+        point = objective.at(params)._replace(gradient=gradient)
         preconditioner.prepare(point, True)
         return _newton_step(preconditioner, point, 0, math.inf, MOST_PRODUCTS)[0]
 
 
-def _most_left(objective: Objective, point: Point) -> float:
-    """Bound the share of the objective that blocks could yet promise, by the penalty alone.
+def _decrement_bound(objective: Objective, point: Point) -> float:
+    """Bound the next Newton decrement, over the objective, by the penalty's curvature alone.
 
-    No scaled value exceeds 1, so solving for a bias changes no other slope by more than its own.
+    As |x| <= 1, eliminating an intercept changes no derivative by more than its own.
     """
-    slopes, learned = np.abs(point.gradient), objective.learned[1:] > 0
-    bends = point.mean_curvatures * len(objective.weights)
+    derivatives, free = np.abs(point.gradient), objective.free[1:] > 0
+    curvatures = point.mean_curvatures * len(objective.weights)
     with np.errstate(all="ignore"):
         left = (
-            np.square(slopes[:, 1:] + slopes[:, :1])[:, learned] / objective.penalties[1:][learned]
+            np.square(derivatives[:, 1:] + derivatives[:, :1])[:, free]
+            / objective.penalties[1:][free]
         )
-        return float((left.sum() + (np.square(slopes[:, 0]) / bends).sum()) / point.value)
+        return float((left.sum() + (np.square(derivatives[:, 0]) / curvatures).sum()) / point.value)
 
 
-def _stretched(objective: Objective, point: Point) -> Point:
-    """Where every row is far on its own side, longer planes raise the loss to a power.
+def _scaled_up(objective: Objective, point: Point) -> Point:
+    """Where every row is far on its own side, longer parameters raise the loss to a power.
 
-    A Newton step only divides it by about e, and a faint penalty may be hundreds of those away.
+    A Newton step only divides it by about e, and a weak penalty may be hundreds of those away.
     """
-    lightest = objective.lightest
-    if point.value > 1e-3 * lightest:
+    min_weight = objective.min_weight
+    if point.value > 1e-3 * min_weight:
         return point
-    penalty = float(np.vdot(point.planes, objective.penalties * point.planes)) / 2
+    penalty = float(np.vdot(point.params, objective.penalties * point.params)) / 2
     if not 0 < 1e6 * penalty < point.value:
         return point
-    power = math.log(1e3 * penalty / lightest) / math.log(point.value / lightest)
-    longer = objective.at(min(power, 2) * point.planes)
+    power = math.log(1e3 * penalty / min_weight) / math.log(point.value / min_weight)
+    longer = objective.at(min(power, 2) * point.params)
     return longer if longer.value < point.value else point
 
 
-def _is_sliding(objective: Objective, before: Point, after: Point) -> bool:
+def _probabilities_fall(objective: Objective, before: Point, after: Point) -> bool:
     least = _NOISE * before.value
-    return objective.executor.total(Losses.count_sliding, before.place, after.place, least) > 0
+    return objective.executor.total(Losses.count_falling, before.iterate, after.iterate, least) > 0
 
 
 def _newton_step(
     preconditioner: Preconditioner, point: Point, last_gap: float, far: float, budget: int
 ) -> tuple[Floats, bool]:
     """Return the step, and whether it was solved for as closely as it needs to be."""
-    budget = int(min(max(preconditioner.price, budget), MOST_PRODUCTS))
-    bend = partial(preconditioner.bend, point)
+    budget = int(min(max(preconditioner.cost, budget), MOST_PRODUCTS))
+    hessian_times = partial(preconditioner.hessian_times, point)
     # The nearer the optimum, the more a closer solution is worth.
-    share = min(max(last_gap, 1e-6), 0.05)
-    solve = partial(conjugate_gradients, bend, point.gradient, share, far, budget)
+    rtol = min(max(last_gap, 1e-6), 0.05)
+    solve = partial(conjugate_gradients, hessian_times, point.gradient, rtol, far, budget)
     if preconditioner.stiffness > 1:  # what is left may be that much more than it seems
-        share /= preconditioner.stiffness
-        solve = partial(conjugate_directions, bend, point.gradient, share)
+        rtol /= preconditioner.stiffness
+        solve = partial(conjugate_directions, hessian_times, point.gradient, rtol)
     step, solved = solve(preconditioner.apply)
-    # A true Newton step promises at least this much. Less means that rounding spoiled it.
+    # A true Newton step has at least this decrement. Less means that rounding spoiled it.
     least = np.vdot(point.gradient, preconditioner.apply_diagonal(point.gradient)) / step.size
     if -np.vdot(point.gradient, step) >= least / 4:
         return step, solved
@@ -153,7 +155,7 @@ def _search(
 
     def probe(length: float) -> tuple[Point, float]:
         with np.errstate(all="ignore"):  # a wild step is only shortened
-            point = objective.at(start.planes + length * step)
+            point = objective.at(start.params + length * step)
             return point, -float(np.vdot(point.gradient, step)) / decrement
 
     length, (point, slope_left) = 1.0, probe(1.0)

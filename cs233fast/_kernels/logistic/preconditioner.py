@@ -1,7 +1,7 @@
-"""An approximate inverse of the Hessian: its diagonal at first, and then a block for each plane.
+"""A Jacobi preconditioner at first, and then block Jacobi, with a block for each score.
 
-Blocks are built, and later rebuilt, once the Hessian products since have cost as much as that
-would. For two classes the one block is the whole Hessian.
+Blocks are built, and later rebuilt, once the Hessian-vector products since have cost as much as
+that would. For two classes the one block is the whole Hessian.
 """
 
 import math
@@ -12,19 +12,21 @@ from cs233fast._core.data.arrays import Floats
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import spare_bytes, threads_within_budget
 from cs233fast._kernels.logistic.binary import BinaryLosses
+from cs233fast._kernels.logistic.block_solvers import Solver, block_solver
 from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.objective import Objective, Point
-from cs233fast._kernels.logistic.solvers import Solver, block_solver
 
 _MOST_BLOCK_BYTES = 512 << 20
-_CHEAP, _MOST_PRICE_TO_CONFIRM = 12, 300  # in Hessian products
+_CHEAP, _MOST_COST_TO_CONFIRM = 12, 300  # in Hessian products
 _HEAD_START = 3  # products that a step is likely to save by new blocks
-_TRIFLING_WORK = 1e6  # blocks that cost less are made for every step
+_NEGLIGIBLE_WORK = 1e6  # blocks that cost less are made for every step
 _LEAST_DAMPING = 1e-13  # keeps rounding errors from driving the weights where no score changes
-_FAINTEST = 1e-30  # of the first curvature: the same, where every row has faded
+_LEAST_CURVATURE = 1e-30  # of the first curvature: the same, where every row's has vanished
 _STIFF = 1e6  # beyond this, a Hessian that is summed has lost too much of the near rows' share
-_FIRM = 1e-5  # of the diagonal
-_SAMPLED_BELOW = 0.2  # of the mean curvature: lighter rows are taken with a chance in proportion
+_LEAST_PENALTY = 1e-5  # of the diagonal
+_SAMPLED_BELOW = (
+    0.2  # of the mean curvature: lighter rows are sampled with probability in proportion
+)
 
 
 class Preconditioner:
@@ -33,75 +35,83 @@ class Preconditioner:
         self._damping = self._first_diagonal = self._inverses = np.empty(0)
         self._dtype: type[np.floating] = np.float64
         self._solve_blocks: Solver | None = None
-        self._whole: Floats | None = None  # the losses' Hessian, if the one block is exactly that
-        self._n_uses, self.price = 0, 1.0
+        self._hessian: Floats | None = None  # the losses' Hessian, if the one block is exactly that
+        self._n_uses, self.cost = 0, 1.0
         self.stiffness = 1.0  # how many times far rows multiply the diagonal
-        self.blur = 0.0  # the decrement that the rounding of their scores can give
-        n_planes = objective.shape[0]
-        value_work = 0.3 if objective.kind is BinaryLosses else 0.4 + n_planes / 8
-        row_work = objective.row_length * value_work + 2 * n_planes
+        self.noise = 0.0  # the decrement that the rounding of their scores can give
+        n_scores = objective.shape[0]
+        value_work = 0.3 if objective.kind is BinaryLosses else 0.4 + n_scores / 8
+        row_work = objective.row_length * value_work + 2 * n_scores
         self._product_work = len(objective.X) * row_work + 6e4  # about nanoseconds
 
     @property
     def can_confirm(self) -> bool:
         """The diagonal is blind to nearly dependent columns, along which much may be left."""
-        return self._solve_blocks is not None or self.price > _MOST_PRICE_TO_CONFIRM
+        return self._solve_blocks is not None or self.cost > _MOST_COST_TO_CONFIRM
 
     def prepare(self, point: Point, confirming: bool) -> None:
-        """Get ready for a Newton step. `price` is then that of new blocks, in Hessian products."""
-        objective, n_planes = self._objective, self._objective.shape[0]
-        floors = _SAMPLED_BELOW * point.mean_curvatures
-        floors *= self._estimate_price(len(objective.X) * n_planes) > _CHEAP
-        floors *= objective.spreads is None  # a far row matters even with little curvature
-        squares, n_taken = objective.executor.total(objective.kind.survey, point.place, floors)
-        self.price, diagonal = self._estimate_price(n_taken), squares + objective.penalties
-        due = self._n_uses + _HEAD_START >= self.price or (confirming and not self.can_confirm)
-        due |= self.price * self._product_work < _TRIFLING_WORK
+        """Get ready for a Newton step. `cost` is then that of new blocks, in Hessian products."""
+        objective, n_scores = self._objective, self._objective.shape[0]
+        thresholds = _SAMPLED_BELOW * point.mean_curvatures
+        thresholds *= self._estimate_cost(len(objective.X) * n_scores) > _CHEAP
+        thresholds *= objective.spreads is None  # a far row matters even with little curvature
+        squares, n_sampled = objective.executor.total(
+            objective.kind.hessian_diagonal, point.iterate, thresholds
+        )
+        self.cost, diagonal = self._estimate_cost(n_sampled), squares + objective.penalties
+        due = self._n_uses + _HEAD_START >= self.cost or (confirming and not self.can_confirm)
+        due |= self.cost * self._product_work < _NEGLIGIBLE_WORK
         if not len(self._first_diagonal):
             self._first_diagonal = squares.max(axis=0) / point.value
         largest = diagonal.max(axis=0)
         typical = self._without_far_rows(point, largest)
         self.stiffness = float(np.max(largest / np.maximum(typical, 1e-300), initial=1))
-        roundings = 2.0**-51 * point.planes if self.stiffness > 1 else None
-        self.blur = 0.0 if roundings is None else float(np.vdot(squares, np.square(roundings)))
-        self._damping = _LEAST_DAMPING * typical + _FAINTEST * point.value * self._first_diagonal
+        roundings = 2.0**-51 * point.params if self.stiffness > 1 else None
+        self.noise = 0.0 if roundings is None else float(np.vdot(squares, np.square(roundings)))
+        self._damping = (
+            _LEAST_DAMPING * typical + _LEAST_CURVATURE * point.value * self._first_diagonal
+        )
         self._diagonal = diagonal + self._damping
-        self._inverses = objective.learned / np.where(self._diagonal > 1e-300, self._diagonal, 1)
-        # The penalty bounds the conditioning. Where it is firm, float32 curvature is close enough.
-        firm = (objective.penalties >= _FIRM * diagonal.clip(1e-6))[:, 1:].all()
-        single = firm and self.price > _CHEAP and not isinstance(objective.X, Sparse)
+        self._inverses = objective.free / np.where(self._diagonal > 1e-300, self._diagonal, 1)
+        # The penalty bounds the conditioning. If it is large, float32 curvature will do.
+        well_conditioned = (objective.penalties >= _LEAST_PENALTY * diagonal.clip(1e-6))[
+            :, 1:
+        ].all()
+        single = well_conditioned and self.cost > _CHEAP and not isinstance(objective.X, Sparse)
         single = single and self.stiffness == 1
         self._dtype = np.float32 if single else np.float64
-        self._whole = None
+        self._hessian = None
         if not due:
             return
         self._solve_blocks, self._n_uses = None, 0
-        blocks = objective.executor.total(Losses.hessian_blocks, point.place, floors, self._dtype)
-        unlearned, diagonals = objective.learned == 0, np.einsum("kii->ki", blocks)
-        blocks[:, unlearned], blocks[:, :, unlearned] = 0, 0
-        if n_planes == 1 and not floors[0] and not single and self.stiffness < _STIFF:
-            self._whole = blocks[0].copy()
+        blocks = objective.executor.total(
+            Losses.hessian_blocks, point.iterate, thresholds, self._dtype
+        )
+        fixed, diagonals = objective.free == 0, np.einsum("kii->ki", blocks)
+        blocks[:, fixed], blocks[:, :, fixed] = 0, 0
+        if n_scores == 1 and not thresholds[0] and not single and self.stiffness < _STIFF:
+            self._hessian = blocks[0].copy()
         seen = diagonals + objective.penalties + self._damping
         # The sample may have missed the few rows that use a column.
         diagonals[:] = np.where(2 * seen < self._diagonal, self._diagonal, seen)
         n_threads = threads_within_budget(objective.X, objective.n_threads, 8 * blocks[0].nbytes)
         self._solve_blocks = block_solver(blocks, single, n_threads)
 
-    def bend(self, point: Point, direction: Floats) -> Floats:
+    def hessian_times(self, point: Point, direction: Floats) -> Floats:
         """Multiply by the damped Hessian, with no pass over the rows if that is at hand."""
         objective = self._objective
-        if self._whole is None:
+        if self._hessian is None:
             return (
                 objective.hessian_times(point, direction, self._dtype) + self._damping * direction
             )
-        product = direction @ self._whole + (objective.penalties + self._damping) * direction
+        product = direction @ self._hessian + (objective.penalties + self._damping) * direction
         return np.asarray(product)
 
     def apply(self, residual: Floats) -> Floats:
         self._n_uses += 1
         if self._solve_blocks is None:
             return self.apply_diagonal(residual)
-        return np.asarray(self._solve_blocks(residual) * self._objective.learned)
+        return np.asarray(self._solve_blocks(residual) * self._objective.free)
 
     def apply_diagonal(self, residual: Floats) -> Floats:
         return residual * self._inverses
@@ -115,9 +125,9 @@ class Preconditioner:
         most = objective.penalties + total * np.square(4 * objective.spreads)
         return np.asarray(np.minimum(diagonal, most))
 
-    def _estimate_price(self, n_taken: int) -> float:
-        (n_planes, width), X = self._objective.shape, self._objective.X
-        if 8 * n_planes * width**2 > min(_MOST_BLOCK_BYTES, spare_bytes(X)):
+    def _estimate_cost(self, n_sampled: int) -> float:
+        (n_scores, width), X = self._objective.shape, self._objective.X
+        if 8 * n_scores * width**2 > min(_MOST_BLOCK_BYTES, spare_bytes(X)):
             return math.inf
-        factoring = n_planes * (width**3 / 60 + 20 * width**2 + 2e5)
-        return float((n_taken * (width * (width / 40 + 1) + 20) + factoring) / self._product_work)
+        factoring = n_scores * (width**3 / 60 + 20 * width**2 + 2e5)
+        return float((n_sampled * (width * (width / 40 + 1) + 20) + factoring) / self._product_work)

@@ -1,7 +1,7 @@
-"""Principal axes, by the cheapest route that resolves those that are wanted.
+"""Principal axes: the leading eigenvectors of the scatter (X - mean)'(X - mean).
 
-The scatter matrix in float32, then in float64, then QR and SVD: each is tried only if the error
-estimated for the one before is too large. Wide data takes its Gram matrix for the scatter.
+A method is tried only if the error estimated for the cheaper ones is too large. Wide data takes
+the Gram matrix of its rows for the scatter.
 """
 
 from typing import NamedTuple
@@ -18,18 +18,18 @@ from cs233fast._kernels.linalg.eigen import all_eigenpairs, leading_eigenpairs
 from cs233fast._kernels.linalg.factors import column_lengths, with_fixed_signs
 from cs233fast._kernels.linalg.moments import (
     LEAST_SQUARES,
-    about_the_mean,
+    blocked_qr,
+    gram_and_trace_error,
     is_wide,
-    products_and_drift,
-    triangle,
+    mean_and_scatter,
 )
-from cs233fast._kernels.linalg.span import mixed_rows, row_products
-from cs233fast._kernels.linear.rows import Rows
+from cs233fast._kernels.linalg.span import combine_rows, row_gram
+from cs233fast._kernels.linear.design import Design
 
 _MOST_ERROR = {np.float32: 1e-4, np.float64: 1e-8}  # of a variance, relative
 _LEAST_SINGLE_WORK = 1 << 28  # products that make float32 worth a try
-_GRADED = 1e6  # a ratio of column lengths at which the ordinary SVD loses thin components
-_THIN = 1e-5  # of the total length
+_GRADED = 1e6  # a ratio of column lengths at which the ordinary SVD loses small components
+_TINY = 1e-5  # of the total length
 
 Wanted = int | float  # a number of components, or a share of the variance
 
@@ -45,13 +45,13 @@ class Spectrum(NamedTuple):
 def principal_axes(
     X: Table, wanted: Wanted, n_threads: int, advance: Advance
 ) -> tuple[Floats, Spectrum, Floats | None, Floats | None]:
-    """Return the shift, the spectrum, and the `products` or `triangle` that it came from."""
-    (n_rows, depth), shift = X.shape, sample_median(X)
-    rows = Rows(X, shift[np.newaxis])
-    side = n_rows if is_wide(X, n_rows) else depth
+    """Return the shift, the spectrum, and the Gram matrix or R factor that it came from."""
+    (n_rows, n_features), shift = X.shape, sample_median(X)
+    design = Design(X, shift[np.newaxis])
+    side = n_rows if is_wide(X, n_rows) else n_features
     n_axes = wanted if isinstance(wanted, int) else 1
     require_memory(
-        24 * side**2 + 32 * n_axes * depth, "The principal axes", "Keep fewer components."
+        24 * side**2 + 32 * n_axes * n_features, "The principal axes", "Keep fewer components."
     )
     if is_wide(X, n_rows):
         for dtype in _precisions(X, n_rows, wanted <= n_rows / 8):
@@ -59,42 +59,44 @@ def principal_axes(
                 break
         else:
             require_memory(32 * X.size, "The SVD of X")
-            block = rows.block(slice(0, n_rows))[:, 1:]
-            spectrum = _from_root(block.mean(axis=0), block - block.mean(axis=0), wanted, n_rows)
+            block = design.block(slice(0, n_rows))[:, 1:]
+            spectrum = _from_factor(block.mean(axis=0), block - block.mean(axis=0), wanted, n_rows)
         advance(n_rows)
         return shift, spectrum, None, None
-    for dtype in _precisions(X, depth, wanted <= depth / 2):
+    for dtype in _precisions(X, n_features, wanted <= n_features / 2):
         single = dtype is np.float32
-        moments, drift = products_and_drift(rows, n_threads, dtype, single, advance=advance)
-        if spectrum := _from_moments(moments, drift, wanted, dtype):
+        moments, trace_error = gram_and_trace_error(
+            design, n_threads, dtype, single, advance=advance
+        )
+        if spectrum := _from_moments(moments, trace_error, wanted, dtype):
             return shift, spectrum, moments, None
-    upper = triangle(rows, n_threads, advance=advance)
-    return shift, from_triangle(upper, wanted, n_rows), None, upper
+    upper = blocked_qr(design, n_threads, advance=advance)
+    return shift, from_qr(upper, wanted, n_rows), None, upper
 
 
-def has_thin_axes(spectrum: Spectrum, n_rows: int) -> bool:
+def has_tiny_variance(spectrum: Spectrum, n_rows: int) -> bool:
     """Return whether a far row may have cost a variance its digits."""
     values, most = spectrum.singular_values, min(n_rows - 1, len(spectrum.offset))
     least = spectrum.rest if len(values) < most else values[:most].min(initial=np.inf)
-    return bool(least < _THIN * spectrum.length)
+    return bool(least < _TINY * spectrum.length)
 
 
-def from_triangle(upper: Floats, wanted: Wanted, n_rows: int) -> Spectrum:
-    """Return the spectrum of rows whose `triangle` this is."""
-    root = np.zeros((min(n_rows, upper.shape[1] - 1), upper.shape[1] - 1))
-    root[: len(upper) - 1] = upper[1 : len(root) + 1, 1:]
-    return _from_root(upper[0, 1:] / upper[0, 0], root, wanted, n_rows)
+def from_qr(upper: Floats, wanted: Wanted, n_rows: int) -> Spectrum:
+    """Return the spectrum of rows whose R factor this is."""
+    factor = np.zeros((min(n_rows, upper.shape[1] - 1), upper.shape[1] - 1))
+    factor[: len(upper) - 1] = upper[1 : len(factor) + 1, 1:]
+    return _from_factor(upper[0, 1:] / upper[0, 0], factor, wanted, n_rows)
 
 
-def triangle_from(moments: Floats) -> Floats:
-    """Return rows that stand for `products` in a later `triangle`."""
-    offset, scatter = about_the_mean(moments)
+def factor_of_gram(moments: Floats) -> Floats:
+    """Return rows that have this Gram matrix, for a later `merge_qr`."""
+    offset, scatter = mean_and_scatter(moments)
     lengths = np.sqrt(scatter.diagonal().clip(1e-300))
     with blas_threads_to_factor(scatter):
         values, vectors = np.linalg.eigh(scatter / lengths / lengths[:, np.newaxis])
-    root = np.sqrt(values.clip(0))[:, np.newaxis] * vectors.T * lengths
+    factor = np.sqrt(values.clip(0))[:, np.newaxis] * vectors.T * lengths
     return np.vstack(
-        [np.sqrt(moments[0, 0]) * np.append(1, offset), np.pad(root, [(0, 0), (1, 0)])]
+        [np.sqrt(moments[0, 0]) * np.append(1, offset), np.pad(factor, [(0, 0), (1, 0)])]
     )
 
 
@@ -105,16 +107,16 @@ def _precisions(X: Table, side: int, wants_few: bool) -> tuple[type[np.floating]
 
 
 def _from_moments(
-    moments: Floats, drift: float, wanted: Wanted, dtype: type[np.floating]
+    moments: Floats, trace_error: float, wanted: Wanted, dtype: type[np.floating]
 ) -> Spectrum | None:
     squares, least = moments.diagonal()[1:], LEAST_SQUARES[dtype] * moments[0, 0]
     if not (np.isfinite(moments).all() and squares.max() > least):
         return None
-    offset, scatter = about_the_mean(moments)
+    offset, scatter = mean_and_scatter(moments)
     values, axes = _eigenpairs(scatter, wanted, dtype)
     if not _are_resolved(values, axes, squares, least, dtype):
         return None
-    return _spectrum(offset, axes, values, float(scatter.trace()), len(scatter), dtype, drift)
+    return _spectrum(offset, axes, values, float(scatter.trace()), len(scatter), dtype, trace_error)
 
 
 def _are_resolved(
@@ -146,31 +148,33 @@ def _from_gram(
             squares[columns] = np.einsum("ij,ij->j", block, block)
         return np.asarray(block)
 
-    gram = row_products(centred, X.shape, n_threads)
+    gram = row_gram(centred, X.shape, n_threads)
     total = float(gram.trace())
     if n_rows == 1 or not least < total < np.inf:
         return None
     # Centring leaves the last direction empty.
-    values, mixes = _eigenpairs(gram, min(wanted, n_rows - 1), dtype)
-    if not _are_resolved(values, mixes, gram.diagonal(), least, dtype):
+    values, vectors = _eigenpairs(gram, min(wanted, n_rows - 1), dtype)
+    if not _are_resolved(values, vectors, gram.diagonal(), least, dtype):
         return None
     if 2.0**-48 * values[0] > _MOST_ERROR[np.float64] * values[-1]:  # the axes would be skewed
         return None
-    mixes = np.vstack([np.full(n_rows, 1 / n_rows), mixes - mixes.mean(axis=1, keepdims=True)])
-    mixed = mixed_rows(mixes, shifted, X.shape, n_threads)
-    offset, axes = mixed[0], mixed[1:]
+    vectors = np.vstack(
+        [np.full(n_rows, 1 / n_rows), vectors - vectors.mean(axis=1, keepdims=True)]
+    )
+    combined = combine_rows(vectors, shifted, X.shape, n_threads)
+    offset, axes = combined[0], combined[1:]
     if dtype is np.float32:  # within their span, the axes are found again in float64
         total = float((squares - n_rows * offset**2).sum())
         with single_threaded_blas():
-            values, turn = all_eigenpairs(axes @ axes.T)
-            axes = turn @ axes
+            values, rotation = all_eigenpairs(axes @ axes.T)
+            axes = rotation @ axes
     axes /= np.sqrt(values)[:, np.newaxis]
     if wanted == n_rows:
-        axes, values = np.vstack([axes, _normal_to(axes)]), np.append(values, 0)
+        axes, values = np.vstack([axes, _orthogonal_to(axes)]), np.append(values, 0)
     return _spectrum(offset, axes, values, total, n_rows - 1, dtype)
 
 
-def _normal_to(axes: Floats) -> Floats:
+def _orthogonal_to(axes: Floats) -> Floats:
     """Return a unit vector at right angles to fewer orthonormal rows than they have columns."""
     least = int(np.square(axes).sum(axis=0).argmin())
     normal = np.eye(1, axes.shape[1], least)[0] - axes[:, least] @ axes
@@ -199,40 +203,40 @@ def _spectrum(
     total: float,
     most_rank: int,
     dtype: type[np.floating],
-    drift: float = 0.0,
+    trace_error: float = 0.0,
 ) -> Spectrum | None:
     """Return None if the variance left to the other axes is lost in the subtraction."""
     rest = total - float(values.sum()) if len(values) < most_rank else 0.0
-    error = 8 * float(np.finfo(dtype).eps) * total + abs(drift)
+    error = 8 * float(np.finfo(dtype).eps) * total + abs(trace_error)
     if len(values) < most_rank and error > _MOST_ERROR[dtype] * rest:
         return None
     return Spectrum(offset, with_fixed_signs(axes), np.sqrt(values), total**0.5, rest**0.5)
 
 
-def _from_root(offset: Floats, root: Floats, wanted: Wanted, n_rows: int) -> Spectrum:
-    """Take the SVD of rows whose products are the scatter. What is only rounding becomes 0."""
-    lengths = column_lengths(root)
+def _from_factor(offset: Floats, factor: Floats, wanted: Wanted, n_rows: int) -> Spectrum:
+    """Take the SVD of rows whose Gram matrix is the scatter. What is only rounding becomes 0."""
+    lengths = column_lengths(factor)
     largest = float(lengths.max())
-    scaled = root / (largest or 1)
+    scaled = factor / (largest or 1)
     graded = largest > _GRADED * lengths[lengths > 0].min(initial=np.inf)
-    if graded and len(root) == root.shape[1]:  # Jacobi's method keeps each value's own digits
-        with blas_threads_to_factor(root):
-            values, _, vectors, factors, _, _ = scipy.linalg.lapack.dgejsv(
+    if graded and len(factor) == factor.shape[1]:  # Jacobi's method keeps each value's own digits
+        with blas_threads_to_factor(factor):
+            values, _, vectors, scaling, _, _ = scipy.linalg.lapack.dgejsv(
                 scaled, joba=0, jobu=3, jobv=0, jobr=0, jobp=0
             )
-        values, axes = values * (factors[0] / factors[1]), vectors.T
+        values, axes = values * (scaling[0] / scaling[1]), vectors.T
     elif graded and largest > _GRADED * np.quantile(lengths[lengths > 0], 0.25):
         # The same for wide rows. It is slow on them, so only a minority of long columns earns it.
-        with blas_threads_to_factor(root):
-            values, vectors, _, factors, _, _ = scipy.linalg.lapack.dgejsv(
+        with blas_threads_to_factor(factor):
+            values, vectors, _, scaling, _, _ = scipy.linalg.lapack.dgejsv(
                 scaled.T, joba=2, jobu=0, jobv=3, jobr=0, jobp=1
             )
-        values, axes = values * (factors[0] / factors[1]), vectors.T
+        values, axes = values * (scaling[0] / scaling[1]), vectors.T
     else:
         order = np.argsort(-lengths, kind="stable")
-        with blas_threads_to_factor(root):
-            _, values, turned = np.linalg.svd(scaled[:, order], full_matrices=False)
-        axes = turned[:, np.argsort(order)]
+        with blas_threads_to_factor(factor):
+            _, values, vectors = np.linalg.svd(scaled[:, order], full_matrices=False)
+        axes = vectors[:, np.argsort(order)]
     noise = np.linalg.norm(axes * (lengths / (largest or 1)), axis=1) if graded else values[0]
     values = np.where(values > 2.0**-50 * (4 + n_rows**0.5) * noise, values, 0)
     order = np.argsort(-values, kind="stable")

@@ -1,4 +1,4 @@
-"""Least squares by orthogonal factors, for columns that may depend on each other."""
+"""Minimise |X w - y|^2 + alpha |w|^2 by QR, which reveals the rank by column pivoting."""
 
 import numpy as np
 import scipy.linalg
@@ -13,44 +13,52 @@ from cs233fast._kernels.linalg.factors import (
     row_basis,
     singular_values,
 )
-from cs233fast._kernels.linear.rows import Rows
+from cs233fast._kernels.linear.design import Design
 
 
-def solve_root(
-    problem: Problem, rows: Rows, root: Floats, offset: Floats, unconstrained: Unconstrained
+def solve_qr(
+    problem: Problem, design: Design, factor: Floats, offset: Floats, unconstrained: Unconstrained
 ) -> Solution:
-    """Solve on centred rows, or any with their products.
+    """`factor` is the centred [X, Y], or any matrix with the same Gram matrix, such as its R.
 
     A column depends on the others if they explain it to within rounding: that of the values as
     they were given, offset included, and that of the factorisation.
     """
-    depth, alphas = problem.X.shape[1], problem.alphas
-    require_memory(32 * root.size, "Solving by QR", "Use fewer columns.")
-    features, targets = root[:, :depth], root[:, depth:]
-    length = rows.n_rows**0.5 * (np.median(rows.roots[rows.chosen]) if len(rows.roots) else 1)
-    levels = np.abs(rows.shifts[0] + offset[:depth]) if problem.levels is None else problem.levels
-    lengths, levels = column_lengths(features), levels * length
-    noise = 2 * EPSILON * (levels + lengths * (4 + max(rows.n_rows, depth) ** 0.5))
-    live = np.flatnonzero(lengths > noise)
-    coef = np.zeros((len(alphas), depth))
-    reduced, basis, rank = features[:, live], None, len(live)
+    n_features, alphas = problem.X.shape[1], problem.alphas
+    require_memory(32 * factor.size, "Solving by QR", "Use fewer columns.")
+    features, targets = factor[:, :n_features], factor[:, n_features:]
+    length = design.n_rows**0.5 * (
+        np.median(design.row_scales[design.indices]) if len(design.row_scales) else 1
+    )
+    magnitudes = (
+        np.abs(design.shifts[0] + offset[:n_features])
+        if problem.magnitudes is None
+        else problem.magnitudes
+    )
+    lengths, magnitudes = column_lengths(features), magnitudes * length
+    noise = 2 * EPSILON * (magnitudes + lengths * (4 + max(design.n_rows, n_features) ** 0.5))
+    varying = np.flatnonzero(lengths > noise)
+    coef = np.zeros((len(alphas), n_features))
+    reduced, basis, rank = features[:, varying], None, len(varying)
     if rank and not (problem.positive and alphas.all()):  # which has no use for the rank
-        basis = row_basis(reduced, noise[live], decorrelate=False)
+        basis = row_basis(reduced, noise[varying], decorrelate=False)
         rank = basis.shape[1]
     if rank and problem.positive:
         for target, alpha in enumerate(alphas):
-            coef[target, live] = solve_positive(reduced, targets[:, target], alpha, unconstrained)
+            coef[target, varying] = solve_positive(
+                reduced, targets[:, target], alpha, unconstrained
+            )
     elif rank:
-        axes = basis if rank < len(live) else None
+        axes = basis if rank < len(varying) else None
         reduced = reduced if axes is None else reduced @ axes
         for alpha in np.unique(alphas):
             some = np.flatnonzero(alphas == alpha)
             start = np.zeros((rank, len(some)))
             if problem.start is not None:
-                start = problem.start[np.ix_(some, live)].T
+                start = problem.start[np.ix_(some, varying)].T
                 start = start if axes is None else axes.T @ start
             solution = _solve_full_rank(reduced, targets[:, some], alpha, start)
-            coef[np.ix_(some, live)] = (solution if axes is None else axes @ solution).T
+            coef[np.ix_(some, varying)] = (solution if axes is None else axes @ solution).T
     return Solution(coef, intercepts(coef, offset), lambda: singular_values(features), rank, 1)
 
 

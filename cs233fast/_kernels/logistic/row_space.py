@@ -11,17 +11,17 @@ from cs233fast._kernels.linalg.span import Span
 _SAVED_PRODUCTS = 400  # by a whole fit, in their time, for each value that it need not read
 
 
-class Reduction(NamedTuple):
-    """Planes are weights and biases. The basis is orthonormal, so the penalty is unchanged."""
+class RowSpace(NamedTuple):
+    """The basis is orthonormal, so the penalty is unchanged."""
 
     span: Span
     centre: Floats
 
     @classmethod
-    def if_wide(cls, X: Table, n_planes: int, centre: Floats, n_threads: int) -> "Reduction | None":
-        n_rows, depth = X.shape
-        saved = _SAVED_PRODUCTS * (n_planes + 2) * (depth - n_rows)
-        pays = depth >= 2 * n_rows and n_rows * (n_rows + depth) <= saved
+    def if_wide(cls, X: Table, n_scores: int, centre: Floats, n_threads: int) -> "RowSpace | None":
+        n_rows, n_features = X.shape
+        saved = _SAVED_PRODUCTS * (n_scores + 2) * (n_features - n_rows)
+        pays = n_features >= 2 * n_rows and n_rows * (n_rows + n_features) <= saved
         if not (pays and isinstance(X, np.ndarray) and 24 * X.size <= spare_bytes(X)):
             return None
         span = Span.if_clear(X - centre, n_threads)

@@ -1,7 +1,7 @@
-"""Products of dense rows with a single plane, read in place.
+"""Matrix-vector products with a dense design matrix, which read X in place.
 
-So thin a product does little arithmetic, and copying the rows would cost more than using them. A
-kernel scores a chunk of rows, and then reads it again, from the cache, to add the rows up.
+They do so little arithmetic that copying the rows would cost more than using them. A kernel calls
+`matvec` on a chunk of rows, and then `rmatvec` while that chunk is still in the cache.
 """
 
 from typing import NamedTuple
@@ -13,43 +13,43 @@ from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.compile.target import LANES64
 from cs233fast._core.data.arrays import Array, Floats, Floats1, Table, aligned_empty
 
-_GROUP = 4  # rows that share each load of the frame, the plane and the sums
+_GROUP = 4  # rows that share each load of the scales, the parameters and the sums
 _CHUNK_VALUES = 4096  # read twice from the L1 cache
 _LEAST_BLOCK_VALUES = 1 << 19
 
 _Group = tuple[simd.Block, ...]  # a vector for each of its rows
 
 
-class Framing(NamedTuple):
+class Affine(NamedTuple):
     """A value counts as `x * scale + offset`. That rounds once, as scales are powers of two."""
 
     scales: Floats1
     offsets: Floats1
 
     @classmethod
-    def about(cls, shift: Floats, scales: Floats) -> "Framing":
-        return cls(lined_up(scales), lined_up(-shift * scales))
+    def about(cls, shift: Floats, scales: Floats) -> "Affine":
+        return cls(pack(scales), pack(-shift * scales))
 
     def scratch(self) -> Floats:
         """Return room for a chunk's scores, as a column."""
         return np.empty((max(_CHUNK_VALUES // len(self.scales) // _GROUP, 2) * _GROUP, 1))
 
 
-def lined_up(columns: Array, bias: float = 0.0) -> Floats:
-    """The kernels' form of a plane, or of sums: whole vectors of columns, and the bias last."""
-    line: Floats = zero_lines(1, (len(columns) // LANES64 + 2) * LANES64)[0]
-    line[: len(columns)], line[-1] = columns, bias
-    return line
+def pack(columns: Array, intercept: float = 0.0) -> Floats:
+    """Pad a value for each column to whole SIMD vectors, and put the intercept last."""
+    packed: Floats = aligned_zeros(1, (len(columns) // LANES64 + 2) * LANES64)[0]
+    packed[: len(columns)], packed[-1] = columns, intercept
+    return packed
 
 
-def zero_lines(n_lines: int, length: int) -> Floats:
-    lines = aligned_empty((n_lines, length), np.float64)
-    lines.fill(0)
-    return lines
+def aligned_zeros(n_rows: int, length: int) -> Floats:
+    packed = aligned_empty((n_rows, length), np.float64)
+    packed.fill(0)
+    return packed
 
 
-def bias_first(lines: Floats, n_columns: int) -> Floats:
-    return np.concatenate([lines[:, -1:], lines[:, :n_columns]], axis=1)
+def unpack(packed: Floats, n_columns: int) -> Floats:
+    return np.concatenate([packed[:, -1:], packed[:, :n_columns]], axis=1)
 
 
 def block_height(X: Table) -> int:
@@ -58,31 +58,33 @@ def block_height(X: Table) -> int:
 
 
 @helper
-def score_rows(X: Array, framing: Framing, plane: Floats, scores: Floats) -> None:
+def matvec(X: Array, affine: Affine, params: Floats, scores: Floats) -> None:
     n_whole, n_left = divmod(X.shape[1], LANES64)
     for top in range(0, len(X), _GROUP):
         starts, zero = _starts(X, top), simd.splat(0.0)
         sums = zero, zero, zero, zero
         for v in range(n_whole):
-            sums = _accumulate(_framed(X, framing, starts, v, LANES64), simd.vector(plane, v), sums)
+            sums = _accumulate(
+                _transformed(X, affine, starts, v, LANES64), simd.vector(params, v), sums
+            )
         if n_left:
-            group = _framed(X, framing, starts, n_whole, n_left)
-            sums = _accumulate(group, simd.vector(plane, n_whole), sums)
+            group = _transformed(X, affine, starts, n_whole, n_left)
+            sums = _accumulate(group, simd.vector(params, n_whole), sums)
         a, b, c, d = sums
-        scores[top, 0] = plane[-1] + simd.sum_of_lanes(a)
-        scores[top + 1, 0] = plane[-1] + simd.sum_of_lanes(b)
-        scores[top + 2, 0] = plane[-1] + simd.sum_of_lanes(c)
-        scores[top + 3, 0] = plane[-1] + simd.sum_of_lanes(d)
+        scores[top, 0] = params[-1] + simd.sum_of_lanes(a)
+        scores[top + 1, 0] = params[-1] + simd.sum_of_lanes(b)
+        scores[top + 2, 0] = params[-1] + simd.sum_of_lanes(c)
+        scores[top + 3, 0] = params[-1] + simd.sum_of_lanes(d)
 
 
 @helper
-def add_rows(
-    X: Array, n_rows: int, framing: Framing, factors: Floats, squared: bool, sums: Floats
+def rmatvec(
+    X: Array, n_rows: int, affine: Affine, factors: Floats, squared: bool, sums: Floats
 ) -> None:
-    """Add the first framed rows, or their squares, each times its factor. Fetch the next rows."""
+    """Add `factors @ rows`, or the same of their squares. Prefetch the rows that follow."""
     n_whole, n_left = divmod(X.shape[1], LANES64)
     for top in range(0, n_rows, _GROUP):
-        starts, coming = _starts(X[:n_rows], top), (top + n_rows) * X.shape[1]
+        starts, ahead = _starts(X[:n_rows], top), (top + n_rows) * X.shape[1]
         a, b = factors[top, 0], factors[top + 1, 0] if top + 1 < n_rows else 0.0
         c = factors[top + 2, 0] if top + 2 < n_rows else 0.0
         d = factors[top + 3, 0] if top + 3 < n_rows else 0.0
@@ -90,10 +92,12 @@ def add_rows(
         lanes = simd.splat(a), simd.splat(b), simd.splat(c), simd.splat(d)
         for v in range(n_whole):
             for j in range(0, _GROUP * LANES64, 8):
-                simd.prefetch(X, coming + v * _GROUP * LANES64 + j)
-            _add_group(_framed(X, framing, starts, v, LANES64), lanes, squared, sums, v)
+                simd.prefetch(X, ahead + v * _GROUP * LANES64 + j)
+            _add_group(_transformed(X, affine, starts, v, LANES64), lanes, squared, sums, v)
         if n_left:
-            _add_group(_framed(X, framing, starts, n_whole, n_left), lanes, squared, sums, n_whole)
+            _add_group(
+                _transformed(X, affine, starts, n_whole, n_left), lanes, squared, sums, n_whole
+            )
 
 
 @inlined
@@ -109,8 +113,8 @@ def _starts(X: Array, top: int) -> tuple[int, ...]:
 
 
 @inlined
-def _framed(X: Array, framing: Framing, starts: tuple[int, ...], v: int, count: int) -> _Group:
-    scale, offset = simd.vector(framing.scales, v), simd.vector(framing.offsets, v)
+def _transformed(X: Array, affine: Affine, starts: tuple[int, ...], v: int, count: int) -> _Group:
+    scale, offset = simd.vector(affine.scales, v), simd.vector(affine.offsets, v)
     return (
         simd.multiply_add(simd.load_some(X, starts[0] + v * LANES64, count), scale, offset),
         simd.multiply_add(simd.load_some(X, starts[1] + v * LANES64, count), scale, offset),

@@ -1,4 +1,4 @@
-"""Solving with a block of the Hessian for each plane, many times over."""
+"""Applying the inverse of a block-diagonal matrix, many times over."""
 
 from collections.abc import Callable
 
@@ -16,30 +16,30 @@ _LEAST_STACKED_PIVOT = 1e-5
 _BLOCK_VALUES = 1 << 21
 
 
-def block_solver(blocks: Floats, rough: bool, n_threads: int) -> Solver:
-    """If the blocks are well conditioned, a `rough` solver in float32 serves, and is quicker."""
+def block_solver(blocks: Floats, single: bool, n_threads: int) -> Solver:
+    """If the blocks are well conditioned, `single` precision serves, and is quicker."""
     stacks = len(blocks) > 1 and blocks.shape[1] <= _MOST_STACKED_WIDTH
     if stacks and (solver := _stacked_solver(blocks)):
         return solver
-    if rough:
-        return _rough_solver(blocks, n_threads)
+    if single:
+        return _float32_solver(blocks, n_threads)
     factors: list[Cholesky] = []
     run_blocks(Cholesky, list(blocks), n_threads, factors.append)
-    return lambda rights: np.array([f.solve(r) for f, r in zip(factors, rights, strict=True)])
+    return lambda rhs: np.array([f.solve(r) for f, r in zip(factors, rhs, strict=True)])
 
 
-def _rough_solver(blocks: Floats, n_threads: int) -> Solver:
+def _float32_solver(blocks: Floats, n_threads: int) -> Solver:
     inverses, scales = np.empty(blocks.shape, np.float32), np.empty(blocks.shape[:2])
 
     def invert(k: int) -> None:
         factor = Cholesky(blocks[k], dtype=np.float32)
-        inverses[k], scales[k] = factor.rough_inverse(), factor.scales
+        inverses[k], scales[k] = factor.float32_inverse(), factor.scales
 
     run_blocks(invert, range(len(blocks)), n_threads)
     groups = row_blocks(len(blocks), _BLOCK_VALUES // blocks[0].size)
 
-    def solve(rights: Floats) -> Floats:
-        scaled = rights * scales
+    def solve(rhs: Floats) -> Floats:
+        scaled = rhs * scales
         sizes = np.abs(scaled).max(axis=1, keepdims=True, initial=1e-300)
         units, results = (scaled / sizes).astype(np.float32), np.zeros(scales.shape, np.float32)
         run_blocks(lambda k: _apply(inverses[k], units[k], results[k]), groups, n_threads)
@@ -81,4 +81,4 @@ def _stacked_solver(matrices: Floats) -> Solver | None:
     if np.einsum("kii->ki", lower).min() < _LEAST_STACKED_PIVOT:
         return None
     halves = np.linalg.inv(lower) * scales
-    return lambda rights: np.einsum("kij,ki->kj", halves, np.einsum("kij,kj->ki", halves, rights))
+    return lambda rhs: np.einsum("kij,ki->kj", halves, np.einsum("kij,kj->ki", halves, rhs))
