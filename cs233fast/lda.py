@@ -121,10 +121,11 @@ class LinearDiscriminantAnalysis(
         classes = Classes.of(matrix, codes, n_threads)
         priors = self._priors(classes.counts / n_rows)
         wide, rotated = is_wide(matrix, n_rows), None
-        within, covariance, axes, variances, thin = self._analyse(classes, priors, pooled)
+        within, covariance, axes, variances, singular = self._analyse(classes, priors, pooled)
         centre, means = classes.about(priors)
-        lengths = column_lengths(within) if wide and thin else np.abs(within.diagonal()) ** 0.5
-        if thin and not self.shrinkage and (rotation := rotation_for(matrix, n_threads, lengths)):
+        lengths = column_lengths(within) if wide and singular else np.abs(within.diagonal()) ** 0.5
+        suspect = singular and not self.shrinkage
+        if suspect and (rotation := rotation_for(matrix, n_threads, lengths)):
             turned = Classes.of(rotation.table(matrix), codes, n_threads)
             _, _, axes, variances, _ = self._analyse(turned, priors, pooled)
             centre, means = turned.about(priors)

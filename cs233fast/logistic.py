@@ -12,10 +12,10 @@ from cs233fast._base import Classifier, Estimator, fitting
 from cs233fast._base.linear import LinearMixin, OneVsRestMixin, SoftmaxMixin, positive_classes
 from cs233fast._core.parallel.blas import using_blas
 from cs233fast._core.parallel.progress import progress
-from cs233fast._kernels.logistic.columns import ColumnStats
-from cs233fast._kernels.logistic.continuation import Fit, fit
+from cs233fast._kernels.logistic.continuation import Fit
+from cs233fast._kernels.logistic.newton import Stopping
 from cs233fast._kernels.logistic.objective import Problem
-from cs233fast._kernels.logistic.row_space import RowSpace
+from cs233fast._kernels.logistic.solver import solve
 from cs233fast._validation.caller import warn
 from cs233fast._validation.parameters import (
     check_integer,
@@ -149,24 +149,15 @@ class LogisticRegression(SoftmaxMixin, LinearMixin, OneVsRestMixin, Classifier, 
             )
         heaviest, n_scores = float(weights.max()), len(positive_classes(len(classes)))
         self._require_memory(matrix, 48 + 56 * n_scores)
-        fit_intercept = self.fit_intercept
         warm = self._coefficients() if self._starts_warm(classes, matrix) else None
         weights, C = weights / heaviest, C * heaviest
-        columns, row_space = ColumnStats.robust(matrix, weights, C, fit_intercept, n_threads), None
-        if math.isfinite(C) and columns.spreads is None:
-            row_space = RowSpace.if_wide(matrix, n_scores, columns.shift, n_threads)
-        rows = row_space.rows() if row_space else matrix
-        if row_space:
-            columns = ColumnStats.of(rows, weights, fit_intercept, n_threads)
-            with np.errstate(all="ignore"):  # a start that overflows is ignored
-                warm = warm and row_space.lowered(*warm)
-        problem = Problem(rows, codes, weights, n_scores, C, fit_intercept, n_threads)
+        problem = Problem(matrix, codes, weights, n_scores, C, self.fit_intercept, n_threads)
         with progress(None, "logistic", "step", self.verbose) as advance:
-            found = fit(problem, columns, warm, tol, max_iter, advance)
+            found = solve(problem, warm, Stopping(tol, max_iter, advance))
         self._warn_about(found)
 
         self._remember_columns(X, matrix)
-        self.coef_, self.intercept_ = row_space.lifted(*found.model) if row_space else found.model
+        self.coef_, self.intercept_ = found.model
         self.classes_ = classes
         self.loss_history_ = np.array(found.values) / weights.sum()
         self.n_iter_ = np.array([len(found.values)])

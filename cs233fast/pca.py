@@ -43,7 +43,7 @@ _NORMALIZERS = ("auto", "QR", "LU", "none")
 
 
 class PCA(Transformer, Estimator):
-    """The axes along which the rows vary most. Offsets and thin directions do it no harm.
+    """The axes along which the rows vary most. Offsets and small variances do it no harm.
 
     Parameters
     ----------
@@ -117,8 +117,8 @@ class PCA(Transformer, Estimator):
         wanted = _wanted(asked, min(matrix.shape), "min(n_samples, n_features)")
         with progress(None, "PCA", "row", self.verbose) as advance:
             shift, spectrum, moments, upper = principal_axes(matrix, wanted, n_threads, advance)
-            rotated, thin = None, moments is None and has_tiny_variance(spectrum, len(matrix))
-            if thin and (rotation := rotation_for(matrix, n_threads)):
+            rotated, tiny = None, moments is None and has_tiny_variance(spectrum, len(matrix))
+            if tiny and (rotation := rotation_for(matrix, n_threads)):
                 shift, spectrum, *_ = principal_axes(
                     rotation.table(matrix), wanted, n_threads, advance
                 )
@@ -255,8 +255,8 @@ class PCA(Transformer, Estimator):
             return self._triangle
         if self.n_components_ == min(self.n_samples_, self.n_features_in_):
             mean = math.sqrt(self.n_samples_) * np.append(1, self._model()[0] - self._shift)
-            root = self.singular_values_[:, np.newaxis] * self.components_
-            return np.vstack([mean, np.pad(root, [(0, 0), (1, 0)])])
+            factor = self.singular_values_[:, np.newaxis] * self.components_
+            return np.vstack([mean, np.pad(factor, [(0, 0), (1, 0)])])
         if self._moments is None:
             raise ValueError(
                 "fit kept too little of wide data to go on from. Call partial_fit from the start."

@@ -13,7 +13,7 @@ import cs233fast
 import cs233ref
 import inputs
 from cs233fast import KernelRidge, LinearRegression, Ridge, RidgeClassifier, pairwise_kernels
-from cs233fast._kernels.least_squares import problem
+from cs233fast._kernels.least_squares import problem, solver
 from cs233fast.check._findings import ROUNDING
 from support import assert_agrees, assert_alike, balanced_by_weight
 
@@ -144,6 +144,18 @@ def test_kernel_ridge_survives_an_offset_or_refuses():
     )
     with pytest.raises(ValueError, match="alpha=1 is lost"):
         KernelRidge(kernel="poly").fit(X, y)
+
+
+@pytest.mark.parametrize("method", ["normal", "dual", "qr"])
+@pytest.mark.parametrize("shape", [(60, 9), (9, 60)], ids=str)
+def test_every_method_solves_the_same_ridge(shape, method, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    monkeypatch.setattr(solver, "choose_method", lambda *_: method)
+    if method != "qr":
+        monkeypatch.setattr(solver, "solve_qr", None)
+    A = X - X.mean(axis=0)
+    assert_allclose(Ridge().fit(X, y).coef_, np.linalg.solve(A.T @ A + np.eye(shape[1]), A.T @ y))
 
 
 def test_each_target_may_have_its_own_alpha():

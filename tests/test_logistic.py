@@ -11,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 import inputs
 from cs233fast import LogisticRegression
-from cs233fast._kernels.logistic import columns, design, objective, preconditioner, row_space
+from cs233fast._kernels.linear import design
+from cs233fast._kernels.logistic import columns, losses, objective, preconditioner, solver
 from cs233fast.check._definitions.descent import NEWTON
 from support import assert_agrees, assert_verified, skip_on_older_scikit_learn
 
@@ -239,6 +240,13 @@ def test_the_diagonal_alone_converges_when_blocks_do_not_fit(monkeypatch):
     assert_stationary(LogisticRegression().fit(*WINE), *WINE)
 
 
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_plain_products_find_the_optimum_on_dense_rows_too(n_classes, monkeypatch):
+    monkeypatch.setattr(objective, "choose_losses", lambda *_: losses.Losses)
+    X, y = noisy_classes(1500, 300, n_classes)
+    assert_stationary(LogisticRegression(tol=1e-9).fit(X, y), X, y)
+
+
 def test_stopping_short_warns_with_the_gap():
     with pytest.warns(ConvergenceWarning, match="max_iter=2.*gap was"):
         LogisticRegression(max_iter=2).fit(*WINE)
@@ -260,13 +268,13 @@ def test_wide_rows_have_the_same_optimum_in_their_span(change, intercept, n_clas
     X += 1.7e9 * (change == "offset") * intercept
     X[:, 0] *= 1e6 if change == "one large column" else 1
     X[1] = X[0] if change == "a row twice" else X[1]
-    centre = columns.ColumnStats.of(X, np.ones(len(X)), intercept, 1).shift
-    is_reduced = row_space.RowSpace.if_wide(X, n_classes, centre, 1) is not None
-    assert is_reduced == (change in ("none", "offset"))
+    spans, if_clear = [], solver.Span.if_clear
+    monkeypatch.setattr(solver.Span, "if_clear", lambda *a: spans.append(if_clear(*a)) or spans[-1])
     settings, weights = {"tol": 1e-7, "fit_intercept": intercept}, np.resize([0, 1, 4], len(y))
     model = LogisticRegression(warm_start=True, **settings).fit(X, y, weights)
     assert model.fit(X, y, weights).n_iter_[0] <= 2
-    monkeypatch.setattr(row_space, "_SAVED_PRODUCTS", 0)
+    assert any(spans) == (change in ("none", "offset"))
+    monkeypatch.setattr(solver, "choose_method", lambda *_: "newton")
     direct = LogisticRegression(**settings).fit(X, y, weights)
     assert_allclose(model.coef_, direct.coef_, atol=1e-7)
     assert_allclose(model.predict_proba(X), direct.predict_proba(X), atol=1e-5)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from cs233fast._core.data.arrays import frozen
 from cs233fast._kernels.logistic.links import sigmoid, softmax
 
 
@@ -14,7 +15,14 @@ def test_sigmoid_losses_keep_their_digits_over_the_whole_range():
     scores = margins[:, None].copy()
     probabilities, curvatures = np.empty((2, 501, 1))
     losses = np.empty(501)
-    sigmoid(scores, np.ones(501, np.int64), np.ones(501), probabilities, curvatures, losses)
+    sigmoid(
+        scores,
+        frozen(np.ones(501, np.int64)),
+        frozen(np.ones(501)),
+        probabilities,
+        curvatures,
+        losses,
+    )
     assert_allclose(losses, [math.log1p(math.exp(-m)) for m in margins], rtol=2e-15)
     assert_allclose(scores[:, 0], [-1 / (1 + math.exp(m)) for m in margins], rtol=2e-15)
 
@@ -23,5 +31,6 @@ def test_sigmoid_losses_keep_their_digits_over_the_whole_range():
 def test_a_score_that_is_not_a_number_reaches_the_loss(link, n_scores):
     scores, losses = np.zeros((1, n_scores)), np.empty(1)
     scores[0, -1] = np.nan
-    link(scores, np.zeros(1, np.int64), np.ones(1), *np.empty((2, 1, n_scores)), losses)
+    codes, weights = frozen(np.zeros(1, np.int64)), frozen(np.ones(1))
+    link(scores, codes, weights, *np.empty((2, 1, n_scores)), losses)
     assert np.isnan(losses[0])

@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 from cs233fast._core.data.arrays import frozen
 from cs233fast._core.data.shards import column_ranges
+from cs233fast._core.data.sparse import Sparse
 from cs233fast._kernels.linalg.moments import gram_and_trace_error, gram_matrix
 from cs233fast._kernels.linear.design import Design
 
@@ -20,6 +21,27 @@ def test_products_of_small_integers_are_exact(n_columns, n_rows, dtype):
     design = Design(frozen(X.astype(dtype)), shift * 1.0, scales * 1.0, row_scales=row_scales * 1.0)
     block = np.column_stack([np.ones(n_rows), (X - shift) * scales]) * row_scales[:, None]
     assert_array_equal(gram_matrix(design, 2, dtype), block.T @ block)
+
+
+@pytest.mark.parametrize("table", [frozen, Sparse])
+@pytest.mark.parametrize("n_outputs", [1, 3])
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize("shape", [(1, 1), (50, 7), (9001, 130)], ids=str)
+def test_dense_and_sparse_designs_are_the_same_matrix(shape, scaled, n_outputs, table):
+    rng, (n_rows, n_columns) = np.random.default_rng(0), shape
+    X, shift = rng.integers(-9, 9, shape) * (rng.random(shape) < 0.2) * 1.0, np.eye(1, n_columns)
+    design, expected = Design(table(X), shift), np.c_[np.ones(n_rows), X - shift]
+    if scaled:
+        scales, row_scales = rng.integers(1, 3, n_columns) * 1.0, rng.integers(0, 3, n_rows) * 1.0
+        design = design._replace(scales=scales, row_scales=row_scales)
+        expected *= np.outer(row_scales, np.r_[1, scales])
+    params, vectors = (rng.integers(-3, 3, (n_outputs, n)) * 1.0 for n in (n_columns + 1, n_rows))
+    assert_array_equal(design.times(params, 2), expected @ params.T)
+    assert_array_equal(design.transposed_times(vectors, 2), vectors @ expected)
+    squares = design.blocks(n_outputs, 2).total(design, lambda rows, a: vectors[:, rows] @ a**2)
+    assert_array_equal(squares, vectors @ expected**2)
+    assert isinstance(design.columns(), type(design.X))
+    assert_array_equal(design.columns()[:], expected.T)
 
 
 @pytest.mark.parametrize("n_columns", [2, 8, 61])

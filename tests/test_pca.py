@@ -148,6 +148,18 @@ def test_wide_float32_is_redone_when_it_may_be_off(thinnest, scale, offset, expe
     assert_allclose(model.components_ @ model.components_.T, np.eye(3), atol=1e-10)
 
 
+@pytest.mark.parametrize("methods", [[("scatter", np.float64)], [("gram", np.float64)], []])
+@pytest.mark.parametrize("shape", [(60, 9), (9, 60)], ids=str)
+def test_every_method_finds_the_same_axes(shape, methods, monkeypatch):
+    X = np.random.default_rng(0).normal(size=shape)
+    monkeypatch.setattr(pca, "choose_methods", lambda *_: methods)
+    if methods:
+        monkeypatch.setattr(pca, "_from_factor", None)
+    model, (_, values, axes) = PCA(3).fit(X), np.linalg.svd(X - X.mean(axis=0))
+    assert_allclose(model.singular_values_, values[:3])
+    assert_allclose(np.abs(model.components_ @ axes[:3].T), np.eye(3), atol=1e-12)
+
+
 @pytest.mark.parametrize("wide", [False, True])
 @pytest.mark.parametrize("size", [2500, 5000])
 def test_float32_flags_after_two_large_values_keep_their_variance(size, wide):

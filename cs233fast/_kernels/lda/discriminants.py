@@ -125,45 +125,33 @@ def _fourth_powers(design: Design, n_threads: int) -> float:
 
 
 def discriminant_axes(
-    spread: Floats,
-    is_factor: bool,
-    degrees_of_freedom: float,
-    means: Floats,
-    priors: Floats,
-    tol: float,
+    spread: Floats, is_factor: bool, dof: float, means: Floats, priors: Floats, tol: float
 ) -> tuple[Floats, Floats, bool]:
     """Return axes as columns, each with unit variance within the classes, and the means' variances.
 
-    `spread` is the covariance, or with `is_factor` a matrix A for which that is A'A.
-    `means` are about their own mean. Axes beyond the data's rank are zero. Last comes whether the
-    covariance may have been singular.
+    `spread` is the covariance, or with `is_factor` a matrix A for which that is A'A. It has
+    `dof` degrees of freedom. `means` are about their own mean. Axes beyond the data's rank are
+    zero. Last comes whether the covariance may have been singular.
     """
     within = column_lengths(spread) if is_factor else np.sqrt(spread.diagonal().clip(0))
     between = column_lengths(means)
     varying = np.flatnonzero(within > _PERFECT**2 * between)
     perfect = np.setdiff1d(np.flatnonzero(between), varying)
     units = within[varying]
-    standard = (
-        spread[:, varying] / units
-        if is_factor
-        else spread[varying][:, varying] / units / units[:, np.newaxis]
-    )
+    standard = (spread if is_factor else spread[varying])[:, varying] / units
+    standard = standard if is_factor else standard / units[:, np.newaxis]
     with single_threaded_blas():  # NumPy's and SciPy's threads would spin against each other
         whitening = None if is_factor else _cholesky_whitener(standard, tol)
     singular = whitening is None
     if whitening is None:
         with blas_threads_to_factor(standard):
             deviations, directions = (_axes_of_factor if is_factor else _axes_of)(standard)
-        whitening = _whitener(
-            deviations, directions, means[:, varying] / units, degrees_of_freedom, tol
-        )
+        whitening = _whitener(deviations, directions, means[:, varying] / units, dof, tol)
     whitening /= units
-    separations, axes = _truncated_svd(means[:, perfect] / between[perfect], 1e-10)
-    whitener = np.zeros((len(whitening) + len(separations), len(within)))
+    gaps, axes = _truncated_svd(means[:, perfect] / between[perfect], 1e-10)
+    whitener = np.zeros((len(whitening) + len(gaps), len(within)))
     whitener[: len(whitening), varying] = whitening
-    whitener[len(whitening) :, perfect] = (
-        axes / (_PERFECT * separations[:, np.newaxis]) / between[perfect]
-    )
+    whitener[len(whitening) :, perfect] = axes / (_PERFECT * gaps[:, np.newaxis]) / between[perfect]
 
     weighted = np.sqrt(priors)[:, np.newaxis] * (means @ whitener.T)
     _, sizes, rotation = np.linalg.svd(weighted, full_matrices=False)
@@ -202,25 +190,23 @@ def _axes_of_factor(rows: Floats) -> tuple[Floats, Floats]:
 
 
 def _whitener(
-    deviations: Floats, directions: Floats, means: Floats, degrees_of_freedom: float, tol: float
+    deviations: Floats, directions: Floats, means: Floats, dof: float, tol: float
 ) -> Floats:
     """Return the directions that vary, and null ones that part the means, over their deviations."""
     resolution = _LEAST_TOL * deviations.max(initial=0)
     regular, singular = deviations > max(tol, resolution), deviations <= max(tol, resolution)
     left_over = means - means @ directions[regular].T @ directions[regular]
-    separations, axes = _truncated_svd(
-        left_over, max(resolution, 1e-10 * np.abs(means).max(initial=0))
-    )
+    gaps, axes = _truncated_svd(left_over, max(resolution, 1e-10 * np.abs(means).max(initial=0)))
     actual = np.linalg.norm(axes @ directions[singular].T * deviations[singular], axis=1)
-    clear = separations > np.minimum(actual, tol)
+    clear = gaps > np.minimum(actual, tol)
     # With few rows, a direction has no spread by chance. It is then given that of a column.
-    by_chance = degrees_of_freedom < 2 * np.count_nonzero(regular)
-    floors = np.maximum(actual, 1 if by_chance else _PERFECT * separations)[clear]
+    by_chance = dof < 2 * np.count_nonzero(regular)
+    floors = np.maximum(actual, 1 if by_chance else _PERFECT * gaps)[clear]
     whitened = directions[regular] / deviations[regular, np.newaxis]
     return np.concatenate([whitened, axes[clear] / floors[:, np.newaxis]])
 
 
 def _truncated_svd(means: Floats, least: float) -> tuple[Floats, Floats]:
     """Return the singular values above `least`, and their axes."""
-    _, separations, axes = np.linalg.svd(means, full_matrices=False)
-    return separations[separations > least], axes[separations > least]
+    _, gaps, axes = np.linalg.svd(means, full_matrices=False)
+    return gaps[gaps > least], axes[gaps > least]

@@ -27,14 +27,9 @@ def solve_qr(
     n_features, alphas = problem.X.shape[1], problem.alphas
     require_memory(32 * factor.size, "Solving by QR", "Use fewer columns.")
     features, targets = factor[:, :n_features], factor[:, n_features:]
-    length = design.n_rows**0.5 * (
-        np.median(design.row_scales[design.indices]) if len(design.row_scales) else 1
-    )
-    magnitudes = (
-        np.abs(design.shifts[0] + offset[:n_features])
-        if problem.magnitudes is None
-        else problem.magnitudes
-    )
+    typical = np.median(design.row_scales[design.indices]) if len(design.row_scales) else 1
+    length, mean = design.n_rows**0.5 * typical, design.shifts[0] + offset[:n_features]
+    magnitudes = np.abs(mean) if problem.magnitudes is None else problem.magnitudes
     lengths, magnitudes = column_lengths(features), magnitudes * length
     noise = 2 * EPSILON * (magnitudes + lengths * (4 + max(design.n_rows, n_features) ** 0.5))
     varying = np.flatnonzero(lengths > noise)
@@ -44,10 +39,8 @@ def solve_qr(
         basis = row_basis(reduced, noise[varying], decorrelate=False)
         rank = basis.shape[1]
     if rank and problem.positive:
-        for target, alpha in enumerate(alphas):
-            coef[target, varying] = solve_positive(
-                reduced, targets[:, target], alpha, unconstrained
-            )
+        for k, alpha in enumerate(alphas):
+            coef[k, varying] = solve_positive(reduced, targets[:, k], alpha, unconstrained)
     elif rank:
         axes = basis if rank < len(varying) else None
         reduced = reduced if axes is None else reduced @ axes
@@ -72,7 +65,6 @@ def _solve_full_rank(features: Floats, targets: Floats, alpha: float, start: Flo
     stacked = stacked / units
     order = np.argsort(-np.abs(stacked).max(axis=1), kind="stable")  # heavy rows must come first
     upper = qr_triangle(np.hstack([stacked, targets])[order])[:width]
+    solution: Floats = scipy.linalg.solve_triangular(upper[:, :width], upper[:, width:])
     with np.errstate(over="ignore"):
-        return np.asarray(
-            scipy.linalg.solve_triangular(upper[:, :width], upper[:, width:]) / units[:, np.newaxis]
-        )
+        return solution / units[:, np.newaxis]

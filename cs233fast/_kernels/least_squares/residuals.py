@@ -3,24 +3,9 @@
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import (
-    Floats,
-    Floats1,
-    Floats2,
-    FrozenFloats2,
-    Input2,
-    frozen,
-)
+from cs233fast._core.data.arrays import Floats, Floats1, Floats2, FrozenFloats2, Input2, frozen
 from cs233fast._kernels.linear.design import CACHED_VALUES, Design, over_shards
-from cs233fast._kernels.linear.matvec import (
-    Affine,
-    aligned_zeros,
-    block_height,
-    matvec,
-    pack,
-    rmatvec,
-    unpack,
-)
+from cs233fast._kernels.linear.matvec import Affine, block_height, matvec, pack, rmatvec, unpack
 
 
 @over_shards()
@@ -39,12 +24,11 @@ def residual_products(design: Design, n_threads: int, coef: Floats, intercept: F
 
 
 def _of_one_target(design: Design, n_threads: int, params: Floats) -> Floats:
-    X = design.X
-    affine = Affine.about(design.shifts[0], np.ones(X.shape[1]))
+    X, affine = design.X, Affine.of(design)
 
     def work(batch: slice) -> Floats:
         targets = design.targets[design.groups[batch] if len(design.groups) else batch]
-        sums = aligned_zeros(1, len(params))
+        sums = affine.zeros(1)
         _add_residuals(frozen(X[batch]), affine, params, frozen(targets), affine.scratch(), sums)
         return sums
 

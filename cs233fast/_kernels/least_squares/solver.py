@@ -3,7 +3,9 @@
 minimise  sum_i s_i (x_i . w + b - y_i)^2 + alpha |w|^2
 """
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Literal
 
 import numpy as np
 
@@ -13,16 +15,28 @@ from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_median, samp
 from cs233fast._core.parallel.blas import blas_threads_to_factor, using_blas
 from cs233fast._core.parallel.blocks import row_blocks
 from cs233fast._core.parallel.progress import Advance, silent
+from cs233fast._kernels.least_squares.dual import Centred, centred_rows, solve_dual
 from cs233fast._kernels.least_squares.far_rows import has_far_values, solve_far
 from cs233fast._kernels.least_squares.normal import solve_normal
 from cs233fast._kernels.least_squares.problem import Problem, Solution
 from cs233fast._kernels.least_squares.qr import solve_qr
-from cs233fast._kernels.least_squares.wide import centred_rows, solve_wide
 from cs233fast._kernels.linalg.moments import UNEVEN, blocked_qr, is_wide
 from cs233fast._kernels.linear.design import Design
 
 _LEAST_TARGETS = 256  # in a group
-_Centred = tuple[Floats, Floats]
+
+Method = Literal["normal", "dual", "qr"]
+
+
+def choose_method(problem: Problem, n_rows: int) -> Method:
+    """Return the method to try first. QR takes over if the problem proves ill-conditioned."""
+    if problem.magnitudes is not None:  # only QR allows for the rounding of a rotation
+        return "qr"
+    if not is_wide(problem.X, n_rows - 1):
+        return "normal"
+    if problem.positive:  # a ridge makes the normal equations definite, and active sets reuse them
+        return "normal" if problem.alphas.all() and problem.X.shape[1] <= 2 * n_rows else "qr"
+    return "qr" if np.ptp(problem.alphas) else "dual"
 
 
 @using_blas()
@@ -58,10 +72,10 @@ def _solve_group(problem: Problem, n_threads: int, advance: Advance) -> Solution
     samples = X[sample], Y[sample if codes is None else codes[sample]]
     x_shift, y_shift = (sample_median(part) * fit_intercept for part in samples)
     design = Design(X, x_shift[np.newaxis], targets=np.ascontiguousarray(Y - y_shift))
-    design = design if codes is None else design._replace(groups=codes)
-    design = (
-        design if weights is None else design._replace(row_scales=np.sqrt(weights), indices=counted)
-    )
+    if codes is not None:
+        design = design._replace(groups=codes)
+    if weights is not None:
+        design = design._replace(row_scales=np.sqrt(weights), indices=counted)
 
     again = partial(_solve_group, n_threads=n_threads, advance=advance)
     around_far_rows = partial(solve_far, problem, samples, counted, n_threads, again)
@@ -69,12 +83,16 @@ def _solve_group(problem: Problem, n_threads: int, advance: Advance) -> Solution
     far_target = codes is None and has_far_values(design.targets, samples[1])
     if far_target and (rotated := around_far_rows()):
         return _finite(rotated)
-    found = _solve_by_products(problem, design, n_threads, advance)
-    if not isinstance(found, Solution):
-        if not far_target and (rotated := around_far_rows()):
-            return _finite(rotated)
-        found = _solve_by_factors(problem, design, found, n_threads, advance)
-    found = _finite(found)
+    method, found = choose_method(problem, design.n_rows), None
+    centred = cache(partial(centred_rows, problem, design))
+    for dtype in problem.precisions(design.n_rows if method == "dual" else X.shape[1]):
+        if method == "normal":
+            found = found or solve_normal(problem, design, dtype, n_threads, advance)
+        elif method == "dual":
+            found = found or solve_dual(problem, centred(), dtype, n_threads)
+    if not (found or far_target) and (rotated := around_far_rows()):
+        return _finite(rotated)
+    found = _finite(found or _solve_by_qr(problem, design, centred, n_threads, advance))
     return found._replace(intercept=found.intercept + (y_shift - found.coef @ x_shift))
 
 
@@ -84,29 +102,11 @@ def _finite(found: Solution) -> Solution:
     return found
 
 
-def _solve_by_products(
-    problem: Problem, design: Design, n_threads: int, advance: Advance
-) -> Solution | _Centred | None:
-    """If products do not serve, return the centred rows and their mean, if it made them."""
-    X, rotated = problem.X, problem.magnitudes is not None  # only QR weighs the rounding in that
-    wide = is_wide(X, design.n_rows - 1)
-    # A ridge makes the normal equations definite, and each active set reuses their products.
-    reused = problem.positive and problem.alphas.all() and X.shape[1] <= 2 * design.n_rows
-    for dtype in problem.precisions(X.shape[1]) if (reused or not wide) and not rotated else ():
-        if found := solve_normal(problem, design, dtype, n_threads, advance):
-            return found
-    if not wide:
-        return None
-    factor, ones, offset = centred_rows(problem, design)
-    found = None if rotated else solve_wide(problem, factor, ones, offset, n_threads)
-    return found or (factor, offset)
-
-
-def _solve_by_factors(
-    problem: Problem, design: Design, centred: _Centred | None, n_threads: int, advance: Advance
+def _solve_by_qr(
+    problem: Problem, design: Design, rows: Callable[[], Centred], n_threads: int, advance: Advance
 ) -> Solution:
-    if centred:
-        factor, offset = centred
+    if is_wide(design.X, design.n_rows - 1):
+        factor, _, offset = rows()
     else:
         upper = blocked_qr(design, n_threads, advance=advance)
         offset = upper[0, 1:] / upper[0, 0] * problem.fit_intercept

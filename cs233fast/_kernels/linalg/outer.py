@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import LANES64, TALL, VECTOR_BITS, VECTORS_PER_LINE
 from cs233fast._core.data.arrays import (
@@ -20,21 +21,6 @@ from cs233fast._core.data.arrays import (
     Working2,
     Working3,
     aligned_empty,
-)
-from cs233fast._core.simd import (
-    Block,
-    add,
-    column,
-    line,
-    load_some,
-    multiply_add,
-    offsets_of,
-    prefetch,
-    store,
-    store_some,
-    vector,
-    width_of,
-    zeros,
 )
 from cs233fast._core.simd.tile import Offsets
 from cs233fast._kernels.linear.design import Design, fill_rows
@@ -124,14 +110,14 @@ def _pack(design: Design, first: int, n_rows: int, scratch: Scratch, squares: Fl
         fill_rows(design, first + top, block)
         for p in range(len(panels) if len(panels) > 1 else 0):
             for i in range(count):
-                values = line(staged, i * len(panels) + p, panels)
-                store(panels[p], (top + i) * panels.shape[2], 0, values)
+                values = simd.line(staged, i * len(panels) + p, panels)
+                simd.store(panels[p], (top + i) * panels.shape[2], 0, values)
         for v in range(len(squares) // LANES64):
-            total = vector(squares, v)
+            total = simd.vector(squares, v)
             for i in range(count):
-                values = load_some(block, i * block.shape[1] + v * LANES64, LANES64)
-                total = multiply_add(values, values, total)
-            store(squares, v * LANES64, 0, total)
+                values = simd.load_some(block, i * block.shape[1] + v * LANES64, LANES64)
+                total = simd.multiply_add(values, values, total)
+            simd.store(squares, v * LANES64, 0, total)
 
 
 @inlined
@@ -139,33 +125,43 @@ def _add_tile(scratch: Scratch, n_rows: int, top: int, left: int, total: Floats)
     _, panels, columns, sums = scratch
     width, per_line = len(total), panels.shape[2]
     panel, right = panels[left // per_line], min(left + per_line, width)
-    offsets, lanes = offsets_of(columns, top, width, 1, TALL), per_line // VECTORS_PER_LINE
+    offsets, lanes = simd.offsets_of(columns, top, width, 1, TALL), per_line // VECTORS_PER_LINE
     low, high = max(top - left, 0) // lanes, (right - left - 1) // lanes + 1
     for i in range(top, min(top + TALL, right)):
         for j in range(left, right + 7, 8):
-            prefetch(total, i * width + j)
+            simd.prefetch(total, i * width + j)
     if high - low == VECTORS_PER_LINE:
-        zero = zeros(panels, offsets, VECTORS_PER_LINE)
-        store(sums, 0, per_line, _tile(panels, offsets, panel, n_rows, 0, 1, zero))
+        zero = simd.zeros(panels, offsets, VECTORS_PER_LINE)
+        simd.store(sums, 0, per_line, _tile(panels, offsets, panel, n_rows, 0, 1, zero))
     else:  # on the diagonal or the edge
         for v in range(low, high):
-            thin = zeros(panels, offsets, 1)
-            thin = _tile(panels, offsets, panel, n_rows, v, VECTORS_PER_LINE, thin)
-            store(sums, v * lanes, per_line, thin)
+            narrow = simd.zeros(panels, offsets, 1)
+            narrow = _tile(panels, offsets, panel, n_rows, v, VECTORS_PER_LINE, narrow)
+            simd.store(sums, v * lanes, per_line, narrow)
     for i in range(top, min(top + TALL, right)):
         for j in range(left + low * lanes, right, LANES64):
-            part = load_some(sums, (i - top) * per_line + j - left, LANES64)
+            part = simd.load_some(sums, (i - top) * per_line + j - left, LANES64)
             index, count = i * width + j, right - j
-            store_some(total, index, count, add(load_some(total, index, count), part))
+            simd.store_some(
+                total, index, count, simd.add(simd.load_some(total, index, count), part)
+            )
 
 
 @inlined
 def _tile(
-    panels: Array, offsets: Offsets, panel: Array, n_rows: int, first: int, step: int, total: Block
-) -> Block:
-    per_line = step * width_of(total)  # a constant, or each column would need a counter of its own
+    panels: Array,
+    offsets: Offsets,
+    panel: Array,
+    n_rows: int,
+    first: int,
+    step: int,
+    total: simd.Block,
+) -> simd.Block:
+    per_line = step * simd.width_of(
+        total
+    )  # a constant, or each column would need a counter of its own
     for i in range(n_rows):
-        prefetch(panels, offsets[0] + (i + _AHEAD) * per_line)
-        lanes = line(panel, first + i * step, total)
-        total = multiply_add(column(panels, offsets, i * per_line), lanes, total)
+        simd.prefetch(panels, offsets[0] + (i + _AHEAD) * per_line)
+        lanes = simd.line(panel, first + i * step, total)
+        total = simd.multiply_add(simd.column(panels, offsets, i * per_line), lanes, total)
     return total

@@ -44,9 +44,8 @@ def combine_rows(
 ) -> Floats:
     """Return `coef @ rows`, for the rows whose columns these are."""
     (n_rows, n_features), combined = shape, np.empty((len(coef), shape[1]))
-    blocks = row_blocks(
-        n_features, max(_COMBINED_VALUES // n_rows, min(len(coef), _FEWEST_COLUMNS), 32)
-    )
+    width = max(_COMBINED_VALUES // n_rows, min(len(coef), _FEWEST_COLUMNS), 32)
+    blocks = row_blocks(n_features, width)
     with single_threaded_blas():
         run_blocks(lambda c: np.copyto(combined[:, c], coef @ columns_of(c)), blocks, n_threads)
     return combined

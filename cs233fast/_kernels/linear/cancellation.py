@@ -10,11 +10,9 @@ def allowed_gap(tol: float) -> float:
     return min(max(tol, 1e-4), 0.5)
 
 
-def cancellation_error(
-    multipliers: Floats, distances: Floats, rows: Indices | None = None
-) -> ValueError:
-    """Name the first row whose term in the weights is huge: its multiplier times its distance."""
-    terms = multipliers * (distances - 1) if multipliers[distances > 1].any() else distances
+def cancellation_error(duals: Floats, norms: Floats, rows: Indices | None = None) -> ValueError:
+    """Name the first row whose term in the weights is huge: its dual variable times its norm."""
+    terms = duals * (norms - 1) if duals[norms > 1].any() else norms
     opposed = np.flatnonzero(terms >= terms.max() / 1000)
     return ValueError(
         f"Row {(opposed if rows is None else rows[opposed]).min()} is one of several that lie far "

@@ -4,27 +4,32 @@ Subtracting before multiplying is what keeps an offset harmless. The shift need 
 a median of a few rows is close enough to correct for afterwards.
 """
 
+import copy
 import functools
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, NamedTuple, TypeVar, cast
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import DTypeLike
 
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import LANES64
 from cs233fast._core.data.arrays import (
     Array,
+    Floats,
     Floats1,
     Floats2,
     Indices,
     Indices1,
     Input2,
+    ShortIndices1,
     Table,
     Working2,
 )
 from cs233fast._core.data.shards import Merge, Sharded, added
-from cs233fast._core.data.tables import STREAMED_VALUES, threads_within_budget
+from cs233fast._core.data.sparse import BLOCK_PRODUCTS, Csr, Sparse, next_pair
+from cs233fast._core.data.tables import STREAMED_VALUES, spare_bytes, threads_within_budget
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import fold_blocks, row_blocks, run_blocks
 from cs233fast._core.parallel.progress import silent
@@ -35,7 +40,12 @@ _Pass = TypeVar("_Pass", bound=Callable[..., Any])
 CACHED_VALUES = 1 << 16  # in a block that is read twice
 _AHEAD = 512  # values of X
 _FILLED_VALUES = 1 << 23  # in one kernel call
+_MOST_KEPT_BYTES = 128 << 20  # of blocks, over all the shards
+_FEWEST_ROWS = 256  # in a block: its summary is as large as a row for each output
+_MOST_UNTHREADED = 6  # cached blocks: on so few, threads would mostly wait for the GIL
 _NO_ROWS, _NO_WEIGHTS, _NO_TARGETS = np.empty(0, np.int64), np.empty(0), np.empty((0, 0))
+
+Summarise = Callable[[slice, Any], Any]  # of some rows, and their block
 
 
 class Design(NamedTuple):
@@ -43,6 +53,7 @@ class Design(NamedTuple):
 
     A row's weight is the square of its scale. `indices` selects rows. With `groups`, `targets` has
     a row for each group instead, and so may `shifts`. An empty array leaves its step out.
+    Sparse X takes one shift, scales and row scales. It fills the columns whose shift is not 0.
     """
 
     X: Annotated[Table, Input2]
@@ -60,6 +71,32 @@ class Design(NamedTuple):
     @property
     def width(self) -> int:
         return int(1 + self.X.shape[1] + self.targets.shape[1])
+
+    @property
+    def is_dense(self) -> bool:
+        return not isinstance(self.X, Sparse)
+
+    def times(self, params: Floats, n_threads: int) -> Floats:
+        """Return `design @ params.T`."""
+        blocks = self.blocks(len(params), n_threads)
+        return np.concatenate(blocks.total(self, lambda _, block: [block @ params.T]))
+
+    def transposed_times(self, vectors: Floats, n_threads: int) -> Floats:
+        """Return `vectors @ design`."""
+        blocks = self.blocks(len(vectors), n_threads)
+        return np.asarray(blocks.total(self, lambda rows, block: vectors[:, rows] @ block))
+
+    def columns(self) -> Table:
+        """Return a transposed copy, sparse if X is, for kernels to read through `entries`."""
+        if self.is_dense:
+            return np.ascontiguousarray(self.block(slice(0, self.n_rows)).T)
+        return _sparse_rows(self).transposed()
+
+    def blocks(self, n_outputs: int, n_threads: int, share: float = 0.0) -> "Blocks":
+        """Prepare for products with `n_outputs` vectors. Dense blocks get a `share` of a cache."""
+        if self.is_dense:
+            return _DenseBlocks(self, n_outputs, n_threads, share)
+        return _SparseBlock(_sparse_rows(self), n_outputs, n_threads)
 
     def block(self, batch: slice, dtype: DTypeLike = np.float64) -> Array:
         block = np.empty((batch.stop - batch.start, self.width), dtype)
@@ -82,22 +119,21 @@ class Design(NamedTuple):
                 yield self, first, piece
             else:
                 rows = self.indices[first:stop] if len(self.indices) else slice(first, stop)
-                yield self._take(rows)._replace(X=self.X[rows]), 0, piece
+                yield self.take(rows)._replace(X=self.X[rows]), 0, piece
 
     def of_shard(self, shard: slice, n_threads: int) -> "tuple[Design, int] | None":
-        """Return a shard's partition of this design, which lacks X."""
+        """Return a shard's partition of this design, or None if it has none of the rows."""
         indices = self.indices[(self.indices >= shard.start) & (self.indices < shard.stop)]
         if len(self.indices) and not len(indices):
             return None
-        return self._take(shard)._replace(X=_NO_TARGETS, indices=indices - shard.start), n_threads
+        return self.take(shard)._replace(indices=indices - shard.start), n_threads
 
-    def _take(self, rows: slice | Indices) -> "Design":
+    def take(self, rows: slice | Indices) -> "Design":
+        """Return the design of `X[rows]`, with X left for the caller to fill in."""
         groups = self.groups[rows] if len(self.groups) else self.groups
-        row_scales = self.row_scales[rows] if len(self.row_scales) else self.row_scales
+        weights = self.row_scales[rows] if len(self.row_scales) else self.row_scales
         targets = self.targets[rows] if len(self.targets) and not len(groups) else self.targets
-        return self._replace(
-            indices=_NO_ROWS, groups=groups, row_scales=row_scales, targets=targets
-        )
+        return Design(_NO_TARGETS, self.shifts, self.scales, _NO_ROWS, groups, weights, targets)
 
     def for_each_block(
         self,
@@ -118,6 +154,66 @@ class Design(NamedTuple):
 
     def _threads(self, n_threads: int, size: int) -> int:
         return threads_within_budget(self.X, n_threads, 24 * size * self.width)
+
+
+class _DenseBlocks:
+    def __init__(self, design: Design, n_outputs: int, n_threads: int, share: float) -> None:
+        X, n_rows, width = design.X, design.n_rows, design.width + n_outputs
+        least = max(CACHED_VALUES // width, _FEWEST_ROWS)
+        self._size = min(max(n_rows // 16, least), 8 * least)  # fewer blocks need the GIL less
+        if n_rows * width <= _MOST_UNTHREADED * CACHED_VALUES:
+            self._size = n_rows
+        self._keeps = 12 * X.size <= min(_MOST_KEPT_BYTES * share, spare_bytes(X) / 2)
+        self._n_threads, self._kept = n_threads, dict[tuple[int, DTypeLike], Array]()
+
+    def total(self, design: Design, summarise: Summarise, dtype: DTypeLike = np.float64) -> Any:
+        def work(rows: slice) -> Any:
+            if not self._keeps:
+                return summarise(rows, design.block(rows, dtype))
+            if (rows.start, dtype) not in self._kept:
+                self._kept[rows.start, dtype] = design.block(rows, dtype)
+            return summarise(rows, self._kept[rows.start, dtype])
+
+        return design.total(work, self._size, self._n_threads)
+
+
+class _SparseBlock:
+    """One block of all the rows, whose products are threaded.
+
+    With several outputs, a dense total for each thread would not fit its cache. Sums over the rows
+    then read a copy of the entries that goes by column.
+    """
+
+    __array_ufunc__ = None  # so that `array @ self` comes here
+    dtype, _squared = np.dtype(np.float64), False
+
+    def __init__(self, rows: Sparse, n_outputs: int, n_threads: int) -> None:
+        self._rows, self._n_threads = rows, n_threads
+        if n_outputs > 1:
+            self._columns = rows.transposed()
+            self._squares = self._columns.with_values(np.square(self._columns.csr.values))
+
+    def total(self, design: Design, summarise: Summarise, dtype: DTypeLike = np.float64) -> Any:
+        return summarise(slice(0, design.n_rows), self)
+
+    def __pow__(self, _: Literal[2]) -> "_SparseBlock":
+        squares = copy.copy(self)
+        squares._squared = True
+        return squares
+
+    def __matmul__(self, right: Floats) -> Floats:
+        return self._rows.times(right.T, self._n_threads)
+
+    def __rmatmul__(self, left: Floats) -> Floats:
+        if len(left) == 1:
+            return self._rows.weighted_sum(left[0], self._n_threads, self._squared)[np.newaxis]
+        return (self._squares if self._squared else self._columns).times(
+            left, self._n_threads, True
+        )
+
+
+# `total` adds up `summarise(rows, block)`. A block has `block @ a`, `a @ block` and `a @ block**2`.
+Blocks = _DenseBlocks | _SparseBlock
 
 
 def over_shards(merge: Merge = added) -> Callable[[_Pass], _Pass]:
@@ -153,11 +249,8 @@ def fill_rows(design: Design, first: int, block: Working2) -> None:
         i = np.uint64(indices[np.uint64(first + out)] if len(indices) else first + out)
         group = groups[i] if len(groups) else 0
         block[out, 0] = row_scale = row_scales[i] if len(row_scales) else 1.0
-        starts = (
-            np.int64(i) * n_features,
-            group * n_features * (len(shifts) > 1),
-            out * block.shape[1] + 1,
-        )
+        shift = group * n_features * (len(shifts) > 1)
+        starts = np.int64(i) * n_features, shift, out * block.shape[1] + 1
         for j in range(0, n_whole, LANES64):
             prefetch(X, starts[0] + j + max(_AHEAD, n_features))
             _fill_vector(design, row_scale, block, starts, j, LANES64)
@@ -178,3 +271,36 @@ def _fill_vector(
     if len(design.scales):
         moved = multiply(moved, load_some(design.scales, j, count))
     store_some(block, to + j, count, multiply(moved, splat(row_scale)))
+
+
+def _sparse_rows(design: Design) -> Sparse:
+    X, shift = cast(Sparse, design.X), Sparse(design.shifts).csr
+    scales = design.scales if len(design.scales) else np.ones(X.shape[1])
+    room = len(X.csr.values) + len(X) * (1 + len(shift.values))
+    starts, columns, values = np.zeros(len(X) + 1, np.int64), np.empty(room, "i4"), np.empty(room)
+    for rows in X.blocks(16 * BLOCK_PRODUCTS):
+        _fill_sparse(X.csr, rows.start, shift, scales, starts[: rows.stop + 1], columns, values)
+    if len(design.row_scales):
+        values[: starts[-1]] *= np.repeat(design.row_scales, np.diff(starts))
+    starts = starts.astype(np.int32 if room < 2**31 else np.int64)  # else SciPy widens the columns
+    return Sparse(scipy.sparse.csr_array((values, columns, starts), (len(X), X.shape[1] + 1)))
+
+
+@kernel
+def _fill_sparse(
+    X: Csr,
+    first: int,
+    shift: Csr,
+    scales: Floats1,
+    starts: Indices1,
+    columns: ShortIndices1,
+    values: Floats1,
+) -> None:
+    for row in range(first, len(starts) - 1):
+        a, a_stop, b, entry = X.starts[row], X.starts[row + 1], 0, starts[row]
+        columns[entry], values[entry] = 0, 1.0
+        while a < a_stop or b < len(shift.values):
+            column, x, centre, a, b = next_pair(X, a, a_stop, shift, b, len(shift.values))
+            entry += 1
+            columns[entry], values[entry] = column + 1, (x - centre) * scales[column]
+        starts[row + 1] = entry + 1

@@ -12,6 +12,7 @@ from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.compile.target import LANES64
 from cs233fast._core.data.arrays import Array, Floats, Floats1, Table, aligned_empty
+from cs233fast._kernels.linear.design import Design
 
 _GROUP = 4  # rows that share each load of the scales, the parameters and the sums
 _CHUNK_VALUES = 4096  # read twice from the L1 cache
@@ -21,14 +22,18 @@ _Group = tuple[simd.Block, ...]  # a vector for each of its rows
 
 
 class Affine(NamedTuple):
-    """A value counts as `x * scale + offset`. That rounds once, as scales are powers of two."""
+    """A design's shift and scales as `x * scale + offset`: one rounding, for powers of two."""
 
     scales: Floats1
     offsets: Floats1
 
     @classmethod
-    def about(cls, shift: Floats, scales: Floats) -> "Affine":
-        return cls(pack(scales), pack(-shift * scales))
+    def of(cls, design: Design) -> "Affine":
+        scales = design.scales if len(design.scales) else np.ones(design.shifts.shape[1])
+        return cls(pack(scales), pack(-design.shifts[0] * scales))
+
+    def zeros(self, n_rows: int) -> Floats:
+        return _aligned_zeros(n_rows, len(self.scales))
 
     def scratch(self) -> Floats:
         """Return room for a chunk's scores, as a column."""
@@ -37,12 +42,12 @@ class Affine(NamedTuple):
 
 def pack(columns: Array, intercept: float = 0.0) -> Floats:
     """Pad a value for each column to whole SIMD vectors, and put the intercept last."""
-    packed: Floats = aligned_zeros(1, (len(columns) // LANES64 + 2) * LANES64)[0]
+    packed: Floats = _aligned_zeros(1, (len(columns) // LANES64 + 2) * LANES64)[0]
     packed[: len(columns)], packed[-1] = columns, intercept
     return packed
 
 
-def aligned_zeros(n_rows: int, length: int) -> Floats:
+def _aligned_zeros(n_rows: int, length: int) -> Floats:
     packed = aligned_empty((n_rows, length), np.float64)
     packed.fill(0)
     return packed
@@ -64,11 +69,9 @@ def matvec(X: Array, affine: Affine, params: Floats, scores: Floats) -> None:
         starts, zero = _starts(X, top), simd.splat(0.0)
         sums = zero, zero, zero, zero
         for v in range(n_whole):
-            sums = _accumulate(
-                _transformed(X, affine, starts, v, LANES64), simd.vector(params, v), sums
-            )
+            sums = _accumulate(_load(X, affine, starts, v, LANES64), simd.vector(params, v), sums)
         if n_left:
-            group = _transformed(X, affine, starts, n_whole, n_left)
+            group = _load(X, affine, starts, n_whole, n_left)
             sums = _accumulate(group, simd.vector(params, n_whole), sums)
         a, b, c, d = sums
         scores[top, 0] = params[-1] + simd.sum_of_lanes(a)
@@ -93,27 +96,21 @@ def rmatvec(
         for v in range(n_whole):
             for j in range(0, _GROUP * LANES64, 8):
                 simd.prefetch(X, ahead + v * _GROUP * LANES64 + j)
-            _add_group(_transformed(X, affine, starts, v, LANES64), lanes, squared, sums, v)
+            _add_group(_load(X, affine, starts, v, LANES64), lanes, squared, sums, v)
         if n_left:
-            _add_group(
-                _transformed(X, affine, starts, n_whole, n_left), lanes, squared, sums, n_whole
-            )
+            _add_group(_load(X, affine, starts, n_whole, n_left), lanes, squared, sums, n_whole)
 
 
 @inlined
 def _starts(X: Array, top: int) -> tuple[int, ...]:
     """The last row stands in for those of a group that lie beyond it."""
     width, last = X.shape[1], len(X) - 1
-    return (
-        top * width,
-        min(top + 1, last) * width,
-        min(top + 2, last) * width,
-        min(top + 3, last) * width,
-    )
+    b, c, d = min(top + 1, last), min(top + 2, last), min(top + 3, last)
+    return top * width, b * width, c * width, d * width
 
 
 @inlined
-def _transformed(X: Array, affine: Affine, starts: tuple[int, ...], v: int, count: int) -> _Group:
+def _load(X: Array, affine: Affine, starts: tuple[int, ...], v: int, count: int) -> _Group:
     scale, offset = simd.vector(affine.scales, v), simd.vector(affine.offsets, v)
     return (
         simd.multiply_add(simd.load_some(X, starts[0] + v * LANES64, count), scale, offset),

@@ -12,31 +12,22 @@ from cs233fast._core.data.arrays import (
     Floats2,
     FrozenFloats1,
     FrozenIndices1,
-    Indices,
     Input2,
     Table,
     frozen,
 )
-from cs233fast._kernels.linear.matvec import (
-    Affine,
-    aligned_zeros,
-    block_height,
-    matvec,
-    pack,
-    rmatvec,
-    unpack,
-)
-from cs233fast._kernels.logistic.design import Frame, Summarise
+from cs233fast._kernels.linear.design import Summarise
+from cs233fast._kernels.linear.matvec import Affine, block_height, matvec, pack, rmatvec, unpack
 from cs233fast._kernels.logistic.links import sigmoid
-from cs233fast._kernels.logistic.losses import Iterate, Losses, RowTerms
+from cs233fast._kernels.logistic.losses import Iterate, Losses, RowTerms, Shard
 
 
 class BinaryLosses(Losses):
     """Its blocks are rows of X as they are."""
 
-    def __init__(self, codes: Indices, weights: Floats, first_row: int, frame: Frame) -> None:
-        super().__init__(frozen(codes), frozen(weights), first_row, frame)
-        self._affine = Affine.about(frame.shift, frame.scales)
+    def __init__(self, shard: Shard) -> None:
+        super().__init__(shard)
+        self._affine = Affine.of(shard.design)
         self._squares: dict[int, Floats] = {}
 
     def at(self, X: Table, iterate: Iterate) -> tuple[float, Floats, Floats]:
@@ -56,28 +47,24 @@ class BinaryLosses(Losses):
         packed, affine = _packed(direction), self._affine
 
         def work(rows: slice, block: Array) -> Floats:
-            curvatures, sums = (
-                self._terms(iterate, rows, block).curvatures,
-                aligned_zeros(1, len(packed)),
-            )
+            curvatures, sums = self._terms(iterate, rows, block).curvatures, affine.zeros(1)
             _hessian_product(block, affine, packed, curvatures, affine.scratch(), sums)
             return sums
 
         return unpack(self._total(X, work), X.shape[1])
 
-    def hessian_diagonal(
-        self, X: Table, iterate: Iterate, thresholds: Floats
-    ) -> tuple[Floats, int]:
+    def hessian_diagonal(self, X: Table, iterate: Iterate, cutoffs: Floats) -> tuple[Floats, int]:
         if iterate.number not in self._squares:  # a line search may end on an earlier iterate
             self.at(X, iterate)
-        if not thresholds[0]:
+        if not cutoffs[0]:
             return self._squares[iterate.number], len(X)
         every = slice(0, len(X))
-        n_sampled = self._count_sampled(every, self._curvatures(X, iterate, every), thresholds)
+        n_sampled = self._count_sampled(every, self._curvatures(X, iterate, every), cutoffs)
         return self._squares[iterate.number], n_sampled
 
     def _total(self, X: Table, work: Summarise, dtype: type[np.floating] = np.float64) -> Any:
-        return self._frame.total(X, lambda rows: work(rows, self._block(X, rows)), block_height(X))
+        size, n_threads = block_height(X), self._shard.n_threads
+        return self._design(X).total(lambda rows: work(rows, self._block(X, rows)), size, n_threads)
 
     def _block(self, X: Table, rows: slice) -> Array:
         return frozen(X[rows])
@@ -90,7 +77,7 @@ class BinaryLosses(Losses):
     ) -> tuple[RowTerms, float, Floats]:
         """Also return the loss, and its gradient above the Hessian's diagonal."""
         terms, losses = into or RowTerms.empty(len(block), 1), np.empty(len(block))
-        scores, sums = self._affine.scratch(), aligned_zeros(2, len(packed))
+        scores, sums = self._affine.scratch(), self._affine.zeros(2)
         labels = self._codes[rows], self._weights[rows]
         _differentiate(block, self._affine, packed, *labels, scores, terms, losses, sums)
         return terms, float(losses.sum()), sums
@@ -114,23 +101,16 @@ def _differentiate(
 ) -> None:
     for first in range(0, len(X), len(scores)):
         chunk, curvatures = X[first : first + len(scores)], terms.curvatures[first:]
-        derivatives, probabilities = scores[: len(chunk)], terms.probabilities[first:]
+        derivatives, p = scores[: len(chunk)], terms.probabilities[first:]
         matvec(chunk, affine, packed, scores)
-        sigmoid(
-            derivatives, codes[first:], weights[first:], probabilities, curvatures, losses[first:]
-        )
+        sigmoid(derivatives, codes[first:], weights[first:], p, curvatures, losses[first:])
         rmatvec(X[first:], len(chunk), affine, derivatives, False, sums[0])
         rmatvec(X[first:], len(chunk), affine, curvatures, True, sums[1])
 
 
 @kernel
 def _hessian_product(
-    X: Input2,
-    affine: Affine,
-    packed: Floats1,
-    curvatures: Floats2,
-    changes: Floats2,
-    sums: Floats2,
+    X: Input2, affine: Affine, packed: Floats1, curvatures: Floats2, changes: Floats2, sums: Floats2
 ) -> None:
     for first in range(0, len(X), len(changes)):
         chunk = X[first : first + len(changes)]

@@ -14,15 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.data.arrays import Floats
-from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
 from cs233fast._kernels.logistic.columns import ColumnStats
 from cs233fast._kernels.logistic.far_rows import RADII, Stage, Stages
-from cs233fast._kernels.logistic.newton import Outcome, minimise, solve_at
+from cs233fast._kernels.logistic.newton import Outcome, Stopping, minimise, solve_at
 from cs233fast._kernels.logistic.objective import Model, Objective, Problem
 from cs233fast._kernels.logistic.rounding import least_loss, objective_as_predicted
 
-_MOST_DIRECT_STEPS, _MOST_CONFIRMING_STEPS = 25, 3  # before any row is shrunk
+_MOST_DIRECT_STEPS, _MOST_CHECKS = 25, 3  # before any row is shrunk
 _FIRST_ROUNDED = len(RADII) - 2  # of the stages: from here on, rounding can stall a fit
 _STALLED_STEPS = 25  # in such a stage, which otherwise takes a few
 _LEAST_LOSS = 1e-4  # of a row that takes part in a contradiction
@@ -36,82 +35,56 @@ class Fit(NamedTuple):
     unbounded: bool
 
 
-def fit(
-    problem: Problem,
-    columns: ColumnStats,
-    warm: Model | None,
-    tol: float,
-    max_iter: int,
-    advance: Advance,
-) -> Fit:
-    if columns.spreads is None:
-        return _directly(problem, columns, warm, tol, max_iter, advance)
-    values: list[float] = []
-    if (columns.extents <= RADII[-2] * columns.spreads).all():  # as heavy tails are, and often easy
-        plain, n_steps = columns._replace(spreads=None), min(max_iter, _MOST_DIRECT_STEPS)
-        found = _directly(problem, plain, warm, tol, n_steps, advance)
-        values, n_steps = found.values, min(max_iter - len(found.values), _MOST_CONFIRMING_STEPS)
-        if n_steps and not (found.gap or found.unbounded):
-            found = _directly(problem, columns, found.model, tol, n_steps, advance)
-            values += found.values
-        if not (found.gap or found.unbounded) or len(values) >= max_iter:
-            return found._replace(values=values)
-    stages = Stages(problem, columns, columns.spreads)
-    # Without a penalty, the smallest radius tells a far row's slow fall from true separation.
-    first = stages.stage(0) if math.isinf(problem.C) else _start(stages, warm, tol)
-    found = _in_stages(problem, stages, first, warm, tol, max_iter - len(values), advance)
-    return found._replace(values=values + found.values)
-
-
-def _directly(
-    problem: Problem,
-    columns: ColumnStats,
-    warm: Model | None,
-    tol: float,
-    max_iter: int,
-    advance: Advance,
-) -> Fit:
+def by_newton(problem: Problem, columns: ColumnStats, warm: Model | None, stop: Stopping) -> Fit:
     objective = Objective(problem, columns)
-    outcome = minimise(objective, objective.start(warm), tol, max_iter, advance)
+    outcome = minimise(objective, warm, stop)
     return Fit(objective.unscaled(outcome.params), *outcome[1:])
 
 
-def _in_stages(
-    problem: Problem,
-    stages: Stages,
-    stage: Stage,
-    warm: Model | None,
-    tol: float,
-    max_iter: int,
-    advance: Advance,
+def by_continuation(
+    problem: Problem, columns: ColumnStats, warm: Model | None, stop: Stopping
 ) -> Fit:
+    spreads, values = np.asarray(columns.spreads), list[float]()
+    if (columns.extents <= RADII[-2] * spreads).all():  # as heavy tails are, and often easy
+        plain = columns._replace(spreads=None)
+        found = by_newton(problem, plain, warm, stop.within(_MOST_DIRECT_STEPS))
+        values, n_steps = found.values, min(stop.max_iter - len(found.values), _MOST_CHECKS)
+        if n_steps and not (found.gap or found.unbounded):
+            found = by_newton(problem, columns, found.model, stop.within(n_steps))
+            values += found.values
+        if not (found.gap or found.unbounded) or len(values) >= stop.max_iter:
+            return found._replace(values=values)
+    stages = Stages(problem, columns, spreads)
+    found = _in_stages(problem, stages, warm, stop.within(stop.max_iter - len(values)))
+    return found._replace(values=values + found.values)
+
+
+def _in_stages(problem: Problem, stages: Stages, warm: Model | None, stop: Stopping) -> Fit:
+    tol, max_iter, least = stop.tol, stop.max_iter, 0.0
+    # Without a penalty, the smallest radius tells a far row's slow fall from true separation.
+    stage = stages.stage(0) if math.isinf(problem.C) else _start(stages, warm, tol)
     values, unbounded, enough = list[float](), False, max(tol**2, _LEAST_GAP)
-    least = 0.0
     while True:
         objective = stage.objective
-        outcome = minimise(objective, objective.start(warm), tol, max_iter - len(values), advance)
+        outcome = minimise(objective, warm, stop.within(max_iter - len(values)))
         if not values:  # shrinking changes no separability, and the first stage sees it best
             unbounded = outcome.unbounded
         values += outcome.values
         params, losses = outcome.params, stage.losses(outcome.params)
-        gap, misclassified, left = (
-            stage.gap(losses) / values[-1],
-            stage.misclassified(losses),
-            outcome.gap,
-        )
+        gap, wrong, left = stage.gap(losses) / values[-1], stage.misclassified(losses), outcome.gap
         bound = _lower_bound(problem, stage, outcome, losses)
         least = max(least, bound) if stage.number >= _FIRST_ROUNDED else bound
-        if gap <= enough or (unbounded and values[-1] < tol and not misclassified.any()):
+        if gap <= enough or (unbounded and values[-1] < tol and not wrong.any()):
             break
         if len(values) >= max_iter:
             left = max(left, math.sqrt(min(gap, 1)))
             break
-        if rescaled := stages.rescaled(stage, params, misclassified):
+        if rescaled := stages.rescaled(stage, params, wrong):
             stages, stage, warm = rescaled, rescaled.first_stage(), None
-        elif stages.can_grow(stage, misclassified):
+        elif stages.can_grow(stage, wrong):
             warm, stage = stages.predict(stage, params), stages.stage(stage.number + 1)
         else:
-            params = stages.with_ties(stage, params, misclassified)
+            params = stages.with_ties(stage, params, wrong)
             break
     given = objective.unscaled(params)
     reached = objective_as_predicted(problem, given)

@@ -20,9 +20,7 @@ from cs233fast._kernels.logistic.objective import Model, Objective, Problem
 
 RADII = [30.0 * 100**number for number in range(7)]  # in spreads; at the last, scores keep 2 digits
 _LAST_START = 3  # of the radii: beyond it, Newton's method needs the stage before
-_LEAST_WEIGHT = (
-    0.01  # of the mean weight: a lighter row would need a larger radius to hold its side
-)
+_LEAST_WEIGHT = 0.01  # of the mean: a lighter row would need a larger radius to hold its side
 _MISCLASSIFIED = 0.5  # a loss: of rows that contradict each other, one has at least log(2)
 _OUTWEIGHS = 300  # times the total weight: only another far row can resist such a pull
 _MOST_TERM = 1e3  # of a score in which nothing large cancels
@@ -35,9 +33,8 @@ class Stage(NamedTuple):
     row_scales: Floats
 
     def weighted_losses(self, params: Floats) -> Floats:
-        return self.objective.executor.total(
-            Losses.by_row, self.objective.iterate(params), merge=joined
-        )
+        iterate = self.objective.iterate(params)
+        return self.objective.executor.total(Losses.by_row, iterate, merge=joined)
 
     def losses(self, params: Floats) -> Floats:
         """Return the losses of the shrunk rows, without their weights, and 0 for the others."""
@@ -68,19 +65,17 @@ class Stages:
     def stage(self, number: int) -> Stage:
         weights, row_scales = self._problem.weights, self._row_scales(number)
         counted = weights > 0
-        min_weight = _LEAST_WEIGHT * weights[counted].mean()
-        raised = np.maximum(
-            weights, np.minimum(weights / np.where(counted, row_scales, 1), min_weight)
-        )
+        least = _LEAST_WEIGHT * weights[counted].mean()
+        raised = np.maximum(weights, np.minimum(weights / np.where(counted, row_scales, 1), least))
         extents = self._spreads * np.clip(self.sizes[counted].max(), 1, RADII[number])
         shift, whole_extents, _ = self._columns
         columns = ColumnStats(shift, np.minimum(extents, whole_extents), self._spreads)
         objective = Objective(self._problem._replace(weights=raised), columns, row_scales)
         return Stage(number, objective, columns, row_scales)
 
-    def can_grow(self, stage: Stage, misclassified: Array) -> bool:
+    def can_grow(self, stage: Stage, wrong: Array) -> bool:
         """The last radius costs digits, so it is not tried on rows that contradict beyond it."""
-        beyond = bool((self.sizes[misclassified] > RADII[-1]).any())
+        beyond = bool((self.sizes[wrong] > RADII[-1]).any())
         return stage.number + 1 + beyond < len(RADII)
 
     def predict(self, stage: Stage, params: Floats) -> Model:
@@ -93,37 +88,35 @@ class Stages:
             tangent = far.hessian_times(far.at(params), params, np.float64)
         return objective.unscaled(params + solve_at(objective, params, tangent))
 
-    def rescaled(self, stage: Stage, params: Floats, misclassified: Array) -> "Stages | None":
+    def rescaled(self, stage: Stage, params: Floats, wrong: Array) -> "Stages | None":
         """Where contradicting rows hold a column's weights near 0, far values set its spread."""
         X, weights, radius = self._problem.X, stage.objective.weights, RADII[stage.number]
-        misclassified = misclassified & (weights * radius >= _OUTWEIGHS * weights.sum())
+        wrong = wrong & (weights * radius >= _OUTWEIGHS * weights.sum())
         largest = np.abs(stage.objective.unscaled(params)[0]).max(axis=0)
         held = largest * self._spreads * radius <= _MOST_TERM
         held &= self._columns.extents > RADII[-2] * self._spreads  # else the stages get there
-        if not (misclassified.any() and held.any()):
+        if not (wrong.any() and held.any()):
             return None
         terms = largest_distances(X, self._columns.shift, largest, self._problem.n_threads)
-        held &= (
-            self._levels(misclassified & (terms * stage.row_scales <= _MOST_TERM), radius) < np.inf
-        )
+        held &= self._levels(wrong & (terms * stage.row_scales <= _MOST_TERM), radius) < np.inf
         if not held.any():
             return None
         levels = self._levels(weights > 0, radius / _OUTWEIGHS)
         return Stages(self._problem, self._columns, np.where(held, levels, self._spreads))
 
-    def with_ties(self, stage: Stage, params: Floats, misclassified: Array) -> Floats:
+    def with_ties(self, stage: Stage, params: Floats, wrong: Array) -> Floats:
         """Draw together the weights that contradicting rows tie, as their full size would."""
         objective, params, radius = stage.objective, params.copy(), RADII[stage.number]
-        edges, levels = self._spreads * radius, self._levels(misclassified, radius)
+        edges, levels = self._spreads * radius, self._levels(wrong, radius)
         # A class that is held off trails by about twice this, in a far row's scores.
-        apart = math.log(radius / len(misclassified)) / 2
+        apart = math.log(radius / len(wrong)) / 2
         for j in np.flatnonzero(levels < np.inf):
             order = np.argsort(params[:, j + 1])
-            line = params[order, j + 1]
-            gaps = np.diff(line, prepend=line[0]) * objective.scales[j] * edges[j]
+            coef = params[order, j + 1]
+            gaps = np.diff(coef, prepend=coef[0]) * objective.scales[j] * edges[j]
             groups = np.cumsum(gaps > apart, dtype=np.int64)
-            means = (np.bincount(groups, line) / np.bincount(groups))[groups]
-            params[order, j + 1] = means + (line - means) * (edges[j] / levels[j])
+            means = (np.bincount(groups, coef) / np.bincount(groups))[groups]
+            params[order, j + 1] = means + (coef - means) * (edges[j] / levels[j])
         return params
 
     def _levels(self, rows: Array, radius: float) -> Floats:

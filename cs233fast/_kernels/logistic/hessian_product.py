@@ -14,8 +14,8 @@ from cs233fast._core.compile.target import LANES64, TALL, VECTOR_BITS
 from cs233fast._core.data.arrays import (
     Array,
     Floats,
-    Floats1,
     Floats2,
+    FrozenFloats1,
     FrozenFloats2,
     Indices,
     Indices1,
@@ -29,10 +29,7 @@ _CHUNK_BYTES = 384 << 10  # of rows, read twice from the L2 cache
 
 
 def softmax_product(direction: Array, least: float) -> Callable[[Array, Floats, Floats], Floats]:
-    """Return the function that gives a block's product, from its probabilities and weights.
-
-    Terms below `least` are dropped before they can be subnormal.
-    """
+    """Return the function that gives a block's product, from its probabilities and weights."""
     (n_scores, width), lanes = direction.shape, VECTOR_BITS // 8 // direction.itemsize
     panels = as_panels(direction, lanes)
     n_slots = len(panels) * lanes
@@ -49,19 +46,17 @@ def softmax_product(direction: Array, least: float) -> Callable[[Array, Floats, 
 
 
 @kernel
-def multiply_rows(
-    changes: Floats2, probabilities: FrozenFloats2, weights: Floats1, least: float
-) -> None:
+def multiply_rows(changes: Floats2, p: FrozenFloats2, weights: FrozenFloats1, least: float) -> None:
     for i in range(len(changes)):
-        _multiply_row(changes[i], probabilities[i], weights[i], least)
+        _multiply_row(changes[i], p[i], weights[i], least)
 
 
 @kernel
 def _add_chunks(
     block: Working2,
     panels: Working3,
-    probabilities: FrozenFloats2,
-    weights: Floats1,
+    p: FrozenFloats2,
+    weights: FrozenFloats1,
     least: float,
     indices: Indices1,
     changes: Working2,
@@ -70,9 +65,7 @@ def _add_chunks(
 ) -> None:
     for first in range(0, len(block), len(changes)):
         chunk = block[first : first + len(changes)]
-        _multiply(
-            chunk, panels, probabilities[first:], weights[first:], least, indices, changes, sums
-        )
+        _multiply(chunk, panels, p[first:], weights[first:], least, indices, changes, sums)
         for j in range(len(totals)):
             for k in range(totals.shape[1]):
                 totals[j, k] += sums[j, k]
@@ -130,7 +123,5 @@ def _multiply_row(changes: Array, probabilities: Floats, weight: float, least: f
 
 
 @inlined
-def _lanes(probabilities: Floats, changes: Array, k: int) -> tuple[simd.Block, simd.Block]:
-    return simd.load_some(probabilities, k, len(probabilities) - k), simd.load_some(
-        changes, k, len(changes) - k
-    )
+def _lanes(p: Floats, v: Array, k: int) -> tuple[simd.Block, simd.Block]:
+    return simd.load_some(p, k, len(p) - k), simd.load_some(v, k, len(v) - k)

@@ -6,7 +6,7 @@ import math
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import LANES64
-from cs233fast._core.data.arrays import Floats1, Floats2, Indices1
+from cs233fast._core.data.arrays import Floats1, Floats2, FrozenFloats1, FrozenIndices1
 from cs233fast._core.data.selection import argmax
 from cs233fast._core.simd.elementary import exp_of_negative, log1p_of_fraction
 
@@ -16,8 +16,8 @@ _SMALLEST_EXPONENT = -700.0  # keeps probabilities clear of subnormal numbers, w
 @kernel
 def sigmoid(
     scores: Floats2,
-    codes: Indices1,
-    weights: Floats1,
+    codes: FrozenIndices1,
+    weights: FrozenFloats1,
     probabilities: Floats2,
     curvatures: Floats2,
     losses: Floats1,
@@ -25,9 +25,8 @@ def sigmoid(
     """The probability is that of the rarer outcome."""
     for i in range(0, len(scores), LANES64):
         count = len(scores) - i
-        odds = _exp(
-            simd.multiply(simd.magnitude(simd.load_some(scores, i, count)), simd.splat(-1.0))
-        )
+        sizes = simd.magnitude(simd.load_some(scores, i, count))
+        odds = _exp(simd.multiply(sizes, simd.splat(-1.0)))
         simd.store_some(probabilities, i, count, simd.divide(odds, simd.add(odds, simd.splat(1.0))))
         simd.store_some(losses, i, count, log1p_of_fraction(odds))
     for i in range(len(scores)):
@@ -41,8 +40,8 @@ def sigmoid(
 @kernel
 def softmax(
     scores: Floats2,
-    codes: Indices1,
-    weights: Floats1,
+    codes: FrozenIndices1,
+    weights: FrozenFloats1,
     probabilities: Floats2,
     curvatures: Floats2,
     losses: Floats1,
@@ -55,10 +54,8 @@ def softmax(
             simd.store_some(probabilities[i], k, len(row) - k, _exp(gaps))
         for k in range(len(row)):
             others += probabilities[i, k] * (k != top)
-        losses[i], inverse = (
-            weight * (math.log1p(others) + (row[top] - row[label])),
-            1 / (1 + others),
-        )
+        losses[i] = weight * (math.log1p(others) + (row[top] - row[label]))
+        inverse = 1 / (1 + others)
         for k in range(len(row)):
             probabilities[i, k] *= inverse
             row[k] = weight * probabilities[i, k]

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cs233fast._core.data.arrays import Array, Floats, Floats2, Indices, Table, frozen
-from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import STREAMED_VALUES, spare_bytes, threads_within_budget
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._kernels.linalg.moments import gram_matrix
-from cs233fast._kernels.logistic.design import DenseDesign, Frame, SparseDesign, Summarise
+from cs233fast._kernels.linear.design import Blocks, Design, Summarise
 from cs233fast._kernels.logistic.hessian_product import multiply_rows, softmax_product
 from cs233fast._kernels.logistic.links import sigmoid, softmax
 
@@ -43,14 +42,26 @@ class RowTerms(NamedTuple):
         return RowTerms(self.probabilities[rows], self.curvatures[rows])
 
 
+class Shard(NamedTuple):
+    design: Design  # without X, which each call brings
+    codes: Indices
+    weights: Floats
+    first_row: int
+    share: float  # of all the rows
+    n_scores: int
+    n_threads: int
+
+
 class Losses:
-    def __init__(self, codes: Indices, weights: Floats, first_row: int, frame: Frame) -> None:
-        self._codes, self._weights, self._first_row, self._frame = codes, weights, first_row, frame
-        self._design: DenseDesign | SparseDesign | None = None
+    """For any design matrix, through its products."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._shard, self._codes, self._weights = shard, frozen(shard.codes), frozen(shard.weights)
+        self._blocks: Blocks | None = None
         self._kept: dict[int, RowTerms] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), (self._codes, self._weights, self._first_row, self._frame)
+    def __reduce__(self) -> tuple[type, tuple[Shard]]:
+        return type(self), (self._shard,)
 
     def at(self, X: Table, iterate: Iterate) -> tuple[float, Floats, Floats]:
         """Return the loss, its gradient, and each score's total curvature."""
@@ -66,58 +77,47 @@ class Losses:
         return float(losses.sum()), gradient, curvatures
 
     def hessian_times(self, X: Table, iterate: Iterate, direction: Array) -> Floats:
-        """The products are taken in the dtype of `direction`."""
-        dtype = direction.dtype.type
-        least = float(np.finfo(dtype).tiny) ** 0.7
-        in_tiles = None if isinstance(X, Sparse) else softmax_product(direction, least)
+        least = _least_term(direction)
 
-        def work(rows: slice, block: Any) -> Floats:
-            probabilities, curvatures = self._terms(iterate, rows, block)
-            if in_tiles:
-                return in_tiles(block, frozen(probabilities), self._weights[rows])
+        def work(rows: slice, block: Any) -> Any:
+            terms, changes = self._terms(iterate, rows, block), block @ direction.T
             if len(direction) > 1:
-                changes = block @ direction.T
-                multiply_rows(changes, frozen(probabilities), self._weights[rows], least)
-                return np.asarray(changes.T @ block)
-            changes = curvatures[:, 0] * (block @ direction[0])
-            return np.array(np.where(np.abs(changes) > least, changes, 0) @ block, ndmin=2)
+                multiply_rows(changes, frozen(terms.probabilities), self._weights[rows], least)
+                return changes.T @ block
+            changes *= terms.curvatures
+            return np.where(np.abs(changes) > least, changes, 0).T @ block
 
-        return np.asarray(self._total(X, work, dtype))
+        return np.asarray(self._total(X, work))
 
-    def hessian_diagonal(
-        self, X: Table, iterate: Iterate, thresholds: Floats
-    ) -> tuple[Floats, int]:
+    def hessian_diagonal(self, X: Table, iterate: Iterate, cutoffs: Floats) -> tuple[Floats, int]:
         """Return the Hessian's diagonal, and how many rows `hessian_blocks` would take in all."""
 
         def work(rows: slice, block: Any) -> tuple[Floats, int]:
             curvatures = self._terms(iterate, rows, block).curvatures
-            n_sampled = self._count_sampled(rows, curvatures, thresholds)
-            if isinstance(block, SparseDesign):
-                return block.weighted_sums(curvatures.T, squared=True), n_sampled
-            return curvatures.T @ np.square(block), n_sampled
+            return curvatures.T @ block**2, self._count_sampled(rows, curvatures, cutoffs)
 
         squares, n_sampled = self._total(X, work)
         return squares, n_sampled
 
     def hessian_blocks(
-        self, X: Table, iterate: Iterate, thresholds: Floats, dtype: type[np.floating]
+        self, X: Table, iterate: Iterate, cutoffs: Floats, dtype: type[np.floating]
     ) -> Floats:
         """Return the Hessian's diagonal blocks. Rows of little curvature are sampled."""
-        (n_scores, width), n_threads = iterate.params.shape, self._frame.n_threads
-        view, blocks = self._frame.rows(X), np.zeros((n_scores, width, width))
+        (n_scores, width), n_threads = iterate.params.shape, self._shard.n_threads
+        design, blocks = self._design(X), np.zeros((n_scores, width, width))
 
         def add_batch(batch: slice) -> None:
             curvatures = self._curvatures(X, iterate, batch)
 
             def add_score(k: int) -> None:
-                roots = np.empty(len(X))  # the pages of other batches are never touched
+                row_scales = np.empty(len(X))  # the pages of other batches are never touched
                 own = np.ascontiguousarray(curvatures[:, k])
-                np.sqrt(np.maximum(own, thresholds[k]), out=roots[batch])
-                if len(view.row_scales):
-                    roots[batch] *= view.row_scales[batch]
-                rows = view._replace(row_scales=roots)
-                if thresholds[k] or len(own) < len(X):
-                    indices = np.flatnonzero(own >= self._draws[batch] * thresholds[k])
+                np.sqrt(np.maximum(own, cutoffs[k]), out=row_scales[batch])
+                if len(design.row_scales):
+                    row_scales[batch] *= design.row_scales[batch]
+                rows = design._replace(row_scales=row_scales)
+                if cutoffs[k] or len(own) < len(X):
+                    indices = np.flatnonzero(own >= self._draws[batch] * cutoffs[k])
                     if not len(indices):
                         return
                     rows = rows._replace(indices=batch.start + indices)
@@ -137,9 +137,7 @@ class Losses:
         """Count the probabilities that fell by much, among those with a weight above `least`."""
 
         def work(rows: slice, block: Any) -> int:
-            old, new = (
-                self._terms(iterate, rows, block).probabilities for iterate in (before, after)
-            )
+            old, new = (self._terms(each, rows, block).probabilities for each in (before, after))
             matters = old * self._weights[rows, np.newaxis] > least
             return int(np.count_nonzero(matters & (new < 0.7 * old)))
 
@@ -158,10 +156,10 @@ class Losses:
 
     @cached_property
     def _draws(self) -> Floats:
-        return np.random.default_rng(self._first_row).random(len(self._codes))
+        return np.random.default_rng(self._shard.first_row).random(len(self._codes))
 
-    def _count_sampled(self, rows: slice, curvatures: Floats, thresholds: Floats) -> int:
-        return int(np.count_nonzero(curvatures >= self._draws[rows, np.newaxis] * thresholds))
+    def _count_sampled(self, rows: slice, curvatures: Floats, cutoffs: Floats) -> int:
+        return int(np.count_nonzero(curvatures >= self._draws[rows, np.newaxis] * cutoffs))
 
     def _make_room(self, X: Table, iterate: Iterate) -> RowTerms | None:
         self._kept = dict(list(self._kept.items())[1 - _KEPT_ITERATES :])
@@ -173,15 +171,15 @@ class Losses:
             self._kept[iterate.number] = terms
 
     def _total(self, X: Table, work: Summarise, dtype: type[np.floating] = np.float64) -> Any:
-        if self._design is None:
-            frame = self._frame
-            self._design = (
-                SparseDesign(X, frame) if isinstance(X, Sparse) else DenseDesign(X, frame)
-            )
-        return self._design.total(X, work, dtype)
+        design, shard = self._design(X), self._shard
+        self._blocks = self._blocks or design.blocks(shard.n_scores, shard.n_threads, shard.share)
+        return self._blocks.total(design, work, dtype)
+
+    def _design(self, X: Table) -> Design:
+        return self._shard.design._replace(X=X)
 
     def _block(self, X: Table, rows: slice) -> Array:
-        return self._frame.rows(X).block(rows)
+        return self._design(X).block(rows)
 
     def _terms(self, iterate: Iterate, rows: slice, block: Any) -> RowTerms:
         if kept := self._kept.get(iterate.number):
@@ -201,7 +199,7 @@ class Losses:
             return self._compute_terms(iterate, rows, self._block(X, rows)).curvatures
 
         pieces = row_blocks(batch.stop - batch.start, STREAMED_VALUES // (X.shape[1] + 1))
-        run_blocks(work, pieces, self._frame.n_threads, parts.append)
+        run_blocks(work, pieces, self._shard.n_threads, parts.append)
         return np.concatenate(parts)
 
     def _differentiate(
@@ -213,3 +211,21 @@ class Losses:
         differentiate = sigmoid if scores.shape[1] == 1 else softmax
         differentiate(scores, self._codes[rows], self._weights[rows], *terms, losses)
         return terms, scores, losses
+
+
+class TiledLosses(Losses):
+    """Takes Hessian-vector products of dense blocks in register tiles, in the direction's dtype."""
+
+    def hessian_times(self, X: Table, iterate: Iterate, direction: Array) -> Floats:
+        product = softmax_product(direction, _least_term(direction))
+
+        def work(rows: slice, block: Array) -> Floats:
+            probabilities = self._terms(iterate, rows, block).probabilities
+            return product(block, frozen(probabilities), self._weights[rows])
+
+        return np.asarray(self._total(X, work, direction.dtype.type))
+
+
+def _least_term(direction: Array) -> float:
+    """Smaller terms are dropped before they can be subnormal, which is slow."""
+    return float(float(np.finfo(direction.dtype).tiny) ** 0.7)

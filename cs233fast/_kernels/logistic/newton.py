@@ -1,4 +1,4 @@
-"""Truncated Newton (Newton-CG; Nocedal and Wright, Numerical Optimization, section 7.1).
+"""Truncated Newton (Newton-CG) for the logistic objective.
 
 Each step solves H d = -g by preconditioned conjugate gradients, and searches along d. Every test
 compares the Newton decrement -g'd with the objective, so none depends on units.
@@ -13,23 +13,25 @@ import numpy as np
 from cs233fast._core.data.arrays import Floats
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.progress import Advance
-from cs233fast._kernels.logistic.conjugate import (
-    MOST_PRODUCTS,
-    centred,
-    conjugate_directions,
-    conjugate_gradients,
-)
 from cs233fast._kernels.logistic.losses import Losses
-from cs233fast._kernels.logistic.objective import Objective, Point
+from cs233fast._kernels.logistic.objective import Model, Objective, Point
 from cs233fast._kernels.logistic.preconditioner import Preconditioner
+from cs233fast._kernels.optimize import newton_step
+from cs233fast._kernels.optimize.newton_step import MOST_PRODUCTS, System, line_search
 
 _FEWEST_PRODUCTS = 25  # allowed for one step
-_ROUNDING = 1e-15  # of the objective
 _NOISE = 1e-27  # a decrement that the gradient's own rounding could give
-_TAIL_SLOPE = 0.2  # a step leaves none of a parabola's slope, and 1/e of an exponential's
-_LONGEST_STEP, _MOST_PROBES = 8, 60
 _FAR = 1e-2  # of the objective: with such a decrement, the model is too poor to solve closely
 _MOST_TRUNCATED_STEPS = 10  # a fit that is still far has hard rows, which need exact steps
+
+
+class Stopping(NamedTuple):
+    tol: float
+    max_iter: int
+    advance: Advance
+
+    def within(self, n_steps: int) -> "Stopping":
+        return self._replace(max_iter=min(self.max_iter, n_steps))
 
 
 class Outcome(NamedTuple):
@@ -39,31 +41,29 @@ class Outcome(NamedTuple):
     unbounded: bool
 
 
-def minimise(
-    objective: Objective, start: Floats, tol: float, max_iter: int, advance: Advance
-) -> Outcome:
+def minimise(objective: Objective, warm: Model | None, stopping: Stopping) -> Outcome:
     """Stop after a step whose decrement is within `tol**2` of the objective, if no row moved much.
 
     The probabilities that the step predicts, to first order, are dual variables. Unless one is
     negative, the decrement bounds their duality gap. One is negative for a row far out on the
     loss's tail: it falls by a factor of e in each step, until it stops mattering, or for ever.
     """
+    (tol, max_iter, advance), start = stopping, objective.start(warm)
     preconditioner, values = Preconditioner(objective), list[float]()
     unpenalised, small = not objective.penalties.any(), max(tol**2, _NOISE)
     # Below a share of this, every row is on its own side, and longer weights do better for ever.
     min_weight = objective.min_weight * unpenalised
     gap, budget, in_tail, confirming, n_settled = 1.0, _FEWEST_PRODUCTS, False, False, 0
     with single_threaded_blas():
-        point = objective.at(centred(start))
+        point = objective.at(_centred(start))
         while len(values) < max_iter and point.value >= min(tol, 0.5) * min_weight:
             point = _scaled_up(objective, point)
             preconditioner.prepare(point, confirming)
             far = _FAR * point.value if len(values) < _MOST_TRUNCATED_STEPS else math.inf
             step, solved = _newton_step(preconditioner, point, gap, far, budget)
-            decrement = -float(np.vdot(point.gradient, step))
-            gap = math.sqrt(abs(decrement) / point.value)
+            gap = math.sqrt(abs(np.vdot(point.gradient, step)) / point.value)
             before, noise = point, preconditioner.noise
-            point, whole = _search(objective, point, step, decrement, math.sqrt(noise))
+            point, whole = line_search(objective.at, point.params, point, step, math.sqrt(noise))
             values.append(min([point.value, *values[-1:]]))
             advance(1)
             flat = gap**2 <= max(small, noise / before.value)
@@ -95,14 +95,11 @@ def _decrement_bound(objective: Objective, point: Point) -> float:
 
     As |x| <= 1, eliminating an intercept changes no derivative by more than its own.
     """
-    derivatives, free = np.abs(point.gradient), objective.free[1:] > 0
+    g, free = np.abs(point.gradient), objective.free[1:] > 0
     curvatures = point.mean_curvatures * len(objective.weights)
     with np.errstate(all="ignore"):
-        left = (
-            np.square(derivatives[:, 1:] + derivatives[:, :1])[:, free]
-            / objective.penalties[1:][free]
-        )
-        return float((left.sum() + (np.square(derivatives[:, 0]) / curvatures).sum()) / point.value)
+        left = np.square(g[:, 1:] + g[:, :1])[:, free] / objective.penalties[1:][free]
+        return float((left.sum() + (np.square(g[:, 0]) / curvatures).sum()) / point.value)
 
 
 def _scaled_up(objective: Objective, point: Point) -> Point:
@@ -131,13 +128,13 @@ def _newton_step(
 ) -> tuple[Floats, bool]:
     """Return the step, and whether it was solved for as closely as it needs to be."""
     budget = int(min(max(preconditioner.cost, budget), MOST_PRODUCTS))
-    hessian_times = partial(preconditioner.hessian_times, point)
+    system = System(partial(preconditioner.hessian_times, point), point.gradient, _centred)
     # The nearer the optimum, the more a closer solution is worth.
     rtol = min(max(last_gap, 1e-6), 0.05)
-    solve = partial(conjugate_gradients, hessian_times, point.gradient, rtol, far, budget)
+    solve = partial(newton_step.conjugate_gradients, system, rtol, far, budget)
     if preconditioner.stiffness > 1:  # what is left may be that much more than it seems
         rtol /= preconditioner.stiffness
-        solve = partial(conjugate_directions, hessian_times, point.gradient, rtol)
+        solve = partial(newton_step.orthogonalised_cg, system, rtol)
     step, solved = solve(preconditioner.apply)
     # A true Newton step has at least this decrement. Less means that rounding spoiled it.
     least = np.vdot(point.gradient, preconditioner.apply_diagonal(point.gradient)) / step.size
@@ -146,36 +143,6 @@ def _newton_step(
     return solve(preconditioner.apply_diagonal)
 
 
-def _search(
-    objective: Objective, start: Point, step: Floats, decrement: float, rounding: float
-) -> tuple[Point, Point]:
-    """Return a lower point along the step, and one that is at least the whole step away."""
-    if not decrement > 0:
-        return start, start
-
-    def probe(length: float) -> tuple[Point, float]:
-        with np.errstate(all="ignore"):  # a wild step is only shortened
-            point = objective.at(start.params + length * step)
-            return point, -float(np.vdot(point.gradient, step)) / decrement
-
-    length, (point, slope_left) = 1.0, probe(1.0)
-    if slope_left > 0:
-        while slope_left > _TAIL_SLOPE and length < _LONGEST_STEP:
-            further, slope_left = probe(length := 2 * length)
-            point = further if slope_left > 0 or further.value < point.value else point
-        return point, point
-    if point.value <= start.value * (1 + _ROUNDING) + rounding - 1e-4 * decrement:
-        return point, point
-    # Bisect to where the slope gives way. If that is sudden, one far row is coming back into play,
-    # and the next step must start where that row has curvature.
-    best, whole, short, long = start, point, 0.0, 1.0
-    for _ in range(_MOST_PROBES):
-        length = (
-            (short + long) / 2 if short else long / (2 if point.value < 2 * start.value else 16)
-        )
-        point, slope_left = probe(length)
-        best = point if point.value < best.value else best
-        short, long = (length, long) if slope_left > 0 else (short, length)
-        if point is best and slope_left < 0.7:
-            break
-    return best, whole
+def _centred(params: Floats) -> Floats:
+    """A shift common to all the classes changes no probability, and the optimum has none."""
+    return params - params.sum(axis=0) / len(params) if len(params) > 1 else params

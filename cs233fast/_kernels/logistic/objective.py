@@ -13,11 +13,10 @@ import numpy as np
 from cs233fast._core.data.arrays import Floats, Indices, Table
 from cs233fast._core.data.entries import row_length
 from cs233fast._core.data.shards import executor_for
-from cs233fast._core.data.sparse import Sparse
+from cs233fast._kernels.linear.design import Design
 from cs233fast._kernels.logistic.binary import BinaryLosses
 from cs233fast._kernels.logistic.columns import ColumnStats
-from cs233fast._kernels.logistic.design import Frame
-from cs233fast._kernels.logistic.losses import Iterate, Losses
+from cs233fast._kernels.logistic.losses import Iterate, Losses, Shard, TiledLosses
 
 _UNSCALED = np.empty(0)
 
@@ -45,6 +44,13 @@ class Problem(NamedTuple):
     n_threads: int
 
 
+def choose_losses(design: Design, n_scores: int) -> type[Losses]:
+    """Return the quickest way to take the sums. `Losses` itself serves every design."""
+    if not design.is_dense:
+        return Losses
+    return BinaryLosses if n_scores == 1 and not len(design.row_scales) else TiledLosses
+
+
 class Objective:
     def __init__(
         self, problem: Problem, columns: ColumnStats, row_scales: Floats = _UNSCALED
@@ -56,20 +62,19 @@ class Objective:
         self.min_weight = float(weights.min(initial=1, where=weights > 0))
         self.shift, extents, spreads = columns
         # Powers of two scale exactly. A column too small to matter under the penalty stays small.
-        self.scales = np.ldexp(
-            1.0, -np.frexp(np.maximum(extents, 1e-100 / C**0.5 + 1e-300))[1] * (extents > 0)
-        )
+        exponents = np.frexp(np.maximum(extents, 1e-100 / C**0.5 + 1e-300))[1]
+        self.scales = np.ldexp(1.0, -exponents * (extents > 0))
         self.spreads = None if spreads is None else np.append(1, spreads * self.scales)
         self.penalties = np.append(0, np.square(self.scales / C**0.5))
         self.free = np.append(float(fit_intercept), extents > 0)
         self._numbers = itertools.count()
-        in_place = n_scores == 1 and not isinstance(X, Sparse) and not len(row_scales)
-        self.kind = BinaryLosses if in_place else Losses
+        design = Design(X, self.shift[np.newaxis], self.scales, row_scales=row_scales)
+        self.kind = choose_losses(design, n_scores)
 
         def losses_of(rows: slice, n_threads: int) -> Losses:
-            share = (rows.stop - rows.start) / len(X)
-            frame = Frame(self.shift, self.scales, n_scores, n_threads, share, row_scales[rows])
-            return self.kind(codes[rows], weights[rows], rows.start, frame)
+            part, share = design.take(rows), (rows.stop - rows.start) / len(X)
+            shard = Shard(part, codes[rows], weights[rows], rows.start, share, n_scores, n_threads)
+            return self.kind(shard)
 
         self.executor = executor_for(X, n_threads, losses_of)
 
@@ -94,12 +99,9 @@ class Objective:
         return Iterate(next(self._numbers), params)
 
     def at(self, params: Floats) -> Point:
-        iterate, penalty_gradient = self.iterate(params), self.penalties * params
+        iterate, decay = self.iterate(params), self.penalties * params
         loss, derivatives, curvatures = self.executor.total(self.kind.at, iterate)
-        value, gradient = (
-            loss + np.vdot(params, penalty_gradient) / 2,
-            (derivatives + penalty_gradient) * self.free,
-        )
+        value, gradient = loss + np.vdot(params, decay) / 2, (derivatives + decay) * self.free
         return Point(iterate, float(value), gradient, curvatures / len(self.weights))
 
     def hessian_times(self, point: Point, direction: Floats, dtype: type[np.floating]) -> Floats:

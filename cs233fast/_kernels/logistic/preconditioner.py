@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from cs233fast._core.data.arrays import Floats
-from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import spare_bytes, threads_within_budget
 from cs233fast._kernels.logistic.binary import BinaryLosses
 from cs233fast._kernels.logistic.block_solvers import Solver, block_solver
@@ -21,12 +20,10 @@ _CHEAP, _MOST_COST_TO_CONFIRM = 12, 300  # in Hessian products
 _HEAD_START = 3  # products that a step is likely to save by new blocks
 _NEGLIGIBLE_WORK = 1e6  # blocks that cost less are made for every step
 _LEAST_DAMPING = 1e-13  # keeps rounding errors from driving the weights where no score changes
-_LEAST_CURVATURE = 1e-30  # of the first curvature: the same, where every row's has vanished
+_FLOOR = 1e-30  # of the first curvature: the same, where every row's has vanished
 _STIFF = 1e6  # beyond this, a Hessian that is summed has lost too much of the near rows' share
 _LEAST_PENALTY = 1e-5  # of the diagonal
-_SAMPLED_BELOW = (
-    0.2  # of the mean curvature: lighter rows are sampled with probability in proportion
-)
+_SAMPLED_BELOW = 0.2  # of the mean curvature: lighter rows are sampled in proportion to theirs
 
 
 class Preconditioner:
@@ -52,11 +49,11 @@ class Preconditioner:
     def prepare(self, point: Point, confirming: bool) -> None:
         """Get ready for a Newton step. `cost` is then that of new blocks, in Hessian products."""
         objective, n_scores = self._objective, self._objective.shape[0]
-        thresholds = _SAMPLED_BELOW * point.mean_curvatures
-        thresholds *= self._estimate_cost(len(objective.X) * n_scores) > _CHEAP
-        thresholds *= objective.spreads is None  # a far row matters even with little curvature
+        cutoffs = _SAMPLED_BELOW * point.mean_curvatures
+        cutoffs *= self._estimate_cost(len(objective.X) * n_scores) > _CHEAP
+        cutoffs *= objective.spreads is None  # a far row matters even with little curvature
         squares, n_sampled = objective.executor.total(
-            objective.kind.hessian_diagonal, point.iterate, thresholds
+            objective.kind.hessian_diagonal, point.iterate, cutoffs
         )
         self.cost, diagonal = self._estimate_cost(n_sampled), squares + objective.penalties
         due = self._n_uses + _HEAD_START >= self.cost or (confirming and not self.can_confirm)
@@ -68,28 +65,24 @@ class Preconditioner:
         self.stiffness = float(np.max(largest / np.maximum(typical, 1e-300), initial=1))
         roundings = 2.0**-51 * point.params if self.stiffness > 1 else None
         self.noise = 0.0 if roundings is None else float(np.vdot(squares, np.square(roundings)))
-        self._damping = (
-            _LEAST_DAMPING * typical + _LEAST_CURVATURE * point.value * self._first_diagonal
-        )
+        self._damping = _LEAST_DAMPING * typical + _FLOOR * point.value * self._first_diagonal
         self._diagonal = diagonal + self._damping
         self._inverses = objective.free / np.where(self._diagonal > 1e-300, self._diagonal, 1)
         # The penalty bounds the conditioning. If it is large, float32 curvature will do.
-        well_conditioned = (objective.penalties >= _LEAST_PENALTY * diagonal.clip(1e-6))[
-            :, 1:
-        ].all()
-        single = well_conditioned and self.cost > _CHEAP and not isinstance(objective.X, Sparse)
-        single = single and self.stiffness == 1
+        penalised = (objective.penalties >= _LEAST_PENALTY * diagonal.clip(1e-6))[:, 1:].all()
+        single = penalised and self.cost > _CHEAP and self.stiffness == 1
+        single = single and objective.kind is not Losses  # whose products are float64
         self._dtype = np.float32 if single else np.float64
         self._hessian = None
         if not due:
             return
         self._solve_blocks, self._n_uses = None, 0
         blocks = objective.executor.total(
-            Losses.hessian_blocks, point.iterate, thresholds, self._dtype
+            Losses.hessian_blocks, point.iterate, cutoffs, self._dtype
         )
         fixed, diagonals = objective.free == 0, np.einsum("kii->ki", blocks)
         blocks[:, fixed], blocks[:, :, fixed] = 0, 0
-        if n_scores == 1 and not thresholds[0] and not single and self.stiffness < _STIFF:
+        if n_scores == 1 and not cutoffs[0] and not single and self.stiffness < _STIFF:
             self._hessian = blocks[0].copy()
         seen = diagonals + objective.penalties + self._damping
         # The sample may have missed the few rows that use a column.
@@ -99,13 +92,10 @@ class Preconditioner:
 
     def hessian_times(self, point: Point, direction: Floats) -> Floats:
         """Multiply by the damped Hessian, with no pass over the rows if that is at hand."""
-        objective = self._objective
+        objective, damping = self._objective, self._damping
         if self._hessian is None:
-            return (
-                objective.hessian_times(point, direction, self._dtype) + self._damping * direction
-            )
-        product = direction @ self._hessian + (objective.penalties + self._damping) * direction
-        return np.asarray(product)
+            return objective.hessian_times(point, direction, self._dtype) + damping * direction
+        return np.asarray(direction @ self._hessian + (objective.penalties + damping) * direction)
 
     def apply(self, residual: Floats) -> Floats:
         self._n_uses += 1

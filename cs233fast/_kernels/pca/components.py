@@ -4,10 +4,10 @@ A method is tried only if the error estimated for the cheaper ones is too large.
 the Gram matrix of its rows for the scatter.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg.lapack import dgejsv
 
 from cs233fast._core.data.arrays import Array, Floats, Table
 from cs233fast._core.data.memory import require_memory
@@ -32,6 +32,7 @@ _GRADED = 1e6  # a ratio of column lengths at which the ordinary SVD loses small
 _TINY = 1e-5  # of the total length
 
 Wanted = int | float  # a number of components, or a share of the variance
+Method = Literal["scatter", "gram"]
 
 
 class Spectrum(NamedTuple):
@@ -42,36 +43,40 @@ class Spectrum(NamedTuple):
     rest: float  # the root of the scatter along the other axes
 
 
+def choose_methods(X: Table, wanted: Wanted) -> list[tuple[Method, type[np.floating]]]:
+    """Return the eigenproblems to try, in order, each with its dtype. Last comes an SVD."""
+    wide = is_wide(X, len(X))
+    side, most = (len(X), len(X) / 8) if wide else (X.shape[1], X.shape[1] / 2)
+    single = wanted <= most and X.dtype == np.float32 and X.size * side >= _LEAST_SINGLE_WORK
+    return [("gram" if wide else "scatter", t) for t in (np.float32, np.float64)[not single :]]
+
+
 def principal_axes(
     X: Table, wanted: Wanted, n_threads: int, advance: Advance
 ) -> tuple[Floats, Spectrum, Floats | None, Floats | None]:
     """Return the shift, the spectrum, and the Gram matrix or R factor that it came from."""
     (n_rows, n_features), shift = X.shape, sample_median(X)
     design = Design(X, shift[np.newaxis])
-    side = n_rows if is_wide(X, n_rows) else n_features
-    n_axes = wanted if isinstance(wanted, int) else 1
-    require_memory(
-        24 * side**2 + 32 * n_axes * n_features, "The principal axes", "Keep fewer components."
-    )
-    if is_wide(X, n_rows):
-        for dtype in _precisions(X, n_rows, wanted <= n_rows / 8):
-            if spectrum := _from_gram(X, shift, wanted, dtype, n_threads):
-                break
-        else:
-            require_memory(32 * X.size, "The SVD of X")
-            block = design.block(slice(0, n_rows))[:, 1:]
-            spectrum = _from_factor(block.mean(axis=0), block - block.mean(axis=0), wanted, n_rows)
-        advance(n_rows)
-        return shift, spectrum, None, None
-    for dtype in _precisions(X, n_features, wanted <= n_features / 2):
-        single = dtype is np.float32
-        moments, trace_error = gram_and_trace_error(
-            design, n_threads, dtype, single, advance=advance
-        )
-        if spectrum := _from_moments(moments, trace_error, wanted, dtype):
-            return shift, spectrum, moments, None
-    upper = blocked_qr(design, n_threads, advance=advance)
-    return shift, from_qr(upper, wanted, n_rows), None, upper
+    n_bytes = 24 * (n_rows if is_wide(X, n_rows) else n_features) ** 2
+    n_bytes += 32 * n_features * (wanted if isinstance(wanted, int) else 1)
+    require_memory(n_bytes, "The principal axes", "Keep fewer components.")
+    for method, dtype in choose_methods(X, wanted):
+        if method == "scatter":
+            single = dtype is np.float32
+            moments, error = gram_and_trace_error(design, n_threads, dtype, single, advance=advance)
+            if spectrum := _from_moments(moments, error, wanted, dtype):
+                return shift, spectrum, moments, None
+        elif spectrum := _from_gram(X, shift, wanted, dtype, n_threads):
+            advance(n_rows)
+            return shift, spectrum, None, None
+    if not is_wide(X, n_rows):
+        upper = blocked_qr(design, n_threads, advance=advance)
+        return shift, from_qr(upper, wanted, n_rows), None, upper
+    require_memory(32 * X.size, "The SVD of X")
+    block = design.block(slice(0, n_rows))[:, 1:]
+    spectrum = _from_factor(block.mean(axis=0), block - block.mean(axis=0), wanted, n_rows)
+    advance(n_rows)
+    return shift, spectrum, None, None
 
 
 def has_tiny_variance(spectrum: Spectrum, n_rows: int) -> bool:
@@ -95,15 +100,8 @@ def factor_of_gram(moments: Floats) -> Floats:
     with blas_threads_to_factor(scatter):
         values, vectors = np.linalg.eigh(scatter / lengths / lengths[:, np.newaxis])
     factor = np.sqrt(values.clip(0))[:, np.newaxis] * vectors.T * lengths
-    return np.vstack(
-        [np.sqrt(moments[0, 0]) * np.append(1, offset), np.pad(factor, [(0, 0), (1, 0)])]
-    )
-
-
-def _precisions(X: Table, side: int, wants_few: bool) -> tuple[type[np.floating], ...]:
-    """Return the dtypes in which to try a matrix of products with this side, in order."""
-    single = wants_few and X.dtype == np.float32 and X.size * side >= _LEAST_SINGLE_WORK
-    return (np.float32, np.float64)[not single :]
+    first = np.sqrt(moments[0, 0]) * np.append(1, offset)
+    return np.vstack([first, np.pad(factor, [(0, 0), (1, 0)])])
 
 
 def _from_moments(
@@ -219,24 +217,18 @@ def _from_factor(offset: Floats, factor: Floats, wanted: Wanted, n_rows: int) ->
     largest = float(lengths.max())
     scaled = factor / (largest or 1)
     graded = largest > _GRADED * lengths[lengths > 0].min(initial=np.inf)
-    if graded and len(factor) == factor.shape[1]:  # Jacobi's method keeps each value's own digits
-        with blas_threads_to_factor(factor):
-            values, _, vectors, scaling, _, _ = scipy.linalg.lapack.dgejsv(
-                scaled, joba=0, jobu=3, jobv=0, jobr=0, jobp=0
-            )
-        values, axes = values * (scaling[0] / scaling[1]), vectors.T
-    elif graded and largest > _GRADED * np.quantile(lengths[lengths > 0], 0.25):
-        # The same for wide rows. It is slow on them, so only a minority of long columns earns it.
-        with blas_threads_to_factor(factor):
-            values, vectors, _, scaling, _, _ = scipy.linalg.lapack.dgejsv(
-                scaled.T, joba=2, jobu=0, jobv=3, jobr=0, jobp=1
-            )
-        values, axes = values * (scaling[0] / scaling[1]), vectors.T
-    else:
-        order = np.argsort(-lengths, kind="stable")
-        with blas_threads_to_factor(factor):
+    with blas_threads_to_factor(factor):
+        if graded and len(factor) == factor.shape[1]:  # Jacobi's SVD keeps each value's own digits
+            values, _, vectors, work, *_ = dgejsv(scaled, joba=0, jobu=3, jobv=0, jobr=0, jobp=0)
+            values, axes = values * (work[0] / work[1]), vectors.T
+        elif graded and largest > _GRADED * np.quantile(lengths[lengths > 0], 0.25):
+            # It is slow on wide rows, so only a minority of long columns earns it.
+            values, vectors, _, work, *_ = dgejsv(scaled.T, joba=2, jobu=0, jobv=3, jobr=0, jobp=1)
+            values, axes = values * (work[0] / work[1]), vectors.T
+        else:
+            order = np.argsort(-lengths, kind="stable")
             _, values, vectors = np.linalg.svd(scaled[:, order], full_matrices=False)
-        axes = vectors[:, np.argsort(order)]
+            axes = vectors[:, np.argsort(order)]
     noise = np.linalg.norm(axes * (lengths / (largest or 1)), axis=1) if graded else values[0]
     values = np.where(values > 2.0**-50 * (4 + n_rows**0.5) * noise, values, 0)
     order = np.argsort(-values, kind="stable")

@@ -24,9 +24,10 @@ from cs233fast._kernels.linear.design import CACHED_VALUES, Design
 
 _MOST_CONDITION = 1e6
 
+Centred = tuple[Floats, Floats, Floats]  # the rows less their mean, the ones at unit norm, the mean
 
-def centred_rows(problem: Problem, design: Design) -> tuple[Floats, Floats, Floats]:
-    """Return the rows about their mean, the column of ones at unit length, and the mean."""
+
+def centred_rows(problem: Problem, design: Design) -> Centred:
     n_bytes = 8 * design.n_rows * (design.width + 4 * design.n_rows)
     require_memory(n_bytes, "Solving with more columns than rows", "Use fewer columns.")
     block = design.block(slice(0, design.n_rows))
@@ -39,33 +40,13 @@ def centred_rows(problem: Problem, design: Design) -> tuple[Floats, Floats, Floa
     return centred, ones, offset
 
 
-def solve_wide(
-    problem: Problem, centred: Floats, ones: Floats, offset: Floats, n_threads: int
-) -> Solution | None:
-    """Return None if the Gram matrix of `centred_rows` does not serve."""
-    if problem.positive or np.ptp(problem.alphas):
-        return None
-    with single_threaded_blas():
-        for dtype in problem.precisions(len(centred)):
-            if found := _solve_dual(problem, centred, ones, offset, dtype, n_threads):
-                return found
-    return None
-
-
-def _solve_dual(
-    problem: Problem,
-    centred: Floats,
-    ones: Floats,
-    offset: Floats,
-    dtype: type[np.floating],
-    n_threads: int,
+@single_threaded_blas()
+def solve_dual(
+    problem: Problem, rows: Centred, dtype: type[np.floating], n_threads: int
 ) -> Solution | None:
     """Return None if the Gram matrix, multiplied in `dtype`, is too coarse to refine."""
-    n_features, alpha, rank = (
-        problem.X.shape[1],
-        problem.alphas[0],
-        len(centred) - problem.fit_intercept,
-    )
+    (centred, ones, offset), n_features = rows, problem.X.shape[1]
+    alpha, rank = problem.alphas[0], len(centred) - problem.fit_intercept
     features, targets = centred[:, :n_features], centred[:, n_features:]
 
     def columns_of(some: slice) -> Array:
