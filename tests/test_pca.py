@@ -114,10 +114,10 @@ def test_one_large_float32_column_leaves_the_other_axes_their_digits():
 def test_float32_is_redone_when_it_may_be_off(thinnest, scale, expected, monkeypatch):
     X = np.float32(scale * with_spectrum(3000, [1, 0.5, thinnest, *[0.9 * thinnest] * 5]))
     used = []
-    products = pca.products_and_drift
+    products = pca.gram_and_trace_error
     monkeypatch.setattr(pca, "_LEAST_SINGLE_WORK", 0)
     monkeypatch.setattr(
-        pca, "products_and_drift", lambda *a, **k: used.append(a[2]) or products(*a, **k)
+        pca, "gram_and_trace_error", lambda *a, **k: used.append(a[2]) or products(*a, **k)
     )
     variances = PCA(3).fit(X).explained_variance_
     assert used == expected
@@ -146,6 +146,18 @@ def test_wide_float32_is_redone_when_it_may_be_off(thinnest, scale, offset, expe
     assert_allclose(model.mean_, exact.mean_, rtol=1e-14, atol=1e-14 * scale)
     assert_allclose(model.components_, exact.components_, atol=1e-6)
     assert_allclose(model.components_ @ model.components_.T, np.eye(3), atol=1e-10)
+
+
+@pytest.mark.parametrize("methods", [[("scatter", np.float64)], [("gram", np.float64)], []])
+@pytest.mark.parametrize("shape", [(60, 9), (9, 60)], ids=str)
+def test_every_method_finds_the_same_axes(shape, methods, monkeypatch):
+    X = np.random.default_rng(0).normal(size=shape)
+    monkeypatch.setattr(pca, "choose_methods", lambda *_: methods)
+    if methods:
+        monkeypatch.setattr(pca, "_from_factor", None)
+    model, (_, values, axes) = PCA(3).fit(X), np.linalg.svd(X - X.mean(axis=0))
+    assert_allclose(model.singular_values_, values[:3])
+    assert_allclose(np.abs(model.components_ @ axes[:3].T), np.eye(3), atol=1e-12)
 
 
 @pytest.mark.parametrize("wide", [False, True])

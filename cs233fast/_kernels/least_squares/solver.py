@@ -1,10 +1,11 @@
-"""Choosing a route.
+"""Ridge regression, with weights s and an unpenalised intercept, and the choice of its method.
 
-The normal equations serve while they are well conditioned, refined against the rows themselves.
-Otherwise the rows are reduced by blocked QR, and solved on a basis of what they span.
+minimise  sum_i s_i (x_i . w + b - y_i)^2 + alpha |w|^2
 """
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Literal
 
 import numpy as np
 
@@ -14,16 +15,28 @@ from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_median, samp
 from cs233fast._core.parallel.blas import blas_threads_to_factor, using_blas
 from cs233fast._core.parallel.blocks import row_blocks
 from cs233fast._core.parallel.progress import Advance, silent
+from cs233fast._kernels.least_squares.dual import Centred, centred_rows, solve_dual
 from cs233fast._kernels.least_squares.far_rows import has_far_values, solve_far
 from cs233fast._kernels.least_squares.normal import solve_normal
-from cs233fast._kernels.least_squares.orthogonal import solve_root
 from cs233fast._kernels.least_squares.problem import Problem, Solution
-from cs233fast._kernels.least_squares.wide import centred_rows, solve_wide
-from cs233fast._kernels.linalg.moments import UNEVEN, is_wide, triangle
-from cs233fast._kernels.linear.rows import Rows
+from cs233fast._kernels.least_squares.qr import solve_qr
+from cs233fast._kernels.linalg.moments import UNEVEN, blocked_qr, is_wide
+from cs233fast._kernels.linear.design import Design
 
 _LEAST_TARGETS = 256  # in a group
-_Centred = tuple[Floats, Floats]
+
+Method = Literal["normal", "dual", "qr"]
+
+
+def choose_method(problem: Problem, n_rows: int) -> Method:
+    """Return the method to try first. QR takes over if the problem proves ill-conditioned."""
+    if problem.magnitudes is not None:  # only QR allows for the rounding of a rotation
+        return "qr"
+    if not is_wide(problem.X, n_rows - 1):
+        return "normal"
+    if problem.positive:  # a ridge makes the normal equations definite, and active sets reuse them
+        return "normal" if problem.alphas.all() and problem.X.shape[1] <= 2 * n_rows else "qr"
+    return "qr" if np.ptp(problem.alphas) else "dual"
 
 
 @using_blas()
@@ -58,22 +71,28 @@ def _solve_group(problem: Problem, n_threads: int, advance: Advance) -> Solution
         sample = np.random.default_rng(0).choice(len(X), len(sample), p=weights / weights.sum())
     samples = X[sample], Y[sample if codes is None else codes[sample]]
     x_shift, y_shift = (sample_median(part) * fit_intercept for part in samples)
-    rows = Rows(X, x_shift[np.newaxis], extra=np.ascontiguousarray(Y - y_shift))
-    rows = rows if codes is None else rows._replace(groups=codes)
-    rows = rows if weights is None else rows._replace(roots=np.sqrt(weights), chosen=counted)
+    design = Design(X, x_shift[np.newaxis], targets=np.ascontiguousarray(Y - y_shift))
+    if codes is not None:
+        design = design._replace(groups=codes)
+    if weights is not None:
+        design = design._replace(row_scales=np.sqrt(weights), indices=counted)
 
     again = partial(_solve_group, n_threads=n_threads, advance=advance)
     around_far_rows = partial(solve_far, problem, samples, counted, n_threads, again)
     # A far target can drown the other rows however well the columns are conditioned.
-    far_target = codes is None and has_far_values(rows.extra, samples[1])
+    far_target = codes is None and has_far_values(design.targets, samples[1])
     if far_target and (rotated := around_far_rows()):
         return _finite(rotated)
-    found = _solve_by_products(problem, rows, n_threads, advance)
-    if not isinstance(found, Solution):
-        if not far_target and (rotated := around_far_rows()):
-            return _finite(rotated)
-        found = _solve_by_factors(problem, rows, found, n_threads, advance)
-    found = _finite(found)
+    method, found = choose_method(problem, design.n_rows), None
+    centred = cache(partial(centred_rows, problem, design))
+    for dtype in problem.precisions(design.n_rows if method == "dual" else X.shape[1]):
+        if method == "normal":
+            found = found or solve_normal(problem, design, dtype, n_threads, advance)
+        elif method == "dual":
+            found = found or solve_dual(problem, centred(), dtype, n_threads)
+    if not (found or far_target) and (rotated := around_far_rows()):
+        return _finite(rotated)
+    found = _finite(found or _solve_by_qr(problem, design, centred, n_threads, advance))
     return found._replace(intercept=found.intercept + (y_shift - found.coef @ x_shift))
 
 
@@ -83,37 +102,19 @@ def _finite(found: Solution) -> Solution:
     return found
 
 
-def _solve_by_products(
-    problem: Problem, rows: Rows, n_threads: int, advance: Advance
-) -> Solution | _Centred | None:
-    """If products do not serve, return the centred rows and their mean, if it made them."""
-    X, rotated = problem.X, problem.levels is not None  # only QR weighs the rounding in that
-    wide = is_wide(X, rows.n_rows - 1)
-    # A ridge makes the normal equations definite, and each active set reuses their products.
-    reused = problem.positive and problem.alphas.all() and X.shape[1] <= 2 * rows.n_rows
-    for dtype in problem.precisions(X.shape[1]) if (reused or not wide) and not rotated else ():
-        if found := solve_normal(problem, rows, dtype, n_threads, advance):
-            return found
-    if not wide:
-        return None
-    root, ones, offset = centred_rows(problem, rows)
-    found = None if rotated else solve_wide(problem, root, ones, offset, n_threads)
-    return found or (root, offset)
-
-
-def _solve_by_factors(
-    problem: Problem, rows: Rows, centred: _Centred | None, n_threads: int, advance: Advance
+def _solve_by_qr(
+    problem: Problem, design: Design, rows: Callable[[], Centred], n_threads: int, advance: Advance
 ) -> Solution:
-    if centred:
-        root, offset = centred
+    if is_wide(design.X, design.n_rows - 1):
+        factor, _, offset = rows()
     else:
-        upper = triangle(rows, n_threads, advance=advance)
+        upper = blocked_qr(design, n_threads, advance=advance)
         offset = upper[0, 1:] / upper[0, 0] * problem.fit_intercept
-        root = upper[int(problem.fit_intercept) :, 1:]
-        short = len(root) < min(rows.n_rows, rows.X.shape[1])  # on wide shards
-        root = np.pad(root, [(0, int(short)), (0, 0)])
-    with blas_threads_to_factor(root):
-        return solve_root(problem, rows, root, offset, partial(_solve_unconstrained, n_threads))
+        factor = upper[int(problem.fit_intercept) :, 1:]
+        short = len(factor) < min(design.n_rows, design.X.shape[1])  # on wide shards
+        factor = np.pad(factor, [(0, int(short)), (0, 0)])
+    with blas_threads_to_factor(factor):
+        return solve_qr(problem, design, factor, offset, partial(_solve_unconstrained, n_threads))
 
 
 def _solve_unconstrained(n_threads: int, features: Floats, y: Floats, alpha: float) -> Floats:

@@ -1,4 +1,4 @@
-"""The sum of rows' outer products, in register tiles.
+"""The Gram matrix A'A in register tiles: BLAS's syrk, fused with the shifting and scaling.
 
 Both operands of `block.T @ block` run along the rows, so nothing has to be transposed, and one
 packed copy serves both. The rows are shifted on their way into that copy, a few at a time.
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import LANES64, TALL, VECTOR_BITS, VECTORS_PER_LINE
 from cs233fast._core.data.arrays import (
@@ -21,23 +22,8 @@ from cs233fast._core.data.arrays import (
     Working3,
     aligned_empty,
 )
-from cs233fast._core.simd import (
-    Block,
-    add,
-    column,
-    line,
-    load_some,
-    multiply_add,
-    offsets_of,
-    prefetch,
-    store,
-    store_some,
-    vector,
-    width_of,
-    zeros,
-)
 from cs233fast._core.simd.tile import Offsets
-from cs233fast._kernels.linear.rows import Rows, fill_rows
+from cs233fast._kernels.linear.design import Design, fill_rows
 
 RUN = 256  # rows that are summed in registers, before the float64 total takes them
 _STAGED_BYTES = 12 << 10  # of rows, which are packed from the L1 cache
@@ -51,7 +37,7 @@ class Scratch(NamedTuple):
 
     staged: Working2
     panels: Working3
-    places: Indices1  # of each column in the panels
+    columns: Indices1  # of each column in the panels
     sums: Working2
 
     @classmethod
@@ -68,7 +54,7 @@ class Scratch(NamedTuple):
 
 
 class Sums(NamedTuple):
-    products: Floats2  # only the upper triangle counts
+    gram: Floats2  # only the upper triangle counts
     squares: Floats1  # the diagonal again, wholly in float64; empty if it is not wanted
 
     @classmethod
@@ -79,24 +65,24 @@ class Sums(NamedTuple):
 
 
 @kernel
-def add_products(rows: Rows, first: int, count: int, scratch: Scratch, sums: Sums) -> None:
-    width, per_line = len(sums.products), scratch.panels.shape[2]
+def add_products(design: Design, first: int, count: int, scratch: Scratch, sums: Sums) -> None:
+    width, per_line = len(sums.gram), scratch.panels.shape[2]
     band = max(_BAND_BYTES // scratch.panels.strides[0], 1) * per_line
     for start in range(first, first + count, RUN):
         n_rows = min(RUN, first + count - start)
-        _pack(rows, start, n_rows, scratch, sums.squares)
+        _pack(design, start, n_rows, scratch, sums.squares)
         for edge in range(0, width, band):
             stop = min(edge + band, width)
             for top in range(0, stop, TALL):
                 for left in range(max(edge, top - top % per_line), stop, per_line):
-                    _add_tile(scratch, n_rows, top, left, sums.products)
+                    _add_tile(scratch, n_rows, top, left, sums.gram)
 
 
 @kernel
 def move_sums(part: Sums, total: Sums) -> None:
     """Leave zeros in what counts of the part, for its next use."""
-    for i in range(len(part.products)):
-        _move(part.products[i, i:], total.products[i, i:])
+    for i in range(len(part.gram)):
+        _move(part.gram[i, i:], total.gram[i, i:])
     _move(part.squares, total.squares)
 
 
@@ -116,56 +102,66 @@ def _move(terms: Floats, totals: Floats) -> None:
 
 
 @helper
-def _pack(rows: Rows, first: int, n_rows: int, scratch: Scratch, squares: Floats) -> None:
+def _pack(design: Design, first: int, n_rows: int, scratch: Scratch, squares: Floats) -> None:
     staged, panels = scratch.staged, scratch.panels
     for top in range(0, n_rows, len(staged)):
         count = min(len(staged), n_rows - top)
         block = staged[:count] if len(panels) > 1 else panels[0, top : top + count]
-        fill_rows(rows, first + top, block)
+        fill_rows(design, first + top, block)
         for p in range(len(panels) if len(panels) > 1 else 0):
             for i in range(count):
-                values = line(staged, i * len(panels) + p, panels)
-                store(panels[p], (top + i) * panels.shape[2], 0, values)
+                values = simd.line(staged, i * len(panels) + p, panels)
+                simd.store(panels[p], (top + i) * panels.shape[2], 0, values)
         for v in range(len(squares) // LANES64):
-            total = vector(squares, v)
+            total = simd.vector(squares, v)
             for i in range(count):
-                values = load_some(block, i * block.shape[1] + v * LANES64, LANES64)
-                total = multiply_add(values, values, total)
-            store(squares, v * LANES64, 0, total)
+                values = simd.load_some(block, i * block.shape[1] + v * LANES64, LANES64)
+                total = simd.multiply_add(values, values, total)
+            simd.store(squares, v * LANES64, 0, total)
 
 
 @inlined
 def _add_tile(scratch: Scratch, n_rows: int, top: int, left: int, total: Floats) -> None:
-    _, panels, places, sums = scratch
+    _, panels, columns, sums = scratch
     width, per_line = len(total), panels.shape[2]
     panel, right = panels[left // per_line], min(left + per_line, width)
-    offsets, lanes = offsets_of(places, top, width, 1, TALL), per_line // VECTORS_PER_LINE
+    offsets, lanes = simd.offsets_of(columns, top, width, 1, TALL), per_line // VECTORS_PER_LINE
     low, high = max(top - left, 0) // lanes, (right - left - 1) // lanes + 1
     for i in range(top, min(top + TALL, right)):
         for j in range(left, right + 7, 8):
-            prefetch(total, i * width + j)
+            simd.prefetch(total, i * width + j)
     if high - low == VECTORS_PER_LINE:
-        zero = zeros(panels, offsets, VECTORS_PER_LINE)
-        store(sums, 0, per_line, _tile(panels, offsets, panel, n_rows, 0, 1, zero))
+        zero = simd.zeros(panels, offsets, VECTORS_PER_LINE)
+        simd.store(sums, 0, per_line, _tile(panels, offsets, panel, n_rows, 0, 1, zero))
     else:  # on the diagonal or the edge
         for v in range(low, high):
-            thin = zeros(panels, offsets, 1)
-            thin = _tile(panels, offsets, panel, n_rows, v, VECTORS_PER_LINE, thin)
-            store(sums, v * lanes, per_line, thin)
+            narrow = simd.zeros(panels, offsets, 1)
+            narrow = _tile(panels, offsets, panel, n_rows, v, VECTORS_PER_LINE, narrow)
+            simd.store(sums, v * lanes, per_line, narrow)
     for i in range(top, min(top + TALL, right)):
         for j in range(left + low * lanes, right, LANES64):
-            part = load_some(sums, (i - top) * per_line + j - left, LANES64)
-            place, count = i * width + j, right - j
-            store_some(total, place, count, add(load_some(total, place, count), part))
+            part = simd.load_some(sums, (i - top) * per_line + j - left, LANES64)
+            index, count = i * width + j, right - j
+            simd.store_some(
+                total, index, count, simd.add(simd.load_some(total, index, count), part)
+            )
 
 
 @inlined
 def _tile(
-    panels: Array, offsets: Offsets, panel: Array, n_rows: int, first: int, step: int, total: Block
-) -> Block:
-    per_line = step * width_of(total)  # a constant, or each column would need a counter of its own
+    panels: Array,
+    offsets: Offsets,
+    panel: Array,
+    n_rows: int,
+    first: int,
+    step: int,
+    total: simd.Block,
+) -> simd.Block:
+    per_line = step * simd.width_of(
+        total
+    )  # a constant, or each column would need a counter of its own
     for i in range(n_rows):
-        prefetch(panels, offsets[0] + (i + _AHEAD) * per_line)
-        lanes = line(panel, first + i * step, total)
-        total = multiply_add(column(panels, offsets, i * per_line), lanes, total)
+        simd.prefetch(panels, offsets[0] + (i + _AHEAD) * per_line)
+        lanes = simd.line(panel, first + i * step, total)
+        total = simd.multiply_add(simd.column(panels, offsets, i * per_line), lanes, total)
     return total
