@@ -35,7 +35,8 @@ def kernels_by_package() -> dict[str, list[Any]]:
         import_module(module.name)
     groups = defaultdict(list)
     for kernel in KERNELS:
-        groups[kernel.py_func.__module__.split(".")[-2]].append(kernel)
+        if kernel.__module__.startswith("cs233fast."):
+            groups[kernel.__module__.split(".")[-2]].append(kernel)
     return groups
 
 

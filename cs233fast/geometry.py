@@ -22,7 +22,7 @@ from cs233fast._kernels.geometry.points import (
     fits_every_labelling,
 )
 from cs233fast._kernels.linear.scores import plane_scores
-from cs233fast._kernels.svm.design import Design
+from cs233fast._kernels.svm.design import PreconditionedDesign
 from cs233fast._kernels.svm.margins import widest_hyperplane
 from cs233fast._kernels.svm.separation import Inseparable, common_point
 from cs233fast._validation.matrix import as_matrix, as_parameters
@@ -159,7 +159,7 @@ def separate(X: ArrayLike, y: ArrayLike) -> Separation:
         return Separation(True, np.eye(1, rows.shape[1])[0], b, math.inf)
     try:
         with single_threaded_blas():
-            design, centre = Design.about_centre(rows, math.inf)
+            design, centre = PreconditionedDesign.about_centre(rows, math.inf)
             w, b = widest_hyperplane(design, signs)
     except Inseparable as proof:
         return Separation(False, weights=proof.weights, point=common_point(rows, proof.weights))
@@ -183,7 +183,7 @@ def mistake_bound(X: ArrayLike, y: ArrayLike) -> float:
     lifted = np.column_stack([rows, np.ones(len(rows))])
     with single_threaded_blas():
         try:
-            w, _ = widest_hyperplane(Design.of(lifted, free_bias=False), signs)
+            w, _ = widest_hyperplane(PreconditionedDesign.of(lifted, free_bias=False), signs)
         except Inseparable:
             raise ValueError(
                 "The rows are too far from the origin for float64 to give a bound."

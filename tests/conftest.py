@@ -26,9 +26,15 @@ def kernels_are_called_as_declared():
     assert not undeclared_signatures()
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Deal the slow tests to the front of each half, so that the two workers finish together."""
-    slow = [item for item in items if item.get_closest_marker("slow")]
-    rest = [item for item in items if item not in slow]
+    """Start each half with other targets' tests, so that the two workers finish together."""
+    for item in items:
+        if "cluster" in getattr(item, "fixturenames", ()):
+            item.add_marker("slow")
+    longest = [
+        i for i in items if i.path.name == "test_targets.py" and i.get_closest_marker("slow")
+    ]
+    rest = [item for item in items if item not in longest]
     middle = len(rest) // 2
-    items[:] = [*slow[::2], *rest[:middle], *slow[1::2], *rest[middle:]]
+    items[:] = [*longest[::2], *rest[:middle], *longest[1::2], *rest[middle:]]

@@ -10,6 +10,7 @@ def run_small(script, *arguments):
     return run_python(script, *arguments, cwd=ROOT, CS233FAST_SMALL_BENCHMARKS=1)
 
 
+@pytest.mark.slow
 def test_every_asv_benchmark_runs_and_every_estimator_has_one():
     script = """
         import math, subprocess, sys
@@ -34,6 +35,7 @@ def test_every_asv_benchmark_runs_and_every_estimator_has_one():
     assert run_small(script).split() == sorted(NAMES)
 
 
+@pytest.mark.slow
 def test_the_other_reports_run(tmp_path):
     script = """
         import pathlib, sys

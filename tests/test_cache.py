@@ -11,6 +11,8 @@ import pytest
 import cs233fast
 from support import posix_only, run_python
 
+pytestmark = pytest.mark.slow
+
 CALLEE = """
 from typing import NamedTuple
 from cs233fast._core.compile.jit import helper, implements

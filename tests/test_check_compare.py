@@ -69,6 +69,7 @@ def test_no_judge_loads_the_fast_path():
 
 
 @pytest.mark.parametrize(("name", "function", "freedom"), CORRECT.values(), ids=CORRECT)
+@pytest.mark.slow
 def test_a_correct_version_is_not_accused(name, function, freedom):
     report = compare(name, function)
     report.raise_if_wrong()
@@ -85,6 +86,7 @@ def arguments_of(report):
 
 
 @pytest.mark.parametrize(("name", "function", "hard_input"), FRAGILE.values(), ids=FRAGILE)
+@pytest.mark.slow
 def test_a_version_that_only_hard_inputs_break_is_told_which(name, function, hard_input):
     report = compare(name, function)
     report.raise_if_wrong()
@@ -100,6 +102,7 @@ def test_every_hard_family_is_explained():
 
 
 @pytest.mark.parametrize(("name", "function"), PLANTED.values(), ids=PLANTED)
+@pytest.mark.slow
 def test_a_planted_bug_is_caught_with_code_that_shows_it(name, function):
     report = compare(name, function, most=64 if name in ("condense", "adaboost_predict") else 150)
     assert (report.verdict, bool(report)) == ("wrong", False), report
@@ -133,6 +136,7 @@ def test_a_descent_that_is_still_converging_is_told_so():
 
 
 @pytest.mark.parametrize(("name", "function"), CONVERGING.values(), ids=CONVERGING)
+@pytest.mark.slow
 def test_other_optimisers_that_stop_short_are_told_so(name, function):
     report = compare(name, function)
     report.raise_if_wrong()

@@ -54,6 +54,7 @@ def fit_everything(_=None):
 
 
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.slow
 def test_fits_in_a_child_of_a_process_that_has_used_its_threads(method):
     script = """
         import multiprocessing, sys
@@ -67,6 +68,7 @@ def test_fits_in_a_child_of_a_process_that_has_used_its_threads(method):
 
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])
+@pytest.mark.slow
 def test_a_parallel_search_starts_no_threads_of_ours(backend):
     script = """
         import sys, threading, joblib

@@ -37,6 +37,7 @@ def test_fits_and_their_failures_change_nothing_in_the_process():
                 make(variant).fit(X * 1e200, y)
 
         warnings.simplefilter("ignore")
+        list(map(make, VARIANTS))  # importing sklearn.metrics draws from `random`
         before = state()
         list(map(use, VARIANTS))
         alone = state()

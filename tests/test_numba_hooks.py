@@ -4,6 +4,8 @@ import pytest
 
 from support import run_python
 
+pytestmark = pytest.mark.slow
+
 # A kernel, a helper, an overload of ours, one of Numba's, and the vector layer.
 KERNEL = """
 import warnings

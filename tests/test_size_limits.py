@@ -131,6 +131,7 @@ def test_a_call_is_judged_by_its_peak(case, monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what is in use")
 @pytest.mark.parametrize(("limit", "field"), [("RLIMIT_AS", 0), ("RLIMIT_DATA", 5)])
+@pytest.mark.slow
 def test_under_a_cap_a_call_is_refused_or_runs(limit, field):
     script = """
         import pickle, resource, sys, numpy as np

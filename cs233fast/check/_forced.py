@@ -6,7 +6,7 @@ import numpy as np
 
 from cs233fast._core.parallel.progress import silent
 from cs233fast._kernels.distance.metrics import make_metric
-from cs233fast._kernels.kmeans.scores import Sketched
+from cs233fast._kernels.kmeans.scores import Sketching
 from cs233fast._kernels.neighbors.filtered import FilteredTiles
 from cs233fast._kernels.neighbors.method import Method
 from cs233fast._kernels.neighbors.planner import MethodName, Planner
@@ -45,8 +45,8 @@ def searcher_using(method: str, X: Array, metric: str = "euclidean", p: float = 
 class SketchingKMeans(KMeans):
     """It treats a few rows as it would many."""
 
-    def _prepare(self, rows: Any, n_threads: int) -> Sketched:
-        return Sketched(rows, n_threads)
+    def _prepare(self, rows: Any, n_threads: int) -> Sketching:
+        return Sketching(rows, n_threads)
 
 
 def nearest_neighbors(

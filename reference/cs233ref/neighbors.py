@@ -113,13 +113,15 @@ def _ballots(
     voters = [i for i, weight in enumerate(row_weight) if weight > 0]
     found = nearest_neighbors([X[i] for i in voters], queries, k, metric=metric, p=p)
     ballots = []
-    for distances, places in zip(*found, strict=True):
-        pairs = zip((voters[place] for place in places), _say(distances, weights), strict=True)
+    for distances, indices in zip(*found, strict=True):
+        pairs = zip(
+            (voters[index] for index in indices), _vote_weights(distances, weights), strict=True
+        )
         ballots.append([(i, say * row_weight[i]) for i, say in pairs])
     return ballots
 
 
-def _say(distances: list[float], weights: str) -> list[float]:
+def _vote_weights(distances: list[float], weights: str) -> list[float]:
     if weights == "uniform":
         return [1.0] * len(distances)
     if weights != "distance":

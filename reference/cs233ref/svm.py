@@ -25,30 +25,30 @@ def svm(
 ) -> tuple[list[float], float]:
     """Return the multipliers and the bias. A score is ``sum(alpha * y * kernel) + bias``.
 
-    Each step moves weight between the two points that disagree most about the bias.
+    This is sequential minimal optimisation: each step solves for the maximal violating pair.
 
     >>> svm([[0], [2], [5]], [-1, 1, 1], dot, math.inf)
     ([0.5, 0.5, 0.0], -1.0)
     """
     points, gram = range(len(X)), [[kernel(a, b) for b in X] for a in X]
-    limits = _limits(C, sample_weight, len(X))
-    lows = [0.0 if y[i] > 0 else -limits[i] for i in points]
-    highs = [limits[i] if y[i] > 0 else 0.0 for i in points]
-    signed = [0.0] * len(X)  # alpha * y
-    wishes = [float(t) for t in y]  # the bias that would put each point on its margin
+    bounds = _upper_bounds(C, sample_weight, len(X))
+    lows = [0.0 if y[i] > 0 else -bounds[i] for i in points]
+    highs = [bounds[i] if y[i] > 0 else 0.0 for i in points]
+    beta = [0.0] * len(X)  # alpha * y
+    neg_grad = [float(t) for t in y]  # of the dual objective, with respect to beta
     for _ in range(max_iter):
-        i = max((i for i in points if signed[i] < highs[i]), key=wishes.__getitem__)
-        j = min((j for j in points if signed[j] > lows[j]), key=wishes.__getitem__)
-        if wishes[i] - wishes[j] <= tol:
-            return [abs(value) for value in signed], (wishes[i] + wishes[j]) / 2
+        i = max((i for i in points if beta[i] < highs[i]), key=neg_grad.__getitem__)
+        j = min((j for j in points if beta[j] > lows[j]), key=neg_grad.__getitem__)
+        if neg_grad[i] - neg_grad[j] <= tol:
+            return [abs(value) for value in beta], (neg_grad[i] + neg_grad[j]) / 2
         curvature = gram[i][i] + gram[j][j] - 2 * gram[i][j]
-        best = (wishes[i] - wishes[j]) / curvature if curvature > 0 else math.inf
-        step = min(best, highs[i] - signed[i], signed[j] - lows[j])
+        best = (neg_grad[i] - neg_grad[j]) / curvature if curvature > 0 else math.inf
+        step = min(best, highs[i] - beta[i], beta[j] - lows[j])
         if step == math.inf:
             raise ValueError(f"points {i} and {j} cannot be separated")
-        signed[i] = highs[i] if step == highs[i] - signed[i] else signed[i] + step
-        signed[j] = lows[j] if step == signed[j] - lows[j] else signed[j] - step
-        wishes = [wishes[k] - step * (gram[i][k] - gram[j][k]) for k in points]
+        beta[i] = highs[i] if step == highs[i] - beta[i] else beta[i] + step
+        beta[j] = lows[j] if step == beta[j] - lows[j] else beta[j] - step
+        neg_grad = [neg_grad[k] - step * (gram[i][k] - gram[j][k]) for k in points]
     raise RuntimeError(f"not optimal after {max_iter} steps")
 
 
@@ -74,11 +74,11 @@ def linear_svm(
     if loss not in ("hinge", "squared_hinge"):
         raise ValueError(f"unknown loss {loss!r}")
     rows = [[t * float(x) for x in (*row, intercept_scaling)] for row, t in zip(X, y, strict=True)]
-    limits = _limits(C, sample_weight, len(X))
+    bounds = _upper_bounds(C, sample_weight, len(X))
     w, alphas = [0.0] * len(rows[0]), [0.0] * len(rows)
-    counted = [i for i in range(len(rows)) if limits[i] > 0]
-    ridges = {i: 0.0 if loss == "hinge" else 0.5 / limits[i] for i in counted}
-    highs = limits if loss == "hinge" else [math.inf] * len(rows)
+    counted = [i for i in range(len(rows)) if bounds[i] > 0]
+    ridges = {i: 0.0 if loss == "hinge" else 0.5 / bounds[i] for i in counted}
+    highs = bounds if loss == "hinge" else [math.inf] * len(rows)
 
     def slope(i: int) -> float:
         """Return the dual's slope, or 0 if the multiplier is held against a bound."""
@@ -101,6 +101,6 @@ def linear_svm(
     raise RuntimeError(f"not optimal after {max_iter} sweeps")
 
 
-def _limits(C: float, sample_weight: Row | None, n_rows: int) -> list[float]:
+def _upper_bounds(C: float, sample_weight: Row | None, n_rows: int) -> list[float]:
     weights = [1.0] * n_rows if sample_weight is None else sample_weight
     return [C * float(weight) if weight > 0 else 0.0 for weight in weights]

@@ -90,8 +90,8 @@ def transposed(builder: Any, rows: list[Any]) -> list[Any]:
     lanes, half = len(rows), len(rows) // 2
 
     def woven(a: Any, b: Any, first: int) -> Any:
-        places = [first + lane // 2 + lane % 2 * lanes for lane in range(lanes)]
-        return builder.shuffle_vector(a, b, ir.VectorType(INT32, lanes)(places))
+        positions = [first + lane // 2 + lane % 2 * lanes for lane in range(lanes)]
+        return builder.shuffle_vector(a, b, ir.VectorType(INT32, lanes)(positions))
 
     for _ in range(half.bit_length()):
         rows = [woven(rows[i], rows[i + half], first) for i in range(half) for first in (0, half)]

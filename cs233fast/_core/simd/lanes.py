@@ -92,7 +92,7 @@ def lanes_at_most(_: Any, a: Any, b: Any) -> Any:
 
 @operation
 def lowest_lane(_: Any, mask: Any) -> Any:
-    """Return the place of the lowest set bit of a mask that is not zero."""
+    """Return the index of the lowest set bit of a mask that is not zero."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)

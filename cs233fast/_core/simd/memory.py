@@ -50,9 +50,9 @@ def offsets_of(_: Any, rows: Any, first: Any, stop: Any, stride: Any, height: An
         last = builder.sub(end, INT64(1))
         offsets = []
         for row in range(height.literal_value):
-            place = builder.add(start, INT64(row))
-            place = builder.select(builder.icmp_signed("<", place, last), place, last)
-            number = builder.load(_address(context, builder, rows, array, place))
+            position = builder.add(start, INT64(row))
+            position = builder.select(builder.icmp_signed("<", position, last), position, last)
+            number = builder.load(_address(context, builder, rows, array, position))
             offsets.append(builder.mul(number, step))
         return cgutils.pack_array(builder, offsets)
 
@@ -160,11 +160,15 @@ def _masked(context: Any, builder: Any, array: Any, values: Any, stored: Any = N
     address = builder.bitcast(_address(context, builder, array, *values[:2]), vector.as_pointer())
     limit = builder.insert_element(counts(None), builder.trunc(count, INT32), INT32(0))
     limits = builder.shuffle_vector(limit, limit, counts(None))
-    place = [address, INT32(1), builder.icmp_signed("<", counts(list(range(lanes))), limits)]
+    position = [address, INT32(1), builder.icmp_signed("<", counts(list(range(lanes))), limits)]
     if stored is None:
-        name, result, arguments = "load", vector, [*place, vector(None)]
+        name, result, arguments = "load", vector, [*position, vector(None)]
     else:
-        name, result, arguments = "store", ir.VoidType(), [builder.fptrunc(stored, vector), *place]
+        name, result, arguments = (
+            "store",
+            ir.VoidType(),
+            [builder.fptrunc(stored, vector), *position],
+        )
     symbol = f"llvm.masked.{name}.v{lanes}{vector.element.intrinsic_name}.p0"
     function_type = ir.FunctionType(result, [each.type for each in arguments])
     return builder.call(
@@ -192,8 +196,8 @@ def load_rows(_: Any, array: Any, offsets: Any, shift: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors = []
         for offset in cgutils.unpack_tuple(builder, values[1]):
-            place = values[0], builder.add(offset, values[2]), values[3]
-            vectors.append(builder.fpext(_masked(context, builder, array, place), block.vector))
+            position = values[0], builder.add(offset, values[2]), values[3]
+            vectors.append(builder.fpext(_masked(context, builder, array, position), block.vector))
         return cgutils.pack_array(builder, vectors)
 
     return block(array, offsets, types.int64, types.int64), generate
@@ -229,16 +233,16 @@ def copy_transposed(_: Any, source: Any, offsets: Any, shift: Any, target: Any, 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         rows, starts, first, panel, left = values
         shape = context.make_array(target)(context, builder, panel).shape
-        depth, width = cgutils.unpack_tuple(builder, shape)
-        count = builder.sub(depth, first)
+        n_features, width = cgutils.unpack_tuple(builder, shape)
+        count = builder.sub(n_features, first)
         vectors = [
             _masked(context, builder, source, (rows, builder.add(start, first), count))
             for start in cgutils.unpack_tuple(builder, starts)
         ]
         for j, vector in enumerate(transposed(builder, vectors)):
             with builder.if_then(builder.icmp_signed("<", INT64(j), count), likely=True):
-                place = builder.add(builder.mul(builder.add(first, INT64(j)), width), left)
-                address = _address(context, builder, target, panel, place, len(vectors))
+                position = builder.add(builder.mul(builder.add(first, INT64(j)), width), left)
+                address = _address(context, builder, target, panel, position, len(vectors))
                 builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
         return context.get_dummy_value()
 

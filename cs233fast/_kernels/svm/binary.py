@@ -23,7 +23,7 @@ from cs233fast._kernels.svm.decomposition import (
     Settings,
     gradient_extremes,
 )
-from cs233fast._kernels.svm.design import Design, centred
+from cs233fast._kernels.svm.design import PreconditionedDesign, centred
 from cs233fast._kernels.svm.margins import max_margin, norm_bound
 from cs233fast._kernels.svm.outliers import FAR, length_sizes, row_sizes
 from cs233fast._kernels.svm.reduction import work_estimate
@@ -115,7 +115,9 @@ def _run_methods(smo: Decomposition, sizes: Floats, methods: list[Method]) -> in
             return 0
         steps = most_steps if rank == most_rank else 2 * steps
     # A factor's later columns are tiny in most rows, and that makes no row far.
-    design = Design.of(centred(features)[0], True, norm_bound(C) if sizes.max() > 1 else 0)
+    design = PreconditionedDesign.of(
+        centred(features)[0], True, norm_bound(C) if sizes.max() > 1 else 0
+    )
     fit, dual = max_margin(design, signs, C, settings.tol, exact=False).fit, smo.dual
     before, value_before = dual.beta.copy(), dual.beta @ (signs + dual.neg_grad)
     smo.restart_from(signs * fit.multipliers)
@@ -172,7 +174,7 @@ def _solve_linear(problem: QuadraticProgram, settings: Settings, methods: list[M
     found = solution(smo.dual.beta, smo.dual.beta @ features, smo.n_steps)
     if found.gap <= settings.tol or smo.n_steps == settings.max_iter:
         return found
-    design, origin = Design.about_centre(gram.points[gram.rows], norm_bound(C))
+    design, origin = PreconditionedDesign.about_centre(gram.points[gram.rows], norm_bound(C))
     best = w, bias, fit = max_margin(design, signs, C, settings.tol, exact=True)
     found = solution(signs * fit.multipliers, w, smo.n_steps + fit.n_iter)
     if design.far is None:

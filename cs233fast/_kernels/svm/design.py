@@ -50,7 +50,7 @@ class FarRows(NamedTuple):
     far_ratio: float  # a bound on the ratio of the farthest row to the ordinary ones
 
 
-class Design(NamedTuple):
+class PreconditionedDesign(NamedTuple):
     """Scores are `rows @ v`, and the squared length of the weights is that of `v * units`."""
 
     rows: Floats  # or a SciPy array
@@ -59,7 +59,9 @@ class Design(NamedTuple):
     far: FarRows | None = None
 
     @classmethod
-    def of(cls, features: Floats, free_bias: bool, max_norm: float = math.inf) -> "Design":
+    def of(
+        cls, features: Floats, free_bias: bool, max_norm: float = math.inf
+    ) -> "PreconditionedDesign":
         """The weights will be at most `max_norm`. With 0, no row counts as far."""
         require_memory(3 * features.nbytes, "The second-order solver's copies of X")
         checkpoint()
@@ -78,7 +80,7 @@ class Design(NamedTuple):
         return cls(rows, np.append(1 / scales, [0.0] * free_bias), basis)
 
     @classmethod
-    def about_centre(cls, rows: Array, max_norm: float) -> tuple["Design", Floats]:
+    def about_centre(cls, rows: Array, max_norm: float) -> tuple["PreconditionedDesign", Floats]:
         """Return a design with a free bias, and its origin. Far rows have no say in that."""
         features, centre = centred(rows)
         design = cls.of(features, True, max_norm)
@@ -88,7 +90,7 @@ class Design(NamedTuple):
         return cls.of(np.subtract(rows, centre, out=features), True, max_norm), centre
 
     @classmethod
-    def of_sparse(cls, features: Any, max_norm: float) -> "Design":
+    def of_sparse(cls, features: Any, max_norm: float) -> "PreconditionedDesign":
         """A rotation fills the rows in, so it is only for far rows and offsets, where it fits."""
         (n_rows, n_features), largest, far, basis = features.shape, _largest(features), None, None
         bulk, offset = bulk_scales(features, largest, max_norm), offset_sizes(features) is not None
@@ -110,7 +112,7 @@ class Design(NamedTuple):
     @classmethod
     def _of_far_rows(
         cls, features: Floats, free_bias: bool, bulk: Floats, cancelling: Floats
-    ) -> "Design":
+    ) -> "PreconditionedDesign":
         require_memory(6 * features.nbytes, "The second-order solver's copies of X")
         reflected = Reflection.of(features, bulk, cancelling)
         pivots = reflected.pivots
@@ -141,7 +143,7 @@ class Design(NamedTuple):
         units = np.append(1 / scales, [0.0] * free_bias)
         return cls(_scaled(rows, scales, free_bias), units, basis, far)
 
-    def realigned(self, multipliers: Floats, failed: bool = False) -> "Design | None":
+    def realigned(self, multipliers: Floats, failed: bool = False) -> "PreconditionedDesign | None":
         """Return a design with axes for the far rows that cancel here, if any do.
 
         Their terms are huge. If the solver `failed`, it may not have seen that, so any will do.

@@ -18,7 +18,7 @@ import scipy.linalg
 
 from cs233fast._core.compile.jit import kernel, reordered
 from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2
-from cs233fast._kernels.svm.design import Design, normal_equations
+from cs233fast._kernels.svm.design import PreconditionedDesign, normal_equations
 from cs233fast._kernels.svm.outliers import as_dense, row_sizes
 
 MOST_ITERATIONS = 300
@@ -36,7 +36,7 @@ class Hinge(NamedTuple):
     far_ratio: float = 1.0  # how many times the farthest row exceeds the ordinary ones
 
     @classmethod
-    def of(cls, design: Design, signs: Floats, C: Floats) -> "Hinge":
+    def of(cls, design: PreconditionedDesign, signs: Floats, C: Floats) -> "Hinge":
         """Divide the objective by the largest C."""
         largest = float(C.max())
         return cls(design.rows, signs, C / largest, design.penalties(largest), design.far_ratio)

@@ -24,7 +24,7 @@ from cs233fast._kernels.distance.postings import reduced_norms
 from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
 from cs233fast._kernels.svm import newton, reduction
 from cs233fast._kernels.svm.coordinate_descent import Iterate, Problem, descend
-from cs233fast._kernels.svm.design import Design, can_take_far_rows
+from cs233fast._kernels.svm.design import PreconditionedDesign, can_take_far_rows
 from cs233fast._kernels.svm.interior_point import MOST_ITERATIONS, Hinge
 from cs233fast._kernels.svm.margins import norm_bound, optimum, soft_margin
 from cs233fast._kernels.svm.outliers import FAR, length_sizes, row_sizes
@@ -115,7 +115,7 @@ class _Solver:
             self.squared_norms, used = np.empty(len(X)), np.arange(X.shape[1], dtype=np.int64)
             metrics.squared_norms(X[:], self.squared_norms)
         self.columns = np.append(used, X.shape[1])  # those of the design
-        self._design: Design | None = None
+        self._design: PreconditionedDesign | None = None
         self.methods, self.n_passes = choose_methods(X, len(self.columns), objective)
         if "narrow_newton" in self.methods:
             self.transposed = np.empty((X.shape[1] + 1, len(X)))
@@ -188,13 +188,13 @@ class _Solver:
             return Solution(w, fit.n_iter, gap)
         raise cancellation_error(fit.multipliers, row_sizes(far.features, far.bulk))
 
-    def _shared_design(self) -> Design:
+    def _shared_design(self) -> PreconditionedDesign:
         with self._lock:
             checkpoint()
             if self._design is None and isinstance(self.X, Sparse):
-                self._design = Design.of_sparse(self._features(), self.max_norm)
+                self._design = PreconditionedDesign.of_sparse(self._features(), self.max_norm)
             if self._design is None:
-                self._design = Design.of(self._features(), False, self.max_norm)
+                self._design = PreconditionedDesign.of(self._features(), False, self.max_norm)
             return self._design
 
     def _features(self) -> Any:

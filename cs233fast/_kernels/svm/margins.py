@@ -14,7 +14,7 @@ import numpy as np
 from cs233fast._core.data.arrays import Floats
 from cs233fast._kernels.linear.cancellation import allowed_gap
 from cs233fast._kernels.svm import interior_point, reduction
-from cs233fast._kernels.svm.design import Design
+from cs233fast._kernels.svm.design import PreconditionedDesign
 from cs233fast._kernels.svm.interior_point import MOST_ITERATIONS, Fit, Hinge
 from cs233fast._kernels.svm.outliers import FAR
 from cs233fast._kernels.svm.rounding import duality_gap, error_bounds, project_outside
@@ -47,7 +47,7 @@ def norm_bound(C: Floats) -> float:
 
 
 def soft_margin(
-    design: Design,
+    design: PreconditionedDesign,
     signs: Floats,
     C: Floats,
     tol: float,
@@ -66,7 +66,9 @@ def soft_margin(
     return fit._replace(multipliers=multipliers)
 
 
-def hard_margin(design: Design, signs: Floats, tol: float, separator: Separator) -> Fit:
+def hard_margin(
+    design: PreconditionedDesign, signs: Floats, tol: float, separator: Separator
+) -> Fit:
     """The optimal multipliers add up to |w|^2, so a separator gives a C that none reaches."""
     with np.errstate(over="ignore"):
         C = 2 * np.square(separator.v * design.units).sum()
@@ -76,18 +78,18 @@ def hard_margin(design: Design, signs: Floats, tol: float, separator: Separator)
     if axes is not None:  # rotate the axes so that the penalty stays diagonal
         _, units, rotation = np.linalg.svd(design.units[:, np.newaxis] * axes)
         axes = axes @ rotation.T
-        design = Design(design.rows @ axes, units, None, design.far)
+        design = PreconditionedDesign(design.rows @ axes, units, None, design.far)
     fit = soft_margin(design, signs, np.full(len(signs), C), tol)
     v = fit.v if axes is None else axes @ fit.v
     return fit._replace(v=v, n_iter=separator.n_iter + fit.n_iter)
 
 
 def optimum(
-    design: Design,
+    design: PreconditionedDesign,
     signs: Floats,
     C: Floats,
     tol: float,
-    solve: Callable[[Design], Fit],
+    solve: Callable[[PreconditionedDesign], Fit],
     squared: bool = False,
 ) -> Optimum:
     """Solve, and again on new axes for as long as far rows turn out to cancel."""
@@ -114,7 +116,9 @@ def _margin_bounds(features: Floats, signs: Floats, found: Optimum) -> tuple[Flo
     return margins - rounding, margins + rounding
 
 
-def max_margin(design: Design, signs: Floats, C: Floats, tol: float, exact: bool) -> Optimum:
+def max_margin(
+    design: PreconditionedDesign, signs: Floats, C: Floats, tol: float, exact: bool
+) -> Optimum:
     """Return the optimum, or raise Inseparable. Every C is finite, or none is.
 
     Features that are not `exact` have noise in their last digits, which must not separate them.
@@ -135,7 +139,7 @@ def max_margin(design: Design, signs: Floats, C: Floats, tol: float, exact: bool
             return found
     first, separator = _separated(design, signs, exact)
 
-    def solve(axes: Design) -> Fit:
+    def solve(axes: PreconditionedDesign) -> Fit:
         if axes is first:
             return hard_margin(axes, signs, tol, separator)
         w, _ = first.coefficients(separator.v)
@@ -144,7 +148,9 @@ def max_margin(design: Design, signs: Floats, C: Floats, tol: float, exact: bool
     return optimum(first, signs, C, tol, solve)
 
 
-def _separated(design: Design, signs: Floats, magnify: bool) -> tuple[Design, Separator]:
+def _separated(
+    design: PreconditionedDesign, signs: Floats, magnify: bool
+) -> tuple[PreconditionedDesign, Separator]:
     """Far rows that cancel seem to meet, until they have axes of their own."""
     for _ in range(_MOST_DESIGNS):
         typical = None if design.far is None else design.far.typical
@@ -157,7 +163,7 @@ def _separated(design: Design, signs: Floats, magnify: bool) -> tuple[Design, Se
     raise ValueError("Whether the classes are separable cannot be decided in float64.")
 
 
-def widest_hyperplane(design: Design, signs: Floats) -> tuple[Floats, float]:
+def widest_hyperplane(design: PreconditionedDesign, signs: Floats) -> tuple[Floats, float]:
     """Return the weights and bias with the widest margin, at a least score of 1; or raise."""
     w, bias, fit = max_margin(design, signs, np.full(len(signs), math.inf), 1e-9, exact=True)
     scores = design.rows @ fit.v if design.far is None else design.far.features @ w + bias

@@ -3,7 +3,7 @@
     minimise ½ |w|² + sum(C * max(0, 1 - y w·x)²).
 
 Each step solves least squares on the rows inside the margin, with an exact line search. It is at
-the optimum once that set stays the same. `minimise` uses BLAS, on a `Design`. `minimise_narrow` is
+the optimum once that set stays the same. `minimise` uses BLAS, on its design. `minimise_narrow` is
 one kernel for a few columns, on X transposed so that every loop runs along the rows. It gives up
 where the columns are nearly dependent, or a slack vanishes in rounding.
 """
