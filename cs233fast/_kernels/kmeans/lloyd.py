@@ -63,8 +63,9 @@ def lloyd(
         totals = executor.total(ShardClusters.totals, centres, merge=Totals.merged)
         by_cluster = totals.inertias(centres)
         inertias.append(float(by_cluster.sum()))
-        within = _median_variance(by_cluster, totals.weights) / X.shape[1]
-        unit = within if variance > _MOST_VARIANCE_RATIO * within else variance
+        if shift <= settings.tol * variance or len(inertias) == settings.max_iter:
+            within = _median_variance(by_cluster, totals.weights) / X.shape[1]
+            unit = within if variance > _MOST_VARIANCE_RATIO * within else variance
         converged = shift <= settings.tol * unit
         advance(1)
     excess = 0.0 if converged else shift / unit if unit else np.inf

@@ -69,6 +69,8 @@ def solve(problem: QuadraticProgram, settings: Settings) -> Solution:
     if "interior_on_rows" in methods:
         return _solve_linear(problem, settings, methods)
     smo = Decomposition(problem, settings)
+    if smo.dual.diagonal.max() <= FAR * smo.dual.diagonal.min():  # no row can be far
+        return _solve_dual(smo, None, methods)
     sizes = length_sizes(smo.dual.diagonal, norm_bound(C))
     shortens = sizes.max() > _MOST_SIZE
     if shortens and (found := _solve_shortened(problem, settings, sizes, methods)):
@@ -86,8 +88,9 @@ def solve(problem: QuadraticProgram, settings: Settings) -> Solution:
     return found
 
 
-def _solve_dual(smo: Decomposition, sizes: Floats, methods: list[Method]) -> Solution:
-    n_iter, dual = _run_methods(smo, sizes, methods), smo.dual
+def _solve_dual(smo: Decomposition, sizes: Floats | None, methods: list[Method]) -> Solution:
+    dual = smo.dual
+    n_iter = _run_methods(smo, np.ones(len(dual.beta)) if sizes is None else sizes, methods)
     if smo.problem.C[0] == math.inf and not smo.is_optimal:
         _raise_if_inseparable(smo)
     squared_norm = float(dual.beta @ (smo.problem.signs - dual.neg_grad))

@@ -110,9 +110,9 @@ def select(dual: Dual, space: Workspace, n_working: int) -> tuple[int, float, fl
     for row in range(len(beta)):
         squares += beta[row] * abs(diagonal[row]) * beta[row]
         if (-neg_grad[row] < keys[0, 0]) & (beta[row] < upper[row]):
-            replace_top(keys[0], rows[0], per_side, -neg_grad[row], row, False)
+            _push(keys[0], rows[0], -neg_grad[row], row)
         if (neg_grad[row] < keys[1, 0]) & (beta[row] > lower[row]):
-            replace_top(keys[1], rows[1], per_side, neg_grad[row], row, False)
+            _push(keys[1], rows[1], neg_grad[row], row)
     for i in range(per_side):
         keys[0, i], keys[1, i] = -keys[0, i], -keys[1, i]
     up, down = argmax(keys[0]), argmax(keys[1])
@@ -128,6 +128,12 @@ def select(dual: Dual, space: Workspace, n_working: int) -> tuple[int, float, fl
         space.chosen[row] = False
     norm = math.sqrt(max(abs(diagonal[rows[0, up]]), abs(diagonal[rows[1, down]])))
     return count, up_max, low_min, norm * math.sqrt(squares), n_support
+
+
+@helper
+def _push(keys: Floats, rows: Indices, key: float, row: int) -> None:
+    """Few rows get here, so the sift is kept out of the scan's loop."""
+    replace_top(keys, rows, len(keys), key, row, False)
 
 
 @inlined
