@@ -42,6 +42,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
+@pytest.mark.slow
 def test_the_installed_command_passes_every_fast_path():
     command = Path(sysconfig.get_path("scripts"), "cs233fast")
     result = subprocess.run([command, "check"], capture_output=True, text=True, check=False)

@@ -28,6 +28,7 @@ def test_eight_processes_start_cold_at_once(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_after_warming_nothing_is_left_to_compile():
     """NumPy's default integer is narrowed too, which must change no signature."""
     script = """
