@@ -213,7 +213,7 @@ def _basis_of_full_columns(features: Any) -> Any:
     """Return a sparse basis that rotates only the columns which have no zeros to lose."""
     n_rows, n_features = features.shape
     full = 2 * np.bincount(features.indices, minlength=n_features) > n_rows
-    same = scipy.sparse.eye_array(n_features, format="csc")
+    same = scipy.sparse.csc_array(scipy.sparse.identity(n_features))
     rotation = scipy.sparse.csc_array(_basis_of(features[:, full].toarray()))
     return scipy.sparse.hstack([same[:, ~full], same[:, full] @ rotation], format="csc")
 

@@ -126,7 +126,7 @@ def _nonzeros_up_to(features: Any, bounds: Floats) -> tuple[Indices, Floats]:
 def row_sizes(features: Any, bulk: Floats, least: float = 1.0) -> Floats:
     """Return how many times each row exceeds the bulk, and at least `least`."""
     if scipy.sparse.issparse(features):
-        ratios = abs(features) @ scipy.sparse.diags_array(1 / bulk)
+        ratios = abs(features) @ scipy.sparse.csr_array(scipy.sparse.diags(1 / bulk))
         return np.asarray(ratios.max(axis=1).toarray().ravel().clip(least))
     return np.asarray((np.abs(features) / bulk).max(axis=1, initial=least))
 
