@@ -15,28 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 import cs233ref
 from cs233fast import LogisticRegression
 from cs233fast._kernels.logistic import columns
+from placeholders import PLACEHOLDER, far_rows, near_rows
 
 pytestmark = pytest.mark.filterwarnings("error")
-PLACEHOLDER = float(np.float32(3.4e38))
-
-
-def near_rows(n_classes, n_rows=120, n_columns=4, seed=0):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n_rows, n_columns))
-    scores = X @ rng.normal(size=(n_columns, n_classes)) / n_columns**0.5
-    return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-
-
-def far_rows(kind, size, n_columns=4):
-    rng = np.random.default_rng(1)
-    rows = rng.uniform(-1, 1, (3, n_columns))
-    return {
-        "cell": np.c_[size, rows[:1, 1:]],
-        "row": np.full((1, n_columns), size),
-        "rows": rows * size,
-        "levels": rows * size ** np.array([[1], [0.8], [0.6]]),
-        "cells": np.where(np.eye(3, n_columns), size * np.sign(rows), rows),
-    }[kind]
 
 
 def objective(coef, intercept, X, y, C=1.0, weights=1.0):

@@ -14,9 +14,9 @@ import cs233ref
 from cs233fast import SVC, LinearSVC, NotSeparableError, geometry
 from cs233fast._kernels.svm import design, linear
 from exact_svm import exact_svm
+from placeholders import PLACEHOLDER, far_rows, near_rows
 
 pytestmark = pytest.mark.filterwarnings("error")
-PLACEHOLDER = float(np.float32(3.4e38))
 SIZES = (1e6, 1e10, 1e16, PLACEHOLDER, 1e150)
 REFUSAL = r"^Row {} .* drop or impute"
 KINDS = ("cell", "row", "rows", "levels", "cells")
@@ -28,24 +28,6 @@ KERNELS = {
     "cubic": {"kernel": "poly", "gamma": 0.3, "coef0": 1},
     "function": {"kernel": lambda A, B: A @ B.T},
 }
-
-
-def near_rows(n_classes=2, n_rows=120, n_columns=4, noise=1.0):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(n_rows, n_columns))
-    scores = X @ rng.normal(size=(n_columns, n_classes)) / n_columns**0.5
-    return X, (scores + noise * rng.gumbel(size=scores.shape)).argmax(axis=1)
-
-
-def far_rows(kind, size, n_columns=4):
-    rows = np.random.default_rng(1).uniform(-1, 1, (3, n_columns))
-    return {
-        "cell": np.c_[size, rows[:1, 1:]],
-        "row": np.full((1, n_columns), size),
-        "rows": rows * size,
-        "levels": rows * size ** np.array([[1], [0.8], [0.6]]),
-        "cells": np.where(np.eye(3, n_columns), size * np.sign(rows), rows),
-    }[kind]
 
 
 def linear_model(loss, **settings):

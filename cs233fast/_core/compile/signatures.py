@@ -21,7 +21,7 @@ Case = Mapping[Choice, Any]
 
 
 def signatures(function: Callable[..., Any], cases: Sequence[Case]) -> list[Signature]:
-    """Each of `cases` fixes some choices, perhaps as other choices. The rest take every value."""
+    """Each of `cases` fixes some choices. The rest take every value."""
     hints = typing.get_type_hints(function, include_extras=True)
     parameters = [hints[name] for name in inspect.signature(function).parameters]
     found = [types for case in cases for types, _ in _each_of(parameters, case)]
