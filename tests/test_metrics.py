@@ -208,3 +208,22 @@ def test_radius_predictions_equal_scikit_learns(name, weights):
         getattr(m, name)(1.2, weights=weights).fit(X, Y) for m in (cs233fast, sklearn.neighbors)
     )
     assert_allclose(ours.predict(queries), theirs.predict(queries))
+
+
+DAYS, LONG = pd.date_range("2020-01-01", periods=3), [2**60, 2**60 + 1, 2**60 + 2]
+
+
+@pytest.mark.parametrize(
+    ("known", "asked"),
+    [
+        (pd.Categorical(DAYS.as_unit("ns")), pd.Categorical(DAYS.as_unit("us")[1:])),
+        (pd.Categorical([*LONG, None]), pd.Categorical(LONG[1:])),
+        (pd.array([*LONG, None], "Int64"), LONG[1:]),
+        (pd.Categorical([0.1, 0.2, 0.3]), np.float32([0.2, 0.3])),
+    ],
+)
+def test_gower_matches_categories_by_value(known, asked):
+    model = NearestNeighbors(n_neighbors=1, metric="gower", metric_params={"categorical": ["a"]})
+    model.fit(pd.DataFrame({"a": known}))
+    distances, indices = model.kneighbors(pd.DataFrame({"a": asked}))
+    assert (distances.tolist(), indices.tolist()) == ([[0], [0]], [[1], [2]])

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from cs233fast._core.data.arrays import Floats, Indices, converted
+from cs233fast._core.data.arrays import converted
 from cs233fast._core.data.tables import Streamed, Table
+from cs233fast._validation.categories import category_codes, labels_in
 from cs233fast._validation.frames import categorical_columns, is_frame
 from cs233fast._validation.matrix import check_shape, check_values, refuse_dask, working_dtype
-from cs233fast._validation.reading import as_array, as_numbers, describe_column, is_missing
+from cs233fast._validation.reading import as_array, as_numbers
 from cs233fast._validation.rounding import RoundingCheck, Source, check_rounding, holds_large
 from cs233fast._validation.tables import as_sparse
 
@@ -42,9 +43,8 @@ def categories_in(X: Any, known: Categories | None = None) -> Categories:
     categories = {}
     for j in categorical_columns(X) if known is None else known:
         earlier = [] if known is None else known[j]
-        seen, (codes, labels) = set(earlier), _factorised(X, j)
-        present = [labels[code] for code in np.flatnonzero(np.bincount(codes + 1)[1:])]
-        new = [label for label in present if label not in seen]
+        seen = set(earlier)
+        new = [label for label in labels_in(X, j) if label not in seen]
         with suppress(TypeError):
             new = sorted(new)
         categories[j] = earlier + new
@@ -56,7 +56,7 @@ def _encoded(X: Any, categories: Categories) -> Any:
         as_array(X, "X")  # refuses what is ragged or masked
         X = np.array(X, object)
     check_shape(X.shape, "X")
-    columns = {j: _codes(X, j, known) for j, known in categories.items() if j < X.shape[1]}
+    columns = {j: category_codes(X, j, known) for j, known in categories.items() if j < X.shape[1]}
     if hasattr(X, "with_columns"):
         return X.with_columns(type(X[:, j])(X.columns[j], codes) for j, codes in columns.items())
     X = X.copy(deep=False) if is_frame(X) else X
@@ -66,33 +66,3 @@ def _encoded(X: Any, categories: Categories) -> Any:
         else:
             X[:, j] = codes
     return X
-
-
-def _codes(X: Any, column: int, known: list[Any]) -> Floats:
-    codes, labels = _factorised(X, column)
-    are_text = [{isinstance(label, str) for label in each} for each in (known, labels)]
-    if all(are_text) and are_text[0].isdisjoint(are_text[1]):
-        where = describe_column(column, getattr(X, "columns", None))
-        raise ValueError(
-            f"X holds values such as {labels[0]!r} in {where}, but the model was fitted on "
-            f"categories such as {known[0]!r}. Text and other values never match: convert them."
-        )
-    with np.errstate(over="ignore"):  # a query may hold a fraction in float32
-        singles = {float(np.float32(x)): code for code, x in enumerate(known) if type(x) is float}
-    index = singles | {label: code for code, label in enumerate(known)}
-    return np.array([*(index.get(label, -1.0) for label in labels), np.nan])[codes]
-
-
-def _factorised(X: Any, j: int) -> tuple[Indices, list[Any]]:
-    """Return indices into a list of labels, with -1 for a missing value."""
-    if hasattr(X, "iloc") and X.dtypes.iloc[j] == "category":
-        column = X.iloc[:, j].cat
-        return column.codes.to_numpy(np.int64), column.categories.tolist()
-    cells = (
-        getattr(X, "iloc", X)[:, j].to_list()
-        if is_frame(X)
-        else np.asarray(X, object)[:, j].tolist()
-    )
-    labels = [label for label in dict.fromkeys(cells) if not is_missing(label)]
-    index = {label: code for code, label in enumerate(labels)}
-    return np.array([index.get(cell, -1) for cell in cells], np.int64), labels

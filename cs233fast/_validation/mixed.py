@@ -9,6 +9,7 @@ import scipy.sparse
 
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.tables import Table
+from cs233fast._validation.categories import category_codes, labels_in
 from cs233fast._validation.frames import categorical_columns, frame_column, is_frame
 from cs233fast._validation.matrix import check_shape
 from cs233fast._validation.reading import as_array, as_numbers, is_missing
@@ -19,25 +20,25 @@ Categories = list[list[Any] | None]  # each column's values, or None if it holds
 
 def categories_of(tables: Sequence[Any], categorical: Any) -> Categories:
     """A column holds categories if `categorical` names it, its dtype does, or it has text."""
-    by_table = [_columns(X, "X") for X in tables]
+    tables = [_as_cells(X, "X") for X in tables]
+    by_table = [*map(_columns, tables)]
     if len({len(columns) for columns in by_table}) > 1:
         raise ValueError(f"X has {len(by_table[0])} columns, but Y has {len(by_table[1])}.")
     named, categories = _named(tables[0], categorical, len(by_table[0])), Categories()
     for j, parts in enumerate(zip(*by_table, strict=True)):
         is_numeric = j not in named and all(map(_holds_numbers, parts))
-        values = (value for part in parts for value in part.tolist() if not is_missing(value))
+        values = (label for X in tables for label in labels_in(X, j))
         categories.append(None if is_numeric else list(dict.fromkeys(values)))
     return categories
 
 
 def as_codes(X: Any, name: str, categories: Categories) -> Floats:
     """Return the numbers, and each category's index. One that is not listed gets -1."""
-    columns = _columns(X, name)
+    columns = _columns(X := _as_cells(X, name))
     codes = np.zeros((len(columns[0]), len(columns)))
     for j, (column, known) in enumerate(zip(columns, categories, strict=False)):
         if known is not None:
-            indices = {value: index for index, value in enumerate(known)}
-            codes[:, j] = [np.nan if is_missing(v) else indices.get(v, -1) for v in column.tolist()]
+            codes[:, j] = category_codes(X, j, known)
         elif column.dtype.kind in "mM":
             since = column - np.datetime64(0, "s") if column.dtype.kind == "M" else column
             codes[:, j] = since / np.timedelta64(1, "s")
@@ -53,14 +54,18 @@ def ranges_of(tables: list[Table], categories: Categories) -> Floats:
     return np.where([known is None for known in categories], np.nan_to_num(highs - lows), 0.0)
 
 
-def _columns(X: Any, name: str) -> list[Array]:
+def _as_cells(X: Any, name: str) -> Any:
     if is_frame(X):
         check_shape(X.shape, name)
-        return [frame_column(X, j) for j in range(X.shape[1])]
+        return X
     table = as_array(X.toarray() if scipy.sparse.issparse(X) else X, name)
     check_shape(table.shape, name)
     # NumPy turns all of a list into text if any of it is.
-    return list((np.array(X, object) if table.dtype.kind in "US" else table).T)
+    return np.array(X, object) if table.dtype.kind in "US" else table
+
+
+def _columns(X: Any) -> list[Array]:
+    return [frame_column(X, j) for j in range(X.shape[1])] if is_frame(X) else list(X.T)
 
 
 def _holds_numbers(column: Array) -> bool:
