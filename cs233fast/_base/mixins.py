@@ -1,5 +1,6 @@
 """scikit-learn's mixins, with what our estimators add to them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,24 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+class Ensemble:
+    """A sequence of its fitted members."""
+
+    estimators_: Any
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, number: Any) -> Any:
+        return self.estimators_[number]
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self.estimators_
+
+    def __bool__(self) -> bool:
+        return True  # even before it has a length
 
 
 def csr_result(*arguments: Any) -> Any:

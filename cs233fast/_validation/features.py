@@ -7,10 +7,16 @@ import numpy as np
 import scipy.sparse
 
 from cs233fast._core.data.arrays import converted
-from cs233fast._core.data.tables import Streamed, Table
+from cs233fast._core.data.tables import Dense, Streamed, Table
 from cs233fast._validation.categories import category_codes, labels_in
 from cs233fast._validation.frames import categorical_columns, is_frame
-from cs233fast._validation.matrix import check_shape, check_values, refuse_dask, working_dtype
+from cs233fast._validation.matrix import (
+    check_shape,
+    check_values,
+    is_small_and_clean,
+    refuse_dask,
+    working_dtype,
+)
 from cs233fast._validation.reading import as_array, as_numbers
 from cs233fast._validation.rounding import RoundingCheck, Source, check_rounding, holds_large
 from cs233fast._validation.tables import as_sparse
@@ -22,6 +28,8 @@ def as_features(
     X: Any, categories: Categories, n_threads: int, rounding: RoundingCheck = check_rounding
 ) -> Table:
     """Return a table that reads X where it lies. A category that is not listed has the code -1."""
+    if not categories and is_small_and_clean(X):
+        return Dense(X)
     if type(X) is not np.ndarray and scipy.sparse.issparse(X):
         if not categories:
             return as_sparse(X, "X", rounding=rounding)

@@ -16,6 +16,7 @@ from cs233fast.exceptions import InvalidError, UnsupportedError
 
 _BLOCK_VALUES = 1 << 17  # the second of two reductions finds them in the cache
 _LEAST_THREADED_VALUES = 1 << 20
+_FEW_VALUES = 4096
 _WORKING = np.float32, np.float64
 
 
@@ -44,6 +45,14 @@ def as_matrix(
     matrix = array if copy is None else copy
     rounding(Source(name, data, matrix))
     return frozen(matrix)
+
+
+def is_small_and_clean(data: Any) -> bool:
+    """Accept a few rows of plain floats with one product. Any doubt is for the full checks."""
+    if type(data) is not np.ndarray or data.ndim != 2 or not 0 < data.size <= _FEW_VALUES:
+        return False
+    is_float = data.dtype in _WORKING and is_clean(data, data.dtype)
+    return is_float and float(np.vdot(data, data)) <= LARGEST_VALUE
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:

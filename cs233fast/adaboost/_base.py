@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 
 from cs233fast._base import Mixin
 from cs233fast._base.estimator import check_shared_parameters
+from cs233fast._base.mixins import Ensemble
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.memory import require_memory
 from cs233fast._validation.features import as_features
@@ -26,7 +27,7 @@ from cs233fast.adaboost._learners import (
 )
 
 
-class Boosted(Mixin):
+class Boosted(Ensemble, Mixin):
     estimator: Any
     estimators_: Any
     random_state: Any
@@ -35,15 +36,6 @@ class Boosted(Mixin):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = is_our_tree(self._template())
         return tags
-
-    def __getitem__(self, number: int) -> Any:
-        return self.estimators_[number]
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __bool__(self) -> bool:
-        return True  # even before it has a length
 
     def _template(self) -> Any:
         return self.estimator

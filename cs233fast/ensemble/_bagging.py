@@ -1,6 +1,5 @@
 """What the forests share: growing their trees on samples of the rows, and averaging them."""
 
-from collections.abc import Iterator
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -13,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from cs233fast._base import fitting, rowwise
 from cs233fast._base.dispatch import in_memory, replicated
-from cs233fast._base.mixins import accuracy, csr_result
+from cs233fast._base.mixins import Ensemble, accuracy, csr_result
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.tables import Table
@@ -41,7 +40,7 @@ _TREE_BYTES = 3000  # of the least tree, with its estimator
 _NOT_A_TREES = ("class_weight", "random_state", "verbose")
 
 
-class Forest(TreesMixin):
+class Forest(Ensemble, TreesMixin):
     n_estimators: int
     bootstrap: bool
     oob_score: Any
@@ -186,18 +185,6 @@ class Forest(TreesMixin):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         return {**state, "_packed": [None]} if "_packed" in state else state
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, number: Any) -> Any:
-        return self.estimators_[number]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
-
-    def __bool__(self) -> bool:
-        return True  # even before it has a length
 
     @property
     def estimator(self) -> Any:

@@ -52,6 +52,8 @@ class Trees(Mixin):
     def _walk(self, method: Any, X: Any) -> Array:
         n_threads = check_n_jobs(self.n_jobs)
         table = self._as_features(X, n_threads)
+        if not self.verbose:  # even a silent bar is a cost to one row
+            return np.asarray(method(self._predictor(), table, n_threads))
         with progress(len(table), "predicting", "row", self.verbose) as advance:
             return np.asarray(method(self._predictor(), table, n_threads, advance))
 
@@ -101,9 +103,11 @@ class ClassPredictions(TreesMixin):
         return np.split(values, np.cumsum(sizes[:-1]), axis=1) if len(sizes) > 1 else [values]
 
     def _labels(self, values: Floats) -> Array:
+        if self.n_outputs_ == 1 and len(self.classes_) == values.shape[1]:
+            return np.asarray(np.asarray(self.classes_).take(values.argmax(axis=1)))
         outputs = zip(self._all_classes(), self._by_output(values), strict=True)
         columns = [classes.take(shares.argmax(axis=1)) for classes, shares in outputs]
-        return side_by_side(columns) if len(columns) > 1 else columns[0]
+        return side_by_side(columns)
 
 
 class ValuePredictions(TreesMixin):

@@ -36,6 +36,7 @@ from cs233fast._core.simd.lanes import (
     sum_of_lanes,
 )
 from cs233fast._core.simd.memory import (
+    bytes_at,
     column,
     copy_transposed,
     line,
@@ -59,6 +60,7 @@ __all__ = [
     "add_scaled_gap",
     "add_squared_gap",
     "any_reaches",
+    "bytes_at",
     "column",
     "copy_transposed",
     "divide",

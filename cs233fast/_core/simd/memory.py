@@ -278,6 +278,21 @@ def masked_words(_: Any, array: Any, offsets: Any, shift: Any, masks: Any) -> An
 
 
 @operation
+def bytes_at(_: Any, array: Any, offset: Any) -> Any:
+    """Return a float64 vector of the unsigned bytes from `offset` on."""
+    block = BlockType(types.float64, 1, 1)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = _address(context, builder, array, values[0], values[1], block.lanes)
+        loaded = builder.load(
+            _vector_address(builder, first, 0, block.lanes, ir.IntType(8)), align=1
+        )
+        return cgutils.pack_array(builder, [builder.uitofp(loaded, block.vector)])
+
+    return block(array, types.int64), generate
+
+
+@operation
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start fetching the cache line at `offset`, so that a later read need not wait for it.
 

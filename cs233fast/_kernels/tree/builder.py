@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Array, Floats, Indices, Indices1, ShortIndices1
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blocks import checkpoint, run_blocks
 from cs233fast._core.parallel.progress import Advance, silent
@@ -13,7 +14,7 @@ from cs233fast._kernels.tree import growth, leaves
 from cs233fast._kernels.tree.bounds import Histograms
 from cs233fast._kernels.tree.categories import Categories
 from cs233fast._kernels.tree.dense import DenseSearch
-from cs233fast._kernels.tree.growth import PENDING, SPLIT, Frontier
+from cs233fast._kernels.tree.growth import PENDING, SPLIT, Frontier, Splits
 from cs233fast._kernels.tree.medians import Medians
 from cs233fast._kernels.tree.node import (
     ABSOLUTE_ERROR,
@@ -124,14 +125,8 @@ class Builder:
         self, splits: Array, chosen: Array, weights: Floats, rows: Array, exponent: int
     ) -> Stored:
         criterion, edges = self.settings.criterion, np.empty(len(splits) + 2, np.int64)
-        edges[0], edges[1:-1], edges[-1] = 0, np.sort(splits["middle"]), len(rows)
-        # In preorder, a split comes after the earlier splits and the leaves to its left.
-        leaves_before = np.empty(len(rows) + 1, np.int32)
-        leaves_before[edges] = np.arange(len(edges), dtype=np.int32)
-        before = leaves_before[splits["start"]]
-        nodes = np.arange(len(splits), dtype=np.int32) + before
         right = np.zeros(2 * len(splits) + 1, np.int32)
-        right[nodes] = nodes + 2 * (leaves_before[splits["middle"]] - before)
+        _number_nodes(splits, np.zeros(len(rows) + 1, np.int32), edges, right)
         n_codes, codes, impurities = _NO_INTEGERS, _NO_INTEGERS, _NO_REALS
         if criterion <= ENTROPY:
             totals, n_codes, codes, values = leaves.class_totals(self.targets, weights, rows, edges)
@@ -140,8 +135,8 @@ class Builder:
             runs = edges[:-1], edges[1:]
             if criterion == ABSOLUTE_ERROR:
                 runs = np.empty(len(right), np.int64), np.empty(len(right), np.int64)
-                runs[0][right == 0], runs[0][nodes] = edges[:-1], splits["start"]
-                runs[1][right == 0], runs[1][nodes] = edges[1:], splits["stop"]
+                runs[0][right == 0], runs[0][right > 0] = edges[:-1], splits["start"]
+                runs[1][right == 0], runs[1][right > 0] = edges[1:], splits["stop"]
             totals, values, impurities = leaves.centres(
                 criterion, self.targets, weights, rows, *runs
             )
@@ -158,12 +153,33 @@ class Builder:
         thresholds = splits["threshold"].copy()
         if not self.settings.is_random and len(between := np.flatnonzero(thresholds == 0)):
             X, columns = self.X.stored(), splits["feature"][between].astype(np.int64)
-            low, high = (
-                np.ravel(X[splits[end][between], columns]).astype(float) for end in ("low", "high")
-            )
+            rows = np.array([splits["low"].take(between), splits["high"].take(between)], np.int64)
+            if self.X.array_size:  # a flat index is several times faster
+                low, high = X.take(rows * X.shape[1] + columns).astype(float)
+            else:
+                low, high = (np.ravel(X[each, columns]).astype(float) for each in rows)
             middle = low / 2 + high / 2
             thresholds[between] = np.where((low <= middle) & (middle < high), middle, low)
         return thresholds
+
+
+@kernel
+def _number_nodes(
+    splits: Splits, leaves_before: ShortIndices1, edges: Indices1, right: ShortIndices1
+) -> None:
+    """Find where each leaf's rows start, and each node's right child."""
+    for split in splits:
+        leaves_before[split.middle] = 1
+    edges[0], edges[-1], count = 0, len(leaves_before) - 1, 0
+    for row in range(1, len(leaves_before) - 1):
+        if count < len(splits):
+            edges[count + 1] = row
+        count += leaves_before[row]
+        leaves_before[row] = count
+    # In preorder, a split comes after the earlier splits and the leaves to its left.
+    for number, split in enumerate(splits):
+        before = leaves_before[split.start]
+        right[number + before] = number - before + 2 * leaves_before[split.middle]
 
 
 class _Shared(NamedTuple):

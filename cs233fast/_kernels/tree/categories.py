@@ -12,6 +12,7 @@ import numpy as np
 from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.data.arrays import Floats1, Indices1, Indices2, Mask1
 from cs233fast._core.data.selection import replace_top
+from cs233fast._kernels.optimize.shuffling import mixed, uniform
 from cs233fast._kernels.tree.medians import Medians
 from cs233fast._kernels.tree.node import (
     ABSOLUTE_ERROR,
@@ -19,8 +20,6 @@ from cs233fast._kernels.tree.node import (
     FOR_THRESHOLDS,
     POISSON,
     Node,
-    mixed,
-    uniform,
 )
 from cs233fast._kernels.tree.scan import clear_left, judge, search_ranks
 

@@ -271,6 +271,16 @@ def _gather(dense: DenseSearch, rows: Array, drawn: Indices) -> None:
         offsets = simd.offsets_of(fields, 0, 2 * LANES64, 1, LANES64)
         masks = simd.offsets_of(fields, LANES64, 2 * LANES64, 1, LANES64)
         n_far = len(rows) - _AHEAD if len(rows) * ranks.row_bytes > _CACHED_BYTES else 0
+        are_adjacent = True
+        for lane in range(LANES64):
+            are_adjacent &= (offsets[lane] == offsets[0] + lane) & (masks[lane] == 255)
+        if are_adjacent:
+            for i in range(len(rows)):
+                ahead = rows[np.uint64(min(i + 4 * _AHEAD, len(rows) - 1))] * ranks.row_bytes
+                simd.prefetch(ranks.packed, ahead + offsets[-1])
+                found = simd.bytes_at(ranks.packed, rows[i] * ranks.row_bytes + offsets[0])
+                simd.store(keys, i * LANES64, 0, found)
+            return
         for i in range(len(rows)):
             if i < n_far:
                 ahead = rows[np.uint64(i + _AHEAD)] * ranks.row_bytes

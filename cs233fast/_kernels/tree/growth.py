@@ -12,6 +12,7 @@ import numpy as np
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.data.arrays import Array, Floats1, Indices, Indices1, Layout, ShortIndices1
 from cs233fast._core.data.selection import precedes, replace_top
+from cs233fast._kernels.optimize.shuffling import mixed, uniform
 from cs233fast._kernels.tree.categories import Categories
 from cs233fast._kernels.tree.dense import DenseSearch
 from cs233fast._kernels.tree.medians import Medians, order_targets
@@ -23,9 +24,7 @@ from cs233fast._kernels.tree.node import (
     TIE,
     Node,
     Targets,
-    mixed,
     prepare,
-    uniform,
 )
 from cs233fast._kernels.tree.search import begin_node, load_column, search_columns
 from cs233fast._kernels.tree.sorting import LOW_HALF, sort_items
@@ -49,11 +48,12 @@ SPLIT = np.dtype(
     + [("threshold", np.float64), ("missing_left", np.bool_), ("is_kept", np.bool_)],
     align=True,
 )
+Splits = Annotated[Array, Layout(SPLIT, 1)]
 
 
 class Frontier(NamedTuple):
     pending: Annotated[Array, Layout(PENDING, 1)]  # a stack, with the node in hand on top
-    splits: Annotated[Array, Layout(SPLIT, 1)]
+    splits: Splits
     chosen: ShortIndices1  # the categories that go left
     waiting: Annotated[Array, Layout(PENDING, 1)]  # best first: the node of each split
     heap_gains: Floats1

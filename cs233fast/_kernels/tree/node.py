@@ -22,6 +22,7 @@ from cs233fast._core.data.arrays import (
     Layout,
     ShortIndices1,
 )
+from cs233fast._kernels.optimize.shuffling import mixed, uniform
 from cs233fast._kernels.tree.sorting import N_COUNTS
 
 GINI, ENTROPY, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR = range(5)
@@ -202,20 +203,6 @@ def _mean_and_spread(weights: Array, values: Floats, total: int) -> tuple[float,
         weighted += weights[i] * values[i]
         spread += abs(values[i])
     return weighted / total, spread
-
-
-@inlined
-def mixed(seed: Any, number: int) -> Any:
-    """Return random bits that depend on a seed and a number alone, by SplitMix64."""
-    bits = np.uint64(seed) + np.uint64(number + 1) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> np.uint64(31)
-
-
-@inlined
-def uniform(seed: Any, number: int) -> float:
-    return float(np.int64(mixed(seed, number) >> np.uint64(11)) * 2.0**-53)
 
 
 @inlined

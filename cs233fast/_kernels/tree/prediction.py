@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from cs233fast._core.data.arrays import (
     Floats2,
     Indices,
     Indices1,
+    Indices2,
     Input2,
     Layout,
     ShortIndices1,
@@ -40,8 +41,9 @@ _BRANCH = np.dtype(
     ],
     align=True,
 )
-_BLOCK_LEAVES, _BLOCK_VALUES = 1 << 19, 1 << 17
-_SIDE_BY_SIDE = 256  # at least, where there are trees enough
+_BLOCK_LEAVES, _BLOCK_VALUES = 1 << 20, 1 << 18
+_SIDE_BY_SIDE = 64  # rows of one tree; more where each tree has few, as they wait for memory
+_LEVELS = 3  # between the sweeps that replace those which have reached a leaf
 _MOST_DENSE_CLASSES = 2
 Leaves = Annotated[Array, Layout(np.int32, 2)]  # by tree and row
 
@@ -99,7 +101,7 @@ class Predictor:
         def work(rows: slice) -> int:
             n_rows = rows.stop - rows.start
             leaves = np.empty((self.n_trees, n_rows), np.int32)
-            active = np.empty(n_rows + _SIDE_BY_SIDE, np.int64)
+            active = np.empty((2, 4 * _SIDE_BY_SIDE), np.int64)
             if isinstance(X, Sparse):
                 _walk_sparse(
                     X.csr, rows.start, np.zeros((1, X.shape[1])), self._forest, active, leaves
@@ -197,13 +199,13 @@ def _leaf_values(trees: Sequence[Stored]) -> _Values:
 
 
 @kernel
-def _walk_dense(X: Input2, forest: _Forest, active: Indices1, leaves: Leaves) -> None:
+def _walk_dense(X: Input2, forest: _Forest, active: Indices2, leaves: Leaves) -> None:
     _walk_rows(X, forest, active, leaves, 0)
 
 
 @kernel
 def _walk_sparse(
-    X: Csr, first: int, row: Floats2, forest: _Forest, active: Indices1, leaves: Leaves
+    X: Csr, first: int, row: Floats2, forest: _Forest, active: Indices2, leaves: Leaves
 ) -> None:
     for i in range(leaves.shape[1]):
         entries = range(X.starts[first + i], X.starts[first + i + 1])
@@ -216,26 +218,57 @@ def _walk_sparse(
 
 @inlined
 def _walk_rows(X: Array, forest: _Forest, active: Indices, leaves: Array, first: int) -> None:
-    """An active item has an index into `leaves` in its high half, and one into X in its low."""
-    cells, values, count, has_lists = leaves.flat, X.flat, 0, len(forest.lists) > 0
-    for tree, root in enumerate(forest.roots):
-        for i in range(len(X)):
-            at = tree * leaves.shape[1] + first + i
-            cells[at], active[np.uint64(count)] = root, at << 32 | i * X.shape[1]
-            count += root >= 0
-        while count and (count >= _SIDE_BY_SIDE or tree == len(forest.roots) - 1):
-            n_active, count = count, 0
-            for k in range(n_active):
-                item = active[k]
-                branch = forest.branches[np.uint32(cells[item >> 32])]
-                x = values[np.int64(np.uint32(item)) + branch.feature]
-                is_above = np.float64(branch.sign * x) > branch.threshold
-                if has_lists and branch.sign == 0:
-                    is_above = not _is_listed(forest.lists[int(branch.threshold) :], x)
-                child = branch.children[np.uint64(is_above)]  # a choice would be a branch
-                cells[item >> 32], active[np.uint64(count)] = child, item
-                count += child >= 0
-                prefetch(forest.branches, max(child, 0))
+    """Pairs of a tree and a row take turns in `active`, which has their nodes and their items.
+
+    An item has an index into `leaves` in its high half, and one into X in its low.
+    """
+    nodes, items, cells, count, tree, row = active[0], active[1], leaves.flat, 0, 0, 0
+    n_active = _SIDE_BY_SIDE if len(X) >= _SIDE_BY_SIDE else len(nodes)
+    while count or tree < len(forest.roots):
+        while count < n_active and tree < len(forest.roots):
+            if row == 0 and len(X) >= _SIDE_BY_SIDE:
+                _fetch_tree(forest, tree, len(X))
+            n_new, at = min(n_active - count, len(X) - row), tree * leaves.shape[1] + first
+            for i in range(n_new):
+                nodes[np.uint64(count + i)] = forest.roots[tree]
+                items[np.uint64(count + i)] = (at + row + i) << 32 | (row + i) * X.shape[1]
+            count, row = count + n_new, row + n_new
+            if row == len(X):
+                tree, row = tree + 1, 0
+        for _ in range(_LEVELS if len(forest.branches) else 0):
+            if len(forest.lists):
+                _descend(X.flat, forest, nodes[:count], items, True)
+            else:
+                _descend(X.flat, forest, nodes[:count], items, False)
+        n_before, count = count, 0
+        for k in range(n_before):
+            node, item = nodes[k], items[k]
+            cells[np.int64(np.uint32(item >> 32))] = nodes[np.uint64(count)] = node
+            items[np.uint64(count)] = item
+            count += node >= 0
+
+
+@inlined
+def _fetch_tree(forest: _Forest, tree: int, n_rows: int) -> None:
+    """Reading a tree in order is faster than by the rows' paths, if they will visit most of it."""
+    first = forest.roots[tree]
+    stop = forest.roots[tree + 1] if tree + 1 < len(forest.roots) else len(forest.branches)
+    for split in range(first, stop if first >= 0 and stop - first < 4 * n_rows else 0, 2):
+        prefetch(forest.branches, split)
+
+
+@inlined
+def _descend(values: Any, forest: _Forest, nodes: Indices, items: Indices, has_lists: bool) -> None:
+    """Go down one level. Those that are at a leaf stay."""
+    for k in range(len(nodes)):
+        stays = nodes[k] >> 63
+        branch = forest.branches[np.uint64(nodes[k] & ~stays)]
+        x = values[np.int64(np.uint32(items[k])) + np.int64(np.uint32(branch.feature))]
+        is_above = np.float64(branch.sign * x) > branch.threshold
+        if has_lists and branch.sign == 0:
+            is_above = not _is_listed(forest.lists[int(branch.threshold) :], x)
+        child = branch.children[np.uint64(is_above)]  # a choice would be a branch
+        nodes[k] = nodes[k] & stays | child & ~stays
 
 
 @helper
