@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # type checkers cannot read the registry
     from cs233fast.least_squares import *
     from cs233fast.logistic import *
     from cs233fast.neighbors import *
+    from cs233fast.neural_network import *
     from cs233fast.pairwise import *
     from cs233fast.pca import *
     from cs233fast.perceptron import *

@@ -1,6 +1,6 @@
 """Labels and regression targets."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -101,6 +101,22 @@ def as_classes(y: Any, n_rows: int, least: int = 2) -> tuple[Array, Indices]:
     if len(classes) < least:
         raise ValueError(f"y must hold at least {least} classes, got 1 class: {classes.tolist()}.")
     return classes, codes.ravel()
+
+
+def all_classes(classes: Any, known: Array | None, least: int = 2) -> Array:
+    """Return the classes that `partial_fit` is given, or those `known` from its last call."""
+    if classes is None:
+        if known is None:
+            raise InvalidError("classes must be passed on the first call to partial_fit.")
+        return np.asarray(known)
+    labels = list(classes) if isinstance(classes, Set) else classes
+    listed = as_classes(labels, len(classes), least)[0]
+    if known is not None and not np.array_equal(listed, known):
+        raise InvalidError(
+            f"classes={listed.tolist()} is not the same as on the last call to partial_fit: "
+            f"{known.tolist()}."
+        )
+    return listed
 
 
 def refuse_multi_output(y: Any) -> None:

@@ -1,7 +1,7 @@
 """The linear perceptron."""
 
 import math
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
@@ -28,7 +28,7 @@ from cs233fast._validation.parameters import (
     is_one_of,
 )
 from cs233fast._validation.reading import LARGEST_VALUE
-from cs233fast._validation.targets import as_classes, indices_among
+from cs233fast._validation.targets import all_classes, as_classes, indices_among
 from cs233fast._validation.weights import class_weights, weights_or_ones
 from cs233fast.exceptions import InvalidError
 from cs233fast.perceptron._base import check_schedule, summarise, warn_if_unconverged
@@ -182,7 +182,7 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
         if self.early_stopping:
             raise InvalidError("early_stopping should be False with partial_fit")
         resumed, n_threads = self.__sklearn_is_fitted__(), check_n_jobs(self.n_jobs)
-        known = self._all_classes(classes)
+        known = all_classes(classes, self.classes_ if resumed else None)
         if resumed:
             matrix, start = self._as_more_training(X, n_threads), self._last_weights()
         else:
@@ -243,19 +243,6 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
             if not problems.sample_weights[held_out].any():
                 raise ValueError("The sample weights for validation set are all zero.")
         return penalised.Penalty(alpha * share, alpha * (1 - share), held_out)
-
-    def _all_classes(self, classes: Any) -> Array:
-        if classes is None:
-            if not self.__sklearn_is_fitted__():
-                raise InvalidError("classes must be passed on the first call to partial_fit.")
-            return np.asarray(self.classes_)
-        listed = as_classes(list(classes) if isinstance(classes, Set) else classes, len(classes))[0]
-        if self.__sklearn_is_fitted__() and not np.array_equal(listed, self.classes_):
-            raise InvalidError(
-                f"classes={listed.tolist()} is not the same as on the last call to partial_fit: "
-                f"{self.classes_.tolist()}."
-            )
-        return listed
 
     def _problems(self, matrix: Table, classes: Array, codes: Indices, weights: Any) -> Problems:
         weights = weights_or_ones(weights, len(matrix))

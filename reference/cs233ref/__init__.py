@@ -6,6 +6,7 @@ numbers, NumPy arrays included, are read as such lists.
 
 from cs233ref.adaboost import adaboost, adaboost_predict, best_stump
 from cs233ref.condensed import condense
+from cs233ref.convolution import convolve, max_pool
 from cs233ref.density import dbscan
 from cs233ref.geometry import (
     distance_contrast,
@@ -29,6 +30,14 @@ from cs233ref.neighbors import (
     nearest_neighbors,
     radius_neighbors,
 )
+from cs233ref.neural_network import (
+    SGD,
+    Adam,
+    Architecture,
+    backpropagate,
+    forward_pass,
+    train_network,
+)
 from cs233ref.pairwise import distance, pairwise_distances
 from cs233ref.pca import pca
 from cs233ref.perceptron import kernel_perceptron, perceptron
@@ -37,17 +46,23 @@ from cs233ref.svm import linear_svm, linear_svr, svm, svr
 from cs233ref.tree import best_split, decision_tree, regression_tree
 
 __all__ = [
+    "SGD",
+    "Adam",
+    "Architecture",
     "adaboost",
     "adaboost_predict",
+    "backpropagate",
     "best_split",
     "best_stump",
     "condense",
+    "convolve",
     "dbscan",
     "decision_tree",
     "distance",
     "distance_contrast",
     "dot",
     "elastic_net",
+    "forward_pass",
     "kernel",
     "kernel_perceptron",
     "kernel_ridge",
@@ -65,6 +80,7 @@ __all__ = [
     "logistic_regression",
     "logistic_standard_errors",
     "margin",
+    "max_pool",
     "mistake_bound",
     "nearest_neighbors",
     "pairwise_distances",
@@ -82,4 +98,5 @@ __all__ = [
     "softmax",
     "svm",
     "svr",
+    "train_network",
 ]

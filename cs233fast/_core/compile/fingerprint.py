@@ -67,7 +67,7 @@ class _Walk:
             return value.dtype.descr, value.shape, value.tobytes()
         if isinstance(value, CodeType):
             return self._code(value)
-        if callable(value):
+        if callable(value) and hasattr(value, "__name__"):
             return self._callable(value)
         return repr(value)  # one that holds an address never matches, which is safe
 

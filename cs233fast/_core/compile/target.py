@@ -26,6 +26,7 @@ def describe(triple: str, features: str) -> Target:
 
 _triple, _, _features = CPU or ("", "", "")  # every CPU can run the narrowest tile
 VECTOR_BITS, TALL, VECTORS_PER_LINE, PAIR_PRODUCT = describe(_triple, _features)
+IS_X86 = _triple.startswith("x86_64")
 
 # The height for leftover rows, and for tiles that need registers for their differences. It leaves
 # enough independent sums to hide the latency of an addition.

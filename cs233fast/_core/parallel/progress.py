@@ -13,6 +13,12 @@ def silent(_: int) -> None:
     """Report progress to nobody."""
 
 
+def annotate(advance: Advance, text: str) -> None:
+    """Show some text beside the bar that `advance` moves, if there is one."""
+    if (bar := getattr(advance, "__self__", None)) is not None:
+        bar.set_postfix_str(text, refresh=False)
+
+
 @contextlib.contextmanager
 def progress(total: int | None, label: str, unit: str, verbose: bool | int) -> Iterator[Advance]:
     """Yield a function that takes the number of units just finished. `total` may be unknown."""

@@ -22,6 +22,7 @@ from cs233fast._core.simd.arithmetic import (
     multiply,
     multiply_add,
     pair_multiply_add,
+    square_root,
     stretch,
     subtract,
     where_above,
@@ -52,6 +53,7 @@ from cs233fast._core.simd.memory import (
     word_at,
     zeros,
 )
+from cs233fast._core.simd.unaligned import load, store_at, transpose_square, vector_at, vectors_at
 
 __all__ = [
     "Block",
@@ -70,6 +72,7 @@ __all__ = [
     "larger_gap",
     "largest_lane",
     "line",
+    "load",
     "load_rows",
     "load_some",
     "low_bits_as_exponent",
@@ -84,12 +87,17 @@ __all__ = [
     "pair_multiply_add",
     "prefetch",
     "splat",
+    "square_root",
     "store",
+    "store_at",
     "store_some",
     "stretch",
     "subtract",
     "sum_of_lanes",
+    "transpose_square",
     "vector",
+    "vector_at",
+    "vectors_at",
     "where_above",
     "width_of",
     "word_at",

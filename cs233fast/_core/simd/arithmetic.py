@@ -168,5 +168,10 @@ def magnitude(_: Any, a: Any) -> Any:
 
 
 @operation
+def square_root(_: Any, a: Any) -> Any:
+    return _elementwise(_llvm("sqrt"), a)
+
+
+@operation
 def maximum(_: Any, a: Any, b: Any) -> Any:
     return _elementwise(larger, a, b)

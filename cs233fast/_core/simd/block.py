@@ -96,3 +96,19 @@ def transposed(builder: Any, rows: list[Any]) -> list[Any]:
     for _ in range(half.bit_length()):
         rows = [woven(rows[i], rows[i + half], first) for i in range(half) for first in (0, half)]
     return rows
+
+
+def pointer(
+    context: Any, builder: Any, array_type: Any, array: Any, offset: Any, length: int = 1
+) -> Any:
+    """Return a pointer to `length` elements of an array, from a flat offset on."""
+    fields = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        for index in (offset, builder.add(offset, INT64(length - 1))):
+            cgutils.do_boundscheck(context, builder, index, fields.nitems)
+    return builder.gep(fields.data, [offset], inbounds=True)
+
+
+def vector_pointer(builder: Any, first: Any, offset: int, lanes: int, scalar: Any) -> Any:
+    address = builder.gep(first, [INT64(offset)], inbounds=True)
+    return builder.bitcast(address, ir.VectorType(scalar, lanes).as_pointer())

@@ -11,23 +11,15 @@ from numba import types
 
 from cs233fast._core.compile.numba_hooks import cgutils
 from cs233fast._core.compile.target import VECTOR_BITS, VECTORS_PER_LINE
-from cs233fast._core.simd.block import INT32, INT64, BlockType, operation, transposed
-
-
-def _address(
-    context: Any, builder: Any, array_type: Any, array: Any, offset: Any, length: int = 1
-) -> Any:
-    """Return a pointer to `length` elements of an array, from a flat offset on."""
-    fields = context.make_array(array_type)(context, builder, array)
-    if context.enable_boundscheck:
-        for index in (offset, builder.add(offset, INT64(length - 1))):
-            cgutils.do_boundscheck(context, builder, index, fields.nitems)
-    return builder.gep(fields.data, [offset], inbounds=True)
-
-
-def _vector_address(builder: Any, first: Any, offset: int, lanes: int, scalar: Any) -> Any:
-    address = builder.gep(first, [INT64(offset)], inbounds=True)
-    return builder.bitcast(address, ir.VectorType(scalar, lanes).as_pointer())
+from cs233fast._core.simd.block import (
+    INT32,
+    INT64,
+    BlockType,
+    operation,
+    pointer,
+    transposed,
+    vector_pointer,
+)
 
 
 @operation
@@ -46,7 +38,7 @@ def offsets_of(_: Any, rows: Any, first: Any, stop: Any, stride: Any, height: An
         for row in range(height.literal_value):
             position = builder.add(start, INT64(row))
             position = builder.select(builder.icmp_signed("<", position, last), position, last)
-            number = builder.load(_address(context, builder, rows, array, position))
+            number = builder.load(pointer(context, builder, rows, array, position))
             offsets.append(builder.mul(number, step))
         return cgutils.pack_array(builder, offsets)
 
@@ -70,11 +62,11 @@ def zeros(_: Any, like: Any, offsets: Any, vectors: Any) -> Any:
 def _load(block: BlockType, array: Any) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         offset = builder.mul(values[1], INT64(block.width))
-        first = _address(context, builder, array, values[0], offset, block.width)
+        first = pointer(context, builder, array, values[0], offset, block.width)
         stored = context.get_data_type(array.dtype)
         vectors = []
         for vector in range(block.vectors):
-            address = _vector_address(builder, first, vector * block.lanes, block.lanes, stored)
+            address = vector_pointer(builder, first, vector * block.lanes, block.lanes, stored)
             vectors.append(builder.fpext(builder.load(address, align=1), block.vector))
         return cgutils.pack_array(builder, vectors)
 
@@ -106,7 +98,7 @@ def column(_: Any, array: Any, offsets: Any, shift: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors = []
         for offset in cgutils.unpack_tuple(builder, values[1]):
-            address = _address(context, builder, array, values[0], builder.add(offset, values[2]))
+            address = pointer(context, builder, array, values[0], builder.add(offset, values[2]))
             vectors.append(block.spread(builder, builder.load(address)))
         return cgutils.pack_array(builder, vectors)
 
@@ -133,9 +125,9 @@ def store(_: Any, array: Any, offset: Any, stride: Any, block: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         for row, vector in block.cells():
             start = builder.add(values[1], builder.mul(values[2], INT64(row)))
-            first = _address(context, builder, array, values[0], start, block.width)
+            first = pointer(context, builder, array, values[0], start, block.width)
             lanes, scalar = block.lanes, block.vector.element
-            address = _vector_address(builder, first, vector * lanes, lanes, scalar)
+            address = vector_pointer(builder, first, vector * lanes, lanes, scalar)
             builder.store(block.cell(builder, values[3], row, vector), address, align=1)
         return context.get_dummy_value()
 
@@ -150,8 +142,8 @@ def _masked(context: Any, builder: Any, array: Any, values: Any, stored: Any = N
     count = builder.select(builder.icmp_signed("<", count, INT64(lanes)), count, INT64(lanes))
     if context.enable_boundscheck:
         last = builder.add(values[1], builder.sub(count, INT64(1)))
-        _address(context, builder, array, values[0], last)
-    address = builder.bitcast(_address(context, builder, array, *values[:2]), vector.as_pointer())
+        pointer(context, builder, array, values[0], last)
+    address = builder.bitcast(pointer(context, builder, array, *values[:2]), vector.as_pointer())
     limit = builder.insert_element(counts(None), builder.trunc(count, INT32), INT32(0))
     limits = builder.shuffle_vector(limit, limit, counts(None))
     position = [address, INT32(1), builder.icmp_signed("<", counts(list(range(lanes))), limits)]
@@ -236,7 +228,7 @@ def copy_transposed(_: Any, source: Any, offsets: Any, shift: Any, target: Any, 
         for j, vector in enumerate(transposed(builder, vectors)):
             with builder.if_then(builder.icmp_signed("<", INT64(j), count), likely=True):
                 position = builder.add(builder.mul(builder.add(first, INT64(j)), width), left)
-                address = _address(context, builder, target, panel, position, len(vectors))
+                address = pointer(context, builder, target, panel, position, len(vectors))
                 builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
         return context.get_dummy_value()
 
@@ -244,7 +236,7 @@ def copy_transposed(_: Any, source: Any, offsets: Any, shift: Any, target: Any, 
 
 
 def _word(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    address = _address(context, builder, array_type, array, offset, 4)
+    address = pointer(context, builder, array_type, array, offset, 4)
     return builder.load(builder.bitcast(address, INT32.as_pointer()), align=1)
 
 
@@ -283,9 +275,9 @@ def bytes_at(_: Any, array: Any, offset: Any) -> Any:
     block = BlockType(types.float64, 1, 1)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = _address(context, builder, array, values[0], values[1], block.lanes)
+        first = pointer(context, builder, array, values[0], values[1], block.lanes)
         loaded = builder.load(
-            _vector_address(builder, first, 0, block.lanes, ir.IntType(8)), align=1
+            vector_pointer(builder, first, 0, block.lanes, ir.IntType(8)), align=1
         )
         return cgutils.pack_array(builder, [builder.uitofp(loaded, block.vector)])
 

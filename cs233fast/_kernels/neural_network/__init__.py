@@ -1,0 +1,1 @@
+"""Multi-layer perceptrons and convolutional networks: layout, products, steps and their threads."""

@@ -1,0 +1,59 @@
+"""Stacks of images, and their shapes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cs233fast._validation.parameters import check_integer
+from cs233fast._validation.reading import as_numbers
+from cs233fast.exceptions import InvalidError
+
+Shape = tuple[int, ...]
+
+
+def as_images(X: Any) -> tuple[Any, Shape]:
+    """Return flat rows, and their height, width and channels if X has those axes."""
+    if len(getattr(X, "shape", ())) == 2:
+        return X, ()  # it may be a frame, or sparse
+    array = as_numbers(X, "X")
+    if array.ndim > 4:
+        raise ValueError(
+            "X must have the shape (n, height, width) or (n, height, width, channels), got "
+            f"{array.shape}."
+        )
+    if array.ndim < 3:
+        return X, ()
+    return array.reshape(len(array), math.prod(array.shape[1:])), (*array.shape[1:], 1)[:3]
+
+
+def check_image_shape(shape: Any) -> Shape:
+    if shape is None:
+        return ()
+    if not isinstance(shape, Sequence | np.ndarray) or np.shape(np.array(shape, object)) not in (
+        (2,),
+        (3,),
+    ):
+        raise InvalidError(
+            f"image_shape must be (height, width) or (height, width, channels), got {shape!r}."
+        )
+    sides = [check_integer("image_shape", side, -1) for side in shape]
+    if 0 in sides or sides.count(-1) > 1:
+        raise InvalidError(f"image_shape must be positive, but for at most one -1; got {sides}.")
+    return (*sides, 1)[:3]
+
+
+def full_shape(stated: Any, found: Shape, table_shape: Shape) -> Shape:
+    """Return the height, width and channels, from the parameter and from X's own axes."""
+    shape, n_values = check_image_shape(stated) or found, table_shape[1]
+    if not shape:
+        raise InvalidError(
+            f"X has the shape {table_shape}, which does not tell an image's height and width. "
+            "Pass images of shape (n, height, width), or set image_shape."
+        )
+    shape = tuple(n_values // -math.prod(shape) if side < 0 else side for side in shape)
+    if math.prod(shape) != n_values or shape != (found or shape):
+        held = f"images of shape {found}" if found else f"{n_values} feature(s) in a row"
+        raise ValueError(f"image_shape is {tuple(stated)}, but X has {held}.")
+    return shape

@@ -1,0 +1,296 @@
+"""What the networks share: their first weights, a call of training, and the way forward."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from cs233fast._base import Mixin
+from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.data.tables import STREAMED_VALUES, Streamed, Table
+from cs233fast._core.parallel.progress import progress
+from cs233fast._kernels.neural_network.engine import Engine
+from cs233fast._kernels.neural_network.layout import ACTIVATIONS, Architecture
+from cs233fast._kernels.neural_network.state import OUTPUTS
+from cs233fast._kernels.neural_network.training import (
+    Diverged,
+    History,
+    Outcome,
+    Problem,
+    Settings,
+    descend,
+    minimise,
+)
+from cs233fast._validation.caller import warn
+from cs233fast._validation.matrix import working_dtype
+from cs233fast._validation.parameters import check_n_jobs, check_option, is_one_of
+from cs233fast._validation.reading import as_numbers
+from cs233fast._validation.rounding import peak_of
+from cs233fast.exceptions import InvalidError
+from cs233fast.neural_network._parameters import (
+    TrainingParameters,
+    check_settings,
+    check_sizes,
+    rule_for,
+)
+
+Random = Callable[[], np.random.RandomState]
+_AUTO_BATCH = 200
+_LARGE_VALUE = 100  # standardised data stays well below it
+
+
+def is_stochastic(model: Any) -> bool:
+    if is_one_of(model.solver, "lbfgs"):
+        raise AttributeError(
+            "partial_fit is only available for stochastic optimizers. lbfgs is not stochastic."
+        )
+    return True
+
+
+class Network(TrainingParameters, Mixin):
+    """A subclass reads y, in `_read_targets`, and scores the rows held out, in `_scorer`."""
+
+    hidden_layer_sizes: Any
+    activation: str
+    coefs_: list[Array]
+    intercepts_: list[Array]
+    n_outputs_: int
+    out_activation_: str
+
+    def _settings(self) -> Settings:
+        return check_settings(self)
+
+    def _read_targets(
+        self, y: Any, sample_weight: Any, n_rows: int, resumes: bool, classes: Any
+    ) -> tuple[Floats, Floats | None]:
+        """Return the targets and weights. Set `n_outputs_` and `out_activation_`."""
+        raise NotImplementedError
+
+    def _scorer(self, targets: Floats, weights: Floats | None) -> Callable[[Floats], float]:
+        raise NotImplementedError
+
+    def _read_rows(self, X: Any, n_threads: int, is_known: bool) -> Table:
+        if is_known:
+            return self._with_known_columns(X, functools.partial(self._table, X, n_threads))
+        table = self._table(X, n_threads)
+        self._remember_columns(X, table)
+        return table
+
+    def _table(self, X: Any, n_threads: int, **options: Any) -> Table:
+        return self._as_streamed(X, n_threads, False, **options)
+
+    def _as_streamed(self, X: Any, n_threads: int, compact: bool, **options: Any) -> Table:
+        """Many small integers, such as pixels, are converted a few batches at a time."""
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.flags.c_contiguous
+        if is_plain and X.dtype.kind in "biu" and X.itemsize <= 4 and X.size > STREAMED_VALUES:
+            return Streamed(X, working_dtype(X.dtype, compact))
+        return self._as_training(X, n_threads, compact, **options)
+
+    def _architecture(self) -> Architecture:
+        """Return the one that the parameters and the data ask for."""
+        return Architecture(self._dense_shapes(self.n_features_in_), self.activation)
+
+    def _dense_shapes(self, n_inputs: int) -> tuple[tuple[int, ...], ...]:
+        hidden = check_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
+        return tuple(itertools.pairwise([n_inputs, *hidden, self.n_outputs_]))
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, is_partial: bool, classes: Any = None
+    ) -> Self:
+        settings, n_threads = self._settings(), check_n_jobs(self.n_jobs)
+        if is_partial and self.early_stopping:
+            raise InvalidError("partial_fit does not support early_stopping=True")
+        has_start = (is_partial or self.warm_start) and "coefs_" in vars(
+            self
+        )  # perhaps set by hand
+        resumes = has_start and self.__sklearn_is_fitted__()
+        table = self._read_rows(X, n_threads, resumes)
+        targets, weights = self._read_targets(y, sample_weight, len(table), resumes, classes)
+        self._require_memory(table, 64)
+        architecture = self._architecture()
+        start = self._weights(architecture) if has_start else []
+        dtype = np.result_type(table.dtype, *start)
+        rule = rule_for(settings.rule, OUTPUTS.index(self.out_activation_), dtype)
+        settings = settings._replace(rule=rule, max_iter=1 if is_partial else settings.max_iter)
+
+        rows = np.arange(len(table)) if weights is None else np.flatnonzero(weights)
+        n_held = math.ceil(self.validation_fraction * len(rows)) if self._holds_out() else 0
+        engine = Engine(
+            architecture, table, dtype, self._batch(len(rows) - n_held), n_threads, rule
+        )
+        random = functools.cache(lambda: check_random_state(self.random_state))  # slow to seed
+        start = start or self._first_weights(architecture, random)
+        engine.set_weights(start := [each.astype(dtype, copy=False) for each in start])
+        problem = self._problem(rows, targets, weights, random)
+        unit = "epoch" if rule.solver else "iteration"
+        try:
+            with progress(settings.max_iter, "network", unit, self.verbose) as advance:
+                if rule.solver:
+                    history = self._history(engine, settings, resumes, is_partial)
+                    outcome = descend(engine, problem, settings, history, random, advance)
+                    self._remember_history(engine, history)
+                else:
+                    outcome = minimise(engine, problem, settings, start, advance)
+                    self._forget(*_HISTORY)
+                    self.t_ = self.t_ if resumes else 0
+        except Diverged as error:
+            raise self._divergence(table, problem, error.args[0]) from None
+        self._remember(outcome)
+        if outcome.shortfall and not is_partial:
+            warn(outcome.shortfall, ConvergenceWarning)
+        return self
+
+    def _holds_out(self) -> bool:
+        return self.early_stopping and self.solver != "lbfgs"
+
+    def _batch(self, n_rows: int) -> int:
+        size = _AUTO_BATCH if isinstance(self.batch_size, str) else int(self.batch_size)
+        if self.solver != "lbfgs" and size > n_rows > 0 and not isinstance(self.batch_size, str):
+            warn(
+                f"Got `batch_size` larger than sample size. It is going to be clipped to {n_rows}."
+            )
+        return max(n_rows if self.solver == "lbfgs" else min(size, n_rows), 1)
+
+    def _first_weights(self, architecture: Architecture, random: Random) -> list[Array]:
+        """Glorot and Bengio's ranges, drawn in scikit-learn's order."""
+        matrices, vectors = [], []
+        for shape in architecture.shapes:
+            factor = 2 if self.activation == "logistic" and len(shape) == 2 else 6
+            bound = math.sqrt(factor / (math.prod(shape[:-2]) * (shape[-2] + shape[-1])))
+            matrices.append(random().uniform(-bound, bound, shape))
+            vectors.append(random().uniform(-bound, bound, shape[-1]))
+        return matrices + vectors
+
+    def _weights(self, architecture: Architecture) -> list[Array]:
+        """Return `coefs_` and `intercepts_`, which a user may have changed, after checking them."""
+        arrays = [as_numbers(each, "coefs_") for each in (*self.coefs_, *self.intercepts_)]
+        wanted = [*architecture.shapes, *(shape[-1:] for shape in architecture.shapes)]
+        if (found := [each.shape for each in arrays]) != wanted:
+            raise ValueError(
+                f"coefs_ and intercepts_ have the shapes {found}, but these parameters and data "
+                f"need {wanted}. To change a network's shape, fit it without warm_start."
+            )
+        return [
+            each if each.dtype == np.float32 else each.astype(np.float64, copy=False)
+            for each in arrays
+        ]
+
+    def _problem(
+        self, rows: Indices, targets: Floats, weights: Floats | None, random: Random
+    ) -> Problem:
+        held_out = rows[:0]
+        if self._holds_out():
+            from sklearn.model_selection import train_test_split  # slow to import
+
+            if self.validation_fraction * len(rows) <= 1:
+                raise ValueError(
+                    "The validation set is too small. Increase 'validation_fraction' or the size "
+                    "of your dataset."
+                )
+            is_binary = self.out_activation_ == "logistic" and self.n_outputs_ == 1
+            options = {
+                "random_state": random(),
+                "stratify": targets[rows, 0] if is_binary else None,
+            }
+            try:
+                rows, held_out = train_test_split(
+                    rows, test_size=self.validation_fraction, **options
+                )
+            except ValueError as error:
+                raise ValueError(f"early_stopping cannot hold out any rows: {error}") from None
+        score = self._scorer(targets[held_out], None if weights is None else weights[held_out])
+        return Problem(rows, targets, weights, held_out, score)
+
+    def _history(
+        self, engine: Engine, settings: Settings, resumes: bool, is_partial: bool
+    ) -> History:
+        """`partial_fit` goes on with the optimiser. A warm start keeps only the curves."""
+        history, state = History(settings.rate), vars(self) if resumes else {}
+        history.n_visits = state.get("t_", 0)
+        history.losses = list(state.get("loss_curve_", ()))
+        history.scores = list(state.get("validation_scores_") or ())
+        if is_partial and len(state.get("_moments", ())) == engine.n_moments:
+            history.n_steps, history.n_stalls, rate, first_rate = self._progress
+            history.rate = rate if first_rate == settings.rate else settings.rate
+            history.best_loss = math.inf if self.best_loss_ is None else self.best_loss_
+            for copy, moments in enumerate(self._moments, 1):
+                engine.set_weights(moments, copy)
+        return history
+
+    def _remember_history(self, engine: Engine, history: History) -> None:
+        holds_out = self._holds_out()
+        self.t_, self.loss_curve_ = history.n_visits, history.losses
+        self.best_loss_: float | None = None if holds_out else history.best_loss
+        self.validation_scores_ = history.scores if holds_out else None
+        self.best_validation_score_ = history.best_score if holds_out else None
+        self._progress: Any = history.n_steps, history.n_stalls, history.rate, self._settings().rate
+        self._moments: Any = [engine.weights(copy + 1) for copy in range(engine.n_moments)]
+
+    def _remember(self, outcome: Outcome) -> None:
+        n_layers = len(outcome.weights) // 2
+        self.coefs_, self.intercepts_ = outcome.weights[:n_layers], outcome.weights[n_layers:]
+        self.n_layers_, self.loss_, self.n_iter_ = n_layers + 1, outcome.loss, outcome.n_iter
+
+    def _divergence(self, X: Table, problem: Problem, epoch: int) -> ValueError:
+        peak = peak_of(np.array(X.column_ranges(1)))
+        target = 0 if self.out_activation_ == "softmax" else peak_of(problem.targets)
+        cause = "the steps are too long. Lower learning_rate_init"
+        if self.solver == "lbfgs":
+            cause = "the weights, alpha or sample_weight are extreme"
+        if max(peak, target) > _LARGE_VALUE:
+            name = "X" if peak >= target else "y"
+            cause = f"{name} has values as large as {max(peak, target):.3g}. Standardise it"
+            cause += ", or lower learning_rate_init" * (self.solver != "lbfgs")
+        unit = "iteration" if self.solver == "lbfgs" else "epoch"
+        return ValueError(
+            f"The loss or the weights became NaN or infinite in {unit} {max(epoch, 1)}, so the "
+            f"model is left as it was. The likely cause is that {cause}."
+        )
+
+    def _outputs(self, X: Any) -> tuple[Floats, np.dtype[Any]]:
+        """Return the last layer's scores, and the dtype in which they were found."""
+        n_threads = check_n_jobs(self.n_jobs)
+        check_option("activation", self.activation, ACTIVATIONS)
+        table, architecture = self._read_rows(X, n_threads, True), self._fitted_architecture()
+        weights = self._weights(architecture)
+        if table.is_sparse and len(used := table.used_columns()):  # the rest need no packing
+            table, weights[0] = table.without_unused_columns(), weights[0][used]
+            architecture = architecture._replace(
+                shapes=(weights[0].shape, *architecture.shapes[1:])
+            )
+        dtype = np.result_type(table.dtype, *weights)
+        engine = Engine(
+            architecture, table, dtype, min(len(table), architecture.rows_per_piece()), n_threads
+        )
+        engine.set_weights(weights)
+        with progress(len(table), "predicting", "row", self.verbose) as advance:
+            scores = engine.scores(np.arange(len(table)), advance)
+        return refuse_overflow(scores), dtype
+
+    def _fitted_architecture(self) -> Architecture:
+        """Return the one that the weights have, whatever has become of the parameters."""
+        return Architecture(self._fitted_shapes(self.n_features_in_, 0), self.activation)
+
+    def _fitted_shapes(self, n_inputs: int, first: int) -> tuple[tuple[int, ...], ...]:
+        hidden = [max(np.size(biases), 1) for biases in self.intercepts_[first:-1]]
+        return tuple(itertools.pairwise([n_inputs, *hidden, self.n_outputs_]))
+
+
+_HISTORY = (
+    "loss_curve_", "best_loss_", "validation_scores_", "best_validation_score_", "_moments",
+    "_progress",
+)  # fmt: skip
+
+
+def refuse_overflow(outputs: Array) -> Array:
+    if not (is_finite := np.isfinite(outputs)).all():
+        raise ValueError(
+            f"The network's output for row {is_finite.all(axis=1).argmin()} is NaN or infinite. "
+            "That row's values are too large, or coefs_ holds such a number."
+        )
+    return outputs

@@ -1,0 +1,162 @@
+"""What the classifiers share: their labels, and their predictions."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.utils.metaestimators import available_if
+
+from cs233fast._base import fitting, rowwise
+from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._validation.targets import all_classes, as_labels, indices_among
+from cs233fast._validation.weights import as_sample_weight, class_weights
+from cs233fast.exceptions import InvalidError
+from cs233fast.neural_network._base import Network, is_stochastic
+
+
+class NetworkClassifier(Network):
+    class_weight: Any
+    classes_: Array
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @fitting
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on one label for each row, or on a column of 0 and 1 for each of several."""
+        return self._fit(X, y, sample_weight, is_partial=False)
+
+    @available_if(is_stochastic)
+    @fitting
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
+        """Run one more epoch, on these rows. The first call must list all the `classes`."""
+        if self.class_weight == "balanced":
+            raise InvalidError(
+                "class_weight='balanced' needs all the rows at once, so partial_fit refuses it."
+            )
+        known = self.classes_ if self.__sklearn_is_fitted__() else None
+        return self._fit(X, y, sample_weight, True, all_classes(classes, known, least=1))
+
+    def _read_targets(
+        self, y: Any, sample_weight: Any, n_rows: int, resumes: bool, classes: Any
+    ) -> tuple[Floats, Floats | None]:
+        present, codes = as_labels(y.toarray() if scipy.sparse.issparse(y) else y, n_rows)
+        weights, is_multilabel = as_sample_weight(sample_weight, n_rows), len(present) > 1
+        found = np.arange(len(present)) if is_multilabel else present[0]
+        if resumes:
+            self._check_same_classes(found, is_multilabel, is_warm=classes is None)
+        self.classes_ = (
+            self.classes_ if resumes else found if classes is None or is_multilabel else classes
+        )
+        self._forget("_weightless")
+        n_classes = len(self.classes_)
+        self.n_outputs_ = n_classes if is_multilabel or n_classes > 2 else 1
+        self.out_activation_ = "softmax" if n_classes > 2 and not is_multilabel else "logistic"
+        if is_multilabel:
+            return self._indicators(present, codes), weights
+        labels = indices_among(self.classes_, found)[codes[:, 0]]
+        if self.class_weight is not None:
+            by_class = class_weights(self.class_weight, self.classes_, labels, weights)[labels]
+            weights = by_class if weights is None else by_class * weights
+            if not weights.any():
+                raise ValueError("class_weight leaves every row with a weight of zero.")
+        is_all_data = classes is None and not resumes
+        if (
+            is_all_data
+            and weights is not None
+            and not (totals := np.bincount(labels, weights)).all()
+        ):
+            self._weightless = totals == 0  # such a class has an output, but must never win
+        return labels[:, np.newaxis].astype(np.float64), weights
+
+    def _check_same_classes(self, found: Array, is_multilabel: bool, is_warm: bool) -> None:
+        if is_multilabel != self._is_multilabel() or (
+            is_multilabel and len(found) != self.n_outputs_
+        ):
+            n_columns = self.n_outputs_ if self._is_multilabel() else 1
+            raise ValueError(f"y must have {n_columns} column(s), as in the previous call.")
+        if is_warm and set(found.tolist()) != set(self.classes_.tolist()):
+            raise ValueError(
+                "warm_start can only be used where `y` has the same classes as in the previous "
+                f"call to fit. Previously got {self.classes_}, `y` has {found}"
+            )
+
+    def _indicators(self, present: list[Array], codes: Array) -> Floats:
+        for column, labels in enumerate(present):
+            if not set(labels.tolist()) <= {0, 1}:
+                raise ValueError(
+                    "Multioutput target data is not supported: with several columns, y must hold "
+                    f"only 0 and 1, but column {column} has {labels[:5].tolist()}."
+                )
+        if self.class_weight is not None:
+            raise InvalidError("class_weight needs one label for each row. Use sample_weight.")
+        return np.ascontiguousarray(codes + np.array([labels[0] for labels in present], np.float64))
+
+    def _is_multilabel(self) -> bool:
+        return self.out_activation_ == "logistic" and self.n_outputs_ > 1
+
+    def _winners(self, scores: Floats) -> Array:
+        """Return a column of class numbers, or the indicators of several labels."""
+        if self.out_activation_ == "softmax":
+            return np.asarray(scores.argmax(axis=1)[:, np.newaxis])
+        return (scores > 0).astype(np.int64)
+
+    def _scorer(self, targets: Floats, weights: Floats | None) -> Callable[[Floats], float]:
+        def accuracy(scores: Floats) -> float:
+            return float(
+                np.average((self._winners(scores) == targets).all(axis=1), weights=weights)
+            )
+
+        return accuracy
+
+    def _class_scores(self, X: Any) -> tuple[Floats, np.dtype[Any]]:
+        """Return a column for each of `classes_`."""
+        scores, dtype = self._outputs(X)
+        if self.n_outputs_ == 1:
+            scores = (
+                np.hstack([-scores, scores])
+                if len(self.classes_) > 1
+                else np.full_like(scores, np.inf)
+            )
+        if "_weightless" in vars(self):
+            scores[:, self._weightless] = -np.inf
+            if self.n_outputs_ == 1:
+                scores[:, ~self._weightless] = np.inf
+        return scores, dtype
+
+    @rowwise
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the most probable class, or for several labels those more likely than not."""
+        scores = self._class_scores(X)[0]
+        if self._is_multilabel():
+            return self._winners(scores)
+        return np.asarray(np.asarray(self.classes_).take(scores.argmax(axis=1)))
+
+    @rowwise
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Return the probability of each of `classes_`."""
+        scores, dtype = self._class_scores(X)
+        with np.errstate(under="ignore", over="ignore"):
+            shares = softmax(scores, axis=1) if self.out_activation_ == "softmax" else expit(scores)
+            return np.asarray(shares, dtype)
+
+    @rowwise
+    def predict_log_proba(self, X: ArrayLike) -> Array:
+        """Return the logarithms, which stay finite where a probability rounds to 0."""
+        scores, dtype = self._class_scores(X)
+        with np.errstate(under="ignore", over="ignore"):
+            is_softmax = self.out_activation_ == "softmax"
+            return np.asarray(
+                log_softmax(scores, axis=1) if is_softmax else log_expit(scores), dtype
+            )
