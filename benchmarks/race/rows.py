@@ -11,6 +11,7 @@ from benchmarks.race import (
     least_squares,
     logistic,
     neighbors,
+    neural_network,
     pairwise,
     pca,
     perceptron,
@@ -39,5 +40,6 @@ FAMILIES = (
     silhouette,
     haversine,
     tree,
+    neural_network,
 )
 ROWS: list[Row] = [row for family in FAMILIES for row in family.ROWS]

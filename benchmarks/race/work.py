@@ -4,7 +4,7 @@ An optimiser's work is not fixed in advance. A kernel SVM is charged its Gram ma
 predictions, a dense linear model one Hessian for each class, and a sparse one 20 passes for each.
 A wide lasso is charged 20 passes, and a path one for each penalty. A balanced tree is charged a
 value, a target and a weight for each row and column at each level. A prediction reads a node
-and a value.
+and a value. A network is charged three products for each use of a weight, two in its first layer.
 """
 
 from benchmarks.race.ceilings import Work
@@ -31,6 +31,10 @@ def _moments(shape: tuple[int, int], count: int, dtype: str) -> Work:
 def _levels(shape: tuple[int, int], n_trees: int, n_bytes: int = 16, depth: int = 0) -> Work:
     values = n_trees * shape[0] * shape[1] * (depth or shape[0].bit_length())
     return Work(values, "float64", n_bytes * values)
+
+
+def _epochs(n_rows: int, count: int, first: int, later: int, dtype: str = "float32") -> Work:
+    return Work(n_rows * count * (2 * first + 3 * later), dtype, 0)
 
 
 def _text_passes(count: int) -> Work:
@@ -105,5 +109,10 @@ TEXTBOOK = {
     "forest-predict": _levels((200_000, 1), 100, 28),
     "forest-one-row": _levels((200, 1), 100, 28, depth=16),
     "forest-adaboost": _levels(_LETTER, 100, depth=8),
+    "mlp-fashion": _epochs(60_000, 5, 784 * 100, 100 * 10),
+    "mlp-deep": _epochs(60_000, 3, 784 * 512, 512 * 256 + 256 * 10),
+    "mlp-letter": _epochs(16_000, 20, 16 * 64, 64 * 64 + 64 * 26, "float64"),
+    "cnn-lenet": _epochs(60_000, 2, 784 * 25 * 6, 196 * 150 * 16 + 784 * 120 + 120 * 84 + 840),
+    "cnn-wide": _epochs(60_000, 1, 784 * 9 * 32, 196 * 288 * 64 + 3136 * 128 + 1280),
     "kernel-ridge": Work(4000**3 / 6 + 1.5 * 4000**2 * 16, "float64", 8 * 4000**2),
 }

@@ -26,13 +26,19 @@ def with_nan_of(z: simd.Block, result: simd.Block) -> simd.Block:
     return simd.add(result, simd.subtract(z, z))
 
 
+@inlined
+def _where_positive(memory: Array, test: simd.Block, values: simd.Block) -> simd.Block:
+    """It multiplies, because a choice would become a masked store, which is slow on AMD."""
+    zero = constant(memory, 0.0)
+    return simd.multiply(values, simd.where_above(test, zero, constant(memory, 1.0), zero))
+
+
 @helper
 def activate(memory: Array, start: int, stop: int, activation: int) -> None:
     if activation == RELU:
         for at in range(start, stop, lanes_in(memory)):
-            simd.store(
-                memory, at, 0, simd.maximum(constant(memory, 0.0), simd.vector_at(memory, at))
-            )
+            value = simd.vector_at(memory, at)
+            simd.store(memory, at, 0, _where_positive(memory, value, value))
     elif activation != IDENTITY:
         for at in range(start, stop, LANES64):
             z = simd.load_some(memory, at, LANES64)
@@ -45,11 +51,11 @@ def times_slope(
     memory: Array, values: int, deltas: int, length: int, activation: int, kept: float
 ) -> None:
     """Multiply deltas by the derivative. Dropout has divided the values by the share `kept`."""
-    zero, one = constant(memory, 0.0), constant(memory, 1.0)
+    one = constant(memory, 1.0)
     for i in range(0, length if activation != IDENTITY else 0, lanes_in(memory)):
         value, delta = simd.vector_at(memory, values + i), simd.vector_at(memory, deltas + i)
         if activation == RELU:
-            delta = simd.where_above(value, zero, delta, zero)
+            delta = _where_positive(memory, value, delta)
         else:
             value = simd.multiply(value, constant(memory, kept))
             other = simd.add(one, value) if activation == TANH else value

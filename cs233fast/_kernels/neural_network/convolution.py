@@ -15,8 +15,6 @@ from cs233fast._kernels.neural_network.optimisers import update
 from cs233fast._kernels.neural_network.products import Left, Right, multiply
 from cs233fast._kernels.neural_network.state import Network, constant, lanes_in, panel_width
 
-_GROUP = 6  # vectors of a patch whose gradients and weights are in registers at once
-
 
 @helper
 def forward(network: Network, number: int, row: int, scratch: int) -> None:
@@ -55,73 +53,71 @@ def _pool(memory: Array, start: int, stride: int) -> tuple[simd.Block, simd.Bloc
 @helper
 def backward(network: Network, number: int, row: int, scratch: int, corners: Indices) -> None:
     """Add an image's gradient to that of its tile of rows, and find the deltas of its pixels."""
-    layer, after = network.layers[number], network.layers[number + 1]
-    memory, offsets, lanes = network.memory, network.offsets, lanes_in(network.memory)
-    image, earlier = layer.inputs + row * layer.stride, layer.deltas + row * layer.stride
-    n_vectors, length = layer.n_vectors, layer.n_vectors * lanes
+    layer, memory, lanes = network.layers[number], network.memory, lanes_in(network.memory)
+    length, values = layer.n_vectors * lanes, memory[scratch:]
     partials = layer.partials + row // TALL * layer.n_out * (length + lanes)
     if row % TALL == 0:
         _clear(memory, partials, layer.n_out * (length + lanes))
     if layer.deltas:
-        _clear(memory, earlier, layer.stride)
-    values, side_by_side = memory[scratch:], layer.vectors + n_vectors
+        _clear(memory, layer.deltas + row * layer.stride, layer.stride)
     for channel in range(layer.n_out):
-        count, total = _list_deltas(network, layer, after, row, channel, corners, values)
-        partial = partials + channel * (length + lanes)
-        memory[partial + length] += total  # the bias
-        for first in range(0, n_vectors if count else 0, _GROUP):
-            # A short last group repeats a vector, which gets the same result each time.
-            spread = simd.offsets_of(offsets, layer.vectors + first, side_by_side, 1, _GROUP)
-            packed = simd.offsets_of(
-                offsets, side_by_side + first, side_by_side + n_vectors, 1, _GROUP
-            )
-            sums = simd.vectors_at(memory, packed, partial)
-            for i in range(count):
-                inputs = simd.vectors_at(memory, spread, image + corners[i])
-                sums = simd.multiply_add(simd.splat(values[i]), inputs, sums)
-            simd.store_at(memory, packed, partial, sums)
-            if layer.deltas:
-                weights = simd.vectors_at(
-                    network.parameters, packed, layer.transposed + channel * length
-                )
-                for i in range(count):
-                    at = earlier + corners[i]
-                    so_far = simd.vectors_at(memory, spread, at)
-                    simd.store_at(
-                        memory,
-                        spread,
-                        at,
-                        simd.multiply_add(simd.splat(values[i]), weights, so_far),
-                    )
+        count = _list_deltas(network, number, row, channel, corners, values)
+        partial, total = partials + channel * (length + lanes), constant(memory, 0.0)
+        simd.store(values, count, 0, total)
+        for i in range(0, count, lanes):
+            total = simd.add(total, simd.vector_at(values, i))
+        memory[partial + length] += simd.sum_of_lanes(total)  # the bias
+        # So many vectors' gradients, and then their weights, are in registers at once.
+        place, listed = (number, row, channel, partial), (corners[:count], values)
+        if layer.n_vectors % 5 == 0:
+            _spread(network, place, listed, 5)
+        else:
+            _spread(network, place, listed, 6)
+
+
+@inlined
+def _spread(
+    network: Network, place: tuple[int, int, int, int], listed: tuple[Indices, Array], size: int
+) -> None:
+    """Pass one channel's deltas over their patches, `size` vectors of a patch at a time."""
+    (number, row, channel, partial), (corners, values) = place, listed
+    layer, memory, offsets = network.layers[number], network.memory, network.offsets
+    image, earlier = layer.inputs + row * layer.stride, layer.deltas + row * layer.stride
+    n_vectors, side_by_side = layer.n_vectors, layer.vectors + layer.n_vectors
+    transposed = layer.transposed + channel * n_vectors * lanes_in(memory)
+    for first in range(0, n_vectors if len(corners) else 0, size):
+        # A short last group repeats a vector, which gets the same result each time.
+        apart = simd.offsets_of(offsets, layer.vectors + first, side_by_side, 1, size)
+        packed = simd.offsets_of(offsets, side_by_side + first, side_by_side + n_vectors, 1, size)
+        sums = simd.vectors_at(memory, packed, partial)
+        for i, corner in enumerate(corners):
+            inputs = simd.vectors_at(memory, apart, image + corner)
+            sums = simd.multiply_add(simd.splat(values[i]), inputs, sums)
+        simd.store_at(memory, packed, partial, sums)
+        if layer.deltas:
+            weights = simd.vectors_at(network.parameters, packed, transposed)
+            for i, corner in enumerate(corners):
+                deltas = simd.vectors_at(memory, apart, earlier + corner)
+                deltas = simd.multiply_add(simd.splat(values[i]), weights, deltas)
+                simd.store_at(memory, apart, earlier + corner, deltas)
 
 
 @inlined
 def _list_deltas(
-    network: Network,
-    layer: Array,
-    after: Array,
-    row: int,
-    channel: int,
-    corners: Indices,
-    values: Array,
-) -> tuple[int, float]:
-    """List one channel's deltas and the corners of their patches. Return their number and sum."""
-    memory, pixels, pooled = (
-        network.memory,
-        network.offsets[layer.pixels :],
-        network.offsets[layer.pooled :],
-    )
+    network: Network, number: int, row: int, channel: int, corners: Indices, values: Array
+) -> int:
+    """List one channel's deltas and the corners of their patches, and return their number."""
+    layer, after, memory = network.layers[number], network.layers[number + 1], network.memory
+    pixels, pooled = network.offsets[layer.pixels :], network.offsets[layer.pooled :]
     chosen = memory[layer.chosen + row * layer.n_pooled * layer.padded_out + channel :]
     deltas, stride = memory[after.deltas + row * after.stride + channel :], layer.padded_out
-    count, total = 0, memory.dtype.type(0)
+    count = 0
     for i in range(layer.n_pooled):
-        place, delta = np.int64(chosen[np.uint64(i * stride)]), deltas[np.uint64(pooled[i])]
-        corners[np.uint64(count)] = pixels[np.uint64(4 * i + (place + 3 & 3))]
-        values[np.uint64(count)] = delta
-        count += (place > 0) & (delta != 0)
-    for i in range(count):
-        total += values[i]
-    return count, total
+        place = np.int64(chosen[np.uint64(i * stride)])
+        corners[np.uint64(count)] = pixels[np.uint64(4 * i + place - 1)]
+        values[np.uint64(count)] = deltas[np.uint64(pooled[i])]
+        count += place > 0
+    return count
 
 
 @inlined

@@ -154,7 +154,8 @@ class _Planner:
         ]
         most_inputs = max([BLOCK, *(stop - start for _, start, stop, _ in tasks)])
         n_scratch = max(
-            (most_inputs + TALL) * 2 * self._lanes, *(each["n_pooled"] for each in layers)
+            (most_inputs + TALL) * 2 * self._lanes,
+            *(each["n_pooled"] + self._lanes for each in layers),
         )
         records = np.array([tuple(layer.values()) for layer in layers], _LAYER)
         arrays = records, np.array(tasks, _TASK), np.concatenate(self._tables, dtype=np.int64)
@@ -169,18 +170,18 @@ class _Planner:
             layer.update(n_in=n_in, padded_in=round_up(n_in, self._lanes))
             layer.update(n_out=shape[-1], padded_out=round_up(shape[-1], self._lanes))
             if len(shape) == 4:
-                self._describe_convolution(layer, image, shape[0])
+                # Deltas are added to overlapping patches, which stalls unless their vectors match.
+                pixel = round_up(image[2], self._lanes) if number else image[2]
+                self._describe_convolution(layer, image, shape[0], pixel)
             else:
                 layer.update(n_lines=1, line_length=n_in, is_dropped=0 < number < len(shapes))
                 # Pooling stores whole vectors, so it may write past the last input.
                 layer["stride"] = self._odd_lines(n_in + self._lanes * bool(image))
-                if number < len(shapes) - 1:
-                    layer["activation"] = ACTIVATIONS.index(activation)
+                layer["activation"] = ACTIVATIONS.index(activation) * (number < len(shapes) - 1)
+                pixel = image[2] if image else 0
             if number and layers[number - 1]["n_pooled"]:
-                line_stride = layer["line_stride"] or image[1] * image[2]
-                pooled = np.add.outer(
-                    np.arange(image[0]) * line_stride, np.arange(image[1]) * image[2]
-                )
+                lines = np.arange(image[0]) * (layer["line_stride"] or image[1] * pixel)
+                pooled = np.add.outer(lines, np.arange(image[1]) * pixel)
                 layers[number - 1]["pooled"] = self._table(layer["corner"] + pooled)
             if len(shape) == 4:
                 image = (image[0] + 1) // 2, (image[1] + 1) // 2, shape[-1]
@@ -189,22 +190,23 @@ class _Planner:
         return layers
 
     def _describe_convolution(
-        self, layer: dict[str, int], image: tuple[int, ...], size: int
+        self, layer: dict[str, int], image: tuple[int, ...], size: int, pixel: int
     ) -> None:
-        (height, width, channels), run = image, size * image[2]
-        padded_run = round_up(run, self._lanes)
-        line_stride = max((width + size - 1) * channels, padded_run)  # so no two vectors overlap
-        layer.update(n_lines=height, line_length=width * channels, line_stride=line_stride)
-        layer["corner"] = (size - 1) // 2 * (line_stride + channels)
+        """`pixel` is the distance from one to the next."""
+        (height, width, channels), padded_run = image, round_up(size * pixel, self._lanes)
+        line_stride = max((width + size - 1) * pixel, padded_run)  # so no two vectors overlap
+        layer.update(n_lines=height, line_length=width * pixel, line_stride=line_stride)
+        layer["corner"] = (size - 1) // 2 * (line_stride + pixel)
         layer["stride"] = self._odd_lines((height + size - 1) * line_stride + self._lanes)
         # An odd last line or column fills its windows by standing in them twice.
         ys, xs = (np.arange(round_up(n, 2)).clip(max=n - 1).reshape(-1, 2) for n in (height, width))
-        pixels = np.add.outer(ys * line_stride, xs * channels).transpose(0, 2, 1, 3)
+        pixels = np.add.outer(ys * line_stride, xs * pixel).transpose(0, 2, 1, 3)
         layer.update(n_pooled=len(ys) * len(xs), pixels=self._table(pixels))
         lines = np.arange(size)[:, np.newaxis]
-        layer["patch"] = self._table(lines * line_stride + np.arange(run))
-        layer["covered"] = self._table(lines * padded_run + np.arange(run))
-        layer["vectors"] = self._table(lines * line_stride + np.arange(0, run, self._lanes))
+        run = (lines * pixel + np.arange(channels)).ravel()
+        layer["patch"] = self._table(lines * line_stride + run)
+        layer["covered"] = self._table(lines * padded_run + run)
+        layer["vectors"] = self._table(lines * line_stride + np.arange(0, padded_run, self._lanes))
         layer["n_vectors"] = size * padded_run // self._lanes
         # The transposed filters and their gradients hold those vectors side by side.
         self._table(np.arange(layer["n_vectors"]) * self._lanes)

@@ -6,8 +6,6 @@ So the left matrix may be rows of activations, their transpose, or an image's pa
 
 from typing import NamedTuple
 
-import numpy as np
-
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.compile.target import TALL
@@ -37,45 +35,25 @@ def multiply(
     memory: Array, offsets: Indices, left: Left, panels: Array, right: Right, out: int, stride: int
 ) -> None:
     """Write rows `stride` apart in `memory`, from `out` on. It writes whole tiles of rows."""
-    tile = simd.offsets_of(offsets, 0, 1, 1, TALL)
+    rows, operands = simd.offsets_of(offsets, 0, 1, 1, TALL), (left, right, out, stride)
     if right.width > lanes_in(memory):
-        _tiles(
-            memory,
-            offsets,
-            left,
-            panels,
-            right,
-            out,
-            stride,
-            simd.zeros(memory, tile, 2),
-            simd.zeros(memory, (0,), 2),
-        )
+        tile, line = simd.zeros(memory, rows, 2), simd.zeros(memory, (0,), 2)
+        _tiles(memory, offsets, panels, operands, tile, line)
     else:
-        _tiles(
-            memory,
-            offsets,
-            left,
-            panels,
-            right,
-            out,
-            stride,
-            simd.zeros(memory, tile, 1),
-            simd.zeros(memory, (0,), 1),
-        )
+        narrow, vector = simd.zeros(memory, rows, 1), simd.zeros(memory, (0,), 1)
+        _tiles(memory, offsets, panels, operands, narrow, vector)
 
 
 @inlined
 def _tiles(
     memory: Array,
     offsets: Indices,
-    left: Left,
     panels: Array,
-    right: Right,
-    out: int,
-    stride: int,
+    operands: tuple[Left, Right, int, int],
     tile: simd.Block,
     line: simd.Block,
 ) -> None:
+    left, right, out, stride = operands
     n_blocks = (left.n_columns + _DEPTH - 1) // _DEPTH
     depth, source = (left.n_columns + n_blocks - 1) // n_blocks, memory[left.start :]
     for first in range(0, left.n_columns, depth):
@@ -89,7 +67,5 @@ def _tiles(
                 total = simd.stretch(simd.load(panels, right.biases, 0, line), tile)
             for k in range(len(columns)):
                 lanes = simd.load(panels, at + k * right.stride, 0, line)
-                total = simd.multiply_add(
-                    simd.column(source, rows, columns[np.uint64(k)]), lanes, total
-                )
+                total = simd.multiply_add(simd.column(source, rows, columns[k]), lanes, total)
             simd.store(memory, out + row * stride, stride, total)

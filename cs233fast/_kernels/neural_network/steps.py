@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import TALL
 from cs233fast._core.data.arrays import Array, Floats1, Indices1
@@ -23,6 +24,7 @@ from cs233fast._kernels.neural_network.losses import row_loss
 from cs233fast._kernels.neural_network.state import Network, Pieces, Rows
 
 _MOST_SPINS = 4000  # a fraction of a millisecond; then the one awaited has likely lost its core
+_CACHE_LINE, _FETCHED_BYTES, _MOST_ROWS_AHEAD = 64, 4096, 16
 COUNTER_LENGTH = 16  # the first has its cache lines to itself
 
 
@@ -92,16 +94,8 @@ def _forward(
 ) -> None:
     """A chunk is the position of its piece, and a run of that piece's rows."""
     (position, start, stop), memory = chunk, network.memory
-    indices, layer = rows.indices[position + start : position + stop], network.layers[0]
-    for row in range(start, stop if len(rows.dense) else 0):
-        source = rows.dense[indices[row - start]]
-        for line in range(layer.n_lines):
-            target = memory[
-                layer.inputs + row * layer.stride + layer.corner + line * layer.line_stride :
-            ]
-            first = line * layer.line_length
-            for j in range(layer.line_length):
-                target[j] = source[np.uint64(first + j)]
+    if len(rows.dense):
+        _gather(network, rows, chunk)
     for number in range(len(network.layers) - 1):
         layer, after = network.layers[number], network.layers[number + 1]
         if trains:
@@ -112,24 +106,42 @@ def _forward(
         elif number or len(rows.dense):
             dense.forward(network, number, start, stop)
         else:
-            dense.sparse_forward(network, rows.sparse, indices, start)
-        activate(
-            memory,
-            after.inputs + start * after.stride,
-            after.inputs + stop * after.stride,
-            layer.activation,
-        )
+            dense.sparse_forward(network, rows.sparse, rows.indices[position:][start:stop], start)
+        outputs = after.inputs + start * after.stride
+        activate(memory, outputs, outputs + (stop - start) * after.stride, layer.activation)
     last = network.layers[-1]
     for row in range(start, stop):
         scores, at = memory[last.inputs + row * last.stride :][: last.n_in], position + row
         if trains:
-            deltas = memory[last.deltas + row * last.stride :]
-            rows.results[at, 0] = row_loss(
-                scores, deltas, rows.targets[at], rows.shares[at], network.rule
-            )
+            deltas, targets = memory[last.deltas + row * last.stride :], rows.targets[at]
+            rows.results[at, 0] = row_loss(scores, deltas, targets, rows.shares[at], network.rule)
         else:
             for j in range(len(scores)):
                 rows.results[at, j] = scores[j]
+
+
+@inlined
+def _gather(network: Network, rows: Rows, chunk: tuple[int, int, int]) -> None:
+    """Copy rows of X into the first layer's inputs, and meanwhile fetch those that come later."""
+    (position, start, stop), layer, X = chunk, network.layers[0], rows.dense
+    per_line = _CACHE_LINE // X.itemsize
+    n_fetched = min(X.shape[1], _FETCHED_BYTES // X.itemsize)
+    n_ahead = min(_FETCHED_BYTES // X.itemsize // n_fetched, _MOST_ROWS_AHEAD)
+    for row in range(start, stop):
+        later = rows.indices[min(position + row + n_ahead, len(rows.indices) - 1)] * X.shape[1]
+        for j in range(0, n_fetched + per_line - 1, per_line):
+            simd.prefetch(X, later + j)
+        source, corner = (
+            X[rows.indices[position + row]],
+            layer.inputs + row * layer.stride + layer.corner,
+        )
+        for line in range(layer.n_lines):
+            target, first = (
+                network.memory[corner + line * layer.line_stride :],
+                line * layer.line_length,
+            )
+            for j in range(layer.line_length):
+                target[j] = source[np.uint64(first + j)]
 
 
 @helper
