@@ -15,8 +15,8 @@ iris, (digits, digit), wine = load_iris(), load_digits(return_X_y=True), load_wi
 flowers, species = iris.data, iris.target_names[iris.target]
 few, which = digits[digit < 4], digit[digit < 4]
 
-figure = Figure((17, 17.5), layout="constrained")
-panels = iter(figure.subplots(5, 3).flat)
+figure = Figure((17, 21), layout="constrained")
+panels = iter(figure.subplots(6, 3).flat)
 plot.decision_regions(fast.SVC(C=10).fit(moons, side), moons, side, ax=next(panels))
 model = fast.KNeighborsClassifier().fit(flowers, species)
 plot.decision_regions(model, flowers, species, projection="lda", ax=next(panels))
@@ -35,4 +35,9 @@ plot.tree(tree, max_depth=2, feature_names=iris.feature_names, ax=next(panels))
 forest = fast.RandomForestClassifier(random_state=0).fit(wine.data, wine.target)
 plot.importances(forest, feature_names=wine.feature_names, ax=next(panels))
 plot.decision_regions(forest.fit(moons, side), moons, side, ax=next(panels))
+images = digits.reshape(-1, 8, 8) / 16
+network = fast.CNNClassifier(16, batch_size=32, early_stopping=True, random_state=0)
+plot.training_curve(network.fit(images[:1000], digit[:1000]), ax=next(panels))
+plot.filters(network, ax=next(panels))
+plot.confusion_matrix(network, images[1000:], digit[1000:], ax=next(panels))
 figure.savefig(sys.argv[1] if sys.argv[1:] else "pictures.png", dpi=80)

@@ -13,6 +13,7 @@ import cs233fast
 from cs233fast._registry import ESTIMATORS
 
 NAMES = list(ESTIMATORS)
+_SMALL_NETWORK = {"hidden_layer_sizes": (12,), "max_iter": 40, "learning_rate_init": 0.03}
 # Each class with its defaults, as far as small data allows, and the settings that take other code.
 VARIANTS = {
     **{name: (name, {}) for name in NAMES},
@@ -25,6 +26,9 @@ VARIANTS = {
     **{name: (name, {"radius": 7.0}) for name in NAMES if name.startswith("Radius")},
     **{name: (name, {"n_estimators": 5}) for name in NAMES if "Forest" in name or "Trees" in name},
     "AdaBoostRegressor": ("AdaBoostRegressor", {"n_estimators": 5}),
+    **{name: (name, _SMALL_NETWORK) for name in ("MLPClassifier", "MLPRegressor")},
+    "CNNClassifier": ("CNNClassifier", {**_SMALL_NETWORK, "channels": 4, "image_shape": (1, -1)}),
+    "MLPClassifier-lbfgs": ("MLPClassifier", {**_SMALL_NETWORK, "solver": "lbfgs"}),
     "LogisticRegression-l1": ("LogisticRegression", {"l1_ratio": 1.0}),
     "KMeans-cosine": ("KMeans", {"n_clusters": 2, "metric": "cosine"}),
     "KNeighborsClassifier-weighted": (

@@ -22,6 +22,7 @@ from cs233fast.check._engine.registry import subjects
 from rivals import CONVERGING, CORRECT, FRAGILE, PLANTED
 from rivals.boosting import boost
 from rivals.neighbors import in_a_tree, knn, lloyd
+from rivals.networks import forward, gradients
 from rivals.projections import by_svd
 from rivals.textbook.fits import logistic
 from rivals.textbook.projections import pca_by_powers
@@ -111,7 +112,25 @@ def test_a_planted_bug_is_caught_with_code_that_shows_it(name, function):
     assert (report.verdict, bool(report)) == ("wrong", False), report
     assert "only precision" not in str(report)
     assert check.compare(name, function, *arguments_of(report)).verdict == "wrong"
-    assert np.size(arguments_of(report)[0]) <= 24
+    assert np.size(arguments_of(report)[0]) <= (64 if name.startswith("cnn") else 24)
+
+
+def test_the_first_layer_that_differs_is_named():
+    rng, shapes = np.random.default_rng(0), [(3, 3, 1, 2), (3, 3, 2, 2), (8, 5), (5, 3)]
+    X, y = rng.normal(size=(4, 8, 7, 1)), [0, 1, 2, 1]
+    weights = [rng.normal(size=each) / 3 for each in shapes], [np.ones(each[-1]) for each in shapes]
+    for name, function, arguments, remark in [
+        ("cnn_forward", partial(forward, order="F"), [X], "forward, layer 3 of 4"),
+        ("cnn_forward", partial(forward, boundary="edge"), [X], "forward, layer 1 of 4"),
+        ("cnn_forward", partial(forward, axis=0), [X], "forward, layer 4 of 4"),
+        ("cnn_gradients", partial(gradients, flip=1), [X, y], "backward, layer 1 of 4"),
+        ("cnn_gradients", partial(gradients, slope="logistic"), [X, y], "backward, layer 3 of 4"),
+    ]:
+        assert f"going {remark} is the first" in str(
+            check.compare(name, function, *arguments, *weights)
+        )
+    with pytest.raises(ValueError, match="do not fit together"):
+        check.compare("cnn_forward", forward, X[:, :3], *weights)
 
 
 def test_a_rare_mistake_is_not_blamed_on_the_hard_input_that_first_shows_it():

@@ -33,6 +33,8 @@ SETTINGS = {
     "DBSCAN": {"eps": 2.2},
     **{name: {"n_estimators": 8} for name in NAMES if "Forest" in name or "Trees" in name},
     "LinearSVR": {"max_iter": 10**5},
+    "MLPRegressor": {"hidden_layer_sizes": (5,), "solver": "lbfgs", "max_iter": 30},
+    "CNNClassifier": {"channels": (3, 2), "image_shape": (1, 13), "max_iter": 30},
     "LogisticRegressionCV": {"Cs": [0.01, 0.1, 1]},  # with a large C, scikit-learn stops far short
     **{name: {"alpha": 0.05} for name in ("Lasso", "ElasticNet")},
     **{name: {"radius": 3.0} for name in NAMES if name.startswith("Radius")},
@@ -66,6 +68,9 @@ VARIANTS = [
     ("LinearRegression", {"positive": True, "fit_intercept": False}),
     ("RidgeClassifier", {"class_weight": "balanced"}),
     ("KernelRidge", {"kernel": "rbf"}),
+    ("MLPClassifier", {"solver": "lbfgs", "activation": "tanh", "alpha": 1.0}),
+    ("MLPClassifier", {"early_stopping": True, "solver": "sgd"}),
+    ("MLPRegressor", {"loss": "poisson", "solver": "lbfgs", "max_iter": 20}),
 ]
 
 
@@ -249,6 +254,9 @@ SPOILERS = {
     "KNeighborsTransformer": [STRETCHED, answering("transform", lambda graph: graph.power(2))],
     "RadiusNeighborsTransformer": [STRETCHED, answering("transform", lambda graph: graph > 0)],
     "KernelRidge": [scaled("dual_coef_", 1.01), refitted(alpha=2), refitted(kernel="rbf")],
+    "MLPClassifier": [ROLLED, answering("predict_proba", np.round), scaled("best_loss_", 0.9)],
+    "MLPRegressor": [ROLLED, RELABELLED, refitted(alpha=1), refitted(activation="tanh")],
+    "CNNClassifier": [ROLLED, answering("predict_proba", np.sqrt), scaled("loss_", 2)],
 }
 
 

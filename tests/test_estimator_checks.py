@@ -31,10 +31,11 @@ def expected_failures(estimator):
         *(
             getattr(cs233fast, name)()
             for name in NAMES
-            if name not in (*SAMPLING, "LogisticRegressionCV")
+            if name not in (*SAMPLING, "LogisticRegressionCV", "CNNClassifier")
         ),
         *(getattr(cs233fast, name)(n_estimators=10) for name in SAMPLING),
         cs233fast.LogisticRegressionCV(cv=3),  # one check has three rows of each class
+        cs233fast.CNNClassifier(16, image_shape=(1, -1)),  # the checks pass flat rows
         SVC(kernel="linear", probability=True),
         SVC(kernel="precomputed"),
         LinearSVC(loss="hinge"),

@@ -38,4 +38,4 @@ def test_the_pictures_are_drawn(tmp_path, monkeypatch):
 def test_no_example_is_forgotten():
     """`make demo` runs the tour, and Fashion-MNIST takes too long."""
     names = {path.stem for path in EXAMPLES.glob("*.py")}
-    assert names == {*PRINTS, "pictures", "tour", "fashion_mnist"}
+    assert names == {*PRINTS, "pictures", "tour", "fashion_mnist", "fashion_networks"}

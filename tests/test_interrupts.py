@@ -71,7 +71,8 @@ def test_a_fit_that_is_interrupted_or_fails_leaves_the_earlier_model_whole(varia
     for method, data in (("fit", (frame, labels)), ("partial_fit", (2 * X, y))):
         if not hasattr(make(variant), method):
             continue
-        model, twin = (make(variant, n_jobs=1).fit(X, y) for _ in range(2))
+        model, twin, first = (make(variant, n_jobs=1).fit(X, y) for _ in range(3))
+        getattr(first, method)(*data)  # what is cached by shape takes lines only once
         saved, expected = pickle.dumps(model), answers(model, X)
         total = interrupted_at(-1, lambda: getattr(twin, method)(*data))  # noqa: B023
         for n_lines in {*range(1, total, total // 12), *range(total - 24, total + 1)}:

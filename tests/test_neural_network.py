@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cs233ref
 from cs233fast import CNNClassifier, MLPClassifier, MLPRegressor
 from cs233fast._kernels.neural_network import engine
+from cs233ref.backpropagation import Architecture, backpropagate, forward_pass
+from cs233ref.neural_network import SGD, Adam, train_network
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -47,7 +49,7 @@ def as_layers(coefs, intercepts):
 def architecture_of(model):
     n_convolutions = sum(coef.ndim == 4 for coef in model.coefs_)
     shape = getattr(model, "image_shape_", (1, 1, 1))
-    return cs233ref.Architecture(model.activation, model.out_activation_, shape, n_convolutions)
+    return Architecture(model.activation, model.out_activation_, shape, n_convolutions)
 
 
 def first_layers(model, random):
@@ -94,11 +96,11 @@ def assert_follows_the_reference(model, X, y, Y, weights=None, tolerance=TOLERAN
         rates += [model.learning_rate_init / decay] * len(new)
     if model.dropout:
         masks = [[dropout_masks(model, seed, next(visits)) for _ in batch] for batch in batches]
-    optimiser = cs233ref.SGD(rates, model.momentum, model.nesterovs_momentum)
+    optimiser = SGD(rates, model.momentum, model.nesterovs_momentum)
     if model.solver == "adam":
-        optimiser = cs233ref.Adam(rates[0], model.beta_1, model.beta_2, model.epsilon)
+        optimiser = Adam(rates[0], model.beta_1, model.beta_2, model.epsilon)
     architecture = architecture_of(model)
-    layers, losses = cs233ref.train_network(
+    layers, losses = train_network(
         X.tolist(), Y.tolist(), start, architecture, batches, optimiser, model.alpha, weights, masks
     )
     for found, expected in zip(as_layers(model.coefs_, model.intercepts_), layers, strict=True):
@@ -144,7 +146,7 @@ def test_awkward_widths_follow_the_reference(n_columns, hidden, dtype):
     )
     tolerance = TOLERANCE if dtype == np.float64 else {"rtol": 1e-4, "atol": 1e-5}
     layers = assert_follows_the_reference(model, X := X.astype(dtype), y, Y, None, tolerance)
-    scores = [cs233ref.forward_pass(x, layers, architecture_of(model))[-1].outputs for x in X]
+    scores = [forward_pass(x, layers, architecture_of(model))[-1].outputs for x in X]
     assert_allclose(model.predict_proba(X), [*map(cs233ref.softmax, scores)], **tolerance)
     assert {each.dtype for each in (*model.coefs_, model.predict_proba(X))} == {np.dtype(dtype)}
 
@@ -192,7 +194,7 @@ def test_convolutions_follow_the_reference(shape, channels, size, hidden, settin
     model = CNNClassifier(channels, size, hidden, max_iter=2, batch_size=9, alpha=0.1, **settings)
     X, y, Y = problem("softmax", 11, shape)
     layers = assert_follows_the_reference(model, X, y, Y)
-    traces = [cs233ref.forward_pass(x.ravel(), layers, architecture_of(model)) for x in X]
+    traces = [forward_pass(x.ravel(), layers, architecture_of(model)) for x in X]
     expected = [cs233ref.softmax(each[-1].outputs) for each in traces]
     assert_allclose(model.predict_proba(X), expected, **TOLERANCE)
 
@@ -245,7 +247,7 @@ def test_gradients_equal_finite_differences(kind, shape, activation):
     stepped = as_layers(model.fit(X, y, sample_weight=weights).coefs_, model.intercepts_)
 
     def reference():
-        return cs233ref.backpropagate(X.reshape(10, -1), Y, start, architecture, 0.2, weights)
+        return backpropagate(X.reshape(10, -1), Y, start, architecture, 0.2, weights)
 
     for layer, after, gradient in zip(start, stepped, reference()[1], strict=True):
         slopes = np.empty(layer.shape)
@@ -264,13 +266,13 @@ def test_lbfgs_reaches_a_stationary_point_of_the_reference(kind):
     model = mlp(kind, hidden_layer_sizes=(3,), activation="tanh", solver="lbfgs", alpha=3.0)
     model.set_params(tol=1e-6, max_iter=2000, random_state=0).fit(X, y)
     layers = as_layers(model.coefs_, model.intercepts_)
-    _, gradients = cs233ref.backpropagate(X, Y, layers, architecture_of(model), model.alpha)
+    _, gradients = backpropagate(X, Y, layers, architecture_of(model), model.alpha)
     assert max(np.abs(each).max() for each in gradients) < 1e-4
 
 
 @pytest.fixture
 def eager_threads(monkeypatch):
-    monkeypatch.setattr(engine, "_PIECE_PRODUCTS_PER_THREAD", 1)
+    monkeypatch.setattr(engine, "_THREAD_PRODUCTS", 1)
     monkeypatch.setattr(engine, "_CALL_PRODUCTS_PER_THREAD", 1)
 
 

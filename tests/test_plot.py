@@ -445,3 +445,45 @@ def test_importances_come_largest_first():
     assert [label.get_text() for label in ax.get_yticklabels()] == ["x[7]", "x[2]"]
     assert [bar.get_width() for bar in ax.patches] == model.feature_importances_[[7, 2]].tolist()
     assert len(plot.tree(model[0], max_depth=2).lines) == 6
+
+
+def test_a_networks_curves_are_its_losses_and_scores(ax):
+    model = fitted("MLPClassifier", *animals(), early_stopping=True)
+    plot.training_curve(make_pipeline(model), ax=ax)
+    assert legend(ax) == ["training loss", "validation score"]
+    assert ax.lines[0].get_ydata().tolist() == model.loss_curve_
+    assert ax.figure.axes[1].lines[0].get_ydata().tolist() == model.validation_scores_
+    with pytest.raises(TypeError, match="SGD or Adam"):
+        plot.training_curve(fitted("MLPClassifier-lbfgs", *animals()), ax=ax)
+
+
+@pytest.mark.parametrize("n_channels", [1, 2, 3])
+def test_filters_are_drawn_the_right_way_up(n_channels, ax):
+    X, y = animals(20 * n_channels)
+    model = fitted("CNNClassifier", X, y, image_shape=(4, 5, n_channels), max_iter=1)
+    model.coefs_[0][:] = 0
+    model.coefs_[0][0, 2, 0, 0] = 5
+    picture = np.asarray(plot.filters(model, ax=ax).images[0].get_array())
+    assert np.argwhere(picture[..., 0] > picture[..., 2] + 0.1).tolist() == [[1, 3]]
+    assert ax.get_title() == "The first layer: 4 filters"
+
+
+@pytest.mark.parametrize(
+    ("n_columns", "shape", "size"), [(9, None, (9, 9)), (6, None, (9, 8)), (6, (2, 3), (7, 9))]
+)
+def test_an_mlps_units_are_drawn_as_images(n_columns, shape, size, ax):
+    model = fitted("MLPRegressor", *classes(20, n_columns))
+    plot.filters(model, image_shape=shape, most=4, ax=ax)
+    assert ax.images[0].get_array().shape[:2] == size
+    assert "4 of 12 units" in ax.get_title()
+
+
+def test_a_confusion_matrix_has_a_line_for_each_true_class(ax):
+    model = fast.KNeighborsClassifier(1).fit([[0], [1], [2]], WORDS)
+    plot.confusion_matrix(model, [[0], [1], [1], [1]], ["ant", "ant", "ant", "bee"], ax=ax)
+    counts = {text.get_position()[::-1]: text.get_text() for text in ax.texts}
+    assert counts == {(0, 0): "1", (0, 1): "2", (1, 1): "1"}
+    assert [label.get_text() for label in ax.get_yticklabels()] == WORDS.tolist()
+    assert ax.get_title() == "Accuracy 0.5000"
+    with pytest.raises(ValueError, match="must have 3 entries"):
+        plot.confusion_matrix(model, [[0]], ["ant"], class_names=["one"], ax=ax)

@@ -20,6 +20,7 @@ SPARSE = set(taking("sparse"))
 SMALL_RESULTS = {
     "PCA": {"n_components": 2},
     "RidgeCV": {"cv": 2},
+    **{name: {"hidden_layer_sizes": 1, "max_iter": 2} for name in NAMES if "MLP" in name},
     **{name: {"alphas": [0.01]} for name in ("LassoCV", "ElasticNetCV")},
     **{name: {"radius": 1.0} for name in NAMES if name.startswith("Radius")},
 }
@@ -215,7 +216,7 @@ def test_every_form_is_read_alike_and_left_unchanged(form):
     assert pickle.dumps(given) == before
 
 
-@pytest.mark.parametrize("name", sorted(SPARSE))
+@pytest.mark.parametrize("name", sorted(SPARSE - {"CNNClassifier"}))  # its layers are as wide as X
 def test_nothing_is_made_dense_and_threads_change_no_bit(name):
     n_rows, n_columns, rng = 2000, 200_000, np.random.default_rng(0)
     y = np.arange(n_rows) % 2

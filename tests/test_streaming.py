@@ -20,6 +20,7 @@ STREAMED = [
     ("KMeans", {"n_clusters": 3, "init": np.zeros((3, 150))}),
     ("Perceptron", {"pocket": True, "shuffle": False}),
     ("Ridge", {"positive": True}),
+    *((name, {"max_iter": 2}) for name in ("MLPClassifier-lbfgs", "MLPRegressor", "CNNClassifier")),
 ]
 
 

@@ -19,6 +19,7 @@ TILES = [
     "test_kernels.py",
     "test_moments.py",
     "test_logistic_links.py",
+    "test_neural_network.py",
 ]
 SUITES = [
     *TILES[1:],

@@ -15,7 +15,7 @@ from cs233fast._core.parallel.threads import thread_count
 ROOT = Path(__file__).resolve().parents[2]
 _PACKAGES = (
     "numba", "numpy", "scipy", "dask", "scikit-learn", "scikit-learn-intelex", "faiss-cpu",
-    "pykdtree", "imbalanced-learn", "aoclda", "skglm", "glum", "snapml",
+    "pykdtree", "imbalanced-learn", "aoclda", "skglm", "glum", "snapml", "torch",
 )  # fmt: skip
 
 

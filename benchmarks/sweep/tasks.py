@@ -76,6 +76,7 @@ TASKS: dict[str, Task] = {
         "forest",
         _model("RandomForestClassifier", n_estimators=10)._replace(power=1.2, takes_jobs=True),
     ),
+    **_classifiers("MLP", _model("MLPClassifier", max_iter=5)),
     **_classifiers("LDA", _model("LinearDiscriminantAnalysis")),
     **_classifiers("RidgeClassifier", _model("RidgeClassifier")),
     "PCA, 2 components": Task("decomposition", partial(_components, 0), 5),

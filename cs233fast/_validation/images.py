@@ -6,15 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from cs233fast._core.data.arrays import Array
+from cs233fast._core.data.tables import StreamedImages, Table
+from cs233fast._validation.matrix import working_dtype
+from cs233fast._validation.ownership import memory_map_of
 from cs233fast._validation.parameters import check_integer
 from cs233fast._validation.reading import as_numbers
+from cs233fast._validation.tables import check_streamed
 from cs233fast.exceptions import InvalidError
 
 Shape = tuple[int, ...]
 
 
 def as_images(X: Any) -> tuple[Any, Shape]:
-    """Return flat rows, and their height, width and channels if X has those axes."""
+    """Return X, and its height, width and channels if it has those axes."""
     if len(getattr(X, "shape", ())) == 2:
         return X, ()  # it may be a frame, or sparse
     array = as_numbers(X, "X")
@@ -25,7 +30,15 @@ def as_images(X: Any) -> tuple[Any, Shape]:
         )
     if array.ndim < 3:
         return X, ()
-    return array.reshape(len(array), math.prod(array.shape[1:])), (*array.shape[1:], 1)[:3]
+    return array, (*array.shape[1:], 1)[:3]
+
+
+def as_rows(images: Array, n_threads: int) -> Array | Table:
+    """Flatten each image. A memory map that this would copy is read where it lies."""
+    if images.size and not images[0].flags.c_contiguous and memory_map_of(images) is not None:
+        check_streamed(images, "X", n_threads)
+        return StreamedImages(images, working_dtype(images.dtype, compact=True))
+    return images.reshape(len(images), math.prod(images.shape[1:]))
 
 
 def check_image_shape(shape: Any) -> Shape:

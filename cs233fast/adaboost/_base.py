@@ -9,7 +9,6 @@ from sklearn.base import is_classifier
 
 from cs233fast._base import Mixin
 from cs233fast._base.estimator import check_shared_parameters
-from cs233fast._base.mixins import Ensemble
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.memory import require_memory
 from cs233fast._validation.features import as_features
@@ -27,7 +26,7 @@ from cs233fast.adaboost._learners import (
 )
 
 
-class Boosted(Ensemble, Mixin):
+class Boosted(Mixin):
     estimator: Any
     estimators_: Any
     random_state: Any

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import log_softmax, softmax
 
 from cs233fast._base import Classifier, Estimator, estimator_class, fitting, rowwise
-from cs233fast._base.mixins import accuracy
+from cs233fast._base.mixins import Ensemble, accuracy
 from cs233fast._core.data.arrays import Array, Floats, Indices, allocate
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.adaboost.boosting import Stumps, boost, stump_votes
@@ -31,7 +31,7 @@ _Prepared = tuple[Callable[[Floats], tuple[Any, Array]], Array, Indices, Floats]
 
 
 @estimator_class
-class AdaBoostClassifier(Boosted, Classifier, Estimator):
+class AdaBoostClassifier(Boosted, Ensemble, Classifier, Estimator):
     """Discrete AdaBoost, for any number of classes, on stumps that are optimal over all midpoints.
 
     A round with weighted error e gets the vote ``log((1 - e) / e) + log(n_classes - 1)``. Boosting

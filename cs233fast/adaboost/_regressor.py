@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import r2_score
 
 from cs233fast._base import Estimator, Regressor, estimator_class, fitting, rowwise
+from cs233fast._base.mixins import Ensemble
 from cs233fast._core.data.arrays import Array, Floats, allocate
 from cs233fast._core.data.tables import short_blocks
 from cs233fast._core.parallel.progress import progress
@@ -21,7 +22,7 @@ from cs233fast.tree import DecisionTreeRegressor
 
 
 @estimator_class
-class AdaBoostRegressor(Boosted, Regressor, Estimator):
+class AdaBoostRegressor(Boosted, Ensemble, Regressor, Estimator):
     """AdaBoost.R2: regressors fitted to samples that favour the rows with large errors.
 
     It predicts their weighted median. Boosting stops after a round with no error, or before one

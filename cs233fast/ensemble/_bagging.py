@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from cs233fast._base import fitting, rowwise
 from cs233fast._base.dispatch import in_memory, replicated
-from cs233fast._base.mixins import Ensemble, accuracy, csr_result
+from cs233fast._base.mixins import accuracy, csr_result
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.tables import Table
@@ -40,7 +40,7 @@ _TREE_BYTES = 3000  # of the least tree, with its estimator
 _NOT_A_TREES = ("class_weight", "random_state", "verbose")
 
 
-class Forest(Ensemble, TreesMixin):
+class Forest(TreesMixin):
     n_estimators: int
     bootstrap: bool
     oob_score: Any

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cs233fast._base import Classifier, Estimator, Regressor, estimator_class
+from cs233fast._base.mixins import Ensemble
 from cs233fast.ensemble._bagging import Forest
 from cs233fast.tree import (
     DecisionTreeClassifier,
@@ -17,7 +18,7 @@ from cs233fast.tree._mixins import ClassPredictions, Trees, ValuePredictions
 
 
 @estimator_class
-class RandomForestClassifier(Forest, ClassPredictions, Trees, Classifier, Estimator):
+class RandomForestClassifier(Forest, Ensemble, ClassPredictions, Trees, Classifier, Estimator):
     """Trees grown on bootstrap samples, whose probabilities are averaged.
 
     It takes the input of `DecisionTreeClassifier`, and the parameters not listed here are that
@@ -89,7 +90,7 @@ class RandomForestClassifier(Forest, ClassPredictions, Trees, Classifier, Estima
 
 
 @estimator_class
-class RandomForestRegressor(Forest, ValuePredictions, Trees, Regressor, Estimator):
+class RandomForestRegressor(Forest, Ensemble, ValuePredictions, Trees, Regressor, Estimator):
     """Regression trees grown on bootstrap samples, whose predictions are averaged.
 
     It has the parameters and attributes of `RandomForestClassifier`, but for those about classes.

@@ -1,16 +1,16 @@
-"""What the networks share: their first weights, a call of training, and the way forward."""
+"""What the networks share: reading X, a call of training, and the way forward."""
 
 import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
 
-from cs233fast._base import Mixin
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.data.tables import STREAMED_VALUES, Streamed, Table
 from cs233fast._core.parallel.progress import progress
@@ -19,8 +19,6 @@ from cs233fast._kernels.neural_network.layout import ACTIVATIONS, Architecture
 from cs233fast._kernels.neural_network.state import OUTPUTS
 from cs233fast._kernels.neural_network.training import (
     Diverged,
-    History,
-    Outcome,
     Problem,
     Settings,
     descend,
@@ -29,22 +27,24 @@ from cs233fast._kernels.neural_network.training import (
 from cs233fast._validation.caller import warn
 from cs233fast._validation.matrix import working_dtype
 from cs233fast._validation.parameters import check_n_jobs, check_option, is_one_of
-from cs233fast._validation.reading import as_numbers
 from cs233fast._validation.rounding import peak_of
 from cs233fast.exceptions import InvalidError
+from cs233fast.neural_network import _history
 from cs233fast.neural_network._parameters import (
-    TrainingParameters,
+    ParametersMixin,
     check_settings,
     check_sizes,
     rule_for,
 )
+from cs233fast.neural_network._weights import checked_weights, first_weights
 
 Random = Callable[[], np.random.RandomState]
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 _AUTO_BATCH = 200
 _LARGE_VALUE = 100  # standardised data stays well below it
 
 
-def is_stochastic(model: Any) -> bool:
+def _is_stochastic(model: Any) -> bool:
     if is_one_of(model.solver, "lbfgs"):
         raise AttributeError(
             "partial_fit is only available for stochastic optimizers. lbfgs is not stochastic."
@@ -52,7 +52,11 @@ def is_stochastic(model: Any) -> bool:
     return True
 
 
-class Network(TrainingParameters, Mixin):
+def if_stochastic(method: _Method) -> _Method:
+    return cast(_Method, available_if(_is_stochastic)(method))
+
+
+class Network(ParametersMixin):
     """A subclass reads y, in `_read_targets`, and scores the rows held out, in `_scorer`."""
 
     hidden_layer_sizes: Any
@@ -105,42 +109,42 @@ class Network(TrainingParameters, Mixin):
         settings, n_threads = self._settings(), check_n_jobs(self.n_jobs)
         if is_partial and self.early_stopping:
             raise InvalidError("partial_fit does not support early_stopping=True")
-        has_start = (is_partial or self.warm_start) and "coefs_" in vars(
-            self
-        )  # perhaps set by hand
-        resumes = has_start and self.__sklearn_is_fitted__()
-        table = self._read_rows(X, n_threads, resumes)
-        targets, weights = self._read_targets(y, sample_weight, len(table), resumes, classes)
+        # Before any fit, there may be weights that were set by hand.
+        has_start = (is_partial or self.warm_start) and "coefs_" in vars(self)
+        earlier = vars(self).copy() if has_start and "loss_" in vars(self) else {}
+        table = self._read_rows(X, n_threads, bool(earlier))
+        targets, weights = self._read_targets(y, sample_weight, len(table), bool(earlier), classes)
         self._require_memory(table, 64)
         architecture = self._architecture()
-        start = self._weights(architecture) if has_start else []
+        start = checked_weights(self, architecture) if has_start else []
         dtype = np.result_type(table.dtype, *start)
         rule = rule_for(settings.rule, OUTPUTS.index(self.out_activation_), dtype)
         settings = settings._replace(rule=rule, max_iter=1 if is_partial else settings.max_iter)
 
-        rows = np.arange(len(table)) if weights is None else np.flatnonzero(weights)
-        n_held = math.ceil(self.validation_fraction * len(rows)) if self._holds_out() else 0
-        engine = Engine(
-            architecture, table, dtype, self._batch(len(rows) - n_held), n_threads, rule
-        )
+        rows = np.arange(len(table), dtype=np.int64)
+        rows = rows if weights is None else rows[weights > 0]
+        engine = Engine(architecture, table, dtype, self._batch(len(rows)), n_threads, rule)
         random = functools.cache(lambda: check_random_state(self.random_state))  # slow to seed
-        start = start or self._first_weights(architecture, random)
-        engine.set_weights(start := [each.astype(dtype, copy=False) for each in start])
+        engine.set_weights(start or first_weights(architecture, random()))
         problem = self._problem(rows, targets, weights, random)
         unit = "epoch" if rule.solver else "iteration"
+        self._forget(*_history.NAMES)
         try:
             with progress(settings.max_iter, "network", unit, self.verbose) as advance:
                 if rule.solver:
-                    history = self._history(engine, settings, resumes, is_partial)
+                    history = _history.resumed(earlier, engine, settings.rate, is_partial)
                     outcome = descend(engine, problem, settings, history, random, advance)
-                    self._remember_history(engine, history)
+                    kept = _history.attributes(history, engine, settings.rate, self._holds_out())
                 else:
-                    outcome = minimise(engine, problem, settings, start, advance)
-                    self._forget(*_HISTORY)
-                    self.t_ = self.t_ if resumes else 0
+                    outcome = minimise(engine, problem, settings, advance)
+                    kept = {"t_": earlier.get("t_", 0)}
         except Diverged as error:
-            raise self._divergence(table, problem, error.args[0]) from None
-        self._remember(outcome)
+            raise self._divergence(table, problem, f"{unit} {max(error.args[0], 1)}") from None
+
+        self.__dict__.update(kept)
+        n_layers = len(architecture.shapes)
+        self.coefs_, self.intercepts_ = outcome.weights[:n_layers], outcome.weights[n_layers:]
+        self.n_layers_, self.loss_, self.n_iter_ = n_layers + 1, outcome.loss, outcome.n_iter
         if outcome.shortfall and not is_partial:
             warn(outcome.shortfall, ConvergenceWarning)
         return self
@@ -149,36 +153,14 @@ class Network(TrainingParameters, Mixin):
         return self.early_stopping and self.solver != "lbfgs"
 
     def _batch(self, n_rows: int) -> int:
-        size = _AUTO_BATCH if isinstance(self.batch_size, str) else int(self.batch_size)
-        if self.solver != "lbfgs" and size > n_rows > 0 and not isinstance(self.batch_size, str):
-            warn(
-                f"Got `batch_size` larger than sample size. It is going to be clipped to {n_rows}."
-            )
-        return max(n_rows if self.solver == "lbfgs" else min(size, n_rows), 1)
-
-    def _first_weights(self, architecture: Architecture, random: Random) -> list[Array]:
-        """Glorot and Bengio's ranges, drawn in scikit-learn's order."""
-        matrices, vectors = [], []
-        for shape in architecture.shapes:
-            factor = 2 if self.activation == "logistic" and len(shape) == 2 else 6
-            bound = math.sqrt(factor / (math.prod(shape[:-2]) * (shape[-2] + shape[-1])))
-            matrices.append(random().uniform(-bound, bound, shape))
-            vectors.append(random().uniform(-bound, bound, shape[-1]))
-        return matrices + vectors
-
-    def _weights(self, architecture: Architecture) -> list[Array]:
-        """Return `coefs_` and `intercepts_`, which a user may have changed, after checking them."""
-        arrays = [as_numbers(each, "coefs_") for each in (*self.coefs_, *self.intercepts_)]
-        wanted = [*architecture.shapes, *(shape[-1:] for shape in architecture.shapes)]
-        if (found := [each.shape for each in arrays]) != wanted:
-            raise ValueError(
-                f"coefs_ and intercepts_ have the shapes {found}, but these parameters and data "
-                f"need {wanted}. To change a network's shape, fit it without warm_start."
-            )
-        return [
-            each if each.dtype == np.float32 else each.astype(np.float64, copy=False)
-            for each in arrays
-        ]
+        if self.solver == "lbfgs":
+            return n_rows
+        n_rows = max(n_rows - math.ceil(self.validation_fraction * n_rows) * self._holds_out(), 1)
+        if isinstance(self.batch_size, str):
+            return min(_AUTO_BATCH, n_rows)
+        if self.batch_size > n_rows:
+            warn(f"Got `batch_size` larger than sample size. It will be clipped to {n_rows}.")
+        return min(int(self.batch_size), n_rows)
 
     def _problem(
         self, rows: Indices, targets: Floats, weights: Floats | None, random: Random
@@ -187,56 +169,24 @@ class Network(TrainingParameters, Mixin):
         if self._holds_out():
             from sklearn.model_selection import train_test_split  # slow to import
 
-            if self.validation_fraction * len(rows) <= 1:
+            is_binary = self.out_activation_ == "logistic" and self.n_outputs_ == 1
+            split = functools.partial(train_test_split, test_size=self.validation_fraction)
+            try:
+                labels = targets[rows] > 0 if is_binary else None
+                rows, held_out = split(rows, random_state=random(), stratify=labels)
+            except ValueError as error:
+                raise ValueError(
+                    f"early_stopping cannot hold out validation_fraction: {error}"
+                ) from None
+            if len(held_out) < 2:
                 raise ValueError(
                     "The validation set is too small. Increase 'validation_fraction' or the size "
                     "of your dataset."
                 )
-            is_binary = self.out_activation_ == "logistic" and self.n_outputs_ == 1
-            options = {
-                "random_state": random(),
-                "stratify": targets[rows, 0] if is_binary else None,
-            }
-            try:
-                rows, held_out = train_test_split(
-                    rows, test_size=self.validation_fraction, **options
-                )
-            except ValueError as error:
-                raise ValueError(f"early_stopping cannot hold out any rows: {error}") from None
         score = self._scorer(targets[held_out], None if weights is None else weights[held_out])
         return Problem(rows, targets, weights, held_out, score)
 
-    def _history(
-        self, engine: Engine, settings: Settings, resumes: bool, is_partial: bool
-    ) -> History:
-        """`partial_fit` goes on with the optimiser. A warm start keeps only the curves."""
-        history, state = History(settings.rate), vars(self) if resumes else {}
-        history.n_visits = state.get("t_", 0)
-        history.losses = list(state.get("loss_curve_", ()))
-        history.scores = list(state.get("validation_scores_") or ())
-        if is_partial and len(state.get("_moments", ())) == engine.n_moments:
-            history.n_steps, history.n_stalls, rate, first_rate = self._progress
-            history.rate = rate if first_rate == settings.rate else settings.rate
-            history.best_loss = math.inf if self.best_loss_ is None else self.best_loss_
-            for copy, moments in enumerate(self._moments, 1):
-                engine.set_weights(moments, copy)
-        return history
-
-    def _remember_history(self, engine: Engine, history: History) -> None:
-        holds_out = self._holds_out()
-        self.t_, self.loss_curve_ = history.n_visits, history.losses
-        self.best_loss_: float | None = None if holds_out else history.best_loss
-        self.validation_scores_ = history.scores if holds_out else None
-        self.best_validation_score_ = history.best_score if holds_out else None
-        self._progress: Any = history.n_steps, history.n_stalls, history.rate, self._settings().rate
-        self._moments: Any = [engine.weights(copy + 1) for copy in range(engine.n_moments)]
-
-    def _remember(self, outcome: Outcome) -> None:
-        n_layers = len(outcome.weights) // 2
-        self.coefs_, self.intercepts_ = outcome.weights[:n_layers], outcome.weights[n_layers:]
-        self.n_layers_, self.loss_, self.n_iter_ = n_layers + 1, outcome.loss, outcome.n_iter
-
-    def _divergence(self, X: Table, problem: Problem, epoch: int) -> ValueError:
+    def _divergence(self, X: Table, problem: Problem, when: str) -> ValueError:
         peak = peak_of(np.array(X.column_ranges(1)))
         target = 0 if self.out_activation_ == "softmax" else peak_of(problem.targets)
         cause = "the steps are too long. Lower learning_rate_init"
@@ -246,10 +196,9 @@ class Network(TrainingParameters, Mixin):
             name = "X" if peak >= target else "y"
             cause = f"{name} has values as large as {max(peak, target):.3g}. Standardise it"
             cause += ", or lower learning_rate_init" * (self.solver != "lbfgs")
-        unit = "iteration" if self.solver == "lbfgs" else "epoch"
         return ValueError(
-            f"The loss or the weights became NaN or infinite in {unit} {max(epoch, 1)}, so the "
-            f"model is left as it was. The likely cause is that {cause}."
+            f"The loss or the weights became NaN or infinite in {when}, so the model is left as it "
+            f"was. The likely cause is that {cause}."
         )
 
     def _outputs(self, X: Any) -> tuple[Floats, np.dtype[Any]]:
@@ -257,7 +206,7 @@ class Network(TrainingParameters, Mixin):
         n_threads = check_n_jobs(self.n_jobs)
         check_option("activation", self.activation, ACTIVATIONS)
         table, architecture = self._read_rows(X, n_threads, True), self._fitted_architecture()
-        weights = self._weights(architecture)
+        weights = checked_weights(self, architecture)
         if table.is_sparse and len(used := table.used_columns()):  # the rest need no packing
             table, weights[0] = table.without_unused_columns(), weights[0][used]
             architecture = architecture._replace(
@@ -269,7 +218,7 @@ class Network(TrainingParameters, Mixin):
         )
         engine.set_weights(weights)
         with progress(len(table), "predicting", "row", self.verbose) as advance:
-            scores = engine.scores(np.arange(len(table)), advance)
+            scores = engine.scores(np.arange(len(table), dtype=np.int64), advance)
         return refuse_overflow(scores), dtype
 
     def _fitted_architecture(self) -> Architecture:
@@ -281,10 +230,10 @@ class Network(TrainingParameters, Mixin):
         return tuple(itertools.pairwise([n_inputs, *hidden, self.n_outputs_]))
 
 
-_HISTORY = (
-    "loss_curve_", "best_loss_", "validation_scores_", "best_validation_score_", "_moments",
-    "_progress",
-)  # fmt: skip
+if TYPE_CHECKING:
+    NetworkMixin = Network
+else:
+    NetworkMixin = object
 
 
 def refuse_overflow(outputs: Array) -> Array:

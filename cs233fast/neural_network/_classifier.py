@@ -7,17 +7,16 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
-from sklearn.utils.metaestimators import available_if
 
 from cs233fast._base import fitting, rowwise
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._validation.targets import all_classes, as_labels, indices_among
 from cs233fast._validation.weights import as_sample_weight, class_weights
 from cs233fast.exceptions import InvalidError
-from cs233fast.neural_network._base import Network, is_stochastic
+from cs233fast.neural_network._base import NetworkMixin, if_stochastic
 
 
-class NetworkClassifier(Network):
+class ClassOutputs(NetworkMixin):
     class_weight: Any
     classes_: Array
 
@@ -31,7 +30,7 @@ class NetworkClassifier(Network):
         """Train on one label for each row, or on a column of 0 and 1 for each of several."""
         return self._fit(X, y, sample_weight, is_partial=False)
 
-    @available_if(is_stochastic)
+    @if_stochastic
     @fitting
     def partial_fit(
         self,
@@ -41,12 +40,14 @@ class NetworkClassifier(Network):
         classes: ArrayLike | None = None,
     ) -> Self:
         """Run one more epoch, on these rows. The first call must list all the `classes`."""
+        self._settings()  # a bad parameter comes before missing classes
         if self.class_weight == "balanced":
             raise InvalidError(
                 "class_weight='balanced' needs all the rows at once, so partial_fit refuses it."
             )
-        known = self.classes_ if self.__sklearn_is_fitted__() else None
-        return self._fit(X, y, sample_weight, True, all_classes(classes, known, least=1))
+        return self._fit(
+            X, y, sample_weight, True, all_classes(classes, vars(self).get("classes_"), 1)
+        )
 
     def _read_targets(
         self, y: Any, sample_weight: Any, n_rows: int, resumes: bool, classes: Any
@@ -146,17 +147,18 @@ class NetworkClassifier(Network):
     @rowwise
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the probability of each of `classes_`."""
-        scores, dtype = self._class_scores(X)
-        with np.errstate(under="ignore", over="ignore"):
-            shares = softmax(scores, axis=1) if self.out_activation_ == "softmax" else expit(scores)
-            return np.asarray(shares, dtype)
+        return self._probabilities(*self._class_scores(X))
 
     @rowwise
     def predict_log_proba(self, X: ArrayLike) -> Array:
-        """Return the logarithms, which stay finite where a probability rounds to 0."""
+        """Return the logarithms, which stay finite where a probability underflows."""
         scores, dtype = self._class_scores(X)
+        shares, is_softmax = self._probabilities(scores, dtype), self.out_activation_ == "softmax"
+        with np.errstate(under="ignore", over="ignore"):
+            logs = np.asarray(log_softmax(scores, 1) if is_softmax else log_expit(scores), dtype)
+        return np.asarray(np.log(shares, out=logs, where=shares >= np.finfo(dtype).tiny))
+
+    def _probabilities(self, scores: Floats, dtype: np.dtype[Any]) -> Array:
         with np.errstate(under="ignore", over="ignore"):
             is_softmax = self.out_activation_ == "softmax"
-            return np.asarray(
-                log_softmax(scores, axis=1) if is_softmax else log_expit(scores), dtype
-            )
+            return np.asarray(softmax(scores, axis=1) if is_softmax else expit(scores), dtype)

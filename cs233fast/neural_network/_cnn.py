@@ -12,17 +12,18 @@ from cs233fast._base import Classifier, Estimator, estimator_class
 from cs233fast._core.data.tables import Streamed, Table
 from cs233fast._kernels.neural_network.layout import Architecture
 from cs233fast._kernels.neural_network.training import Settings
-from cs233fast._validation.images import as_images, check_image_shape, full_shape
+from cs233fast._validation.images import as_images, as_rows, check_image_shape, full_shape
 from cs233fast._validation.parameters import check_integer
 from cs233fast.exceptions import InvalidError
-from cs233fast.neural_network._classifier import NetworkClassifier
-from cs233fast.neural_network._parameters import check_sizes
+from cs233fast.neural_network._base import Network
+from cs233fast.neural_network._classifier import ClassOutputs
+from cs233fast.neural_network._parameters import TrainingParameters, check_sizes
 
 _LARGEST_KERNEL = 255
 
 
 @estimator_class
-class CNNClassifier(NetworkClassifier, Classifier, Estimator):
+class CNNClassifier(ClassOutputs, Network, TrainingParameters, Classifier, Estimator):
     """A small convolutional network: convolutions, then a multi-layer perceptron.
 
     Each convolution keeps the image's size by padding it with zeros. ReLU and 2 x 2 max pooling
@@ -92,24 +93,25 @@ class CNNClassifier(NetworkClassifier, Classifier, Estimator):
         return super()._settings()
 
     def _read_rows(self, X: Any, n_threads: int, is_known: bool) -> Table:
-        rows, shape = as_images(X)
+        X, shape = as_images(X)
         if is_known:
             if shape and shape != self.image_shape_:
                 raise ValueError(
                     f"X has images of shape {shape}, but CNNClassifier was fitted on "
                     f"{self.image_shape_}: height, width and channels."
                 )
-            # Images have no names, and need none.
-            reader = self._copy_with() if shape else self
-            if shape:
-                reader._forget("feature_names_in_")
-            return NetworkClassifier._read_rows(reader, rows, n_threads, True)
-        table = super()._read_rows(rows, n_threads, False)
+            reader = self
+            if shape and hasattr(self, "feature_names_in_"):  # images need no names
+                (reader := self._copy_with())._forget("feature_names_in_")
+            return Network._read_rows(reader, X, n_threads, True)
+        table = super()._read_rows(X, n_threads, False)
         self.image_shape_: tuple[int, ...] = full_shape(self.image_shape, shape, table.shape)
         return table
 
     def _table(self, X: Any, n_threads: int, **options: Any) -> Table:
-        table = self._as_streamed(X, n_threads, True, **options)
+        if isinstance(X, np.ndarray) and X.ndim > 2:
+            X = as_rows(X, n_threads)
+        table = X if isinstance(X, Table) else self._as_streamed(X, n_threads, True, **options)
         return Streamed(table.stored(), table.dtype) if scipy.sparse.issparse(X) else table
 
     def _architecture(self) -> Architecture:

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import r2_score
-from sklearn.utils.metaestimators import available_if
 
 from cs233fast._base import Classifier, Estimator, Regressor, estimator_class, fitting, rowwise
 from cs233fast._core.data.arrays import Array, Floats
@@ -15,14 +14,15 @@ from cs233fast._kernels.neural_network.training import Settings
 from cs233fast._validation.parameters import check_option
 from cs233fast._validation.targets import as_targets, warn_of_column
 from cs233fast._validation.weights import as_sample_weight
-from cs233fast.neural_network._base import Network, is_stochastic, refuse_overflow
-from cs233fast.neural_network._classifier import NetworkClassifier
+from cs233fast.neural_network._base import Network, if_stochastic, refuse_overflow
+from cs233fast.neural_network._classifier import ClassOutputs
+from cs233fast.neural_network._parameters import TrainingParameters
 
 _OUTPUTS = {"squared_error": "identity", "poisson": "exp"}
 
 
 @estimator_class
-class MLPClassifier(NetworkClassifier, Classifier, Estimator):
+class MLPClassifier(ClassOutputs, Network, TrainingParameters, Classifier, Estimator):
     """A multi-layer perceptron that minimises the cross-entropy.
 
     With the same `random_state` it starts from scikit-learn's weights and visits the rows in its
@@ -112,7 +112,7 @@ class MLPClassifier(NetworkClassifier, Classifier, Estimator):
 
 
 @estimator_class
-class MLPRegressor(Network, Regressor, Estimator):
+class MLPRegressor(Network, TrainingParameters, Regressor, Estimator):
     """A multi-layer perceptron for one target or several.
 
     Parameters
@@ -149,7 +149,7 @@ class MLPRegressor(Network, Regressor, Estimator):
         """Train on one target, or on a column for each of several."""
         return self._fit(X, y, sample_weight, is_partial=False)
 
-    @available_if(is_stochastic)
+    @if_stochastic
     @fitting
     def partial_fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None

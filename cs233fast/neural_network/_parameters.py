@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cs233fast._base import Mixin
 from cs233fast._kernels.neural_network.layout import ACTIVATIONS
 from cs233fast._kernels.neural_network.state import ADAM, SOLVERS, Rule
 from cs233fast._kernels.neural_network.training import SCHEDULES, Settings
 from cs233fast._validation.parameters import (
     check_integer,
+    check_n_jobs,
     check_number,
     check_option,
     check_positive,
@@ -24,7 +26,7 @@ _MOST_COUNT = 2**62
 
 
 @dataclass(kw_only=True, eq=False, repr=False, match_args=False)
-class TrainingParameters:
+class TrainingParameters(Mixin):
     solver: str = "adam"
     alpha: float = 0.0001
     batch_size: int | str = "auto"
@@ -50,10 +52,16 @@ class TrainingParameters:
     n_jobs: int | None = None
 
 
+if TYPE_CHECKING:
+    ParametersMixin = TrainingParameters
+else:
+    ParametersMixin = object
+
+
 def check_sizes(name: str, sizes: Any) -> list[int]:
     """Take one size for a layer, or any number of them."""
     is_many = (
-        isinstance(sizes, Iterable) and not isinstance(sizes, str) and getattr(sizes, "ndim", 1)
+        isinstance(sizes, Iterable) and not isinstance(sizes, str) and getattr(sizes, "ndim", 1) > 0
     )
     listed = [check_integer(name, size, most=2**31) for size in (sizes if is_many else [sizes])]
     if min(listed, default=1) <= 0:
@@ -64,6 +72,7 @@ def check_sizes(name: str, sizes: Any) -> list[int]:
 def check_settings(model: Any) -> Settings:
     """The rule's loss is left to be set."""
     check_sizes("hidden_layer_sizes", model.hidden_layer_sizes)
+    check_n_jobs(model.n_jobs)
     check_option("activation", model.activation, ACTIVATIONS)
     solver = SOLVERS.index(check_option("solver", model.solver, SOLVERS))
     if not is_one_of(model.batch_size, "auto"):

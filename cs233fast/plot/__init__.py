@@ -15,13 +15,16 @@ if find_spec("matplotlib") is None:
 
 from cs233fast.plot._curves import elbow, error_against_k, explained_variance, training_curve
 from cs233fast.plot._maps import decision_regions, kmeans_cells, pca_beside_lda, prototypes
+from cs233fast.plot._networks import confusion_matrix, filters
 from cs233fast.plot._trees import importances, tree
 
 __all__ = [
+    "confusion_matrix",
     "decision_regions",
     "elbow",
     "error_against_k",
     "explained_variance",
+    "filters",
     "importances",
     "kmeans_cells",
     "pca_beside_lda",

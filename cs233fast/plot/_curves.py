@@ -111,11 +111,12 @@ def training_curve(
     model: Any, X: ArrayLike | None = None, y: ArrayLike | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Show how a fit went: a perceptron's mistakes in each epoch, logistic regression's objective
-    or k-means' inertia after each step, or the weighted error of each of AdaBoost's rounds.
+    or k-means' inertia after each step, the weighted error of each of AdaBoost's rounds, or a
+    network's loss in each epoch, with any validation score on a second scale.
 
     Parameters
     ----------
-    model : fitted Perceptron, KernelPerceptron, LogisticRegression, KMeans or AdaBoostClassifier
+    model : fitted perceptron, LogisticRegression, KMeans, AdaBoostClassifier or network
     X, y : array-like, default=None
         For AdaBoost only: also show the ensemble's error on these rows after each round.
     ax : Axes, default=None
@@ -139,7 +140,17 @@ def training_curve(
     for number, (name, values) in enumerate(curves.items()):
         _curve(ax, np.arange(1, len(values) + 1), values, name, number)
     note_unnamed(ax, len(curves))
-    return finish(ax, grow=is_new, title=type(final).__name__, xlabel=xlabel, ylabel=ylabel)
+    finish(ax, grow=is_new, title=type(final).__name__, xlabel=xlabel, ylabel=ylabel)
+    if scores := getattr(final, "validation_scores_", None):
+        _add_validation(ax, scores, len(final.loss_curve_))
+    return ax
+
+
+def _add_validation(ax: Axes, scores: list[float], n_epochs: int) -> None:
+    name, twin = "validation score", ax.twinx()
+    _curve(twin, np.arange(n_epochs - len(scores), n_epochs) + 1, scores, name, 1)
+    twin.set_ylabel(name.capitalize())
+    ax.legend(handles=[ax.lines[-1], *twin.lines], loc="center right")  # the scale is beside it
 
 
 def _history(model: Any) -> tuple[str, str, dict[str, Any]]:
@@ -152,7 +163,12 @@ def _history(model: Any) -> tuple[str, str, dict[str, Any]]:
         return "Newton step", "Objective for each row", {"objective": model.loss_history_}
     if hasattr(model, "inertia_history_"):
         return "Iteration", "Inertia", {"inertia": model.inertia_history_}
-    kinds = "perceptron, logistic regression, k-means or AdaBoost of cs233fast"
+    if hasattr(model, "loss_curve_"):
+        return "Epoch", "Loss", {"training loss": model.loss_curve_}
+    kinds = (
+        "perceptron, logistic regression, k-means or AdaBoost of cs233fast, or network trained by "
+        "SGD or Adam"
+    )
     errors = fitted_with(model, "estimator_errors_", kinds).estimator_errors_
     return "Round", "Error", {"each round, weighted": errors[: len(model.estimators_)]}
 

@@ -30,14 +30,7 @@ from cs233ref.neighbors import (
     nearest_neighbors,
     radius_neighbors,
 )
-from cs233ref.neural_network import (
-    SGD,
-    Adam,
-    Architecture,
-    backpropagate,
-    forward_pass,
-    train_network,
-)
+from cs233ref.neural_network import cnn_forward, cnn_gradients, mlp_forward, mlp_gradients
 from cs233ref.pairwise import distance, pairwise_distances
 from cs233ref.pca import pca
 from cs233ref.perceptron import kernel_perceptron, perceptron
@@ -46,14 +39,12 @@ from cs233ref.svm import linear_svm, linear_svr, svm, svr
 from cs233ref.tree import best_split, decision_tree, regression_tree
 
 __all__ = [
-    "SGD",
-    "Adam",
-    "Architecture",
     "adaboost",
     "adaboost_predict",
-    "backpropagate",
     "best_split",
     "best_stump",
+    "cnn_forward",
+    "cnn_gradients",
     "condense",
     "convolve",
     "dbscan",
@@ -62,7 +53,6 @@ __all__ = [
     "distance_contrast",
     "dot",
     "elastic_net",
-    "forward_pass",
     "kernel",
     "kernel_perceptron",
     "kernel_ridge",
@@ -82,6 +72,8 @@ __all__ = [
     "margin",
     "max_pool",
     "mistake_bound",
+    "mlp_forward",
+    "mlp_gradients",
     "nearest_neighbors",
     "pairwise_distances",
     "pairwise_kernels",
@@ -98,5 +90,4 @@ __all__ = [
     "softmax",
     "svm",
     "svr",
-    "train_network",
 ]

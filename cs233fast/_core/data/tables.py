@@ -276,14 +276,25 @@ class Streamed(Table):
         return Streamed(self._source, np.float64, self._spare, change)
 
     def in_place(self) -> Table:
-        usable = self._change is None and is_clean(self._source, self.dtype)
-        return Dense(self._source) if usable else self
+        is_plain = self._change is None and isinstance(self._source, np.ndarray)
+        return Dense(self._source) if is_plain and is_clean(self._source, self.dtype) else self
 
     def spare_bytes(self) -> float:
         return self._spare
 
     def threads_within_budget(self, n_threads: int, bytes_each: int) -> int:
         return max(min(n_threads, _BLOCK_BUDGET // bytes_each), 1)
+
+
+class StreamedImages(Table):
+    """An array of more than two axes that cannot be reshaped where it lies."""
+
+    def __init__(self, source: Array, dtype: DTypeLike) -> None:
+        super().__init__((len(source), math.prod(source.shape[1:])), dtype)
+        self._source = source
+
+    def dense(self, rows: Rows = ALL) -> Array:
+        return frozen(clean(self._source[rows], self.dtype).reshape(-1, self.shape[1]))
 
 
 Work = Callable[[Table, list[Any], int, Advance], list[Any]]  # of X, some items and the threads

@@ -13,7 +13,7 @@ from cs233fast._core.data.arrays import Array, Indices
 from cs233fast._kernels.neural_network.layout import BLOCK
 from cs233fast._kernels.neural_network.optimisers import update
 from cs233fast._kernels.neural_network.products import Left, Right, multiply
-from cs233fast._kernels.neural_network.state import Network, constant, lanes_in, panel_width
+from cs233fast._kernels.neural_network.state import Network, Record, constant, lanes_in, panel_width
 
 
 @helper
@@ -108,15 +108,15 @@ def _list_deltas(
 ) -> int:
     """List one channel's deltas and the corners of their patches, and return their number."""
     layer, after, memory = network.layers[number], network.layers[number + 1], network.memory
-    pixels, pooled = network.offsets[layer.pixels :], network.offsets[layer.pooled :]
+    pixels, pooled = network.offsets[layer.pixels - 1 :], network.offsets[layer.pooled :]
     chosen = memory[layer.chosen + row * layer.n_pooled * layer.padded_out + channel :]
     deltas, stride = memory[after.deltas + row * after.stride + channel :], layer.padded_out
     count = 0
     for i in range(layer.n_pooled):
         place = np.int64(chosen[np.uint64(i * stride)])
-        corners[np.uint64(count)] = pixels[np.uint64(4 * i + place - 1)]
+        corners[np.uint64(count)] = pixels[np.uint64(4 * i + place)]  # overwritten if that is 0
         values[np.uint64(count)] = deltas[np.uint64(pooled[i])]
-        count += place > 0
+        count += int(place > 0)
     return count
 
 
@@ -127,7 +127,7 @@ def _clear(memory: Array, start: int, length: int) -> None:
 
 
 @helper
-def step(network: Network, task: Array, piece: Array, scratch: int) -> float:
+def step(network: Network, task: Record, piece: Record, scratch: int) -> float:
     """Update a panel of filters and their biases. Return the filters' earlier sum of squares."""
     layer, memory, parameters = network.layers[task.layer], network.memory, network.parameters
     width, lanes = panel_width(memory, layer.n_out, task.column), lanes_in(memory)
@@ -145,7 +145,7 @@ def step(network: Network, task: Array, piece: Array, scratch: int) -> float:
         memory[biases + lane] = memory[partial + length]
         for j in range(layer.n_in):
             memory[np.uint64(scratch + j * width + lane)] = memory[np.uint64(partial + covered[j])]
-    update(network, piece, layer.biases + task.column, biases, width, np.float64(0))
+    update(network, piece, layer.biases + task.column, biases, width, 0.0)
     squares = update(network, piece, panel, scratch, layer.n_in * width, piece.decay)
     for lane in range(n_channels if layer.transposed else 0):
         target = layer.transposed + (task.column + lane) * length

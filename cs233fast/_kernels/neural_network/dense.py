@@ -1,20 +1,26 @@
 """Fully connected layers. The first may read sparse rows where they lie."""
 
+from typing import Any
+
 import numpy as np
 
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper
-from cs233fast._core.data.arrays import Array, Indices
+from cs233fast._core.data.arrays import Indices
 from cs233fast._core.data.entries import Csr
 from cs233fast._kernels.neural_network.optimisers import update
 from cs233fast._kernels.neural_network.products import Left, Right, multiply
-from cs233fast._kernels.neural_network.state import Network, constant, lanes_in, panel_width
+from cs233fast._kernels.neural_network.state import Network, Record, constant, lanes_in, panel_width
+
+# A literal 0 would have a type of its own, for which the product would be compiled again.
+_ADJACENT: Any = np.int64(0)  # the table of 0, 1, 2...
+_NO_BIASES: Any = np.int64(0)
 
 
 @helper
 def forward(network: Network, number: int, start: int, stop: int) -> None:
     layer, after, memory = network.layers[number], network.layers[number + 1], network.memory
-    left = Left(layer.inputs, layer.rows + start, stop - start, np.int64(0), layer.n_in)
+    left = Left(layer.inputs, layer.rows + start, stop - start, _ADJACENT, layer.n_in)
     for column in range(0, layer.n_out, 2 * lanes_in(memory)):
         width = panel_width(memory, layer.n_out, column)
         right = Right(layer.weights + column * layer.padded_in, width, width, layer.biases + column)
@@ -26,16 +32,16 @@ def forward(network: Network, number: int, start: int, stop: int) -> None:
 def backward(network: Network, number: int, start: int, stop: int) -> None:
     """Find the deltas of the inputs, before any derivative of their activation."""
     layer, after, memory = network.layers[number], network.layers[number + 1], network.memory
-    left = Left(after.deltas, after.rows + start, stop - start, np.int64(0), layer.n_out)
+    left = Left(after.deltas, after.rows + start, stop - start, _ADJACENT, layer.n_out)
     for column in range(0, layer.n_in, 2 * lanes_in(memory)):
         width = panel_width(memory, layer.n_in, column)
-        right = Right(layer.transposed + column * layer.padded_out, width, width, np.int64(0))
+        right = Right(layer.transposed + column * layer.padded_out, width, width, _NO_BIASES)
         out = layer.deltas + start * layer.stride + column
         multiply(memory, network.offsets, left, network.parameters, right, out, layer.stride)
 
 
 @helper
-def gradient(network: Network, task: Array, n_rows: int, out: int) -> None:
+def gradient(network: Network, task: Record, n_rows: int, out: int) -> None:
     """Write the gradient of a task's weights from `out` on."""
     layer, after, memory = (
         network.layers[task.layer],
@@ -44,12 +50,12 @@ def gradient(network: Network, task: Array, n_rows: int, out: int) -> None:
     )
     width = panel_width(memory, layer.n_out, task.column)
     left = Left(layer.inputs, task.start, task.stop - task.start, layer.rows, n_rows)
-    right = Right(after.deltas + task.column, after.stride, width, np.int64(0))
+    right = Right(after.deltas + task.column, after.stride, width, _NO_BIASES)
     multiply(memory, network.offsets, left, memory, right, out, width)
 
 
 @helper
-def step(network: Network, task: Array, piece: Array, scratch: int) -> float:
+def step(network: Network, task: Record, piece: Record, scratch: int) -> float:
     """Update a task's weights by the gradient in scratch space, and any biases that go with them.
 
     Return the weights' earlier sum of squares.
@@ -78,7 +84,7 @@ def step(network: Network, task: Array, piece: Array, scratch: int) -> float:
             for row in range(piece.stop - piece.start):
                 total = simd.add(total, simd.vector_at(memory, deltas + row * after.stride))
             simd.store(memory, scratch + lane, 0, total)
-        update(network, piece, layer.biases + task.column, scratch, width, np.float64(0))
+        update(network, piece, layer.biases + task.column, scratch, width, 0.0)
     return squares
 
 
@@ -100,7 +106,7 @@ def sparse_forward(network: Network, X: Csr, indices: Indices, start: int) -> No
 
 
 @helper
-def sparse_gradient(network: Network, task: Array, X: Csr, indices: Indices, out: int) -> None:
+def sparse_gradient(network: Network, task: Record, X: Csr, indices: Indices, out: int) -> None:
     layer, after, memory = network.layers[0], network.layers[1], network.memory
     width = panel_width(memory, layer.n_out, task.column)
     vectors, first, stop = (0, width - lanes_in(memory)), task.start, task.stop

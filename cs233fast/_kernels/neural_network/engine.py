@@ -1,5 +1,6 @@
 """A network's working arrays, and the passes of rows through it."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -21,8 +22,9 @@ from cs233fast._kernels.neural_network.steps import COUNTER_LENGTH, Schedule, ru
 _CALL_PRODUCTS = 1 << 29  # on the way forward: some tens of milliseconds
 _CALL_VALUES = 1 << 21  # of X and the targets
 _UPDATE_PRODUCTS = 8  # what updating one weight costs, in the same coin
-_PIECE_PRODUCTS_PER_THREAD = 1 << 19  # with less, moving weights between caches outweighs the help
-_CALL_PRODUCTS_PER_THREAD = 1 << 22  # with less, waking it does
+# What each further thread adds to a step, in float32 products: its wait, and moving cache lines.
+_THREAD_PRODUCTS = 1 << 17
+_CALL_PRODUCTS_PER_THREAD = 1 << 22  # with less, waking it takes longer than it saves
 _NO_ROWS = Csr(*(frozen(np.empty(0, dtype)) for dtype in (np.int64, np.uint32, np.float64)))
 _NO_TARGETS, _NO_SHARES = np.empty((0, 0)), np.empty(0)
 
@@ -44,7 +46,7 @@ class Engine:
         self._piece_rows = round_up(-(-batch_size // n_pieces), TALL)
         self.n_moments = rule.solver if rule else 0  # SGD keeps one, and Adam two
         has_sums = rule is not None and (n_pieces > 1 or not self.n_moments)
-        n_weights = sum(int(np.prod(shape, dtype=object)) for shape in architecture.shapes)
+        n_weights = sum(map(math.prod, architecture.shapes))
         n_copies = 1 + self.n_moments + has_sums
         # A fit ends by copying out the weights and moments.
         require_memory(
@@ -56,7 +58,8 @@ class Engine:
             self._row_products -= (n_in - min(4 * X.row_length, n_in)) * n_out
         self._update_products = _UPDATE_PRODUCTS * n_weights if rule else 0
         work = self._row_products * self._piece_rows + self._update_products
-        self._n_threads = max(min(n_threads, work // _PIECE_PRODUCTS_PER_THREAD), 1)
+        n_useful = math.isqrt(work * dtype.itemsize // 4 // _THREAD_PRODUCTS)
+        self._n_threads = max(min(n_threads, n_useful), 1)
 
         plan = plan_for(architecture, dtype, self._piece_rows, X.is_sparse, n_copies)
         parameters = aligned_empty((plan.n_parameters,), dtype)

@@ -4,13 +4,12 @@ import numpy as np
 
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper
-from cs233fast._core.data.arrays import Array
-from cs233fast._kernels.neural_network.state import ADAM, LBFGS, Network, constant, lanes_in
+from cs233fast._kernels.neural_network.state import ADAM, LBFGS, Network, Record, constant, lanes_in
 
 
 @helper
 def update(
-    network: Network, piece: Array, start: int, gradient: int, length: int, decay: float
+    network: Network, piece: Record, start: int, gradient: int, length: int, decay: float
 ) -> float:
     """Apply the gradient that lies in memory. Return the weights' earlier sum of squares.
 

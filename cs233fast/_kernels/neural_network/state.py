@@ -72,6 +72,7 @@ class Rows(NamedTuple):
 
 
 Pieces = Annotated[Array, Layout(PIECE, 1)]
+Record = Any  # a layer, task or piece, whose fields compiled code reads as attributes
 
 
 @inlined

@@ -16,12 +16,12 @@ import numpy as np
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import TALL
-from cs233fast._core.data.arrays import Array, Floats1, Indices1
+from cs233fast._core.data.arrays import Floats1, Indices1
 from cs233fast._core.simd import control
 from cs233fast._kernels.neural_network import convolution, dense
 from cs233fast._kernels.neural_network.activations import activate, drop, times_slope
 from cs233fast._kernels.neural_network.losses import row_loss
-from cs233fast._kernels.neural_network.state import Network, Pieces, Rows
+from cs233fast._kernels.neural_network.state import Network, Pieces, Record, Rows
 
 _MOST_SPINS = 4000  # a fraction of a millisecond; then the one awaited has likely lost its core
 _CACHE_LINE, _FETCHED_BYTES, _MOST_ROWS_AHEAD = 64, 4096, 16
@@ -176,7 +176,7 @@ def _drop(network: Network, rows: Rows, chunk: tuple[int, int, int], number: int
 
 
 @inlined
-def _run_task(network: Network, rows: Rows, task: Array, piece: Array, scratch: int) -> float:
+def _run_task(network: Network, rows: Rows, task: Record, piece: Record, scratch: int) -> float:
     if network.layers[task.layer].n_pooled:
         return convolution.step(network, task, piece, scratch)
     if task.layer or len(rows.dense):

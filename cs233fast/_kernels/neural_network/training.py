@@ -165,12 +165,11 @@ class _Batches:
         return (total / n_averaged + penalty) / len(order), (total + penalty) / len(order)
 
 
-def minimise(
-    engine: Engine, problem: Problem, settings: Settings, start: list[Array], advance: Advance
-) -> Outcome:
-    """Run SciPy's L-BFGS from `start`. The engine's batch must hold all the rows."""
+def minimise(engine: Engine, problem: Problem, settings: Settings, advance: Advance) -> Outcome:
+    """Run SciPy's L-BFGS. The engine's batch must hold all the rows."""
     from scipy.optimize import minimize  # slow to import
 
+    start = engine.weights()
     batches, ends = _Batches(engine, problem, settings), np.cumsum([each.size for each in start])
     finite_losses: list[float] = []
 

@@ -73,6 +73,8 @@ def _draw(subject: Subject, family: Family, rng: Generator) -> Case:
     n, d = among(*family.rows or subject.rows), among(*family.columns or subject.columns)
     drawn = inputs.rows_and_queries(rng, family.kind, n, among(2, 8), d)
     X, queries = (np.asarray(rows + family.far * subject.offset, family.dtype) for rows in drawn)
+    if subject.own_cases:
+        return subject.own_cases.draw(rng, X)
     makers: dict[str, Callable[[], Any]] = {
         "X": lambda: X,
         "points": lambda: X,
@@ -111,6 +113,8 @@ def read_case(subject: Subject, arguments: tuple[Any, ...]) -> Case:
             f"cs233ref.{subject.name} requires {', '.join(subject.parameters)}. Pass all of them, "
             f"or none to have them generated; got {len(arguments)}."
         )
+    if subject.own_cases:
+        return subject.own_cases.read(dict(zip(subject.parameters, arguments, strict=True)))
     case = {
         name: _read(subject, name, value)
         for name, value in zip(subject.parameters, arguments, strict=True)
@@ -138,14 +142,14 @@ def _read(subject: Subject, name: str, value: Any) -> Any:
         return value
     if name == "X" and "kernel" in subject.parameters:
         with contextlib.suppress(ValueError):
-            return _as_numbers(name, value, 2)
+            return as_numbers(name, value, 2)
         return np.fromiter(value, object)
     if name == "y" and subject.labels == "classes":
         return _with_axes(name, np.array(list(value) if isinstance(value, str) else value), 1)
-    return _as_numbers(name, value, 2 if name in _TABLES else 1)
+    return as_numbers(name, value, 2 if name in _TABLES else 1)
 
 
-def _as_numbers(name: str, value: Any, n_axes: int) -> Array:
+def as_numbers(name: str, value: Any, n_axes: int) -> Array:
     try:
         array = np.array(value)
         array = array if array.dtype.kind in "iuf" else array.astype(np.float64)

@@ -54,9 +54,10 @@ def _shrink(trial: Trial, failure: Trial, deadline: float) -> Trial:
     labels = trial.case.get("y") if trial.subject.labels == "classes" else None
     from_zero = labels is not None and labels.dtype.kind == "i" and labels.min() == 0
     n_trials, shrunk = 0, True
+    ways = _smaller_counts, _fewer_rows, _fewer_columns, _rounder_values
     while shrunk:
         shrunk = False
-        for simplify in (_smaller_counts, _fewer_rows, _fewer_columns, _rounder_values):
+        for simplify in [own.simpler] if (own := trial.subject.own_cases) else ways:
             cases = simplify(trial.case)
             while case := next(cases, None):
                 if (n_trials := n_trials + 1) > _MOST_TRIALS or time.monotonic() > deadline:
@@ -137,6 +138,8 @@ def _source(value: Any) -> str:
     if isinstance(value, np.ndarray):
         plain = value.dtype.kind == "U" or value.dtype in (np.float64, np.int64)
         return f"np.array({value.tolist()!r}{'' if plain else f', {value.dtype.name!r}'})"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_source, value))}]"
     if isinstance(value, functools.partial):
         keywords = (f"{name}={_source(each)}" for name, each in value.keywords.items())
         arguments = [*map(_source, (value.func, *value.args)), *keywords]

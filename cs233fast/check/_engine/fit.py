@@ -24,6 +24,8 @@ class Fit:
         categories = getattr(model, "categories_", None)
         self.categories: dict[int, list[Any]] = categories if isinstance(categories, dict) else {}
         X = _as_codes(X, self.categories) if self.categories else X
+        if hasattr(model, "image_shape_") and np.ndim(X) > 2:
+            X = np.reshape(X, (len(X), -1))
         self.given: Any = X.tocsr() if scipy.sparse.issparse(X) else _as_points(X)
         self.n_rows: int = self.given.shape[0]
         # Whether the model may have worked in float32.

@@ -1,7 +1,7 @@
 """What an algorithm declares, so that `compare` can test a function against its reference."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -28,6 +28,14 @@ class HardInput(NamedTuple):
     is_present: Callable[..., Any]
 
 
+class OwnCases(NamedTuple):
+    """For arguments whose shapes depend on each other, which `cases` cannot handle one by one."""
+
+    draw: Callable[[np.random.Generator, Array], Case]  # given some rows of the family in hand
+    read: Callable[[Case], Case]  # a user's
+    simpler: Callable[[Case], Iterator[Case]]
+
+
 @dataclass(frozen=True)
 class Subject:
     """A reference function, its judge, and the inputs on which its answer is well defined.
@@ -48,6 +56,7 @@ class Subject:
     precondition: Callable[..., Any] | None = None
     # A function of (rng, X, queries) for each argument that `cases` does not know.
     draw: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    own_cases: OwnCases | None = None
     hard_input: HardInput | None = None
     # Returns a finding if a failed result is that of a sound iteration cut short.
     converging: Callable[..., Finding | None] | None = None

@@ -82,7 +82,7 @@ class Trial:
     def call(self, **changes: Any) -> Any:
         """Call the function, on copies, with some arguments changed."""
         values = {**self.case, **changes}.values()
-        arguments = [each.copy() if isinstance(each, np.ndarray) else each for each in values]
+        arguments = [*map(_copied, values)]
         try:
             with _time_limit(self.timeout):
                 return self.function(*arguments, **self.options)
@@ -137,6 +137,12 @@ class Trial:
         if not finding.wrong and finding.deviation > self.within:
             return finding._replace(verdict="wrong", remark="", limit=self.within)
         return finding
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_copied, value)]
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def _location(error: BaseException) -> str:
