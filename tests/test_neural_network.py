@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cs233ref
 from cs233fast import CNNClassifier, MLPClassifier, MLPRegressor
-from cs233fast._kernels.neural_network import engine
+from cs233fast._kernels.neural_network import engine, unpacked
 from cs233ref.backpropagation import Architecture, backpropagate, forward_pass
 from cs233ref.neural_network import SGD, Adam, train_network
 
@@ -296,6 +296,19 @@ def test_any_number_of_threads_gives_the_same_bits(model, shape, dtype):
     for result in results[1:]:
         for found, expected in zip(result, results[0], strict=True):
             assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_packed_and_unpacked_weights_predict_the_same_bits(activation, dtype, monkeypatch):
+    X, y, _ = problem("softmax", 300, (270,))
+    X, found = np.maximum(X, 0).astype(dtype), []
+    model = MLPClassifier((150, 3, 17), activation, max_iter=1, random_state=0).fit(X, y)
+    for is_unpacked in (False, True):
+        monkeypatch.setattr(unpacked, "is_faster", lambda *_, answer=is_unpacked: answer)
+        found += [model.predict_proba(rows) for rows in (X, scipy.sparse.csr_array(X))]
+    for each in found[1:]:
+        assert_array_equal(each, found[0])
 
 
 def test_an_epoch_in_many_calls_has_the_same_bits(monkeypatch):

@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.data.tables import STREAMED_VALUES, Streamed, Table
 from cs233fast._core.parallel.progress import progress
+from cs233fast._kernels.neural_network import unpacked
 from cs233fast._kernels.neural_network.engine import Engine
 from cs233fast._kernels.neural_network.layout import ACTIVATIONS, Architecture
 from cs233fast._kernels.neural_network.state import OUTPUTS
@@ -207,18 +208,15 @@ class Network(ParametersMixin):
         check_option("activation", self.activation, ACTIVATIONS)
         table, architecture = self._read_rows(X, n_threads, True), self._fitted_architecture()
         weights = checked_weights(self, architecture)
-        if table.is_sparse and len(used := table.used_columns()):  # the rest need no packing
-            table, weights[0] = table.without_unused_columns(), weights[0][used]
-            architecture = architecture._replace(
-                shapes=(weights[0].shape, *architecture.shapes[1:])
-            )
         dtype = np.result_type(table.dtype, *weights)
-        engine = Engine(
-            architecture, table, dtype, min(len(table), architecture.rows_per_piece()), n_threads
-        )
-        engine.set_weights(weights)
         with progress(len(table), "predicting", "row", self.verbose) as advance:
-            scores = engine.scores(np.arange(len(table), dtype=np.int64), advance)
+            if unpacked.is_faster(architecture, table):
+                scores = unpacked.scores(architecture, weights, table, dtype, n_threads, advance)
+            else:
+                n_rows = min(len(table), architecture.rows_per_piece())
+                engine = Engine(architecture, table, dtype, n_rows, n_threads)
+                engine.set_weights(weights)
+                scores = engine.scores(np.arange(len(table), dtype=np.int64), advance)
         return refuse_overflow(scores), dtype
 
     def _fitted_architecture(self) -> Architecture:

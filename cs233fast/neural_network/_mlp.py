@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import r2_score
 
 from cs233fast._base import Classifier, Estimator, Regressor, estimator_class, fitting, rowwise
 from cs233fast._core.data.arrays import Array, Floats
@@ -190,9 +189,15 @@ class MLPRegressor(Network, TrainingParameters, Regressor, Estimator):
         return targets, as_sample_weight(sample_weight, n_rows)
 
     def _scorer(self, targets: Floats, weights: Floats | None) -> Callable[[Floats], float]:
+        """scikit-learn's `r2_score` takes longer than an epoch on small data."""
+
+        def mean_square(values: Floats) -> Floats:
+            return np.asarray(np.average(np.square(targets - values), axis=0, weights=weights))
+
         def determination(scores: Floats) -> float:
             with np.errstate(all="ignore"):
-                values = np.minimum(self._values(scores), np.finfo(np.float64).max)
-                return float(r2_score(targets, values, sample_weight=weights))
+                spread = mean_square(np.average(targets, axis=0, weights=weights))
+                errors = mean_square(self._values(scores))
+                return float(1 - np.where(spread > 0, errors / spread, errors > 0).mean())
 
         return determination

@@ -51,6 +51,7 @@ Mask2 = Annotated[Array, Layout(np.bool_, 2)]
 FrozenFloats1 = Annotated[Floats, Layout(np.float64, 1, writable=False)]
 FrozenFloats2 = Annotated[Floats, Layout(np.float64, 2, writable=False)]
 FrozenIndices1 = Annotated[Indices, Layout(np.int64, 1, writable=False)]
+FrozenWorking1 = Annotated[Array, Layout(WORKING, 1, writable=False)]
 FrozenWorking2 = Annotated[Array, Layout(WORKING, 2, writable=False)]
 Input2 = Annotated[Array, Layout(INPUT, 2, writable=False)]
 

@@ -12,6 +12,7 @@ from cs233fast._core.compile.target import TALL
 from cs233fast._core.data.arrays import Array, Indices
 from cs233fast._kernels.neural_network.layout import BLOCK
 from cs233fast._kernels.neural_network.optimisers import update
+from cs233fast._kernels.neural_network.packing import transpose
 from cs233fast._kernels.neural_network.products import Left, Right, multiply
 from cs233fast._kernels.neural_network.state import Network, Record, constant, lanes_in, panel_width
 
@@ -147,10 +148,5 @@ def step(network: Network, task: Record, piece: Record, scratch: int) -> float:
             memory[np.uint64(scratch + j * width + lane)] = memory[np.uint64(partial + covered[j])]
     update(network, piece, layer.biases + task.column, biases, width, 0.0)
     squares = update(network, piece, panel, scratch, layer.n_in * width, piece.decay)
-    for lane in range(n_channels if layer.transposed else 0):
-        target = layer.transposed + (task.column + lane) * length
-        for j in range(layer.n_in):
-            parameters[np.uint64(target + covered[j])] = parameters[
-                np.uint64(panel + j * width + lane)
-            ]
+    transpose(layer, network.offsets, parameters, task.start, task.stop, task.column)
     return squares

@@ -9,6 +9,7 @@ from cs233fast._core.compile.jit import helper
 from cs233fast._core.data.arrays import Indices
 from cs233fast._core.data.entries import Csr
 from cs233fast._kernels.neural_network.optimisers import update
+from cs233fast._kernels.neural_network.packing import transpose
 from cs233fast._kernels.neural_network.products import Left, Right, multiply
 from cs233fast._kernels.neural_network.state import Network, Record, constant, lanes_in, panel_width
 
@@ -68,16 +69,7 @@ def step(network: Network, task: Record, piece: Record, scratch: int) -> float:
     width, lanes = panel_width(memory, layer.n_out, task.column), lanes_in(memory)
     panel, length = layer.weights + task.column * layer.padded_in, (task.stop - task.start) * width
     squares = update(network, piece, panel + task.start * width, scratch, length, piece.decay)
-    if layer.transposed and piece.is_last:
-        for j in range(task.start, task.stop, lanes):
-            first = j - j % (2 * lanes)
-            across = panel_width(memory, layer.n_in, first)
-            target = layer.transposed + first * layer.padded_out + j - first
-            for lane in range(0, width, lanes):
-                source, row = panel + j * width + lane, task.column + lane
-                simd.transpose_square(
-                    network.parameters, source, width, target + row * across, across
-                )
+    transpose(layer, network.offsets, network.parameters, task.start, task.stop, task.column)
     if task.start == 0:
         for lane in range(0, width, lanes):
             total, deltas = constant(memory, 0.0), after.deltas + task.column + lane

@@ -9,14 +9,13 @@ import numpy as np
 
 from cs233fast._core.compile.target import TALL
 from cs233fast._core.data.arrays import Array, Floats, Indices, aligned_empty, allocate, frozen
-from cs233fast._core.data.entries import Csr
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blocks import checkpoint, run_blocks
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.neural_network.layout import Architecture, plan_for, round_up
-from cs233fast._kernels.neural_network.packing import Packing
-from cs233fast._kernels.neural_network.state import PIECE, Network, Rows, Rule
+from cs233fast._kernels.neural_network.packing import pack, unpack
+from cs233fast._kernels.neural_network.state import NO_ROWS, PIECE, Network, Rows, Rule
 from cs233fast._kernels.neural_network.steps import COUNTER_LENGTH, Schedule, run_steps
 
 _CALL_PRODUCTS = 1 << 29  # on the way forward: some tens of milliseconds
@@ -25,7 +24,6 @@ _UPDATE_PRODUCTS = 8  # what updating one weight costs, in the same coin
 # What each further thread adds to a step, in float32 products: its wait, and moving cache lines.
 _THREAD_PRODUCTS = 1 << 17
 _CALL_PRODUCTS_PER_THREAD = 1 << 22  # with less, waking it takes longer than it saves
-_NO_ROWS = Csr(*(frozen(np.empty(0, dtype)) for dtype in (np.int64, np.uint32, np.float64)))
 _NO_TARGETS, _NO_SHARES = np.empty((0, 0)), np.empty(0)
 
 
@@ -46,16 +44,13 @@ class Engine:
         self._piece_rows = round_up(-(-batch_size // n_pieces), TALL)
         self.n_moments = rule.solver if rule else 0  # SGD keeps one, and Adam two
         has_sums = rule is not None and (n_pieces > 1 or not self.n_moments)
-        n_weights = sum(map(math.prod, architecture.shapes))
+        n_weights = architecture.n_weights()
         n_copies = 1 + self.n_moments + has_sums
         # A fit ends by copying out the weights and moments.
         require_memory(
             (2 * n_copies + 1) * n_weights * dtype.itemsize, "The network", "Use fewer units."
         )
-        self._row_products = architecture.products_per_row()
-        if X.is_sparse:
-            n_in, n_out = architecture.shapes[0]
-            self._row_products -= (n_in - min(4 * X.row_length, n_in)) * n_out
+        self._row_products = architecture.products_per_row(X)
         self._update_products = _UPDATE_PRODUCTS * n_weights if rule else 0
         work = self._row_products * self._piece_rows + self._update_products
         n_useful = math.isqrt(work * dtype.itemsize // 4 // _THREAD_PRODUCTS)
@@ -82,22 +77,25 @@ class Engine:
             plan.scratch_length,
             rule or Rule(),
         )
-        self._packing = Packing(plan, architecture.shapes, parameters)
-        self._n_outputs = architecture.shapes[-1][-1]
+        self._plan, self._shapes = plan, architecture.shapes
 
     def set_weights(self, weights: Sequence[Array], copy: int = 0) -> None:
         """Copies from 1 on are the optimiser's moments."""
-        self._packing.write(weights, copy * self._network.n_weights)
+        pack(self._plan, weights, self._network.parameters, copy * self._plan.n_weights)
 
     def weights(self, copy: int = 0) -> list[Array]:
-        return self._packing.read(copy * self._network.n_weights)
+        return unpack(
+            self._plan, self._shapes, self._network.parameters, copy * self._plan.n_weights
+        )
 
     def gradients(self) -> list[Array]:
-        return self._packing.read(self._network.sums)
+        return self.weights(self._network.sums // self._plan.n_weights)
 
     def is_finite(self) -> bool:
-        parameters = self._network.parameters
-        return bool(np.isfinite(parameters.min()) and np.isfinite(parameters.max()))
+        """Of the weights, and of Adam's squares, whose overflow would silently stop it."""
+        n_weights, parameters = self._plan.n_weights, self._network.parameters
+        squares = parameters[2 * n_weights :][: n_weights * (self.n_moments == 2)]
+        return bool(np.isfinite(parameters[:n_weights]).all() and squares.max(initial=0) < np.inf)
 
     def pieces(self, n_rows: int) -> Array:
         """Cut so many positions into batches, and those into pieces."""
@@ -113,7 +111,7 @@ class Engine:
 
     def scores(self, indices: Indices, advance: Advance = silent) -> Floats:
         """Return the last layer's outputs for some rows of X."""
-        scores = allocate((len(indices), self._n_outputs), "scores", n_copies=3)
+        scores = allocate((len(indices), self._shapes[-1][-1]), "scores", n_copies=3)
         pieces = self.pieces(len(indices))
         self._run(pieces, indices, _NO_TARGETS, _NO_SHARES, scores, (0, 0), advance)
         return scores
@@ -156,7 +154,7 @@ class Engine:
         in_place = X.is_sparse or (X.in_memory and X.dtype == dtype)
         n_values = n_rows * (targets.shape[1] + (1 if in_place else X.shape[1]))
         per_call = max(min(_CALL_PRODUCTS // work, _CALL_VALUES // n_values), 1)
-        penalties, dense, sparse = np.zeros(n_tasks), frozen(np.empty((0, 0), dtype)), _NO_ROWS
+        penalties, dense, sparse = np.zeros(n_tasks), frozen(np.empty((0, 0), dtype)), NO_ROWS
         if in_place:
             dense, sparse = (dense, X.for_kernels()) if X.is_sparse else (X.dense(), sparse)
         for first in range(0, len(pieces), per_call):

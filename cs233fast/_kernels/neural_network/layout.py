@@ -15,6 +15,7 @@ import numpy as np
 
 from cs233fast._core.compile.target import TALL, VECTOR_BITS
 from cs233fast._core.data.arrays import Array, FrozenIndices1, Indices, Layout, frozen
+from cs233fast._core.data.tables import Table
 
 ACTIVATIONS = "identity", "logistic", "tanh", "relu"
 IDENTITY, LOGISTIC, TANH, RELU = range(4)
@@ -65,10 +66,15 @@ class Architecture(NamedTuple):
     activation: str
     image_shape: tuple[int, ...] = ()
 
-    def products_per_row(self) -> int:
-        """Return the multiplications on the way forward."""
+    def n_weights(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    def products_per_row(self, X: Table | None = None) -> int:
+        """Return the multiplications on the way forward, which are fewer if X is sparse."""
         height, width, _ = self.image_shape or (1, 1, 1)
         total = 0
+        if X is not None and X.is_sparse:
+            total = min(X.row_length - X.shape[1], 0) * self.shapes[0][1]
         for shape in self.shapes:
             total += math.prod(shape) * (height * width if len(shape) == 4 else 1)
             height, width = (height + 1) // 2, (width + 1) // 2

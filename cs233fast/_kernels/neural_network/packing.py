@@ -4,58 +4,107 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cs233fast._core.data.arrays import Array
-from cs233fast._kernels.neural_network.layout import Plan, lanes_of, round_up
+from cs233fast._core import simd
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.data.arrays import (
+    Array,
+    FrozenIndices1,
+    FrozenWorking2,
+    Indices,
+    Working1,
+    Working2,
+    clean,
+    frozen,
+)
+from cs233fast._kernels.neural_network.layout import BLOCK, Layers, Plan
+from cs233fast._kernels.neural_network.state import Record, lanes_in, panel_width
 
 
-class Packing:
-    """Weights are a list of each layer's, followed by each layer's biases."""
+def pack(plan: Plan, weights: Sequence[Array], parameters: Array, shift: int) -> None:
+    """`weights` has each layer's, then each layer's biases. `shift` leads to an optimiser's array."""
+    n_layers = len(weights) // 2
+    for number, start in enumerate(plan.layers["biases"][:-1].tolist()):
+        biases = weights[n_layers + number]
+        parameters[start + shift :][: len(biases)] = biases
+        matrix = frozen(clean(weights[number], parameters.dtype).reshape(-1, len(biases)))
+        _pack(matrix, plan.layers, number, plan.offsets, parameters, shift)
 
-    def __init__(self, plan: Plan, shapes: Sequence[tuple[int, ...]], parameters: Array) -> None:
-        self._plan, self._shapes, self._parameters = plan, shapes, parameters
-        self._lanes = lanes_of(parameters.dtype)
-        fields = ["weights", "biases", "transposed", "n_vectors", "covered"]
-        self._layers = list(zip(*(plan.layers[name][:-1].tolist() for name in fields), strict=True))
 
-    def write(self, weights: Sequence[Array], shift: int = 0) -> None:
-        """`shift` leads to another array in the layout of the weights."""
-        for number, (start, biases, transposed, n_vectors, covered) in enumerate(self._layers):
-            n_out = self._shapes[number][-1]
-            matrix = weights[number].reshape(-1, n_out)
-            for panels, part in self._pairs(start + shift, matrix):
-                panels[...] = part
-            self._parameters[biases + shift :][:n_out] = weights[len(self._layers) + number]
-            if shift or not transposed:
-                continue
-            if n_vectors:
-                filters = self._parameters[transposed:][: n_out * n_vectors * self._lanes]
-                filters.reshape(n_out, -1)[:, self._plan.offsets[covered:][: len(matrix)]] = (
-                    matrix.T
-                )
-            else:
-                for panels, part in self._pairs(transposed, matrix.T):
-                    panels[...] = part
+def unpack(
+    plan: Plan, shapes: Sequence[tuple[int, ...]], parameters: Array, shift: int
+) -> list[Array]:
+    matrices, vectors = [np.empty(shape, parameters.dtype) for shape in shapes], []
+    for number, start in enumerate(plan.layers["biases"][:-1].tolist()):
+        vectors.append(parameters[start + shift :][: shapes[number][-1]].copy())
+        _unpack(
+            parameters, shift, plan.layers, number, matrices[number].reshape(-1, shapes[number][-1])
+        )
+    return matrices + vectors
 
-    def read(self, shift: int = 0) -> list[Array]:
-        matrices, vectors = [], []
-        for shape, (start, biases, *_) in zip(self._shapes, self._layers, strict=True):
-            matrices.append(np.empty(shape, self._parameters.dtype))
-            for panels, part in self._pairs(start + shift, matrices[-1].reshape(-1, shape[-1])):
-                part[...] = panels
-            vectors.append(self._parameters[biases + shift :][: shape[-1]].copy())
-        return matrices + vectors
 
-    def _pairs(self, start: int, matrix: Array) -> list[tuple[Array, Array]]:
-        """Return views of the whole panels and of a last one, each with its part of the matrix."""
-        (n_in, n_out), width = matrix.shape, 2 * self._lanes
-        padded_in, (n_whole, n_left), pairs = round_up(n_in, self._lanes), divmod(n_out, width), []
-        middle = start + n_whole * width * padded_in
-        if n_whole:
-            panels = self._parameters[start:middle].reshape(n_whole, padded_in, width)[:, :n_in]
-            pairs.append(
-                (panels, matrix[:, : n_whole * width].reshape(n_in, -1, width).swapaxes(0, 1))
-            )
-        if n_left:
-            last = self._parameters[middle:][: n_in * round_up(n_left, self._lanes)]
-            pairs.append((last.reshape(n_in, -1)[:, :n_left], matrix[:, n_whole * width :]))
-        return pairs
+@kernel
+def _pack(
+    matrix: FrozenWorking2,
+    layers: Layers,
+    number: int,
+    offsets: FrozenIndices1,
+    parameters: Working1,
+    shift: int,
+) -> None:
+    layer, lanes = layers[number], lanes_in(parameters)
+    for first in range(0, layer.n_in, BLOCK):
+        stop = min(first + BLOCK, layer.n_in)
+        for column in range(0, layer.n_out, 2 * lanes):
+            width = panel_width(parameters, layer.n_out, column)
+            panel, count = shift + layer.weights + column * layer.padded_in, layer.n_out - column
+            for j in range(first, stop):
+                _copy(matrix, j * layer.n_out + column, parameters, panel + j * width, count)
+            if shift == 0:
+                transpose(layer, offsets, parameters, first, stop, column)
+
+
+@kernel
+def _unpack(
+    parameters: Working1, shift: int, layers: Layers, number: int, matrix: Working2
+) -> None:
+    layer = layers[number]
+    for first in range(0, layer.n_in, BLOCK):
+        for column in range(0, layer.n_out, 2 * lanes_in(parameters)):
+            width = panel_width(parameters, layer.n_out, column)
+            panel, count = shift + layer.weights + column * layer.padded_in, layer.n_out - column
+            for j in range(first, min(first + BLOCK, layer.n_in)):
+                _copy(parameters, panel + j * width, matrix, j * layer.n_out + column, count)
+
+
+@inlined
+def _copy(source: Array, start: int, target: Array, at: int, count: int) -> None:
+    """Copy two vectors, or `count` numbers if that is less."""
+    if count >= 2 * lanes_in(source):
+        simd.store(target, at, 0, simd.load(source, start, 0, simd.zeros(source, (0,), 2)))
+    else:
+        for i in range(count):
+            target.flat[at + i] = source.flat[start + i]
+
+
+@inlined
+def transpose(
+    layer: Record, offsets: Indices, parameters: Array, start: int, stop: int, column: int
+) -> None:
+    """Bring the transposed copy, if any, up to date with some rows of one panel of weights."""
+    lanes, width = lanes_in(parameters), panel_width(parameters, layer.n_out, column)
+    panel = layer.weights + column * layer.padded_in
+    if layer.transposed and layer.n_pooled:
+        covered = offsets[layer.covered :]
+        for lane in range(min(width, layer.n_out - column)):
+            target = layer.transposed + (column + lane) * layer.n_vectors * lanes
+            for j in range(start, stop):
+                weight = parameters[np.uint64(panel + j * width + lane)]
+                parameters[np.uint64(target + covered[np.uint64(j)])] = weight
+    elif layer.transposed:
+        for j in range(start, stop, lanes):
+            first = j - j % (2 * lanes)
+            across = panel_width(parameters, layer.n_in, first)
+            corner = layer.transposed + first * layer.padded_out + j - first
+            for lane in range(0, width, lanes):
+                source, target = panel + j * width + lane, corner + (column + lane) * across
+                simd.transpose_square(parameters, source, width, target, across)

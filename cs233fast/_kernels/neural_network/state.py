@@ -15,6 +15,7 @@ from cs233fast._core.data.arrays import (
     Indices1,
     Layout,
     Working1,
+    frozen,
 )
 from cs233fast._core.data.entries import Csr
 from cs233fast._kernels.neural_network.layout import Layers, Tasks
@@ -71,6 +72,7 @@ class Rows(NamedTuple):
     seed: int
 
 
+NO_ROWS = Csr(*(frozen(np.empty(0, dtype)) for dtype in (np.int64, np.uint32, np.float64)))
 Pieces = Annotated[Array, Layout(PIECE, 1)]
 Record = Any  # a layer, task or piece, whose fields compiled code reads as attributes
 

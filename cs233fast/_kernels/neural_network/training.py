@@ -90,7 +90,7 @@ def descend(
             if not np.isfinite(outputs := engine.scores(problem.held_out)).all():
                 raise Diverged(epoch)
             history.scores.append(score := problem.score(outputs))
-            gain = score - history.best_score
+            gain = score - history.best_score if score > -math.inf else -math.inf
             if gain > 0 or best is None:
                 history.best_score, best = score, engine.weights()
         else:
