@@ -21,7 +21,7 @@ from cs233fast._kernels.neural_network.state import Record, lanes_in, panel_widt
 
 
 def pack(plan: Plan, weights: Sequence[Array], parameters: Array, shift: int) -> None:
-    """`weights` has each layer's, then each layer's biases. `shift` leads to an optimiser's array."""
+    """`weights` has each layer's, then each layer's biases. `shift` leads to another copy."""
     n_layers = len(weights) // 2
     for number, start in enumerate(plan.layers["biases"][:-1].tolist()):
         biases = weights[n_layers + number]

@@ -79,7 +79,7 @@ def scores(
             )
             dense = out
         results[rows] = dense[:, : results.shape[1]]
-        return n_rows
+        return int(n_rows)
 
     size = min(_BLOCK_PRODUCTS // architecture.products_per_row(X), _BLOCK_VALUES // widest)
     run_blocks(work, row_blocks(len(X), size), n_threads, advance)
