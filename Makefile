@@ -4,13 +4,16 @@ BIN := .venv/bin
 LOWEST := .venv-lowest
 # pip compiles no bytecode here, so each module must keep its own from its first import.
 unexport PYTHONDONTWRITEBYTECODE
+# An editable install compiles nothing, and so needs no compiler to build with.
+.venv/.%: export CS233FAST_KERNELS = none
 
 # ALL=1 adds the slow tests.
 PYTEST = pytest --numprocesses=2 --dist=worksteal $(if $(ALL),,-m 'not slow') $(ARGS)
+KERNELS ?= portable
 BASE ?= main
 RANGE ?= HEAD~10..HEAD
 
-.PHONY: demo test upstream lowest lint docs wheel installs bench race sweep performance regress history
+.PHONY: demo test upstream accelerated lowest lint docs wheel installs bench race sweep performance regress history
 
 demo: .venv/.base
 	$(BIN)/python examples/tour.py
@@ -22,6 +25,9 @@ test: .venv/.dev
 upstream: .venv/.dev
 	$(BIN)/cs233fast warm
 	$(BIN)/python -m pytest -c tests/upstream/pytest.ini --rootdir=.venv --numprocesses=2 --quiet $(ARGS)
+
+accelerated: .venv/.dev
+	$(MAKE) upstream ARGS="--accelerated $(ARGS)"
 
 lowest: $(LOWEST)/.dev
 	$(LOWEST)/bin/cs233fast warm
@@ -38,10 +44,10 @@ docs: .venv/.dev
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs/api build/api
 	@echo "Open build/api/index.html"
 
-# The wheel is built from the sdist, so this fails if either lacks a file.
+# It reuses the kernels that `make test` has compiled, so KERNELS=native is then quick.
 wheel: .venv/.dev
 	rm -rf dist
-	$(BIN)/python -m build --quiet
+	CS233FAST_KERNELS=$(KERNELS) $(BIN)/python -m build --no-isolation --sdist --wheel
 	PYTHON=$(PYTHON) .ci/try-install $(CURDIR)/dist/*.whl
 
 installs: wheel

@@ -10,6 +10,7 @@ from cs233fast._registry import PUBLIC
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:  # type checkers cannot read the registry
+    from cs233fast.accel import accelerate as accelerate
     from cs233fast.adaboost import *
     from cs233fast.condensed import *
     from cs233fast.density import *
@@ -52,6 +53,15 @@ def __getattr__(name: str) -> object:
 def _load(module: str) -> object:
     with _importing, interrupts_held(), collection_paused():
         return import_module(f"{__name__}.{module}")
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext cs233fast` accelerates a notebook."""
+    import_module(f"{__name__}.accel").accelerate()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    import_module(f"{__name__}.accel").accelerate().undo()
 
 
 def __dir__() -> list[str]:

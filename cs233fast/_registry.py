@@ -88,5 +88,6 @@ PUBLIC = {
     "silhouette_score": Entry("silhouette", "metrics", (SPARSE,)),
     **dict.fromkeys(_PAIRWISE, Entry("pairwise", "metrics.pairwise", (SPARSE,))),
     "polynomial_features": Entry("pairwise"),
+    "accelerate": Entry("accel"),
     "NotSeparableError": Entry("exceptions"),
 }

@@ -4,6 +4,7 @@ import pkgutil
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -13,6 +14,8 @@ from cs233fast._core.compile.cache import writable_folder
 from cs233fast._core.compile.jit import KERNELS, declared_signatures
 from cs233fast._core.parallel.threads import in_processes
 
+_SLOWEST = "tree", "neural_network"  # they have few kernels, but large ones
+
 
 def run_warm() -> int:
     """Return the exit status."""
@@ -20,13 +23,18 @@ def run_warm() -> int:
     if folder is None:
         print("cs233fast warm: there is nowhere to write. Set NUMBA_CACHE_DIR.", file=sys.stderr)
         return 1
-    groups = kernels_by_package()
-    # The largest first, so that the processes finish together.
-    names = sorted(groups, key=lambda name: -len(groups[name]))
-    for name in in_processes([partial(_compile_package, name) for name in names]):
+    for name in for_each_package(_compile_package):
         print(f"{time.monotonic() - started:4.0f} s  {name}", flush=True)
     print(f"All is compiled, in {folder}")
     return 0
+
+
+def for_each_package(work: Callable[[str], str]) -> Iterator[str]:
+    """Call `work` on every package's name, on all cores."""
+    groups = kernels_by_package()
+    # The slowest first, so that the processes finish together.
+    names = sorted(groups, key=lambda name: (name not in _SLOWEST, -len(groups[name])))
+    return in_processes([partial(work, name) for name in names])
 
 
 def kernels_by_package() -> dict[str, list[Any]]:

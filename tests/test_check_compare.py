@@ -133,6 +133,13 @@ def test_the_first_layer_that_differs_is_named():
         check.compare("cnn_forward", forward, X[:, :3], *weights)
 
 
+@pytest.mark.parametrize("size", [1e5, 1e9])
+def test_large_activations_excuse_no_wrong_probabilities(size):
+    X, weights = IRIS[0][:4] * size, ([np.ones((4, 2)), np.eye(2, 3)], [np.ones(2), np.ones(3)])
+    assert check.compare("mlp_forward", forward, X, *weights)
+    assert not check.compare("mlp_forward", lambda *given: forward(*given)[-1] / 2, X, *weights)
+
+
 def test_a_rare_mistake_is_not_blamed_on_the_hard_input_that_first_shows_it():
     def mine(a, b):
         return np.linalg.norm(a - b) + (np.all(a == a.round()) or len(a) == 9)

@@ -125,6 +125,14 @@ def test_long_integer_labels_stay_distinct(name):
     assert verify(model, X, swapped.tolist()).verdict == "wrong"
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("seed", range(3))
+def test_scikit_learns_network_may_clip_its_loss(seed, dtype):
+    X, y = WINE[0].astype(dtype), WINE[1]
+    model = THEIRS["MLPClassifier"](solver="lbfgs", max_iter=20, random_state=seed).fit(X, y)
+    assert (report := verify(model, X, y)), report
+
+
 def scaled(attribute, factor):
     return lambda model, X, y: setattr(model, attribute, getattr(model, attribute) * factor)
 

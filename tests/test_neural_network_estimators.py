@@ -248,3 +248,30 @@ def test_a_map_of_images_is_not_copied(channels_first, dtype, tmp_path, monkeypa
 def test_a_network_that_cannot_fit_in_memory_is_refused_at_once():
     with pytest.raises(MemoryError, match="The network"):
         MLPClassifier((10**7, 10**7)).fit(X, y)
+
+
+@pytest.mark.parametrize("sizes", [(3000, 500), (8, 8), (5,), (9, 9, 9)])
+def test_weights_of_other_shapes_get_a_new_optimiser(sizes):
+    model = MLPClassifier((9, 9), max_iter=1, random_state=0).fit(X, y)
+    other, new = MLPClassifier(sizes, max_iter=1).fit(X, y), MLPClassifier(random_state=0)
+    for each in (model, new):
+        each.coefs_, each.intercepts_ = other.coefs_, other.intercepts_
+        each.set_params(hidden_layer_sizes=sizes).partial_fit(X, y, classes=[0, 1, 2])
+    assert_array_equal(model.coefs_[0], new.coefs_[0])
+
+
+def test_a_class_stays_out_until_it_is_given_weight():
+    model = MLPClassifier(class_weight={0: 0}, max_iter=1, warm_start=True, random_state=0)
+    for fit, rows in ((model.fit, y >= 0), (model.fit, y >= 0), (model.partial_fit, y > 0)):
+        assert not fit(X[rows], y[rows]).predict_proba(X)[:, 0].any()
+    assert model.set_params(class_weight=None).partial_fit(X, y).predict_proba(X).all()
+
+
+def test_lbfgs_warns_if_it_stalls_on_a_slope():
+    with pytest.warns(ConvergenceWarning, match="standardise X"):
+        MLPClassifier(solver="lbfgs", random_state=0).fit(X + 1.7e9 * np.eye(6)[2], y)
+
+
+def test_the_epoch_in_which_adams_squares_overflow_is_named():
+    with pytest.raises(ValueError, match="in epoch 1,"):
+        MLPRegressor(random_state=0).fit(np.float32(X), y * 1e22)

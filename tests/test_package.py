@@ -102,7 +102,7 @@ def test_each_expected_failure_upstream_has_one_of_two_reasons():
     rows = re.findall(
         r"^\| (.+?) \|", (TESTS.parent / "docs/differences.md").read_text("utf-8"), re.M
     )
-    files = sorted((TESTS / "upstream/expected").glob("*.toml"))
+    files = sorted((TESTS / "upstream").glob("*/*.toml"))
     assert files
     for reasons in (tomllib.loads(path.read_text("utf-8")) for path in files):
         assert set(reasons) <= {"private", "difference"}

@@ -73,6 +73,19 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self)
 
+    def to_sklearn(self) -> Any:
+        """Return a plain scikit-learn model with the same predictions, to its own rounding.
+
+        Raises
+        ------
+        UnsupportedError
+            If there can be none. The message says why.
+        """
+        from cs233fast._conversion import to_sklearn  # rarely wanted
+
+        self._check_fitted()
+        return to_sklearn(self)
+
     def _has_names(self, X: Any) -> bool:
         """scikit-learn's check of column names takes longer than a search for one row."""
         return type(X) not in (np.ndarray, list) or "feature_names_in_" in vars(self)

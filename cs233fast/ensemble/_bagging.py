@@ -31,7 +31,6 @@ from cs233fast._validation.parameters import (
 )
 from cs233fast._validation.targets import side_by_side
 from cs233fast.exceptions import InvalidError
-from cs233fast.tree._export import as_their_class
 from cs233fast.tree._mixins import TreesMixin
 from cs233fast.tree._training import Training, check_settings, read_training
 from cs233fast.tree._trees import checked_tree
@@ -222,20 +221,6 @@ class Forest(TreesMixin):
         paths = [each.tree_._paths_to(leaves) for each, leaves in pairs]
         starts = np.cumsum([0, *(path.shape[1] for path in paths)])
         return csr_result(scipy.sparse.hstack(paths, "csr")), starts
-
-    def to_sklearn(self) -> Any:
-        """Return the same forest as scikit-learn's class, for SHAP and other tools that need one.
-
-        That rounds X to float32, so a value within such rounding of a threshold may cross it.
-        """
-        from sklearn.ensemble import _forest  # slow, and rarely wanted
-
-        self._check_fitted()
-        theirs = as_their_class(self, _forest)
-        theirs.estimators_ = [each.to_sklearn() for each in self.estimators_]
-        theirs.estimator_ = theirs.estimator
-        theirs._n_samples, theirs._n_samples_bootstrap, theirs._sample_weight = self._sampler
-        return theirs
 
 
 def _is_prefix(some: Categories, whole: Categories) -> bool:

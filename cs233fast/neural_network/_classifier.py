@@ -60,6 +60,7 @@ class ClassOutputs(NetworkMixin):
         self.classes_ = (
             self.classes_ if resumes else found if classes is None or is_multilabel else classes
         )
+        was_weightless = vars(self).get("_weightless", False)
         self._forget("_weightless")
         n_classes = len(self.classes_)
         self.n_outputs_ = n_classes if is_multilabel or n_classes > 2 else 1
@@ -72,13 +73,10 @@ class ClassOutputs(NetworkMixin):
             weights = by_class if weights is None else by_class * weights
             if not weights.any():
                 raise ValueError("class_weight leaves every row with a weight of zero.")
-        is_all_data = classes is None and not resumes
-        if (
-            is_all_data
-            and weights is not None
-            and not (totals := np.bincount(labels, weights)).all()
-        ):
-            self._weightless = totals == 0  # such a class has an output, but must never win
+        # Such a class has an output, but must never win until it has been given some weight.
+        counts, totals = (np.bincount(labels, each, n_classes) for each in (None, weights))
+        if (weightless := (totals == 0) & (was_weightless if resumes else counts > 0)).any():
+            self._weightless = weightless
         return labels[:, np.newaxis].astype(np.float64), weights
 
     def _check_same_classes(self, found: Array, is_multilabel: bool, is_warm: bool) -> None:
@@ -151,7 +149,7 @@ class ClassOutputs(NetworkMixin):
 
     @rowwise
     def predict_log_proba(self, X: ArrayLike) -> Array:
-        """Return the logarithms, which stay finite where a probability underflows."""
+        """Return the logarithms, which are finite except for a class that has had no weight."""
         scores, dtype = self._class_scores(X)
         shares, is_softmax = self._probabilities(scores, dtype), self.out_activation_ == "softmax"
         with np.errstate(under="ignore", over="ignore"):

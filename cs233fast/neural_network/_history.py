@@ -17,7 +17,9 @@ def resumed(state: dict[str, Any], engine: Engine, first_rate: float, is_partial
     history = History(first_rate, n_visits=state.get("t_", 0))
     history.losses = list(state.get("loss_curve_", ()))
     history.scores = list(state.get("validation_scores_") or ())
-    if is_partial and len(state.get("_moments", ())) == engine.n_moments:  # so, the same solver
+    # Another solver, or weights of other shapes that were set by hand, need a new optimiser.
+    shapes = [[each.shape for each in moments] for moments in state.get("_moments", ())]
+    if is_partial and shapes == [engine.shapes] * engine.n_moments:
         history.n_steps, history.n_stalls = state["_n_steps"], state["_no_improvement_count"]
         if state["_rates"][0] == first_rate:  # otherwise the user has set a new one
             history.rate = state["_rates"][1]

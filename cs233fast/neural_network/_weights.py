@@ -24,8 +24,9 @@ def first_weights(architecture: Architecture, random: np.random.RandomState) -> 
 
 def checked_weights(model: Any, architecture: Architecture) -> list[Array]:
     """A user may have changed them, and the kernels trust their shapes."""
-    arrays = [as_numbers(each, "coefs_") for each in (*model.coefs_, *model.intercepts_)]
-    wanted = [*architecture.shapes, *(shape[-1:] for shape in architecture.shapes)]
+    given = *model.coefs_, *getattr(model, "intercepts_", ())
+    arrays = [as_numbers(each, "coefs_") for each in given]
+    wanted = architecture.all_shapes()
     if (found := [each.shape for each in arrays]) != wanted:
         raise ValueError(
             f"coefs_ and intercepts_ have the shapes {found}, but these parameters and data need "

@@ -18,7 +18,6 @@ from cs233fast._kernels.tree.pruning import pruning_path
 from cs233fast._kernels.tree.stored import Stored
 from cs233fast._validation.features import as_features, categories_in
 from cs233fast._validation.parameters import check_n_jobs
-from cs233fast.tree._export import tree_to_sklearn
 from cs233fast.tree._mixins import (
     NOT_METADATA,
     ClassPredictions,
@@ -120,14 +119,6 @@ class SingleTree(TreesMixin):
         whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         alphas, impurities, _ = pruning_path(whole.tree_._stored)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
-
-    def to_sklearn(self) -> Any:
-        """Return the same tree as scikit-learn's class, for SHAP and other tools that need one.
-
-        That rounds X to float32, so a value within such rounding of a threshold may cross it.
-        """
-        self._check_fitted()
-        return tree_to_sklearn(self)
 
 
 def checked_tree(tree: Any, n_features: int) -> Tree:

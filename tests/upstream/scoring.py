@@ -1,8 +1,11 @@
 """A pytest plugin that holds scikit-learn's tests to the expected failures, and scores them.
 
-Each file in expected/ is named for a module of tests. Its keys are names of tests, where `*`
-stands for any text. Under [private], the value says which of scikit-learn's private parts or
-iteration counts the test uses. Under [difference], it is the row's name in docs/differences.md.
+With --accelerated, the tests are those of accelerated/, and run under the accelerator.
+
+Each file in expected/ or accelerated/ is named for a module of tests. Its keys are names of tests,
+where `*` stands for any text. Under [private], the value says which of scikit-learn's private parts
+or iteration counts the test uses. Under [difference], it is the row's name in
+docs/differences.md.
 """
 
 import re
@@ -14,15 +17,19 @@ from statistics import fmean
 
 import pytest
 
-EXPECTED = {
-    f"sklearn.{path.stem}": tomllib.loads(path.read_text("utf-8"))
-    for path in sorted(Path(__file__).with_name("expected").glob("*.toml"))
-}
+EXPECTED = {}
 _PREFIX = "cs233fast: "
 _passed = defaultdict(lambda: defaultdict(list))  # by module and function
 
 
+def pytest_addoption(parser):
+    parser.addoption("--accelerated", action="store_true")
+
+
 def pytest_configure(config):
+    folder = Path(__file__).with_name("accelerated" if config.option.accelerated else "expected")
+    for path in sorted(folder.glob("*.toml")):
+        EXPECTED[f"sklearn.{path.stem}"] = tomllib.loads(path.read_text("utf-8"))
     if config.args_source != config.ArgsSource.ARGS:
         config.args = list(EXPECTED)
 

@@ -6,6 +6,7 @@ from importlib import import_module
 import pytest
 from sklearn.utils.discovery import all_estimators
 
+from cs233fast import accelerate
 from cs233fast._registry import PUBLIC
 
 PATHS = {name: entry.sklearn for name, entry in PUBLIC.items() if entry.sklearn}
@@ -21,8 +22,11 @@ def _places():
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_collection():
+def pytest_collection(session):
     """The tests get ours from any module. scikit-learn's other estimators keep their own."""
+    if session.config.option.accelerated:
+        accelerate()
+        return (yield)
     ours = {name: getattr(import_module(f"cs233fast.{PATHS[name]}"), name) for name in PATHS}
     with pytest.MonkeyPatch.context() as while_importing:
         for module, name in list(_places()):

@@ -15,13 +15,14 @@ import shutil
 import sys
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 
+from cs233fast._core.compile import shipped
 from cs233fast._core.compile.fingerprint import digest, fingerprint
 from cs233fast._core.compile.numba_hooks import INSTRUCTION_SET, user_cache_folder
 
@@ -59,6 +60,25 @@ def _folders() -> list[Path]:
     return [own, Path(user, private, _SOURCES)] if user else [own]
 
 
+def _environment() -> tuple[object, ...]:
+    versions = sys.version, numba.__version__, np.__version__
+    return INSTRUCTION_SET, versions, (numba.config.BOUNDSCHECK, numba.config.OPT)
+
+
+def shipped_sets() -> list[shipped.KernelSet]:
+    return shipped.kernel_sets(_SOURCES) if _SOURCES else []
+
+
+def own_manifest() -> dict[str, Any]:
+    return shipped.manifest(_SOURCES)
+
+
+@functools.cache
+def _usable_sets() -> list[tuple[Path, bytes]]:
+    folders = (each.folder for each in shipped_sets() if not each.objection)
+    return [(folder, (folder / shipped.MANIFEST).read_bytes()) for folder in folders]
+
+
 def writable_folder() -> Path | None:
     """Return the folder that new entries go to, if there is one."""
     for folder in _folders():
@@ -94,17 +114,32 @@ class KernelCache:
         self._function = function
 
     def load(self, signature: Any) -> bytes | None:
-        name = self._file_name(signature)
-        for folder in _folders():
+        if (payload := self.find(signature)) is None:
+            _notice.begin()
+        return payload
+
+    def find(self, signature: Any) -> bytes | None:
+        for path, context in self._places(signature):
             try:
-                entry = (folder / name).read_bytes()
+                entry = path.read_bytes()
             except OSError:
                 continue
             checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
-            if self._checksum(signature, payload) == checksum:
+            if self._checksum(signature, context + payload) == checksum:
                 return payload
-        _notice.begin()
         return None
+
+    def ship(self, signature: Any, payload: bytes, folder: Path) -> None:
+        """The checksum covers the manifest, so that the entry is void beside any other."""
+        checksum = self._checksum(signature, (folder / shipped.MANIFEST).read_bytes() + payload)
+        (folder / self._file_name(signature)).write_bytes(checksum + payload)
+
+    def _places(self, signature: Any) -> Iterator[tuple[Path, bytes]]:
+        """The cache comes first: what is there was compiled for this very CPU."""
+        name = self._file_name(signature, *_environment())
+        yield from ((folder / name, b"") for folder in _folders())
+        for folder, manifest in _usable_sets():
+            yield folder / self._file_name(signature), manifest
 
     def save(self, signature: Any, payload: bytes | None) -> None:
         """`payload` is None for code that cannot be kept."""
@@ -112,17 +147,15 @@ class KernelCache:
         # Sources that changed while they were being imported may not be those that ran.
         if payload is None or _digest_compiler() != _SOURCES:
             return
-        name = self._file_name(signature)
+        name = self._file_name(signature, *_environment())
         for folder in _folders():
             with contextlib.suppress(OSError):  # with nowhere to write, each process compiles
                 _write_entry(folder / name, self._checksum(signature, payload) + payload)
                 return
 
-    def _file_name(self, signature: Any) -> str:
-        versions = sys.version, numba.__version__, np.__version__
-        settings = numba.config.BOUNDSCHECK, numba.config.OPT
-        name = f"{self._function.__module__}.{self._function.__qualname__}"
-        return f"{name}-{digest(signature, INSTRUCTION_SET, versions, settings)}"
+    def _file_name(self, signature: Any, *environment: object) -> str:
+        module = self._function.__module__.removeprefix("cs233fast.")  # Windows limits paths
+        return f"{module}.{self._function.__qualname__}-{digest(signature, *environment)}"
 
     def _checksum(self, signature: Any, payload: bytes) -> bytes:
         return hashlib.sha256(fingerprint(self._function, signature).encode() + payload).digest()

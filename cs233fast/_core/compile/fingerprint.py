@@ -22,12 +22,21 @@ def digest(*parts: object) -> str:
 
 def fingerprint(function: Callable[..., Any], signature: tuple[Any, ...]) -> str:
     """Leave out the code that emits LLVM, which is part of the compiler: see `cache`."""
+    return digest(*_walk(function, signature)[1])
+
+
+def _walk(function: Callable[..., Any], signature: tuple[Any, ...]) -> tuple["_Walk", list[object]]:
     walk = _Walk()
     parts = [walk.describe(each) for each in (*_tuple_classes(signature), function)]
     # Other bodies cannot be called, and whether they are imported varies between processes.
     while bodies := walk.new_implementations():
         parts += map(walk.describe, bodies)
-    return digest(*parts)
+    return walk, parts
+
+
+def uses(function: Callable[..., Any], signature: tuple[Any, ...], other: object) -> bool:
+    """Return whether a kernel's code reaches another function of ours."""
+    return other in _walk(function, signature)[0]
 
 
 def _tuple_classes(types: tuple[Any, ...]) -> Iterator[type]:
@@ -41,6 +50,9 @@ def _tuple_classes(types: tuple[Any, ...]) -> Iterator[type]:
 class _Walk:
     def __init__(self) -> None:
         self._seen: dict[Any, None] = {np.ndarray: None}  # a set that keeps its order
+
+    def __contains__(self, value: object) -> bool:
+        return value in self._seen
 
     def new_implementations(self) -> list[Callable[..., Any]]:
         return [

@@ -161,13 +161,17 @@ class _Cache(_find("core.caching:NullCache", object)):  # type: ignore[misc]
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        payload = None
-        try:
-            if not result.library.has_dynamic_globals:
-                payload = _find("core.serialize:dumps")(result._reduce())
-        except _CHANGED:
-            _warn_of_no_cache()
-        self._store.save(signature, payload)
+        self._store.save(signature, serialised(result))
+
+
+def serialised(result: Any) -> bytes | None:
+    """Return the code that was just compiled for one signature, if it can be kept."""
+    try:
+        if not result.library.has_dynamic_globals:
+            return bytes(_find("core.serialize:dumps")(result._reduce()))
+    except _CHANGED:
+        _warn_of_no_cache()
+    return None
 
 
 @functools.cache

@@ -78,9 +78,11 @@ class Engine:
             rule or Rule(),
         )
         self._plan, self._shapes = plan, architecture.shapes
+        self.shapes = architecture.all_shapes()
 
     def set_weights(self, weights: Sequence[Array], copy: int = 0) -> None:
         """Copies from 1 on are the optimiser's moments."""
+        assert [each.shape for each in weights] == self.shapes
         pack(self._plan, weights, self._network.parameters, copy * self._plan.n_weights)
 
     def weights(self, copy: int = 0) -> list[Array]:

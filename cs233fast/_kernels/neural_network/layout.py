@@ -66,6 +66,10 @@ class Architecture(NamedTuple):
     activation: str
     image_shape: tuple[int, ...] = ()
 
+    def all_shapes(self) -> list[tuple[int, ...]]:
+        """Return those of each layer's weights, and then of each layer's biases."""
+        return [*self.shapes, *(shape[-1:] for shape in self.shapes)]
+
     def n_weights(self) -> int:
         return sum(map(math.prod, self.shapes))
 

@@ -15,6 +15,7 @@ from cs233fast._kernels.neural_network.state import ADAM, SQUARED_ERROR, Rule
 
 SCHEDULES = "constant", "invscaling", "adaptive"
 _LEAST_ADAPTIVE_RATE = 1e-6
+_STEEP = 0.1  # a gradient of this share of the loss is no optimum, nor just a kink of ReLU
 _LEAST_RELATIVE_GAIN = 2.220446049250313e-09  # SciPy's default, which float32 cannot resolve
 
 
@@ -82,7 +83,7 @@ def descend(
             random().shuffle(order)
         batches.set_rates(history)
         loss = batches.run(order, (history.n_visits, seed))[0]
-        if not math.isfinite(loss):
+        if not (math.isfinite(loss) and engine.is_finite()):
             raise Diverged(epoch)
         history.n_visits += len(order)
         history.losses.append(loss)
@@ -99,8 +100,6 @@ def descend(
         advance(1)
         if has_stopped := _end_epoch(history, settings, gain):
             break
-    if not engine.is_finite():
-        raise Diverged(epoch)
     shortfall = (
         f"Stochastic Optimizer: Maximum iterations ({epoch}) reached and the optimization hasn't "
         f"converged yet. The loss is {loss:.4g}, and {history.n_stalls} epochs in a row have "
@@ -205,14 +204,14 @@ def minimise(engine: Engine, problem: Problem, settings: Settings, advance: Adva
         load(result.x)
     if not math.isfinite(loss := batches.run(problem.rows)[0]):
         raise Diverged(result.nit)
+    slope, n_iter = np.abs(result.jac).max(), min(result.nit, settings.max_iter)
     shortfall = (
-        f"lbfgs failed to converge after {result.nit} iteration(s): {result.message}. The largest "
-        f"entry of the gradient is {np.abs(result.jac).max():.2g}, and tol is {settings.tol:g}. "
-        "Raise max_iter or max_fun, or standardise X."
+        f"lbfgs failed to converge after {n_iter} iteration(s): {result.message}. The largest "
+        f"entry of the gradient is {slope:.2g}, and tol is {settings.tol:g}. Raise max_iter or "
+        "max_fun, or standardise X."
     )
-    return Outcome(
-        engine.weights(), loss, min(result.nit, settings.max_iter), shortfall * bool(result.status)
-    )
+    is_short = result.status or slope > max(settings.tol, _STEEP * max(loss, 1))
+    return Outcome(engine.weights(), loss, n_iter, shortfall if is_short else "")
 
 
 def _flattened(arrays: list[Array]) -> Floats:

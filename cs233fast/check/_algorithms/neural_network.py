@@ -89,6 +89,8 @@ def _judge_loss(fit: Fit, scores: Array, squares: float, precision: float) -> Fi
     else:
         terms = -np.take_along_axis(log_softmax(by_class(scores), axis=1), fit.codes[:, None], 1)
         weights = weights * fit.class_weights()
+    if fit.is_scikit_learns and output in ("softmax", "logistic"):  # it clips probabilities
+        terms = terms.clip(max=-np.log(np.finfo("f4" if fit.single else "f8").eps))
     loss = (weights @ terms.sum(axis=1) + model.alpha * squares / 2) / weights.sum()
     # Rounding in a score is relative to the score, however small the loss has become.
     scale = loss + (2 * loss) ** 0.5 * np.abs(scores).max()
@@ -100,9 +102,9 @@ def _judge_curves(model: Any) -> Findings:
     losses = numbers(model.loss_curve_, "loss_curve_", None)
     yield Claim("loss_ ends loss_curve_").holds(losses[-1:].tolist() == [model.loss_])
     name, curve = "best_loss_", -losses
-    if model.early_stopping:
+    if is_held_out := model.best_loss_ is None:
         name, curve = "best_validation_score_", np.array(model.validation_scores_, float)
-    best = getattr(model, name) * (1 if model.early_stopping else -1)
+    best = getattr(model, name) * (1 if is_held_out else -1)
     # After a warm start, that may or may not count the earlier calls.
     is_best = best in curve and best >= curve[-model.n_iter_ :].max()
     yield Claim(f"{name} is the best on its curve").holds(is_best)
@@ -145,17 +147,24 @@ def _judge_forward(trial: Trial, X: Array, coefs: Any, intercepts: Any) -> Findi
         expected = cs233ref.cnn_forward(X.tolist(), coefs, intercepts, activation=name)
         scores = networks.layer_outputs(X, coefs, intercepts, name)[-1]
         scale = max(np.abs(each).max() for each in (*expected, scores, 1))
-        for last, more in (expected[-1], []), (scores, [_SCORES]):
+        # Rounding in large scores moves a probability too, but that excuses only so much.
+        of_shares = min(1 + scale * (1 if trial.single else 1e-6), 100)
+        for last, of_last, more in (expected[-1], of_shares, []), (scores, scale, [_SCORES]):
             if only_last:
-                finding = _OUTPUTS.close(numbers(actual, "the result", *scores.shape), last, scale)
+                finding = _OUTPUTS.close(
+                    numbers(actual, "the result", *scores.shape), last, of_last
+                )
                 remark = "return a list of each layer's outputs, to learn which differs first"
                 finding = finding._replace(remark=remark) if finding.wrong else finding
                 attempts.append((int(not finding.wrong), finding, [*freedoms, *more, _ONLY_LAST]))
                 continue
             found = [
                 _OUTPUTS.close(numbers(a, f"layer {i + 1}", *np.shape(b)), b, scale)
-                for i, (a, b) in enumerate(zip(actual, [*expected[:-1], last], strict=True))
+                for i, (a, b) in enumerate(zip(actual[:-1], expected, strict=False))
             ]
+            found.append(
+                _OUTPUTS.close(numbers(actual[-1], "the last layer", *scores.shape), last, of_last)
+            )
             attempts.append(
                 (*_by_layer(_OUTPUTS, found, range(n_layers), "forward"), freedoms + more)
             )

@@ -96,6 +96,8 @@ def read(case: Case, has_filters: bool) -> Case:
     """Read a user's arguments, and see that their shapes fit together."""
     axes, found = {**_AXES, "X": 4 if has_filters else 2}, dict[str, Any]()
     for name, value in case.items():
+        if name in ("X", "image") and has_filters and np.ndim(value) == axes[name] - 1:
+            value = np.expand_dims(value, -1)  # one channel
         if name in axes:
             found[name] = as_numbers(name, value, axes[name])
         else:

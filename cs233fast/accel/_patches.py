@@ -1,0 +1,87 @@
+"""Putting our work in the place of scikit-learn's, and taking it out again.
+
+Methods are replaced on scikit-learn's own classes. So whatever holds such a class already, or
+derives from it, or asks what a model is, sees no change.
+"""
+
+import functools
+import sys
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+from cs233fast._registry import ESTIMATORS, PUBLIC
+from cs233fast.accel import _calls, _models, _rules, _state, _workers
+
+_ABSENT = object()
+_methods: list[tuple[type, str, object]] = []  # what each class had of its own
+_functions: dict[Any, Any] = {}  # ours, and the one that each stands for
+
+
+def install() -> None:
+    if _methods:  # a worker of joblib keeps them between its tasks
+        return
+    classes = [_theirs(name) for name, entry in ESTIMATORS.items() if entry.sklearn]
+    # All are looked up first, so that none is a replacement inherited from another class.
+    replacements = [
+        (kind, name, _method(kind, name, getattr(kind, name)))
+        for kind in classes
+        for name in _rules.methods_of(kind)
+    ]
+    replacements += [(kind, "to_sklearn", _models.to_sklearn) for kind in classes]
+    for kind, name, replacement in replacements:
+        _methods.append((kind, name, vars(kind).get(name, _ABSENT)))
+        setattr(kind, name, replacement)
+    _models.SUPPORTED.update(classes)
+    _functions.update(
+        {_function(original): original for original in map(_theirs, _rules.FUNCTIONS)}
+    )
+    _rebind({original: ours for ours, original in _functions.items()})
+    _workers.install()
+
+
+def remove() -> None:
+    _workers.remove()
+    _rebind(_functions)
+    _functions.clear()
+    while _methods:
+        kind, name, own = _methods.pop()
+        delattr(kind, name) if own is _ABSENT else setattr(kind, name, own)
+    _models.forget_all()
+
+
+def _theirs(name: str) -> Any:
+    return getattr(import_module(f"sklearn.{PUBLIC[name].sklearn}"), name)
+
+
+def _method(kind: type, name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+    call = _calls.fit if name.startswith("fit") else _calls.answer
+
+    @functools.wraps(original)
+    def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        session = _state.active()
+        if session is None or _models.supported_class(self.__class__) is not kind:
+            return original(self, *arguments, **keywords)
+        return call(session, kind, original, self, *arguments, **keywords)
+
+    return method
+
+
+def _function(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def function(*arguments: Any, **keywords: Any) -> Any:
+        if (session := _state.active()) is None:
+            return original(*arguments, **keywords)
+        return _calls.function(session, original, *arguments, **keywords)
+
+    return function
+
+
+def _rebind(replacements: Mapping[Any, Any]) -> None:
+    """Change the name in every module that has imported one of these functions."""
+    by_name = {old.__name__: (old, new) for old, new in replacements.items()}
+    for module in list(sys.modules.values()):
+        names = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
+        for name in names.keys() & by_name.keys():
+            if names[name] is by_name[name][0]:
+                names[name] = by_name[name][1]
