@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 UNCHANGED, REGRESSION, BROKEN = range(3)
 # The others are single runs of whole processes, or depend on the moment of a signal.
-_STEADY = r"^(?!interrupts\.|startup\.(Cold|Warming|WarmStartBeside))"
+_STEADY = r"^(?!interrupts\.|startup\.(Cold|First|Warming|WarmStartBeside))"
 # On a noisy machine asv's test of significance lets even 1.5 times pass, so repeating replaces it.
 _FLAGS = "--factor=1.2", "--no-stats", "--attribute=rounds=4", "--interleave-rounds", "-e"
 _CONFIRMATIONS = 2

@@ -23,6 +23,20 @@ import os, tempfile
 cache = tempfile.TemporaryDirectory()
 os.environ["NUMBA_CACHE_DIR"] = cache.name
 """
+# Every estimator that both libraries have, at its defaults, on 300 digits.
+_EVERY_ESTIMATOR = """
+import warnings
+from importlib import import_module
+from sklearn.datasets import load_digits
+warnings.simplefilter("ignore")
+X, y = load_digits(return_X_y=True)
+X, y = X[:400] / 16, y[:400] * 1.0
+for module, name in {names}:
+    model = getattr(import_module(module), name)(**{{"radius": 4.0}} if "Radius" in name else {{}})
+    model.fit(X[:300], y[:300])
+    for method in ("predict", "transform", "kneighbors"):
+        getattr(model, method, len)(X[300:])
+"""
 _TIMED = ["KernelRidge"] if SMALL else list(ESTIMATORS)
 
 
@@ -36,8 +50,19 @@ def _seconds(*arguments: str) -> float:
 
 
 def _ratio(name: str, n_turns: int) -> float:
-    """Take turns with scikit-learn, and compare the fastest run of each."""
-    scripts = _script(name), _script(name, f"sklearn.{ESTIMATORS[name].sklearn}")
+    return _take_turns(
+        (_script(name), _script(name, f"sklearn.{ESTIMATORS[name].sklearn}")), n_turns
+    )
+
+
+def every_estimator(library: str) -> str:
+    shared = [name for name in _TIMED if ESTIMATORS[name].sklearn]
+    names = [(f"{library}.{ESTIMATORS[name].sklearn}", name) for name in shared]
+    return _EVERY_ESTIMATOR.format(names=names)
+
+
+def _take_turns(scripts: tuple[str, str], n_turns: int) -> float:
+    """Return the fastest run of our script over that of scikit-learn's."""
     turns = [[_seconds("-c", script) for script in scripts] for _ in range(sized(n_turns, 1))]
     ours, theirs = map(min, zip(*turns, strict=True))
     return float(ours / theirs)
@@ -85,6 +110,16 @@ class WarmStartBesideScikitLearn:
 
     def track_ratio(self, name: str) -> float:
         return _ratio(name, 7)
+
+
+class FirstRun:
+    """With an empty cache, so it measures the code that is shipped, or else compiling."""
+
+    timeout, unit = 3000, "ratio"
+
+    def track_every_estimator_beside_scikit_learn(self) -> float:
+        ours = ("" if SMALL else _EMPTY_CACHE) + every_estimator("cs233fast")
+        return _take_turns((ours, every_estimator("sklearn")), 3)
 
 
 class ColdStart:

@@ -20,6 +20,7 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import cs233fast
@@ -224,6 +225,15 @@ def test_set_output_and_metadata_routing_work(on):
         search = GridSearchCV(ridge.set_score_request(sample_weight=False), {"alpha": [1]}, cv=2)
         found = search.fit(X, y, sample_weight=1 + y).best_estimator_.coef_
     assert_array_equal(found, cs233fast.Ridge().fit(X, y, 1 + y).coef_)
+
+
+def test_a_pipelines_step_also_predicts_here(on):
+    make_pipeline(PCA(3), SVC()).fit(X, y).predict(X)
+    assert (counts(on, "PCA"), counts(on, "SVC")) == ((1, []), (2, []))
+
+
+def test_a_chosen_number_of_components_is_numpys_integer(on):
+    assert type(PCA("mle").fit(X).n_components_) is np.int64
 
 
 def test_sparse_rows_work(on):

@@ -152,7 +152,9 @@ def test_the_others_predict_every_output(name):
     assert make(name).fit(X, np.c_[y > 0, y > 1]).predict(X).shape == (len(X), 2)
 
 
-@pytest.mark.parametrize("name", sorted(PUBLIC.keys() - ESTIMATORS.keys() - {"NotSeparableError"}))
+@pytest.mark.parametrize(
+    "name", sorted(PUBLIC.keys() - {*ESTIMATORS, "NotSeparableError", "accelerate"})
+)
 def test_functions_take_the_kinds_that_the_registry_lists(name):
     for kind in {SPARSE, DASK} - set(PUBLIC[name].inputs):
         with pytest.raises(UnsupportedError):

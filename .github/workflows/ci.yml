@@ -22,6 +22,7 @@ jobs:
       - run: make demo
       - run: make docs
       - run: make wheel
+      - run: make accelerated
 
   lowest:
     runs-on: ubuntu-latest

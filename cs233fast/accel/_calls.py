@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from cs233fast.accel import _models, _rules, _state
-from cs233fast.accel._rules import Declined
+from cs233fast.accel._objections import Declined
 from cs233fast.accel._state import Call, Session
 
 Original = Callable[..., Any]
@@ -33,13 +33,7 @@ def fit(
         for name in vars(model).keys() & _OPTIONAL:
             delattr(model, name)
         vars(model).update(state)
-        return (
-            model
-            if original.__name__ == "fit"
-            else model.transform(args[0] if args else kwargs["X"]),
-            ours,
-            given,
-        )
+        return model if original.__name__ == "fit" else model.transform(given["X"]), ours, given
 
     started = time.perf_counter()
     outcome, why = _attempt(here)

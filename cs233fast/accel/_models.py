@@ -44,7 +44,9 @@ def forget_all() -> None:
 
 
 def _state_of(model: Any) -> list[Any]:
-    return [*vars(model).values(), *vars(model).get("estimators_", ())]
+    # A pipeline lends a step its context for callbacks, during the fit alone.
+    values = (value for name, value in vars(model).items() if "callback" not in name)
+    return [*values, *vars(model).get("estimators_", ())]
 
 
 @functools.lru_cache(maxsize=512)

@@ -60,7 +60,9 @@ def _method(kind: type, name: str, original: Callable[..., Any]) -> Callable[...
     @functools.wraps(original)
     def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
         session = _state.active()
-        if session is None or _models.supported_class(self.__class__) is not kind:
+        # Boosting and the like fit many small models unchecked, and would only lose time here.
+        is_internal = keywords.get("check_input") is False
+        if session is None or is_internal or _models.supported_class(self.__class__) is not kind:
             return original(self, *arguments, **keywords)
         return call(session, kind, original, self, *arguments, **keywords)
 
