@@ -11,11 +11,12 @@ from importlib import import_module
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import ensemble, linear_model, metrics, neighbors, tree
+from sklearn import cluster, ensemble, linear_model, metrics, neighbors, tree
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import rbf_kernel
@@ -116,7 +117,11 @@ def test_the_work_is_ours(on):
 def test_undoing_restores_every_class_and_name():
     def state():
         classes = [dict(vars(theirs(name))) for name in NAMES]
-        return classes, rbf_kernel, metrics.silhouette_score, dict(joblib.parallel.BACKENDS)
+        return (
+            classes,
+            [cell.cell_contents for cell in rbf_kernel.__closure__],
+            dict(joblib.parallel.BACKENDS),
+        )
 
     before, signature = state(), inspect.signature(SVC.fit)
     acceleration = cs233fast.accelerate()
@@ -208,7 +213,10 @@ def test_subclasses_are_sped_up_unless_they_change_a_method(on):
 
 def test_changes_after_a_fit_take_effect(on):
     forest = ensemble.RandomForestRegressor(5).fit(X, y)
-    del forest.estimators_[1:]
+    for each in forest.estimators_:
+        each.fit(X, 0 * y)
+    assert not forest.predict(X).any()
+    del forest.fit(X, y).estimators_[1:]
     assert_array_equal(forest.predict(X), forest.estimators_[0].predict(X))
     knn = neighbors.KNeighborsClassifier(50).fit(X, y)
     assert copy.deepcopy(knn.set_params(n_neighbors=1)).score(X, y) == knn.score(X, y) == 1
@@ -236,6 +244,47 @@ def test_a_chosen_number_of_components_is_numpys_integer(on):
     assert type(PCA("mle").fit(X).n_components_) is np.int64
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pl.DataFrame(np.float32(X)),
+        pd.DataFrame(X, dtype="Float32"),
+        pd.DataFrame(np.float32(X)).add_prefix("column").assign(flag=y > 0),
+    ],
+)
+def test_a_frame_has_the_dtype_that_scikit_learn_reads_it_in(frame):
+    expected = cluster.KMeans(3).fit(frame).cluster_centers_.dtype
+    with cs233fast.accelerate():
+        model = cluster.KMeans(3).fit(frame)
+    assert model.cluster_centers_.dtype == expected
+    assert_array_equal(model.predict(frame), model.labels_)
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "attribute"),
+    [
+        (linear_model.LinearRegression(), np.c_[X, X[:, :2].sum(axis=1)].round(7), "coef_"),
+        (ensemble.RandomForestRegressor(3, oob_score=True, random_state=0), X, "oob_prediction_"),
+        (linear_model.Perceptron(shuffle=False), scipy.sparse.csr_matrix(X), "intercept_"),
+    ],
+)
+def test_results_that_would_differ_by_design_are_scikit_learns(model, rows, attribute):
+    expected = getattr(clone(model).fit(rows, y), attribute)
+    with cs233fast.accelerate():
+        assert_array_equal(getattr(model.fit(rows, y), attribute), expected)
+
+
+def test_a_row_of_zeros_is_at_no_cosine_distance_from_itself(on):
+    assert not metrics.pairwise_distances(np.r_[X, 0 * X[:1]], metric="cosine").diagonal().any()
+
+
+def test_functions_pickle_and_an_inner_block_leaves_the_outer_on(on):
+    with cs233fast.accelerate():
+        assert pickle.loads(pickle.dumps(rbf_kernel)) is rbf_kernel
+    rbf_kernel(X)
+    assert counts(on, "rbf_kernel") == (1, [])
+
+
 def test_sparse_rows_work(on):
     rows = scipy.sparse.csr_matrix(X * (X > 0))
     model = SVC(probability=True).fit(rows, y)
@@ -250,6 +299,9 @@ def test_comparing_changes_nothing_for_the_program():
         with cs233fast.accelerate(**options) as acceleration:
             results.append([ensemble.RandomForestRegressor(3).fit(X, y).predict(X) for _ in "ab"])
     assert_array_equal(*results)
+    with cs233fast.accelerate(compare=True):
+        linear_model.LinearRegression(copy_X=False).fit(X=(rows := X + 1), y=y)
+    assert_array_equal(rows, X + 1)
     tally = acceleration.calls()["RandomForestRegressor"]
     assert (tally.n_here, dict(tally.verdicts), tally.their_seconds > 0) == (4, {"agrees": 2}, True)
 
@@ -271,7 +323,8 @@ def test_joblibs_workers_follow_the_program():
 def test_the_command_runs_a_program_as_python_would(program, tmp_path):
     (tmp_path / "beside.py").write_text("C = 2")
     (tmp_path / "script.py").write_text(
-        "import beside, pickle, sys\nfrom sklearn.svm import SVC\n"
+        "import beside, os, pickle, sys\nassert os.path.isabs(__file__)\n"
+        "assert 'numpy' not in sys.modules\nfrom sklearn.svm import SVC\n"
         "pickle.dump(SVC(C=beside.C).fit([[0], [1]], ['a', 'b']), open('model', 'wb'))\n"
         "print(__name__, sys.argv[1:])\nsys.exit(7)"
     )

@@ -422,7 +422,8 @@ def test_it_reads_public_attributes_only_and_runs_no_kernel():
             return getattr(self.model, name)
 
     for name in set(NAMES) - {"KNeighborsClassifierCV"}:
-        assert verify(type(name, (Public,), {})(getattr(fast, name)().fit(*SCALED)), *SCALED), name
+        model = getattr(fast, name)(**SETTINGS[name] if name == "CNNClassifier" else {})
+        assert verify(type(name, (Public,), {})(model.fit(*SCALED)), *SCALED), name
     script = """
         import sys, sklearn.decomposition
         from cs233fast import check

@@ -278,7 +278,7 @@ def numbers_from(name, X, y):
 
 
 def test_every_public_function_is_in_the_table():
-    public = {*cs233fast.__all__, *geometry.__all__}
+    public = {*cs233fast.__all__, *geometry.__all__} - {"accelerate"}  # which takes no data
     functions = {name for name in public if inspect.isfunction(function_named(name))}
     assert functions == {*FUNCTIONS, *SHORTHANDS}
 

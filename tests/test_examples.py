@@ -36,6 +36,6 @@ def test_the_pictures_are_drawn(tmp_path, monkeypatch):
 
 
 def test_no_example_is_forgotten():
-    """`make demo` runs the tour, and Fashion-MNIST takes too long."""
+    """`make demo` runs the tour, and the others take too long."""
     names = {path.stem for path in EXAMPLES.glob("*.py")}
-    assert names == {*PRINTS, "pictures", "tour", "fashion_mnist", "fashion_networks"}
+    assert names == {*PRINTS, "pictures", "tour", "fashion_mnist", "fashion_networks", "unchanged"}

@@ -6,7 +6,7 @@ import platform
 import llvmlite.binding
 import pytest
 
-from cs233fast._core.compile.target import describe
+from cs233fast._core.compile.target import VECTOR_BITS, describe
 from estimators import VARIANTS, answers, classes, make, quietly
 from support import TESTS, run_python
 
@@ -82,6 +82,8 @@ def test_differential_suites_on_a_narrower_target(cpu, features, bits, suites):
     host = llvmlite.binding.get_host_cpu_features() if platform.machine() == "x86_64" else {}
     if not all(host.get(feature) for feature in features):
         pytest.skip(f"this CPU cannot run {cpu} code")
+    if bits == VECTOR_BITS:
+        pytest.skip("every other test runs at this width")
     target = {
         "NUMBA_CPU_NAME": cpu,
         "NUMBA_CPU_FEATURES": ",".join(f"+{feature}" for feature in features),

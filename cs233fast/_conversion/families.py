@@ -80,6 +80,9 @@ def logistic(ours: Any, theirs: Any) -> None:
     if ours._link == "symmetric":  # the scores are z and -z
         theirs.coef_, theirs.intercept_ = 2 * ours.coef_, 2 * ours.intercept_
     theirs.n_iter_ = ours.n_iter_.astype(np.int32)
+    has_l1 = vars(ours).get("l1_ratio") or ours.penalty in ("l1", "elasticnet")
+    if has_l1 and ours.solver != "liblinear":
+        theirs.solver = "saga"  # so that it can be fitted again
     for key, default in type(theirs)().get_params().items():
         if default == "warn" and getattr(theirs, key) is None:
             setattr(theirs, key, default)
@@ -129,6 +132,7 @@ def pca(ours: Any, theirs: Any) -> None:
 def discriminants(ours: Any, theirs: Any) -> None:
     theirs._n_features_out = theirs._max_components = ours._n_features_out
     theirs.solver = "svd"  # its other solvers' `transform` does not centre
+    theirs.shrinkage = theirs.covariance_estimator = None
 
 
 def network(ours: Any, theirs: Any) -> None:

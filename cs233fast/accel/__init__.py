@@ -35,9 +35,11 @@ def accelerate(*, check: bool = False, compare: bool = False) -> "Acceleration":
     with _state.lock:
         if _state.current is None:
             _patches.install()
-        if not isinstance(_state.current, Acceleration):
-            _state.current = Acceleration()
-        acceleration = _state.current
+        earlier = _state.current
+        acceleration = _state.current = (
+            earlier if isinstance(earlier, Acceleration) else Acceleration()
+        )
+        acceleration._is_new = acceleration is not earlier
     acceleration.check, acceleration.compare = (
         acceleration.check or check,
         acceleration.compare or compare,
@@ -46,7 +48,11 @@ def accelerate(*, check: bool = False, compare: bool = False) -> "Acceleration":
 
 
 class Acceleration(_state.Session):
-    """What `accelerate` returns. As a context manager, it undoes itself on leaving."""
+    """What `accelerate` returns. As a context manager, it restores what was before."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_new, self._undoes = True, list[bool]()
 
     def undo(self) -> None:
         """Give scikit-learn its own methods back. Models fitted meanwhile keep working."""
@@ -68,7 +74,9 @@ class Acceleration(_state.Session):
         return table(self.calls(), self.check, self.compare)
 
     def __enter__(self) -> Self:
+        self._undoes.append(self._is_new)
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        self.undo()
+        if self._undoes.pop():
+            self.undo()

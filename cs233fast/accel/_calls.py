@@ -1,5 +1,6 @@
 """One call: made here if it can be, and otherwise on scikit-learn, which raises its own errors."""
 
+import copy
 import functools
 import inspect
 import time
@@ -131,8 +132,9 @@ def _aside(call: Original, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _time(original: Original, /, *args: Any, **kwargs: Any) -> float | None:
-    """scikit-learn may write into its arguments, so arrays are copied first."""
-    args = tuple(each.copy() if isinstance(each, np.ndarray) else each for each in args)
+    """scikit-learn may write into its arguments, so they are copied first."""
+    models = {id(each): each for each in args if hasattr(each, "fit")}
+    args, kwargs = _aside(copy.deepcopy, (args, kwargs), models) or (args, kwargs)
     started = time.perf_counter()
     return None if _aside(original, *args, **kwargs) is None else time.perf_counter() - started
 

@@ -46,7 +46,7 @@ def forget_all() -> None:
 def _state_of(model: Any) -> list[Any]:
     # A pipeline lends a step its context for callbacks, during the fit alone.
     values = (value for name, value in vars(model).items() if "callback" not in name)
-    return [*values, *vars(model).get("estimators_", ())]
+    return [*values, *(getattr(each, "tree_", each) for each in vars(model).get("estimators_", ()))]
 
 
 @functools.lru_cache(maxsize=512)

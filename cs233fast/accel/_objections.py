@@ -55,6 +55,22 @@ def check_settings(name: str, settings: dict[str, Any], weights: Any = None) -> 
         _check_weighted(name, settings, np.asarray(weights))
 
 
+def check_data(name: str, settings: dict[str, Any], X: Any, y: Any) -> None:
+    require(not scipy.sparse.issparse(y), "y is sparse")
+    is_damped = name == "Perceptron" and scipy.sparse.issparse(X) and settings["fit_intercept"]
+    require(not is_damped, "scikit-learn damps the intercept on sparse rows")
+
+
+def check_result(name: str, ours: Any) -> None:
+    """These show only once the model is fitted."""
+    state = vars(ours)
+    if name == "LinearRegression" and state.get("rank_"):
+        is_sound = ours.singular_[ours.rank_ - 1] > ours.tol * ours.singular_[0]
+        require(is_sound, "scikit-learn drops the singular values below tol")
+    for key in state.keys() & {"oob_prediction_", "oob_decision_function_"}:
+        require(not np.isnan(state[key]).any(), "some rows were never out of bag")
+
+
 def _check_weighted(name: str, settings: dict[str, Any], weights: Any) -> None:
     get, ignores = settings.get, "scikit-learn ignores sample_weight in "
     require(

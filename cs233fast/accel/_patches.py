@@ -1,12 +1,11 @@
 """Putting our work in the place of scikit-learn's, and taking it out again.
 
-Methods are replaced on scikit-learn's own classes. So whatever holds such a class already, or
-derives from it, or asks what a model is, sees no change.
+Methods are replaced on scikit-learn's own classes, and bodies inside its own functions. So whatever
+holds one already, or derives from it, or pickles it, sees no change.
 """
 
 import functools
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -15,7 +14,7 @@ from cs233fast.accel import _calls, _models, _rules, _state, _workers
 
 _ABSENT = object()
 _methods: list[tuple[type, str, object]] = []  # what each class had of its own
-_functions: dict[Any, Any] = {}  # ours, and the one that each stands for
+_functions: list[tuple[Any, Any]] = []  # each one's cell, and what that held
 
 
 def install() -> None:
@@ -33,17 +32,17 @@ def install() -> None:
         _methods.append((kind, name, vars(kind).get(name, _ABSENT)))
         setattr(kind, name, replacement)
     _models.SUPPORTED.update(classes)
-    _functions.update(
-        {_function(original): original for original in map(_theirs, _rules.FUNCTIONS)}
-    )
-    _rebind({original: ours for ours, original in _functions.items()})
+    for cell in filter(None, (_body_of(_theirs(name)) for name in _rules.FUNCTIONS)):
+        _functions.append((cell, cell.cell_contents))
+        cell.cell_contents = _function(cell.cell_contents)
     _workers.install()
 
 
 def remove() -> None:
     _workers.remove()
-    _rebind(_functions)
-    _functions.clear()
+    while _functions:
+        cell, original = _functions.pop()
+        cell.cell_contents = original
     while _methods:
         kind, name, own = _methods.pop()
         delattr(kind, name) if own is _ABSENT else setattr(kind, name, own)
@@ -79,11 +78,7 @@ def _function(original: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def _rebind(replacements: Mapping[Any, Any]) -> None:
-    """Change the name in every module that has imported one of these functions."""
-    by_name = {old.__name__: (old, new) for old, new in replacements.items()}
-    for module in list(sys.modules.values()):
-        names = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
-        for name in names.keys() & by_name.keys():
-            if names[name] is by_name[name][0]:
-                names[name] = by_name[name][1]
+def _body_of(function: Any) -> Any:
+    """Return the cell in which scikit-learn's check of parameters holds the function proper."""
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return dict(cells).get("func")

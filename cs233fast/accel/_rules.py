@@ -13,7 +13,14 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from cs233fast._conversion import to_sklearn
 from cs233fast._registry import PUBLIC
 from cs233fast._validation.frames import is_frame
-from cs233fast.accel._objections import Declined, check_arguments, check_settings, require
+from cs233fast.accel._objections import (
+    Declined,
+    check_arguments,
+    check_data,
+    check_result,
+    check_settings,
+    require,
+)
 
 FUNCTIONS = [name for name, entry in PUBLIC.items() if (entry.sklearn or "").startswith("metrics")]
 
@@ -71,11 +78,13 @@ def fitted(
     model._validate_params()
     require(not vars(model).get("_skl_callbacks"), "it has callbacks")
     check_settings(name, settings, given.get("sample_weight"))
+    check_data(name, settings, given["X"], given.get("y"))
     if "Neighbors" in name:
         # Its fit then only checks and keeps the rows, so a saved model searches by brute force.
         theirs = copy.copy(model)
         theirs.algorithm = "brute"
         kind.fit(theirs, **given)  # type: ignore[attr-defined]
+        theirs._fit_X = theirs._fit_X.copy()  # as ours does, so that the two stay alike
         return rebuilt(kind, theirs), _without(vars(theirs), settings), given
     X, names = given["X"], {}
     if _rounds_rows(name):
@@ -85,6 +94,7 @@ def fitted(
     if name.startswith("AdaBoost"):
         settings["estimator"] = _our_learner(name, settings["estimator"])
     ours = _our(name)(**settings).fit(**_without(given, {"check_input"}))
+    check_result(name, ours)
     theirs = to_sklearn(ours)
     state = {**_without(vars(theirs), vars(kind()).keys()), **names}
     is_widened = settings.get("solver") == "liblinear" or (name == "RidgeCV" and is_frame(X))
@@ -96,6 +106,8 @@ def fitted(
         state["n_components_"] = np.int64(ours.n_components_)
     for key in state.keys() & _NUMPY_SCALARS:
         state[key] = np.float64(state[key]) if type(state[key]) is float else state[key]
+    if name in ("LinearSVC", "LinearSVR") and not settings["fit_intercept"]:
+        state["intercept_"] = 0.0
     if name == "Perceptron" and len(ours.classes_) == 2:
         state["intercept_"] = ours.intercept_.copy()
     return ours, state, given
@@ -145,10 +157,13 @@ def computed(name: str, given: dict[str, Any]) -> Any:
     metric = given.get("metric", "l2" if own == "pairwise" else own)
     check_arguments(*(given.get(key) for key in ("X", "Y", "labels")))
     require(isinstance(metric, str), "the metric is a function")
+    is_square = given.get("Y") is None or given["Y"] is given["X"]
     if metric in _DOUBLE_KERNELS or ("kernel" not in name and metric not in _SINGLE_DISTANCES):
         # It computes these in float64, whatever it is given.
         given |= {key: _as_double(given[key]) for key in ("X", "Y") if _is_single(given.get(key))}
     result = _our(name)(**given)
+    if metric == "cosine" and name.endswith("_distances") and is_square:
+        np.fill_diagonal(result, 0)  # even for a row of zeros
     return _as_single(result) if name == "silhouette_samples" and _is_single(given["X"]) else result
 
 
@@ -188,8 +203,10 @@ def _rounded(X: Any) -> Any:
 
 
 def _is_single(X: Any) -> bool:
-    dtypes = X.dtypes if is_frame(X) else [getattr(X, "dtype", None)]
-    return all(str(dtype).lower() == "float32" for dtype in dtypes)
+    """Return whether scikit-learn would work on X in float32."""
+    if is_frame(X):
+        X = check_array(X[:1], dtype=[np.float64, np.float32], ensure_all_finite=False)
+    return bool(getattr(X, "dtype", None) == np.float32)
 
 
 def _as_single(value: Any) -> Any:

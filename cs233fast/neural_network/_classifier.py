@@ -122,6 +122,8 @@ class ClassOutputs(NetworkMixin):
     def _class_scores(self, X: Any) -> tuple[Floats, np.dtype[Any]]:
         """Return a column for each of `classes_`."""
         scores, dtype = self._outputs(X)
+        if len(self.classes_) not in ((1, 2) if self.n_outputs_ == 1 else (self.n_outputs_,)):
+            raise ValueError(f"classes_ does not fit a network of {self.n_outputs_} output(s).")
         if self.n_outputs_ == 1:
             scores = (
                 np.hstack([-scores, scores])
