@@ -23,7 +23,14 @@ import os, tempfile
 cache = tempfile.TemporaryDirectory()
 os.environ["NUMBA_CACHE_DIR"] = cache.name
 """
-# Every estimator that both libraries have, at its defaults, on 300 digits.
+_NOTHING_SHIPPED = (
+    _EMPTY_CACHE
+    + """
+from cs233fast._core.compile import cache as kernels
+kernels._usable_sets = list
+"""
+)
+# Every estimator that both libraries have, at its defaults, on 400 digits.
 _EVERY_ESTIMATOR = """
 import warnings
 from importlib import import_module
@@ -127,11 +134,14 @@ class ColdStart:
     timeout, repeat, rounds = 300, 1, 1
 
     def timeraw_first_use(self, name: str) -> tuple[str, str]:
-        return _FIRST_USE, _EMPTY_CACHE + _IMPORTS.format(module="cs233fast", name=name)
+        return _FIRST_USE, _NOTHING_SHIPPED + _IMPORTS.format(module="cs233fast", name=name)
 
 
 class Warming:
     timeout, repeat, rounds = 900, 1, 1
 
     def timeraw_everything(self) -> tuple[str, str]:
-        return "from cs233fast.__main__ import main; main(['warm'])", "" if SMALL else _EMPTY_CACHE
+        return (
+            "from cs233fast.__main__ import main; main(['warm'])",
+            "" if SMALL else _NOTHING_SHIPPED,
+        )
