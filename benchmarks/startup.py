@@ -138,10 +138,12 @@ class ColdStart:
 
 
 class Warming:
+    """Shipped code leaves it nothing to do, so build with CS233FAST_KERNELS=none."""
+
     timeout, repeat, rounds = 900, 1, 1
 
     def timeraw_everything(self) -> tuple[str, str]:
         return (
             "from cs233fast.__main__ import main; main(['warm'])",
-            "" if SMALL else _NOTHING_SHIPPED,
+            "" if SMALL else _EMPTY_CACHE,
         )
