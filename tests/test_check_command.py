@@ -52,7 +52,8 @@ def test_the_installed_command_passes_every_fast_path():
     only_helpers = set(cs233ref.__all__) - {
         line.split(" ")[0] for line in result.stdout.split("\n")
     }
-    assert only_helpers == {"best_stump", "distance", "dot", "kernel", "softmax"}
+    helpers = "best_stump convolve distance dot kernel max_pool softmax"
+    assert only_helpers == set(helpers.split())
 
 
 @pytest.mark.parametrize("fault", [lambda X: X + 1e-7, lambda X: X[:, ::-1], lambda X: 1 / 0])
