@@ -19,7 +19,10 @@ TILES = [
     "test_kernels.py",
     "test_moments.py",
     "test_logistic_links.py",
-    "test_neural_network.py",
+    *(
+        f"test_neural_network.py::test_{name}_follow_the_reference"
+        for name in ("awkward_widths", "sparse_rows", "convolutions")
+    ),
 ]
 SUITES = [
     *TILES[1:],

@@ -131,6 +131,10 @@ class CNNClassifier(ClassOutputs, Network, TrainingParameters, Classifier, Estim
 
     def _filters(self, channels: list[int], size: int) -> tuple[list[tuple[int, ...]], int]:
         """Return the shapes of the filters, and the number of values that the last leaves."""
+        shape = np.asarray(self.image_shape_)  # the kernels trust it, and a user may have set it
+        is_sound = shape.shape == (3,) and shape.dtype.kind == "i" and shape.min() > 0
+        if not is_sound or shape.prod() != self.n_features_in_:
+            raise ValueError("image_shape_ must be three sides whose product is n_features_in_.")
         counts = [self.image_shape_[2], *channels]
         shapes: list[tuple[int, ...]] = [
             (size, size, *counts[i : i + 2]) for i in range(len(channels))
