@@ -71,12 +71,14 @@ def _race(results: Record) -> Record:
             (present if name in timed else absent).add(library(name))
     return {
         "race": outcomes,
-        "race_median": median(outcome.fastest.ratio for outcome in outcomes),
-        "slower": [outcome for outcome in outcomes if outcome.fastest.ratio < 1],
+        "race_median": median(outcome.peer.ratio for outcome in outcomes),
+        "slower": [outcome for outcome in outcomes if outcome.peer.ratio < 1],
         "peers": sorted(present - {OURS}),
         "absent": sorted(absent),
         "ceilings": ceilings,
-        "shares": {o.row.name: ceilings.share(TEXTBOOK[o.row.name], o.ours) for o in outcomes},
+        "shares": {
+            o.row.name: ceilings.share(TEXTBOOK[o.row.name], o.ours.seconds) for o in outcomes
+        },
     }
 
 

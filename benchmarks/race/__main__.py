@@ -27,12 +27,12 @@ def main() -> None:
 
 
 def _cells(outcome: Outcome, ceilings: Ceilings) -> list[str]:
-    row, ours, fastest, accurate, verdict = outcome
-    if accurate and accurate != fastest:
-        verdict += f"; {accurate.ratio:.3g} against {accurate.name}, the fastest as accurate"
-    times = f"{ours:.3g} s", f"{fastest.name}, {fastest.seconds:.3g} s"
-    ratios = f"{fastest.ratio:.3g}", f"{row.required:g}", f"{row.goal:g}"
-    return [row.name, *times, *ratios, ceilings.share(TEXTBOOK[row.name], ours), verdict]
+    row, ours, peer, rough, verdict = outcome
+    if rough:
+        verdict += f"; {rough.ratio:.3g} against {rough.name}, which is less accurate"
+    times = f"{ours.seconds:.3g} s", f"{peer.name}, {peer.seconds:.3g} s"
+    ratios = f"{peer.ratio:.3g}", f"{row.required:g}", f"{row.goal:g}"
+    return [row.name, *times, *ratios, ceilings.share(TEXTBOOK[row.name], ours.seconds), verdict]
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def _row(name: str, load: Callable[[], Split], n_rounds: int) -> Row:
         OURS: partial(_errors, "cs233fast", n_rounds),
         "scikit-learn": partial(_errors, "sklearn.ensemble", n_rounds),
     }
-    return Row(f"adaboost-{name}", load, contenders, _mean_error, 30, 100, 1e-9)
+    return Row(f"adaboost-{name}", load, contenders, _mean_error, 50, 150, 1e-9)
 
 
 ROWS = [

@@ -19,6 +19,7 @@ from benchmarks._shared import SMALL, sized
 
 _FASHION = Path("/usr/share/datasets/fashion-mnist")  # dataset-fashion-mnist
 _MLBENCH = Path("/usr/lib/R/site-library/mlbench/data")  # r-cran-mlbench
+_N_TOPICS = 20
 _size = partial(sized, small=1000)  # enough for 256 centres
 
 
@@ -98,26 +99,38 @@ def uniform(n_rows: int, n_columns: int, n_queries: int, dtype: DTypeLike = np.f
 
 
 def text(n_rows: int = 50_000, n_queries: int = 1000, n_terms: int = 100_000) -> Split:
-    """Return TF-IDF rows of unit length, for made-up documents on 20 topics.
+    """Return documents of varied length."""
+    n_rows, rng = _size(n_rows), np.random.default_rng(0)
+    topics = rng.integers(0, _N_TOPICS, n_rows + _size(n_queries))
+    lengths = np.ceil(rng.lognormal(4.7, 0.7, len(topics))).astype(int)
+    X = _documents(rng, topics, lengths, _size(n_terms))
+    return Split(X[:n_rows], topics[:n_rows], X[n_rows:])
+
+
+def noisy_text() -> Split:
+    """Return documents of 100 words, with one label in twenty wrong. y has the queries' too."""
+    n_rows, rng = _size(16_000), np.random.default_rng(0)
+    topics = rng.integers(0, _N_TOPICS, n_rows + n_rows // 4)
+    X = _documents(rng, topics, np.full(len(topics), 100), _size(50_000))
+    errors = rng.integers(1, _N_TOPICS, len(topics)) * (rng.random(len(topics)) < 0.05)
+    return Split(X[:n_rows], (topics + errors) % _N_TOPICS, X[n_rows:])
+
+
+def _documents(rng: np.random.Generator, topics: Any, lengths: Any, n_terms: int) -> Any:
+    """Return TF-IDF rows of unit length, for made-up documents on some topics.
 
     Words follow Zipf's law. A tenth of them are drawn with the topic's own ranking of the terms.
     """
     from sklearn.feature_extraction.text import TfidfTransformer
 
-    n_rows, n_queries, n_terms = _size(n_rows), _size(n_queries), _size(n_terms)
-    rng, n_documents = np.random.default_rng(0), n_rows + n_queries
-    topics = rng.integers(0, 20, n_documents)
-    lengths = np.ceil(rng.lognormal(4.7, 0.7, n_documents)).astype(int)
-    documents = np.repeat(np.arange(n_documents), lengths)
+    documents = np.repeat(np.arange(len(topics)), lengths)
     frequencies = 1 / (np.arange(n_terms) + 10)
     ranks = rng.choice(n_terms, len(documents), p=frequencies / frequencies.sum())
-    rankings = np.array([rng.permutation(n_terms) for _ in range(21)], np.int32)
-    terms = rankings[np.where(rng.random(len(ranks)) < 0.1, topics[documents], 20), ranks]
-    counts = scipy.sparse.csr_matrix(
-        (np.ones(len(terms)), (documents, terms)), (n_documents, n_terms)
-    )
-    X = TfidfTransformer().fit_transform(counts).sorted_indices()
-    return Split(X[:n_rows], topics[:n_rows], X[n_rows:])
+    rankings = np.array([rng.permutation(n_terms) for _ in range(_N_TOPICS + 1)], np.int32)
+    terms = rankings[np.where(rng.random(len(ranks)) < 0.1, topics[documents], _N_TOPICS), ranks]
+    shape = len(topics), n_terms
+    counts = scipy.sparse.csr_matrix((np.ones(len(terms)), (documents, terms)), shape)
+    return TfidfTransformer().fit_transform(counts).sorted_indices()
 
 
 def text_halves() -> Split:

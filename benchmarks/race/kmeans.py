@@ -60,16 +60,19 @@ def _row(name: str, load: Callable[[], Split], k: int, required: float, goal: fl
     # faiss takes no sparse rows, and its defaults do another job: random starts on a subsample.
     if not seeded and name != "text":
         contenders["faiss"] = partial(_faiss_fit, k)
+    for algorithm in ("lloyd", "elkan") if name != "text" else ():
+        how = "aoclda.sklearn._kmeans", algorithm
+        contenders[f"aoclda {algorithm.title()}"] = partial(_fit, *how, k, seeded)
     # Rounding steers runs from one start slightly apart; different seeds, further.
     equal_within = 3e-3 if seeded else 1e-4
     return Row(f"kmeans-{name}", load, contenders, _log_inertia, required, goal, equal_within)
 
 
 ROWS = [
-    _row("fashion10", datasets.fashion, 10, 3, 6),
-    _row("fashion256", datasets.fashion, 256, 5, 15),
-    _row("gauss32", partial(datasets.gaussian, 200_000, 32, 0), 100, 2, 4),
-    _row("3d", partial(datasets.uniform, 1_000_000, 3, 0, np.float32), 64, 5, 15),
+    _row("fashion10", datasets.fashion, 10, 4, 10),
+    _row("fashion256", datasets.fashion, 256, 8, 20),
+    _row("gauss32", partial(datasets.gaussian, 200_000, 32, 0), 100, 2.5, 6),
+    _row("3d", partial(datasets.uniform, 1_000_000, 3, 0, np.float32), 64, 6, 15),
     _row("default", datasets.fashion, 256, 5, 15),
     _row("text", datasets.text, 20, 1, 2),
 ]

@@ -31,4 +31,4 @@ _CONTENDERS: dict[str, Contender] = {
     "scikit-learn eigen": partial(_planes, "sklearn.discriminant_analysis", "eigen"),
     "scikit-learn lsqr": partial(_planes, "sklearn.discriminant_analysis", "lsqr"),
 }
-ROWS = [Row("lda-fashion", datasets.fashion, _CONTENDERS, _training_error, 4, 10, 1e-4)]
+ROWS = [Row("lda-fashion", datasets.fashion, _CONTENDERS, _training_error, 5, 12, 1e-4)]

@@ -16,6 +16,7 @@ _MODULES = {
     OURS: "cs233fast",
     "scikit-learn": "sklearn.linear_model",
     "oneDAL": "sklearnex.linear_model",
+    "aoclda": "aoclda.sklearn._linear_model",
 }
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
+from benchmarks._shared import sized
 from benchmarks.race import datasets
 from benchmarks.race.datasets import Split
 from benchmarks.race.row import OURS, Contender, Row
@@ -20,7 +21,7 @@ def _planes(module: str, solver: str | None, data: Split) -> Callable[[], Any]:
     warnings.simplefilter("ignore")  # the objective shows who has not converged
 
     def run() -> Any:
-        fitted = model().fit(data.X, data.y)
+        (fitted := model()).fit(data.X, data.y)
         return np.column_stack([fitted.coef_, fitted.intercept_]).astype(float)
 
     return run
@@ -33,6 +34,13 @@ def _log_objective(data: Split, planes: Any) -> float:
     return float(np.log(loss + np.square(planes[:, :-1]).sum() / 2))
 
 
+def _wide() -> Split:
+    make = import_module("sklearn.datasets").make_classification
+    X, y = make(sized(10_000), sized(2000), n_informative=100, n_classes=10, random_state=0)
+    X = (5 * X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32)
+    return Split(X, y, X[:0])
+
+
 def _row(name: str, load: Callable[[], Split], solver: str, required: float, goal: float) -> Row:
     contenders: dict[str, Contender] = {
         OURS: partial(_planes, "cs233fast", None),
@@ -40,12 +48,15 @@ def _row(name: str, load: Callable[[], Split], solver: str, required: float, goa
         "scikit-learn newton-cg": partial(_planes, "sklearn.linear_model", "newton-cg"),
         "oneDAL": partial(_planes, "sklearnex.linear_model", "lbfgs"),
     }
-    return Row(f"logistic-{name}", load, contenders, _log_objective, required, goal, 1e-5)
+    if "text" not in name:  # it takes no sparse rows
+        contenders["aoclda"] = partial(_planes, "aoclda.sklearn._linear_model", "lbfgs")
+    return Row(name, load, contenders, _log_objective, required, goal, 1e-5)
 
 
 ROWS = [
-    _row("fashion", partial(datasets.fashion, 10_000), "lbfgs", 1.5, 5),
-    _row("letter", datasets.letter, "newton-cholesky", 8, 40),
-    _row("text", datasets.text, "lbfgs", 1, 2),
-    _row("text-halves", datasets.text_halves, "lbfgs", 1, 2),
+    _row("logistic-fashion", partial(datasets.fashion, 10_000), "lbfgs", 4, 10),
+    _row("logistic-letter", datasets.letter, "newton-cholesky", 12, 40),
+    _row("logistic-text", datasets.text, "lbfgs", 1, 2),
+    _row("logistic-text-halves", datasets.text_halves, "lbfgs", 1, 2),
+    _row("wide-logistic", _wide, "lbfgs", 1.5, 5),
 ]

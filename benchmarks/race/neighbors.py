@@ -1,5 +1,6 @@
 """The nearest-neighbour rows. Each peer runs every exact method of its that is in contention."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -19,11 +20,17 @@ N_FOLDS = 5
 N_CALLS = 300
 N_CHECKED = 200  # queries that are held against brute force
 
-_MODULES = {OURS: "cs233fast", "scikit-learn": "sklearn.neighbors", "oneDAL": "sklearnex.neighbors"}
+_MODULES = {
+    OURS: "cs233fast",
+    "scikit-learn": "sklearn.neighbors",
+    "oneDAL": "sklearnex.neighbors",
+    "aoclda": "aoclda.sklearn._neighbors",
+}
 Timed = Callable[[], Any]
 
 
 def _search(library: str, algorithm: str, data: Split, metric: str = "minkowski") -> Timed:
+    warnings.simplefilter("ignore")  # aoclda lists the parameters that it passes over
     search = import_module(_MODULES[library]).NearestNeighbors
     model = partial(search, n_neighbors=K, algorithm=algorithm, metric=metric, n_jobs=-1)
     return lambda: model().fit(data.X).kneighbors(data.queries)[1]
@@ -121,10 +128,12 @@ def _score_gap(data: Split, scores: Any) -> float:
     return float(np.floor(1000 * np.abs(_true_scores(data) - scores).max()) / 1000)
 
 
-def _entries(run: Callable[..., Timed], *algorithms: str) -> dict[str, Contender]:
+def _entries(
+    run: Callable[..., Timed], *algorithms: str, dense: bool = True
+) -> dict[str, Contender]:
     peers = {
         f"{library} {algorithm}": partial(run, library, algorithm)
-        for library in ("scikit-learn", "oneDAL")
+        for library in ("scikit-learn", "oneDAL", "aoclda")[: 2 + dense]
         for algorithm in algorithms
     }
     return {OURS: partial(run, OURS, "auto"), **peers}
@@ -141,20 +150,22 @@ _GRID_SEARCHES: dict[str, Contender] = {
     },
 }
 _SINGLY = _entries(_predict_singly, "brute", "kd_tree")
-_TEXT, _TEXT_COSINE = (_entries(partial(_search, metric=m), "brute") for m in ("l2", "cosine"))
+_TEXT, _TEXT_COSINE = (
+    _entries(partial(_search, metric=m), "brute", dense=False) for m in ("l2", "cosine")
+)
 _gauss32 = partial(datasets.gaussian, 100_000, 32, 10_000)
 _gauss128 = partial(datasets.gaussian, 100_000, 128, 5_000)
 _letter32 = partial(datasets.letter, np.float32)
 _cube = partial(datasets.uniform, 1_000_000, 3, 100_000)
 
 ROWS = [
-    Row("knn-fashion", datasets.fashion, WIDE, wrong_neighbours, 6, 20),
-    Row("knn-gauss32", _gauss32, WIDE, wrong_neighbours, 1.8, 3),
-    Row("knn-gauss128", _gauss128, WIDE, wrong_neighbours, 1.4, 2),
-    Row("knn-letter", _letter32, {**WIDE, **_NARROW}, wrong_neighbours, 1.5, 4),
-    Row("knn-3d", _cube, _NARROW, wrong_neighbours, 1.5, 3),
-    Row("knn-choose-k", datasets.standardised_letter, _GRID_SEARCHES, _score_gap, 20, 100),
-    Row("knn-one-row", datasets.letter, _SINGLY, _wrong_predictions, 5, 20),
+    Row("knn-fashion", datasets.fashion, WIDE, wrong_neighbours, 15, 40),
+    Row("knn-gauss32", _gauss32, WIDE, wrong_neighbours, 2, 5),
+    Row("knn-gauss128", _gauss128, WIDE, wrong_neighbours, 2, 5),
+    Row("knn-letter", _letter32, {**WIDE, **_NARROW}, wrong_neighbours, 3, 8),
+    Row("knn-3d", _cube, _NARROW, wrong_neighbours, 2.5, 6),
+    Row("knn-choose-k", datasets.standardised_letter, _GRID_SEARCHES, _score_gap, 50, 150),
+    Row("knn-one-row", datasets.letter, _SINGLY, _wrong_predictions, 8, 30),
     Row("knn-text", datasets.text, _TEXT, wrong_neighbours, 1, 5),
     Row("knn-text-cosine", datasets.text, _TEXT_COSINE, wrong_neighbours, 1, 5),
 ]

@@ -14,27 +14,29 @@ class Result(NamedTuple):
 class Peer(NamedTuple):
     name: str
     seconds: float
+    error: float
     ratio: float  # its time over ours
 
 
 class Outcome(NamedTuple):
     row: Row
-    ours: float  # seconds
-    fastest: Peer
-    accurate: Peer | None  # the fastest that is as accurate as we are
+    ours: Result
+    peer: Peer  # the fastest that is as accurate as we are; if none is, the most accurate
+    rough: Peer | None  # the fastest of all, if that is another
     verdict: str
 
 
 def judge(row: Row, results: Mapping[str, Result]) -> Outcome:
     ours = results[OURS]
     peers = [
-        (Peer(name, seconds, seconds / ours.seconds), error)
+        Peer(name, seconds, error, seconds / ours.seconds)
         for name, (seconds, error) in sorted(results.items(), key=lambda item: item[1].seconds)
         if name != OURS
     ]
-    fastest = peers[0][0]
-    accurate = next((peer for peer, error in peers if error <= ours.error + row.equal_within), None)
-    verdict = "met" if fastest.ratio >= row.required else "short"
-    if any(error < ours.error - row.equal_within for _, error in peers):
+    least = min(peer.error for peer in peers)
+    limit = ours.error + row.equal_within if least <= ours.error + row.equal_within else least
+    peer = next(peer for peer in peers if peer.error <= limit)
+    verdict = "met" if peer.ratio >= row.required else "short"
+    if least < ours.error - row.equal_within:
         verdict = "less accurate"
-    return Outcome(row, ours.seconds, fastest, accurate, verdict)
+    return Outcome(row, ours, peer, peers[0] if peers[0] != peer else None, verdict)

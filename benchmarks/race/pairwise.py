@@ -20,6 +20,11 @@ def _distances(module: str, metric: str, n_jobs: int | None, data: Split) -> Cal
     return lambda: function(data.queries, data.X, metric=metric, n_jobs=n_jobs)[:N_CHECKED]
 
 
+def _aoclda_distances(metric: str, data: Split) -> Callable[[], Any]:
+    function = import_module("aoclda.metrics").pairwise_distances
+    return lambda: function(data.queries, data.X, metric=metric)[:N_CHECKED]
+
+
 def _faiss_distances(metric: str, data: Split) -> Callable[[], Any]:
     faiss = import_module("faiss")
     if metric == "euclidean":
@@ -46,6 +51,7 @@ def _row(metric: str, n_rows: int, required: float, goal: float) -> Row:
     contenders: dict[str, Contender] = {
         **_entries(metric),
         "oneDAL": partial(_distances, "sklearnex.metrics", metric, None),
+        "aoclda": partial(_aoclda_distances, metric),
         "faiss": partial(_faiss_distances, metric),
     }
     load, error = partial(datasets.fashion, n_rows, n_rows), partial(_relative_error, metric)
@@ -79,8 +85,8 @@ _RBF_CONTENDERS: dict[str, Contender] = {
     "scikit-learn n_jobs=-1": partial(_rbf, "sklearn.metrics", -1),
 }
 ROWS = [
-    _row("euclidean", 4000, 1, 2),
-    _row("manhattan", 2000, 5, 20),
+    _row("euclidean", 4000, 2, 4),
+    _row("manhattan", 2000, 12, 40),
     _text_row("euclidean"),
     _text_row("cosine"),
     Row("pairwise-rbf", datasets.standardised_letter, _RBF_CONTENDERS, _rbf_error, 1, 2, 1e-12),

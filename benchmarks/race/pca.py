@@ -28,5 +28,6 @@ _CONTENDERS: dict[str, Contender] = {
     OURS: partial(_variances, "cs233fast"),
     "scikit-learn": partial(_variances, "sklearn.decomposition"),
     "oneDAL": partial(_variances, "sklearnex.decomposition"),
+    "aoclda": partial(_variances, "aoclda.sklearn._pca"),
 }
-ROWS = [Row("pca-fashion", datasets.fashion, _CONTENDERS, _relative_error, 0.8, 1.5, 1e-7)]
+ROWS = [Row("pca-fashion", datasets.fashion, _CONTENDERS, _relative_error, 1.5, 3, 1e-7)]

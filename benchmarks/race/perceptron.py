@@ -75,7 +75,7 @@ def _disagreement(data: Split, scores: Any) -> float:
 
 
 ROWS = [
-    _row("fashion", datasets.fashion, 10, 6, 15),
+    _row("fashion", datasets.fashion, 10, 8, 20),
     _row("sonar", datasets.sonar, SONAR_EPOCHS, 1, 5),
     # On sparse rows scikit-learn's intercept learns a hundred times slower.
     _row("text", datasets.text, 10, 1, 5, intercept=False),

@@ -3,6 +3,7 @@
 from benchmarks.race import (
     adaboost,
     condensed,
+    defaults,
     density,
     haversine,
     kmeans,
@@ -41,5 +42,6 @@ FAMILIES = (
     haversine,
     tree,
     neural_network,
+    defaults,
 )
 ROWS: list[Row] = [row for family in FAMILIES for row in family.ROWS]

@@ -61,8 +61,7 @@ def run_row(row: Row, n_rounds: int) -> dict[str, Result]:
 
 def in_contention(row: Row, first_calls: dict[str, Result]) -> list[str]:
     """Return the contenders that are worth timing warm."""
-    outcome = judge(row, first_calls)
-    limit = BEHIND_FACTOR * (outcome.accurate or outcome.fastest).seconds + BEHIND_SECONDS
+    limit = BEHIND_FACTOR * judge(row, first_calls).peer.seconds + BEHIND_SECONDS
     return [name for name, first in first_calls.items() if name == OURS or first.seconds <= limit]
 
 

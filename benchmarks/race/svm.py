@@ -19,7 +19,8 @@ _fashion = partial(datasets.fashion, 10_000, 2000)
 
 def _predictions(module: str, data: Split, tol: float = 1e-3) -> Callable[[], Any]:
     model = partial(import_module(module).SVC, C=10, tol=tol)
-    return lambda: model().fit(data.X, data.y).predict(data.queries)
+    y = data.y.astype(data.X.dtype)  # as aoclda needs it
+    return lambda: model().fit(data.X, y).predict(data.queries)
 
 
 @functools.cache
@@ -32,7 +33,12 @@ def _disagreement(load: Load, data: Split, predictions: Any) -> float:
 
 
 def _kernel_row(name: str, load: Load, required: float, goal: float) -> Row:
-    modules = {OURS: "cs233fast", "scikit-learn": "sklearn.svm", "oneDAL": "sklearnex.svm"}
+    modules = {
+        OURS: "cs233fast",
+        "scikit-learn": "sklearn.svm",
+        "oneDAL": "sklearnex.svm",
+        "aoclda": "aoclda.sklearn._svm",
+    }
     contenders: dict[str, Contender] = {
         entrant: partial(_predictions, module) for entrant, module in modules.items()
     }
@@ -67,8 +73,8 @@ def _linear_row(name: str, load: Load, loss: str) -> Row:
 
 
 ROWS = [
-    _kernel_row("letter", datasets.standardised_letter, 3, 10),
-    _kernel_row("fashion", _fashion, 2, 5),
+    _kernel_row("letter", datasets.standardised_letter, 10, 25),
+    _kernel_row("fashion", _fashion, 5, 12),
     _linear_row("letter", datasets.standardised_letter, "squared_hinge"),
     _linear_row("fashion", _fashion, "squared_hinge"),
     _linear_row("letter-hinge", datasets.standardised_letter, "hinge"),

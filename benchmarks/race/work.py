@@ -2,7 +2,8 @@
 
 An optimiser's work is not fixed in advance. A kernel SVM is charged its Gram matrix and its
 predictions, a dense linear model one Hessian for each class, and a sparse one 20 passes for each.
-A wide lasso is charged 20 passes, and a path one for each penalty. A balanced tree is charged a
+Wide data and the perceptron's defaults are charged 20 passes, a small fit its Gram matrix, and a
+path one pass for each penalty. A balanced tree is charged a
 value, a target and a weight for each row and column at each level. A prediction reads a node
 and a value. A network is charged three products for each use of a weight, two in its first layer.
 """
@@ -11,7 +12,7 @@ from benchmarks.race.ceilings import Work
 
 _FASHION, _LETTER = (60_000, 784), (16_000, 16)
 _SOME_FASHION = 10_000, 784
-_TEXT_ENTRIES = 6.5e6
+_TEXT_ENTRIES, _NOISY_TEXT_ENTRIES = 6.5e6, 1.5e6
 
 
 def _pairs(shape: tuple[int, int], n_others: float, dtype: str, result_bytes: int = 0) -> Work:
@@ -37,8 +38,8 @@ def _epochs(n_rows: int, count: int, first: int, later: int, dtype: str = "float
     return Work(n_rows * count * (2 * first + 3 * later), dtype, 0)
 
 
-def _text_passes(count: int) -> Work:
-    return Work(count * _TEXT_ENTRIES, "float64", 12 * count * _TEXT_ENTRIES)
+def _text_passes(count: int, n_entries: float = _TEXT_ENTRIES) -> Work:
+    return Work(count * n_entries, "float64", 12 * count * n_entries)
 
 
 _TEXT_MATRIX = Work(0, "float64", 8 * 50_000 * 1000)
@@ -83,6 +84,13 @@ TEXTBOOK = {
     "logistic-letter": _moments(_LETTER, 26, "float64"),
     "logistic-text": _text_passes(20 * 20),
     "logistic-text-halves": _text_passes(20),
+    "wide-logistic": _passes((10_000, 2000), 20, 2 * 10, "float32", 4),
+    "default-perceptron-text": _text_passes(20 * 20, _NOISY_TEXT_ENTRIES),
+    "default-perceptron-fashion": _passes((20_000, 784), 20, 10, "float64", 4),
+    "default-logistic-text": _text_passes(20 * 20, _NOISY_TEXT_ENTRIES),
+    "default-logistic-fashion": _moments(_FASHION, 10, "float64"),
+    "default-linearsvc-text": _text_passes(20 * 20, _NOISY_TEXT_ENTRIES),
+    "default-small-fits": _pairs((512, 30), 7 * 10 * 256, "float64"),
     "adaboost-letter": _passes(_LETTER, 200, 1, "float64", 12),  # a row number and a weight
     "adaboost-fashion": _passes(_SOME_FASHION, 20, 1, "float64", 12),
     "pca-fashion": _moments(_FASHION, 1, "float32"),
