@@ -12,7 +12,13 @@ from hypothesis import strategies as st
 
 import inputs
 from cs233fast._core.compile.jit import inlined, kernel
-from cs233fast._core.compile.target import LANES32, PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
+from cs233fast._core.compile.target import (
+    HAS_INTEGER_TILES,
+    LANES32,
+    TALL,
+    VECTORS_PER_LINE,
+    WIDTH32,
+)
 from cs233fast._core.data.arrays import frozen
 from cs233fast._core.data.products import deciding_score, estimated_dot
 from cs233fast._core.data.tables import Dense, unit_rows
@@ -30,7 +36,7 @@ ANGULAR = make_metric("cosine")
 U, V = Fraction(1, 2**24), Fraction(1, 2**53)
 exact = np.vectorize(lambda value: Fraction(float(value)), [object])
 
-needs_integers = pytest.mark.skipif(PAIR_PRODUCT is None, reason="no int16 tile on this CPU")
+needs_integers = pytest.mark.skipif(not HAS_INTEGER_TILES, reason="no int16 tile on this CPU")
 both_tiles = pytest.mark.parametrize("integers", [False, pytest.param(True, marks=needs_integers)])
 both_metrics = pytest.mark.parametrize("metric", [SQUARED, ANGULAR], ids=["euclidean", "cosine"])
 one_tile = inputs.rows_and_queries(

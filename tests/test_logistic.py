@@ -6,6 +6,7 @@ import sklearn.linear_model
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
@@ -13,7 +14,8 @@ import inputs
 from cs233fast import LogisticRegression
 from cs233fast._core.data.tables import Dense
 from cs233fast._kernels.linear import design, spreads
-from cs233fast._kernels.logistic import hessian, losses, objective, solver
+from cs233fast._kernels.logistic import hessian, losses, objective, solver, wide
+from cs233fast._kernels.optimize import quasi_newton
 from cs233fast.check._engine.objective import NEWTON
 from support import assert_agrees, assert_verified, skip_on_older_scikit_learn
 
@@ -216,6 +218,57 @@ def test_the_sums_of_two_classes_at_awkward_sizes(shape, dtype):
     assert_allclose(point.gradient[0], (weights * (probabilities - y)) @ rows, atol=1e-10)
     product = (weights * probabilities * (1 - probabilities) * (rows @ direction[0])) @ rows
     assert_allclose(sums.hessian_times(point, direction, np.float64)[0], product, atol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("n_classes", [3, 4, 5, 11])
+@pytest.mark.parametrize(
+    "shape", [(13, 63), (67, 96), (259, 131), (41, 2500), (9001, 130)], ids=str
+)
+def test_the_sums_over_long_rows_at_awkward_sizes(shape, n_classes, dtype):
+    rng = np.random.default_rng(0)
+    X, y = (1000 + rng.normal(size=shape)).astype(dtype), np.arange(shape[0]) % n_classes
+    weights = rng.random(shape[0])
+    params, direction = rng.normal(0, 0.2, (2, n_classes, shape[1] + 1))
+    problem = objective.Problem(Dense(X), y, weights, n_classes, math.inf, True, 2)
+    sums = objective.Objective(problem, spreads.ColumnStats.of(Dense(X), weights, True, 2))
+    assert sums.kind is wide.WideLosses
+    point, (rough_value, rough_gradient) = sums.at(params), sums.roughly_at(params)
+
+    rows = np.column_stack([np.ones(len(X)), X - sums.columns.shift]) * sums.scales
+    p, changes = softmax(rows @ params.T, axis=1), rows @ direction.T
+    value = -weights @ np.log(p[np.arange(len(y)), y])
+    gradient = (weights * (p - np.eye(n_classes)[y]).T) @ rows
+    product = (weights * (p * (changes - (p * changes).sum(axis=1, keepdims=True))).T) @ rows
+    squares = sums.total(sums.kind.hessian_diagonal, point.iterate, np.zeros(n_classes))[0]
+    assert_allclose(squares, (weights * (p * (1 - p)).T) @ rows**2, 1e-10)
+    for found, expected, rtol in [
+        (point.value, value, 1e-12),
+        (point.gradient, gradient, 1e-12),
+        (sums.hessian_times(point, direction, np.float64), product, 1e-12),
+        (rough_value, value, 1e-5),
+        (rough_gradient, gradient, 1e-5),
+        (sums.hessian_times(point, direction, np.float32), product, 1e-5),
+    ]:
+        assert_allclose(found, expected, rtol=0, atol=rtol * np.abs(expected).max())
+
+
+def test_quasi_newton_steps_change_neither_the_optimum_nor_the_bits_on_any_threads(monkeypatch):
+    X, y = noisy_classes(3000, 300, 5)
+    calls, roughly_at = [], objective.Objective.roughly_at
+    monkeypatch.setattr(
+        objective.Objective, "roughly_at", lambda *a: calls.append(1) or roughly_at(*a)
+    )
+    model = LogisticRegression(n_jobs=1).fit(X, y)
+    assert calls
+    monkeypatch.setattr(Dense, "spare_bytes", lambda _: X.size * 6)  # no room for the copy
+    monkeypatch.setattr(hessian.Hessian, "_estimate_cost", lambda *_: 20.0)
+    one, many = (LogisticRegression(n_jobs=n).fit(X, y) for n in (1, 7))
+    assert_array_equal(one.coef_, many.coef_)
+    monkeypatch.setattr(quasi_newton, "_MOST_ROUNDS", 0)
+    least = LogisticRegression(tol=1e-9).fit(X, y).loss_history_[-1]
+    for each in model, one:
+        assert least * (1 - 1e-13) <= each.loss_history_[-1] <= least * (1 + 1e-8)
 
 
 def test_two_classes_in_many_blocks_have_the_same_bits_on_any_threads():

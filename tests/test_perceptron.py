@@ -49,13 +49,52 @@ def test_weights_equal_the_reference(variant, problem, shuffle, intercept, weigh
     assert_equals_reference(model.fit(X, y, sample_weight=weights), X, y, weights)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_inseparable_classes_stop_together_on_a_plateau(n_jobs):
+    X, y = load_digits(return_X_y=True)
+    X = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-9)
+    model = Perceptron(n_jobs=n_jobs).fit(X, y)
+    assert model.n_iter_ == 64
+    assert model.stop_reason_[[0, 8]].tolist() == ["converged", "plateau"]
+    with pytest.warns(ConvergenceWarning):
+        plain = Perceptron(tol=None, max_iter=64).fit(X, y)
+    assert_array_equal(model.coef_, plain.coef_)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"tol": None}, {"shuffle": False}, {"average": True}, {"pocket": True}], ids=str
+)
+def test_only_the_plain_default_gives_up(settings):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2000, 3)), rng.integers(0, 2, 2000)
+    assert Perceptron(max_iter=200).fit(X, y).stop_reason_ == "plateau"
+    assert Perceptron(max_iter=200, **settings).fit(X, y).stop_reason_ != "plateau"
+
+
+@pytest.mark.parametrize("offset", [0, 3, 8])
+def test_separable_rows_converge_whenever_they_would_with_no_tol(offset):
+    n_slow = 0
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1500, rng.integers(1, 20)))
+        scores = X @ rng.normal(size=X.shape[1])
+        clear = np.abs(scores / scores.std()) > 10 ** rng.uniform(-2.5, -0.5)
+        X, y = X[clear] + offset, scores[clear] > 0
+        if (patient := Perceptron(tol=None).fit(X, y)).stop_reason_ == "converged":
+            assert_array_equal(Perceptron().fit(X, y).coef_, patient.coef_)
+            n_slow += patient.n_iter_ > 64
+    assert n_slow >= 3
+
+
 @pytest.mark.parametrize("variant", [{}, {"average": True}, {"pocket": True}], ids=str)
 def test_the_bits_do_not_depend_on_threads_or_where_kernels_return(variant, monkeypatch):
     X, y = load_digits(return_X_y=True)
     expected = Perceptron(max_iter=7, n_jobs=1, **variant).fit(X / 7, y)
     monkeypatch.setattr(primal, "_CALL_WORK", 100_000)
     monkeypatch.setattr(epochs, "_LOG_EPOCHS", 2)
-    for n_jobs in (2, 7):
+    for n_jobs in (2, 10, 7):
+        monkeypatch.setattr(primal, "_MOST_ROUNDED", X.size * 2 * (n_jobs != 7))
         model = Perceptron(max_iter=7, n_jobs=n_jobs, **variant).fit(X / 7, y)
         assert_array_equal(model.decision_function(X), expected.decision_function(X))
         assert_array_equal(model.n_mistakes_, expected.n_mistakes_)

@@ -41,7 +41,8 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
     """Rosenblatt's perceptron, one class against the rest.
 
     From zero, a row with ``t * (w . x + b) <= 0`` adds ``t * x`` to w and t to b. Training stops
-    at an epoch with no mistake, or with a `ConvergenceWarning` at a cycle or `max_iter`.
+    at an epoch with no mistake, on a plateau, or with a `ConvergenceWarning` at a cycle or
+    `max_iter`.
 
     Parameters
     ----------
@@ -49,7 +50,9 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
     max_iter : int, default=1000
         The most epochs.
     tol : float, None or "auto", default="auto"
-        "auto" is 1e-3 with a penalty or early stopping, and otherwise None.
+        "auto" is 1e-3 with a penalty or early stopping. Otherwise it stops on a plateau, which
+        shows that `max_iter` epochs will not separate the classes; but not with `shuffle=False`,
+        `average` or `pocket`. None never stops early.
     n_iter_no_change : int, default=5
         With a `tol`, also stop once the mean loss has failed to fall by that much for this many
         epochs. That can happen on separable data.
@@ -87,7 +90,7 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
     n_mistakes_ : ndarray of shape (n_problems,)
     mistakes_per_epoch_ : list of n_problems ndarrays
     stop_reason_ : ndarray of shape (n_problems,)
-        "converged", "cycle", "max_iter" or "tol".
+        "converged", "cycle", "max_iter", "plateau" or "tol".
     n_iter_ : int
         The most epochs that a problem ran.
     t_ : float
@@ -143,6 +146,9 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
     ) -> Self:
         """Train until it stops. Rows of weight zero are passed over."""
         rule, schedule = self._rule(), check_schedule(self)
+        # A fixed order, an average and a pocket are defined by `max_iter`, and a penalty has a tol.
+        is_plain = bool(self.shuffle) and not (rule.average or rule.pocket)
+        schedule = schedule._replace(gives_up=is_plain and is_one_of(self.tol, "auto"))
         matrix = self._as_training(X, check_n_jobs(self.n_jobs))
         classes, codes = as_classes(y, len(matrix))
         start = _zero_weights(classes, matrix)
@@ -281,5 +287,5 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
 
 def _zero_weights(classes: Array, matrix: Table) -> Floats:
     shape = len(positive_classes(len(classes))), matrix.shape[1] + 1
-    require_memory(48 * math.prod(shape), "Each class's weights", "Use fewer classes or columns.")
+    require_memory(112 * math.prod(shape), "Each class's weights", "Use fewer classes or columns.")
     return np.zeros(shape)

@@ -9,23 +9,29 @@ class Target(NamedTuple):
     vector_bits: int
     tall: int  # rows in a full tile
     vectors_per_line: int
-    pair_product: str | None  # the instruction that multiplies and adds pairs of int16
+    pair_product: str | None = None  # the instruction that multiplies and adds pairs of int16
+    byte_differences: str | None = None  # and the one that adds up the distances between bytes
 
 
 def describe(triple: str, features: str) -> Target:
     """Fill the registers with sums, less a line and a few broadcasts: 24 of 32, or 12 of 16."""
     enabled = features.split(",")
+    if "+avx512bw" in enabled:
+        return Target(512, 8, 3, "avx512.pmaddw.d.512", "avx512.psad.bw.512")
     if "+avx512f" in enabled:
-        return Target(512, 8, 3, "avx512.pmaddw.d.512" if "+avx512bw" in enabled else None)
+        return Target(512, 8, 3)
+    if "+avx2" in enabled:
+        return Target(256, 6, 2, "avx2.pmadd.wd", "avx2.psad.bw")
     if "+avx" in enabled:
-        return Target(256, 6, 2, "avx2.pmadd.wd" if "+avx2" in enabled else None)
-    if triple.startswith(("aarch64", "arm64")):
-        return Target(128, 8, 3, None)
-    return Target(128, 6, 2, "sse2.pmadd.wd" if triple.startswith("x86_64") else None)
+        return Target(256, 6, 2)
+    if triple.startswith("x86_64"):
+        return Target(128, 6, 2, "sse2.pmadd.wd", "sse2.psad.bw")
+    return Target(128, 8, 3) if triple.startswith(("aarch64", "arm64")) else Target(128, 6, 2)
 
 
 _triple, _, _features = CPU or ("", "", "")  # every CPU can run the narrowest tile
-VECTOR_BITS, TALL, VECTORS_PER_LINE, PAIR_PRODUCT = describe(_triple, _features)
+VECTOR_BITS, TALL, VECTORS_PER_LINE, PAIR_PRODUCT, BYTE_DIFFERENCES = describe(_triple, _features)
+HAS_INTEGER_TILES = PAIR_PRODUCT is not None
 IS_X86 = _triple.startswith("x86_64")
 
 # The height for leftover rows, and for tiles that need registers for their differences. It leaves

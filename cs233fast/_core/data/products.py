@@ -14,7 +14,7 @@ from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import WIDTH32, WIDTH64
 from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Input2, aligned_empty
 from cs233fast._core.data.entries import deciding_product
-from cs233fast._core.simd import line, multiply, multiply_add, sum_of_lanes
+from cs233fast._core.simd import add, line, multiply, multiply_add, sum_of_lanes
 
 DENSE_PRODUCTS = 1 << 22  # in a block
 _SMALLEST_SQUARES = 1e-280  # added to a squared norm, for the terms that underflowed
@@ -67,7 +67,14 @@ def _score_rows(X: Input2, params: Floats2, norms: Floats1, row: Floats1, scores
 def estimated_dot(a: Array, b: Array, width: int) -> float:
     """Return the dot product of two padded rows, whose lines hold `width` numbers."""
     total = multiply(line(a, 0, a), line(b, 0, b))
-    for number in range(1, len(a) // width):
+    n_lines = len(a) // width
+    if n_lines >= 4:  # one line of sums would wait for each addition
+        other = multiply(line(a, 1, a), line(b, 1, b))
+        for number in range(2, n_lines - 1, 2):
+            total = multiply_add(line(a, number, a), line(b, number, b), total)
+            other = multiply_add(line(a, number + 1, a), line(b, number + 1, b), other)
+        total = add(total, other)
+    for number in range(n_lines - n_lines % 2 if n_lines >= 4 else 1, n_lines):
         total = multiply_add(line(a, number, a), line(b, number, b), total)
     result: float = sum_of_lanes(total)
     return result

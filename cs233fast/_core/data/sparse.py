@@ -11,7 +11,7 @@ import scipy.sparse
 from numpy.typing import DTypeLike
 
 from cs233fast._core import simd
-from cs233fast._core.compile.jit import kernel
+from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import LANES64
 from cs233fast._core.data.arrays import (
     Array,
@@ -31,6 +31,8 @@ from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance, silent
 
 BLOCK_PRODUCTS = 1 << 20
+_GROUP = 6  # vectors of sums: they take no longer than one, which waits for each addition
+_AHEAD = 12  # entries
 _TRANSPOSED_VALUES = 1 << 15  # at a time, so that both sides stay in the cache
 
 
@@ -256,7 +258,7 @@ def _add_products(left: Csr, right: Csr, first: int, products: Floats2) -> None:
 
 @kernel
 def _multiply(X: Csr, first: int, panel: Floats2, line: Floats1, products: Floats2) -> None:
-    n_vectors = panel.shape[1] // LANES64
+    n_vectors, last = panel.shape[1] // LANES64, np.uint64(len(X.columns) - 1)
     for i in range(len(products)):
         start, stop = X.starts[first + i], X.starts[first + i + 1]
         columns, values = X.columns[start:stop], X.values[start:stop]
@@ -265,11 +267,25 @@ def _multiply(X: Csr, first: int, panel: Floats2, line: Floats1, products: Float
             for entry in range(len(values)):
                 total += values[entry] * coef[columns[entry]]
             line[0] = total
-        for number in range(n_vectors):
-            totals = simd.zeros(panel, (0,), 1)
-            for entry in range(len(values)):
-                weights = simd.line(panel, np.int64(columns[entry]) * n_vectors + number, totals)
-                totals = simd.add(totals, simd.multiply(simd.splat(values[entry]), weights))
-            simd.store(line, number * LANES64, 0, totals)
+        for left in range(0, panel.shape[1] * (n_vectors > 0), _GROUP * LANES64):
+            offsets = _group_from(left, panel.shape[1] - LANES64)
+            totals = simd.zeros(panel, offsets, 1)
+            for entry in range(np.uint64(start), np.uint64(stop)):
+                coming = X.columns[min(entry + np.uint64(_AHEAD), last)]
+                for number in range(0, _GROUP, 8 // LANES64):  # each line of the cache
+                    simd.prefetch(panel, np.int64(coming) * panel.shape[1] + offsets[number])
+                weights = simd.vectors_at(
+                    panel, offsets, np.int64(X.columns[entry]) * panel.shape[1]
+                )
+                totals = simd.add(totals, simd.multiply(simd.splat(X.values[entry]), weights))
+            simd.store_at(line, offsets, 0, totals)
         for k in range(products.shape[1]):
             products[i, k] = line[k]
+
+
+@inlined
+def _group_from(first: int, last: int) -> tuple[int, ...]:
+    """Return where each of a group's vectors starts. Spare ones repeat the last."""
+    b, c, d = first + LANES64, first + 2 * LANES64, first + 3 * LANES64
+    e, f = first + 4 * LANES64, first + 5 * LANES64
+    return first, min(b, last), min(c, last), min(d, last), min(e, last), min(f, last)

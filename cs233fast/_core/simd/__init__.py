@@ -13,7 +13,7 @@ from cs233fast._core.simd.arithmetic import (
     add_scaled_gap,
     add_squared_gap,
     divide,
-    from_integers,
+    exponent_field,
     larger_gap,
     low_bits_as_exponent,
     magnitude,
@@ -21,13 +21,13 @@ from cs233fast._core.simd.arithmetic import (
     minimum,
     multiply,
     multiply_add,
-    pair_multiply_add,
     square_root,
     stretch,
     subtract,
     where_above,
 )
 from cs233fast._core.simd.block import Block, keep_rolled, width_of
+from cs233fast._core.simd.integers import add_byte_gaps, from_integers, pair_multiply_add
 from cs233fast._core.simd.lanes import (
     add_along_rows,
     any_reaches,
@@ -35,6 +35,7 @@ from cs233fast._core.simd.lanes import (
     largest_lane,
     lowest_lane,
     sum_of_lanes,
+    sums_by_row,
 )
 from cs233fast._core.simd.memory import (
     bytes_at,
@@ -59,6 +60,7 @@ __all__ = [
     "Block",
     "add",
     "add_along_rows",
+    "add_byte_gaps",
     "add_scaled_gap",
     "add_squared_gap",
     "any_reaches",
@@ -66,6 +68,7 @@ __all__ = [
     "column",
     "copy_transposed",
     "divide",
+    "exponent_field",
     "from_integers",
     "keep_rolled",
     "lanes_at_most",
@@ -94,6 +97,7 @@ __all__ = [
     "stretch",
     "subtract",
     "sum_of_lanes",
+    "sums_by_row",
     "transpose_square",
     "vector",
     "vector_at",

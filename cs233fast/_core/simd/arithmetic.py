@@ -6,13 +6,9 @@ from typing import Any
 from llvmlite import ir
 
 from cs233fast._core.compile.numba_hooks import cgutils
-from cs233fast._core.compile.target import PAIR_PRODUCT
 from cs233fast._core.simd.block import (
-    INT32,
     INT64,
-    BlockType,
-    broadcast,
-    each_cell,
+    elementwise,
     larger,
     operation,
 )
@@ -29,31 +25,24 @@ def _llvm(name: str) -> Callable[..., Any]:
     return call
 
 
-def _elementwise(emit: Callable[..., Any], *blocks: BlockType) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.pack_array(builder, each_cell(emit, builder, blocks, values))
-
-    return broadcast(*blocks)(*blocks), generate
-
-
 @operation
 def add(_: Any, a: Any, b: Any) -> Any:
-    return _elementwise(ir.IRBuilder.fadd, a, b)
+    return elementwise(ir.IRBuilder.fadd, a, b)
 
 
 @operation
 def subtract(_: Any, a: Any, b: Any) -> Any:
-    return _elementwise(ir.IRBuilder.fsub, a, b)
+    return elementwise(ir.IRBuilder.fsub, a, b)
 
 
 @operation
 def multiply(_: Any, a: Any, b: Any) -> Any:
-    return _elementwise(ir.IRBuilder.fmul, a, b)
+    return elementwise(ir.IRBuilder.fmul, a, b)
 
 
 @operation
 def divide(_: Any, a: Any, b: Any) -> Any:
-    return _elementwise(ir.IRBuilder.fdiv, a, b)
+    return elementwise(ir.IRBuilder.fdiv, a, b)
 
 
 @operation
@@ -65,34 +54,25 @@ def low_bits_as_exponent(_: Any, a: Any) -> Any:
         shifted = builder.shl(builder.bitcast(x, words), words([52] * a.lanes))
         return builder.bitcast(shifted, a.vector)
 
-    return _elementwise(emit, a)
+    return elementwise(emit, a)
+
+
+@operation
+def exponent_field(_: Any, a: Any) -> Any:
+    """Return 2**52 plus the biased exponent of each float64 that is not negative."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        words = ir.VectorType(INT64, a.lanes)
+        field = builder.lshr(builder.bitcast(x, words), words([52] * a.lanes))
+        return builder.bitcast(builder.or_(field, words([0x433 << 52] * a.lanes)), a.vector)
+
+    return elementwise(emit, a)
 
 
 @operation
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return a * b + c, fused where the CPU can."""
-    return _elementwise(_llvm("fmuladd"), a, b, c)
-
-
-@operation
-def pair_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """Read each lane of a and b as two int16, and add both products to the int32 in c.
-
-    The lanes keep their float32 type and only carry the bits. Needs the target's PAIR_PRODUCT.
-    """
-
-    def emit(builder: Any, x: Any, y: Any, total: Any) -> Any:
-        if PAIR_PRODUCT is None:  # never reached at run time, but it must compile
-            return total
-        words, halves = ir.VectorType(INT32, a.lanes), ir.VectorType(ir.IntType(16), 2 * a.lanes)
-        function = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(words, [halves] * 2), f"llvm.x86.{PAIR_PRODUCT}"
-        )
-        sums = builder.call(function, [builder.bitcast(x, halves), builder.bitcast(y, halves)])
-        # With VNNI, LLVM fuses the two instructions.
-        return builder.bitcast(builder.add(builder.bitcast(total, words), sums), a.vector)
-
-    return _elementwise(emit, a, b, c)
+    return elementwise(_llvm("fmuladd"), a, b, c)
 
 
 @operation
@@ -107,7 +87,7 @@ def add_squared_gap(_: Any, a: Any, b: Any, total: Any) -> Any:
         gap = builder.fsub(x, y)
         return builder.fadd(so_far, builder.fmul(gap, gap))
 
-    return _elementwise(emit, a, b, total)
+    return elementwise(emit, a, b, total)
 
 
 @operation
@@ -117,7 +97,7 @@ def add_scaled_gap(_: Any, a: Any, b: Any, factor: Any, total: Any) -> Any:
     def emit(builder: Any, x: Any, y: Any, by: Any, so_far: Any) -> Any:
         return _llvm("fmuladd")(builder, _llvm("fabs")(builder, builder.fsub(x, y)), by, so_far)
 
-    return _elementwise(emit, a, b, factor, total)
+    return elementwise(emit, a, b, factor, total)
 
 
 @operation
@@ -127,23 +107,13 @@ def larger_gap(_: Any, a: Any, b: Any, largest: Any) -> Any:
     def emit(builder: Any, x: Any, y: Any, so_far: Any) -> Any:
         return larger(builder, so_far, _llvm("fabs")(builder, builder.fsub(x, y)))
 
-    return _elementwise(emit, a, b, largest)
-
-
-@operation
-def from_integers(_: Any, a: Any) -> Any:
-    """Convert the int32 sums of `pair_multiply_add` to float32."""
-
-    def emit(builder: Any, bits: Any) -> Any:
-        return builder.sitofp(builder.bitcast(bits, ir.VectorType(INT32, a.lanes)), a.vector)
-
-    return _elementwise(emit, a)
+    return elementwise(emit, a, b, largest)
 
 
 @operation
 def stretch(_: Any, a: Any, like: Any) -> Any:
     """Broadcast a block to the shape of another."""
-    return _elementwise(lambda builder, x, y: x, a, like)
+    return elementwise(lambda builder, x, y: x, a, like)
 
 
 @operation
@@ -151,7 +121,7 @@ def where_above(_: Any, a: Any, b: Any, chosen: Any, otherwise: Any) -> Any:
     def emit(builder: Any, x: Any, y: Any, first: Any, second: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", x, y), first, second)
 
-    return _elementwise(emit, a, b, chosen, otherwise)
+    return elementwise(emit, a, b, chosen, otherwise)
 
 
 @operation
@@ -159,19 +129,19 @@ def minimum(_: Any, a: Any, b: Any) -> Any:
     def emit(builder: Any, x: Any, y: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", x, y), x, y)
 
-    return _elementwise(emit, a, b)
+    return elementwise(emit, a, b)
 
 
 @operation
 def magnitude(_: Any, a: Any) -> Any:
-    return _elementwise(_llvm("fabs"), a)
+    return elementwise(_llvm("fabs"), a)
 
 
 @operation
 def square_root(_: Any, a: Any) -> Any:
-    return _elementwise(_llvm("sqrt"), a)
+    return elementwise(_llvm("sqrt"), a)
 
 
 @operation
 def maximum(_: Any, a: Any, b: Any) -> Any:
-    return _elementwise(larger, a, b)
+    return elementwise(larger, a, b)

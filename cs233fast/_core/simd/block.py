@@ -85,6 +85,15 @@ def each_cell(emit: Callable[..., Any], builder: Any, blocks: Any, values: Any) 
     ]
 
 
+def elementwise(emit: Callable[..., Any], *blocks: BlockType) -> Any:
+    """Define an operation by what it emits for one vector of each operand."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, each_cell(emit, builder, blocks, values))
+
+    return broadcast(*blocks)(*blocks), generate
+
+
 def transposed(builder: Any, rows: list[Any]) -> list[Any]:
     """Transpose as many vectors as each has lanes, by rounds of perfect shuffles."""
     lanes, half = len(rows), len(rows) // 2

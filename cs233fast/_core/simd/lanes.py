@@ -39,14 +39,18 @@ def any_reaches(_: Any, block: Any, floors: Any) -> Any:
     return types.boolean(block, floors), generate
 
 
+def _fold_vector(combine: Callable[..., Any], builder: Any, lanes: Any) -> Any:
+    step = count = lanes.type.count
+    while step := step // 2:
+        partners = ir.VectorType(INT32, count)([lane ^ step for lane in range(count)])
+        lanes = combine(builder, lanes, builder.shuffle_vector(lanes, lanes, partners))
+    return builder.extract_element(lanes, INT32(0))
+
+
 def _fold(combine: Callable[..., Any], a: BlockType) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors = (a.cell(builder, values[0], *cell) for cell in a.cells())
-        lanes, step = reduce(lambda x, y: combine(builder, x, y), vectors), a.lanes
-        while step := step // 2:
-            partners = ir.VectorType(INT32, a.lanes)([lane ^ step for lane in range(a.lanes)])
-            lanes = combine(builder, lanes, builder.shuffle_vector(lanes, lanes, partners))
-        return builder.extract_element(lanes, INT32(0))
+        return _fold_vector(combine, builder, reduce(lambda x, y: combine(builder, x, y), vectors))
 
     return a.dtype(a), generate
 
@@ -60,6 +64,19 @@ def largest_lane(_: Any, a: Any) -> Any:
 @operation
 def sum_of_lanes(_: Any, a: Any) -> Any:
     return _fold(ir.IRBuilder.fadd, a)
+
+
+@operation
+def sums_by_row(_: Any, a: Any) -> Any:
+    """Return a tuple of each row's sum, for a block that is one vector wide."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = (a.cell(builder, values[0], row, 0) for row in range(a.rows))
+        return cgutils.pack_array(
+            builder, [_fold_vector(ir.IRBuilder.fadd, builder, row) for row in rows]
+        )
+
+    return types.UniTuple(a.dtype, a.rows)(a), generate
 
 
 @operation

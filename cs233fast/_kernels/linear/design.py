@@ -264,15 +264,18 @@ def fill_rows(design: Design, first: int, block: Working2) -> None:
     """Write the rows from `first` on. The block may have columns to spare."""
     X, shifts, _, indices, groups, row_scales, targets = design
     n_features = X.shape[1]
-    n_whole = n_features - n_features % LANES64
+    n_whole, n_ahead = n_features - n_features % LANES64, _AHEAD // max(n_features, 1) + 1
     for out in range(len(block)):
         i = np.uint64(indices[np.uint64(first + out)] if len(indices) else first + out)
         group = groups[i] if len(groups) else 0
         block[out, 0] = row_scale = row_scales[i] if len(row_scales) else 1.0
         shift = group * n_features * (len(shifts) > 1)
         starts = np.int64(i) * n_features, shift, out * block.shape[1] + 1
+        coming = starts[0] + max(_AHEAD, n_features)
+        if len(indices):
+            coming = indices[min(first + out + n_ahead, len(indices) - 1)] * n_features
         for j in range(0, n_whole, LANES64):
-            prefetch(X, starts[0] + j + max(_AHEAD, n_features))
+            prefetch(X, coming + j)
             _fill_vector(design, row_scale, block, starts, j, LANES64)
         if n_whole < n_features:
             _fill_vector(design, row_scale, block, starts, n_whole, n_features - n_whole)

@@ -13,6 +13,7 @@ from cs233fast._kernels.logistic.binary import BinaryLosses
 from cs233fast._kernels.logistic.block_solvers import Solver, block_solver
 from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.objective import Objective
+from cs233fast._kernels.logistic.wide import WideLosses
 from cs233fast._kernels.optimize.interface import Point
 
 _MOST_BLOCK_BYTES = 512 << 20
@@ -24,6 +25,7 @@ _FLOOR = 1e-30  # of the first curvature: the same, where every row's has vanish
 _STIFF = 1e6  # beyond this, a Hessian that is summed has lost too much of the near rows' share
 _LEAST_PENALTY = 1e-5  # of the diagonal
 _SAMPLED_BELOW = 0.2  # of the mean curvature: lighter rows are sampled in proportion to theirs
+_MOST_ROWS_PER_COLUMN = 12  # in a sample: more would hardly improve a block
 
 
 class Hessian:
@@ -32,7 +34,10 @@ class Hessian:
         self._damping = self._first_diagonal = self._inverses = np.empty(0)
         self._solve_blocks: Solver | None = None
         self._n_uses, self.cost, self.stiffness, self.noise = 0, 1.0, 1.0, 0.0
-        value_work = 0.3 if objective.kind is BinaryLosses else 0.4 + problem.n_scores / 8
+        self.is_rough = False
+        value_work = {BinaryLosses: 0.3, WideLosses: 0.3 + problem.n_scores / 12}.get(
+            objective.kind, 0.4 + problem.n_scores / 8
+        )
         row_work = (problem.X.row_length + 1) * value_work + 2 * problem.n_scores
         self._product_work = len(problem.X) * row_work + 6e4  # about nanoseconds
 
@@ -43,7 +48,8 @@ class Hessian:
     def move_to(self, point: Point, confirming: bool) -> None:
         """Get ready for a Newton step. `cost` is then that of new blocks, in Hessian products."""
         objective, problem = self._objective, self._objective.problem
-        cutoffs = _SAMPLED_BELOW * point.mean_curvatures
+        most_rows = _MOST_ROWS_PER_COLUMN * len(objective.scales)
+        cutoffs = max(_SAMPLED_BELOW, len(problem.X) / most_rows) * point.mean_curvatures
         cutoffs *= self._estimate_cost(len(problem.X) * problem.n_scores) > _CHEAP
         cutoffs *= objective.columns.spreads is None  # a far row matters even with little curvature
         squares, n_rows = objective.total(objective.kind.hessian_diagonal, point.iterate, cutoffs)
@@ -54,6 +60,7 @@ class Hessian:
         single = penalised and self.cost > _CHEAP and self.stiffness == 1
         single = single and objective.kind is not Losses  # whose products are float64
         self._point, self._dtype = point, np.float32 if single else np.float64
+        self.is_rough = bool(single) and objective.kind is WideLosses
         self._matrix: Floats | None = None  # the losses' Hessian, if the one block is exactly that
         diagonal += self._damping
         self._inverses = objective.free / np.where(diagonal > 1e-300, diagonal, 1)
@@ -72,6 +79,9 @@ class Hessian:
 
     def precondition(self, residual: Floats) -> Floats:
         self._n_uses += 1
+        return self.estimated_solve(residual)
+
+    def estimated_solve(self, residual: Floats) -> Floats:
         if self._solve_blocks is None:
             return self.jacobi(residual)
         return np.asarray(self._solve_blocks(residual) * self._objective.free)

@@ -20,6 +20,7 @@ from cs233fast._kernels.linear.spreads import ColumnStats
 from cs233fast._kernels.logistic.binary import BinaryLosses
 from cs233fast._kernels.logistic.losses import Losses, Shard
 from cs233fast._kernels.logistic.tiled import TiledLosses
+from cs233fast._kernels.logistic.wide import FEWEST_COLUMNS, WideLosses
 from cs233fast._kernels.optimize.interface import Iterate, Point
 from cs233fast._kernels.optimize.newton import NOISE
 
@@ -55,6 +56,8 @@ def choose_losses(design: Design, n_scores: int) -> type[Losses]:
     """Return the quickest way to take the sums. `Losses` itself serves every design."""
     if design.X.is_sparse:
         return Losses
+    if n_scores > 1 and design.width >= FEWEST_COLUMNS:
+        return WideLosses
     return BinaryLosses if n_scores == 1 and not len(design.row_scales) else TiledLosses
 
 
@@ -107,6 +110,14 @@ class Objective:
         value, gradient = loss + np.vdot(params, decay) / 2, (derivatives + decay) * self.free
         return Point(iterate, float(value), gradient, curvatures / len(self.problem.X))
 
+    def roughly_at(self, params: Floats) -> tuple[float, Floats]:
+        """Return the value and the gradient from float32 products. Only `WideLosses` has those."""
+        (loss, derivatives), decay = (
+            self.total(WideLosses.roughly_at, params),
+            self.penalties * params,
+        )
+        return float(loss + np.vdot(params, decay) / 2), (derivatives + decay) * self.free
+
     def hessian_times(self, point: Point, direction: Floats, dtype: type[np.floating]) -> Floats:
         size = max(direction.max(), -direction.min(), 1e-300)
         if point.value < 1e-100 and dtype is np.float64:  # else every term is dropped as tiny
@@ -140,11 +151,12 @@ class Objective:
 
         As |x| <= 1, eliminating an intercept changes no derivative by more than its own.
         """
-        g, free = np.abs(point.gradient), self.free[1:] > 0
-        curvatures = point.mean_curvatures * len(self.problem.X)
-        with np.errstate(all="ignore"):
-            left = np.square(g[:, 1:] + g[:, :1])[:, free] / self.penalties[1:][free]
-            return float((left.sum() + (np.square(g[:, 0]) / curvatures).sum()) / point.value)
+        free, curvatures = self.free[1:] > 0, point.mean_curvatures * len(self.problem.X)
+        with np.errstate(all="ignore"):  # in units of the objective, or the squares may underflow
+            g, penalties = np.abs(point.gradient) / point.value, self.penalties / point.value
+            left = np.square(g[:, 1:] + g[:, :1])[:, free] / penalties[1:][free]
+            bound = left.sum() + (np.square(g[:, 0]) / (curvatures / point.value)).sum()
+        return float(bound) if bound >= 0 else math.inf
 
     def on_tail(self, before: Point, after: Point) -> bool:
         """Return whether a whole Newton step made some probability fall by much.

@@ -14,7 +14,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import helper, kernel
-from cs233fast._core.compile.target import PAIR_PRODUCT, TALL, VECTORS_PER_LINE, WIDTH32
+from cs233fast._core.compile.target import HAS_INTEGER_TILES, TALL, VECTORS_PER_LINE, WIDTH32
 from cs233fast._core.data.arrays import (
     Array,
     Floats,
@@ -98,7 +98,7 @@ class Sketcher:
                 _basis_error(basis),
             )
             self.epsilon = 3 * self._projection_error + 4 * rounding_bound(len(basis) + 8)
-        self.quantises = PAIR_PRODUCT is not None and self.size >= _FEWEST_TO_QUANTISE
+        self.quantises = HAS_INTEGER_TILES and self.size >= _FEWEST_TO_QUANTISE
         if self.quantises:
             self.epsilon += 1.125 * math.sqrt(self.size) / _QUANTISED_NORM
         self.packed_width = -(-self.size // 2) + 2 if self.quantises else self.size + 1

@@ -26,6 +26,7 @@ class SmoothObjective(Protocol):
     min_weight: float  # of a row; a loss well below it falls for ever as the parameters grow
 
     def at(self, params: Floats) -> Point: ...
+    def roughly_at(self, params: Floats) -> tuple[float, Floats]: ...  # the value and gradient
     def project(self, params: Floats) -> Floats: ...  # away from where the loss is constant
     def extrapolated(self, point: Point) -> Point: ...  # this point, or a lower one
     def decrement_bound(self, point: Point) -> float: ...  # of the next step, over the value
@@ -36,9 +37,11 @@ class HessianOperator(Protocol):
     cost: float  # of a better preconditioner, in products
     stiffness: float  # how many times far rows multiply the diagonal
     noise: float  # the decrement that the rounding of their scores can give
+    is_rough: bool  # whether `roughly_at` would be quick here, and good enough to steer by
 
     def move_to(self, point: Point, confirming: bool) -> None: ...
     def can_confirm(self) -> bool: ...  # that little is left, after a small decrement
     def times(self, direction: Floats) -> Floats: ...
-    def precondition(self, residual: Floats) -> Floats: ...
+    def estimated_solve(self, residual: Floats) -> Floats: ...
+    def precondition(self, residual: Floats) -> Floats: ...  # the same, counted as a product
     def jacobi(self, residual: Floats) -> Floats: ...

@@ -17,12 +17,12 @@ from cs233fast._kernels.gram.matrix import Gram
 from cs233fast._kernels.perceptron.epochs import (
     N_RUNNING,
     POSITION,
+    History,
     Progress,
     Record,
     Schedule,
     can_continue,
     end_epoch,
-    run_epochs,
 )
 
 _CALL_WORK = 1 << 25  # additions per kernel call
@@ -65,10 +65,11 @@ def train(
         if n_wanted := _run(state, progress, cache.slots.values, cache.slots.slot_of, wanted):
             cache.compute(assign_slots(cache.slots, wanted[:n_wanted]))
 
-    records = run_epochs(train_some, progress, advance)
+    history = History(progress, advance)
+    history.run(train_some, schedule.max_iter)
     if not np.isfinite(scores).all():
         raise ValueError("The perceptron's scores overflow float64. Rescale the kernel.")
-    return counts, records
+    return counts, history.records()
 
 
 @kernel

@@ -14,8 +14,8 @@ from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.optimize.shuffling import shuffle
 
-CONVERGED, CYCLE, MAX_ITER, PLATEAU = range(4)
-STOP_REASONS = ("converged", "cycle", "max_iter", "tol")
+CONVERGED, CYCLE, MAX_ITER, TOL, PLATEAU = range(5)
+STOP_REASONS = ("converged", "cycle", "max_iter", "tol", "plateau")
 
 # The entries of `Progress.counters`.
 POSITION, EPOCH, N_RUNNING, N_LOGGED = range(4)
@@ -26,6 +26,7 @@ _LOG_EPOCHS = 1024
 class Schedule(NamedTuple):
     max_iter: int
     seed: int | None  # None keeps the order fixed
+    gives_up: bool = False  # on a `plateau`
 
 
 class Progress(NamedTuple):
@@ -70,18 +71,26 @@ class Record(NamedTuple):
     stop_reason: str
 
 
-def run_epochs(train: Callable[[], None], progress: Progress, advance: Advance) -> list[Record]:
-    """Call `train` until every problem has stopped, and empty the log after each call."""
-    counters, log, chunks = progress.counters, progress.log, list[Indices]()
-    while counters[N_RUNNING]:
-        checkpoint()
-        train()
-        if n_logged := counters[N_LOGGED]:
-            chunks.append(log[:n_logged].copy())
-            advance(int(np.count_nonzero(chunks[-1] >= 0)))
-            log[:n_logged], counters[N_LOGGED] = -1, 0
-    by_problem = zip(np.concatenate(chunks).T, progress.reasons, strict=True)
-    return [Record(counts[counts >= 0], STOP_REASONS[reason]) for counts, reason in by_problem]
+class History:
+    """The mistakes of every epoch so far."""
+
+    def __init__(self, progress: Progress, advance: Advance) -> None:
+        self._progress, self._advance, self._chunks = progress, advance, list[Indices]()
+
+    def run(self, train: Callable[[], None], n_epochs: int) -> None:
+        """Call `train` until that epoch or every problem is over, and empty the log each time."""
+        counters, log = self._progress.counters, self._progress.log
+        while counters[N_RUNNING] and counters[EPOCH] < n_epochs:
+            checkpoint()
+            train()
+            if n_logged := counters[N_LOGGED]:
+                self._chunks.append(log[:n_logged].copy())
+                self._advance(int(np.count_nonzero(self._chunks[-1] >= 0)))
+                log[:n_logged], counters[N_LOGGED] = -1, 0
+
+    def records(self) -> list[Record]:
+        by_problem = zip(np.concatenate(self._chunks).T, self._progress.reasons, strict=True)
+        return [Record(counts[counts >= 0], STOP_REASONS[reason]) for counts, reason in by_problem]
 
 
 @inlined

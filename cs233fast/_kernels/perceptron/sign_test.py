@@ -34,6 +34,21 @@ class Weights(NamedTuple):
         return model
 
 
+class RoundedRows(NamedTuple):
+    """Rows in float32, each with a 1 for the bias, and their `error_bound_of`."""
+
+    values: Singles2
+    error_bounds: Floats1
+
+    @classmethod
+    def of(cls, X: Array) -> "RoundedRows":
+        rows = cls(padded(len(X), X.shape[1], np.float32), np.empty(len(X)))
+        with np.errstate(over="ignore"):  # such a row's bound is infinite
+            rows.values[:, : X.shape[1]], rows.values[:, X.shape[1]] = X, 1
+        _bound_all(rows)
+        return rows
+
+
 def rounded_rows(n_features: int) -> Array:
     """Return room for two rows, so that one can be written while the other is read."""
     rows = padded(2, n_features, np.float32)
@@ -45,6 +60,12 @@ def rounded_rows(n_features: int) -> Array:
 def _round_all(model: Weights) -> None:
     for p in range(len(model.values)):
         round_weights(model, p)
+
+
+@kernel
+def _bound_all(rows: RoundedRows) -> None:
+    for i in range(len(rows.values)):
+        rows.error_bounds[i] = error_bound_of(rows.values[i])
 
 
 @helper

@@ -3,21 +3,25 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cs233fast._core.compile.jit import helper, inlined, kernel
+from cs233fast._core.compile.target import WIDTH32
 from cs233fast._core.data.arrays import Floats1, Floats2, Indices, Indices1, Input2, Singles2
 from cs233fast._core.data.entries import Csr, add_row, is_sparse, prefetch_value, row_span
-from cs233fast._core.data.products import deciding_score
+from cs233fast._core.data.products import deciding_score, estimated_dot
 from cs233fast._core.simd import prefetch
 from cs233fast._kernels.perceptron.epochs import (
     EPOCH,
     N_RUNNING,
-    PLATEAU,
     POSITION,
+    TOL,
     Progress,
     can_continue,
     end_epoch,
 )
 from cs233fast._kernels.perceptron.sign_test import (
+    RoundedRows,
     Weights,
     error_bound_of,
     round_row,
@@ -37,6 +41,9 @@ class Problems(NamedTuple):
     positives: Indices1
     side_weights: Floats2  # by problem, the class weights of its -1 and +1 rows
 
+    def take(self, some: slice) -> "Problems":
+        return self._replace(positives=self.positives[some], side_weights=self.side_weights[some])
+
 
 class Batch(NamedTuple):
     """The rows for the steps of an epoch from `first_position` on."""
@@ -45,6 +52,7 @@ class Batch(NamedTuple):
     rows: Indices1  # of this X
     first_position: int
     prefetches: bool
+    rounded: RoundedRows  # all of X's, or none
 
 
 class Rule(NamedTuple):
@@ -105,10 +113,19 @@ def _train_on_rows(batch: Batch, state: State, running: Indices, first: int, sto
     start, end, per_line = row_span(X, _row_at(batch, first))
     share = ((end - start) // (per_line * len(running)) + 1) * per_line
     round_row(X, _row_at(batch, first), row_buffers[first & 1])
-    for position in range(first, stop):
+    position, is_rounded = first, len(batch.rounded.values) > 0
+    while position < stop:
+        if is_rounded and len(running) == 1:
+            position = _next_doubt(batch, state, running[0], position, stop)
+            if position == stop:
+                break
         i, row = state.visits[position], _row_at(batch, position)
-        rounded = row_buffers[position & 1]
-        round_row(X, _row_at(batch, position + 1), row_buffers[~position & 1])
+        if is_rounded:
+            rounded, error_bound = batch.rounded.values[row], batch.rounded.error_bounds[row]
+        else:
+            rounded = row_buffers[position & 1]
+            round_row(X, _row_at(batch, position + 1), row_buffers[~position & 1])
+            error_bound = error_bound_of(rounded)
         fetched, row_end, _ = row_span(X, _row_at(batch, position + 4))
         row_end *= batch.prefetches
         if batch.prefetches:  # a short row's step is over long before its successor could arrive
@@ -118,7 +135,7 @@ def _train_on_rows(batch: Batch, state: State, running: Indices, first: int, sto
             start, end, _ = row_span(X, distant)
             if start < end:
                 prefetch_value(X, start)
-        code, error_bound = problems.codes[i], error_bound_of(rounded)
+        code = problems.codes[i]
         for p in running:
             share_end = min(fetched + share, row_end)
             while fetched < share_end:
@@ -138,7 +155,28 @@ def _train_on_rows(batch: Batch, state: State, running: Indices, first: int, sto
                 step = sign * rule.eta0 * (side_weight * problems.sample_weights[i])
                 _update(model, state.variants, p, X, row, step, rule.fit_intercept)
             state.variants.n_survived[p] += 1
+        position += 1
     return True
+
+
+@inlined
+def _next_doubt(batch: Batch, state: State, p: int, first: int, stop: int) -> int:
+    """Pass over the rows that are surely on their own side. A short row needs a loop this tight."""
+    problems, weights, norm = state.problems, state.model.rounded[p], state.model.norms[p]
+    values, error_bounds = batch.rounded
+    position, n_counted = first, 0
+    while position < stop:
+        i = np.uint64(state.visits[np.uint64(position)])
+        positive = problems.codes[i] == problems.positives[p]
+        margin = (2.0 * positive - 1.0) * estimated_dot(weights, values[i], WIDTH32)
+        if not error_bounds[i] * norm < margin < math.inf:
+            break
+        position, n_counted = (
+            position + 1,
+            n_counted + (problems.side_weights[p, np.uint64(positive)] != 0),
+        )
+    state.variants.n_survived[p] += n_counted
+    return position
 
 
 @inlined
@@ -186,4 +224,4 @@ def _watch_loss(state: State, p: int) -> None:
     state.n_stalled[p] = state.n_stalled[p] + 1 if loss > state.least_losses[p] - rule.tol else 0
     state.least_losses[p] = min(state.least_losses[p], loss)
     if state.n_stalled[p] >= rule.n_iter_no_change:
-        progress.last_epochs[p], progress.reasons[p] = progress.counters[EPOCH] + 1, PLATEAU
+        progress.last_epochs[p], progress.reasons[p] = progress.counters[EPOCH] + 1, TOL
