@@ -84,7 +84,8 @@ class KernelMixin(Mixin):
             )
             if self.kernel != "linear" and (self.gamma is not None or self.kernel != "chi2"):
                 formula = formula._replace(gamma=float(resolve_gamma(self.gamma, points, weights)))
-        return Training(self._gram(route, formula, points), route, n_threads, weights)
+        gram = self._gram(route, formula, points).only_for(points, n_threads)
+        return Training(gram, route, n_threads, weights)
 
     def _remember_support(self, X: Any, training: Training, support: Indices) -> None:
         """Record the kernel and the points kept."""
@@ -125,7 +126,11 @@ class KernelMixin(Mixin):
             support = as_indices(self.support_, "support_", queries.shape[1])
             return Gram(points, support), queries, n_threads
         formula = Formula(*self._formula) if self._formula else None
-        return self._gram(self._route, formula, points), queries, n_threads
+        return (
+            self._gram(self._route, formula, points).only_for(queries, n_threads),
+            queries,
+            n_threads,
+        )
 
     def _query_rows(self, X: Any, n_threads: int) -> Any:
         if issparse(X):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from cs233fast._kernels.distance.encoding import for_products
 from cs233fast._kernels.gram.formula import kernel_matrix
 from cs233fast._kernels.gram.general import general_matrix
 from cs233fast._kernels.gram.monomials import feature_map
@@ -81,7 +82,8 @@ def pairwise_kernels(
     if left.is_sparse or right.is_sparse or not formula.has_tiles:
         return general_matrix(left, right, formula, dtype, n_threads)
     others, centre = None if right is left else right.dense(), formula.centre_for(right.dense())
-    return kernel_matrix(left.dense(), others, formula, centre, dtype, n_threads)
+    encoding = for_products(centre, left.dense(), others, n_threads)
+    return kernel_matrix(left.dense(), others, formula, encoding, dtype, n_threads)
 
 
 def polynomial_features(

@@ -7,9 +7,11 @@ from cs233fast._core.simd import (
     Block,
     add,
     divide,
+    exponent_field,
     low_bits_as_exponent,
     magnitude,
     maximum,
+    minimum,
     multiply,
     multiply_add,
     splat,
@@ -44,6 +46,20 @@ def log1p_of_fraction(x: Block) -> Block:
     for coefficient in _ATANH[1:]:
         series = multiply_add(series, square, splat(coefficient))
     return multiply(series, s)
+
+
+@inlined
+def rough_power(x: Block, p: float) -> Block:
+    """Return x**p, within (1000 + p) * 2**-50 of itself.
+
+    An x under 1e-300 gives 0. A result beyond 1e-307 or 1e307 is clamped near there.
+    """
+    field = exponent_field(x)
+    inverse = low_bits_as_exponent(subtract(splat(2.0**53 + 2046), field))
+    fraction = log1p_of_fraction(subtract(multiply(x, inverse), splat(1.0)))
+    log = multiply_add(subtract(field, splat(2.0**52 + 1023)), splat(math.log(2)), fraction)
+    power, rest = _split_exp(minimum(multiply(log, splat(p)), splat(-_LEAST_EXPONENT)))
+    return where_above(x, splat(1e-300), multiply_add(power, rest, power), splat(0.0))
 
 
 @inlined

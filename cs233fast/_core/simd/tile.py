@@ -13,6 +13,7 @@ from cs233fast._core.data.arrays import Array, Indices
 from cs233fast._core.simd import (
     Block,
     add,
+    add_byte_gaps,
     add_scaled_gap,
     add_squared_gap,
     column,
@@ -53,6 +54,37 @@ def fused_products(
         lanes = line(panel, j, total)
         total = multiply_add(column(rows, offsets, j), lanes, total)
     return total
+
+
+@inlined
+def rolled_products(rows: Array, offsets: Offsets, panel: Array, zero: Block) -> Block:
+    """The same over all the coordinates, for a caller whose own values crowd the registers."""
+    total = zero
+    for j in range(len(panel)):
+        keep_rolled()  # two steps at once would spill their sums
+        lanes = line(panel, j, zero)
+        total = multiply_add(column(rows, offsets, j), lanes, total)
+    return total
+
+
+@inlined
+def integer_products(rows: Array, offsets: Offsets, panel: Array, zero: Block) -> Block:
+    """Return the dot products of rows whose float64 each carry four int16. They must fit int32."""
+    total = zero
+    for j in range(len(panel)):
+        keep_rolled()
+        total = pair_multiply_add(column(rows, offsets, j), line(panel, j, zero), total)
+    return from_integers(total)
+
+
+@inlined
+def byte_differences(rows: Array, offsets: Offsets, panel: Array, zero: Block) -> Block:
+    """Return `absolute_differences` of rows whose float64 each carry eight unsigned bytes."""
+    total = zero
+    for j in range(len(panel)):
+        keep_rolled()
+        total = add_byte_gaps(column(rows, offsets, j), line(panel, j, zero), total)
+    return from_integers(total)
 
 
 @inlined

@@ -15,10 +15,11 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined, reordered
-from cs233fast._core.compile.target import LANES64, SHORT, WIDTH64
+from cs233fast._core.compile.target import LANES64, SHORT, VECTORS_PER_LINE, WIDTH64
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.data.entries import rows_differ
 from cs233fast._core.simd import tile
+from cs233fast._core.simd.elementary import rough_power
 
 SQUARES, ABSOLUTES, LARGEST, POWERS, COSINE = range(5)
 
@@ -42,6 +43,19 @@ class Metric(NamedTuple):
         False  # it is a multiple of squared Euclidean distance: the filter applies
     )
     on_unit_rows: bool = False  # the same, once the rows are scaled to length 1
+
+    @property
+    def has_lanes(self) -> bool:
+        """Whether `deciding_rdists` is vectorised."""
+        return self.kind <= ABSOLUTES
+
+    @property
+    def has_tiled_estimates(self) -> bool:
+        return self.kind == SQUARES
+
+    @property
+    def has_byte_tiles(self) -> bool:
+        return self.kind == ABSOLUTES
 
 
 class Definition(NamedTuple):
@@ -149,41 +163,58 @@ def deciding_rdist(metric: Metric, query: Floats, row: Array) -> float:
 
 @inlined
 def deciding_rdists(metric: Metric, query: Floats, X: Array, rows: Indices, out: Floats) -> None:
-    if metric.kind == SQUARES and len(rows) > 1:
-        _deciding_squares(query, X, rows, out)
+    if metric.kind <= ABSOLUTES and len(rows) > 1:
+        _deciding_lanes(metric.kind == SQUARES, query, X, rows, out)
     else:
         for i in range(len(rows)):
             out[i] = deciding_rdist(metric, query, X[rows[i]])
 
 
 @helper
-def _deciding_squares(query: Floats, X: Array, rows: Indices, out: Floats) -> None:
+def _deciding_lanes(squared: bool, query: Floats, X: Array, rows: Indices, out: Floats) -> None:
     """Give each row a vector lane. One row alone would wait for each addition."""
     n_features, n_whole = len(query), len(query) // LANES64 * LANES64
     for first in range(0, len(rows), LANES64):
         offsets = simd.offsets_of(rows, first, len(rows), n_features, LANES64)
         totals = simd.splat(0.0)
         for j in range(0, n_whole, LANES64):  # a constant count needs no mask
-            totals = _add_squares(query, X, offsets, j, LANES64, totals)
+            totals = _add_terms(squared, query, X, offsets, j, LANES64, totals)
         if n_whole < n_features:
-            totals = _add_squares(query, X, offsets, n_whole, n_features - n_whole, totals)
+            totals = _add_terms(squared, query, X, offsets, n_whole, n_features - n_whole, totals)
         simd.store_some(out, first, len(rows) - first, totals)
 
 
 @inlined
-def _add_squares(
-    query: Floats, X: Array, offsets: tile.Offsets, first: int, count: int, totals: simd.Block
+def _add_terms(
+    squared: bool,
+    query: Floats,
+    X: Array,
+    offsets: tile.Offsets,
+    first: int,
+    count: int,
+    totals: simd.Block,
 ) -> simd.Block:
     values = simd.load_rows(X, offsets, first, count)
     differences = simd.subtract(simd.load_some(query, first, count), values)
-    return simd.add_along_rows(totals, simd.multiply(differences, differences))
+    terms = simd.multiply(differences, differences) if squared else simd.magnitude(differences)
+    return simd.add_along_rows(totals, terms)
 
 
 @inlined
 def deciding_tile(
-    metric: Metric, rows: Floats, offsets: tile.Offsets, panel: Array, out: Floats, start: int
+    metric: Metric,
+    rows: Floats,
+    offsets: tile.Offsets,
+    panel: Array,
+    limits: Floats,
+    out: Floats,
+    start: int,
 ) -> None:
-    """Write a tile's rdists to `out` from column `start` on; if `on_unit_rows`, dot products."""
+    """Write a tile's rdists to `out` from column `start` on; if `on_unit_rows`, dot products.
+
+    Those that are surely above their row's first entry in `limits` may be estimates. If there are
+    no limits, so may all.
+    """
     stride = out.shape[1]
     if metric.kind == SQUARES:
         simd.store(out, start, stride, tile.squared_differences(rows, offsets, panel))
@@ -195,19 +226,44 @@ def deciding_tile(
         simd.store(out, start, stride, tile.products(rows, offsets, panel))
     else:
         for i, offset in enumerate(offsets):
-            query = rows[offset // rows.shape[1]]
-            for lane in range(panel.shape[1]):
-                out[i, start + lane] = deciding_rdist(metric, query, panel[:, lane])
+            row = offset // rows.shape[1]
+            limit = limits[row, 0] if len(limits) else 0.0
+            _sums_of_powers(metric, rows[row], panel, limit, out[i, start : start + WIDTH64])
+
+
+@helper
+def _sums_of_powers(metric: Metric, query: Floats, panel: Array, limit: float, out: Floats) -> None:
+    """The deciding formula calls `pow` for each term, so a vectorised estimate comes first."""
+    p, total = metric.p, simd.zeros(query, (0,), VECTORS_PER_LINE)
+    is_whole, is_estimated = p == math.floor(p) and p <= 8, 0.1 <= p <= 1000
+    for j in range(len(query) if is_estimated else 0):
+        term = gaps = simd.magnitude(
+            simd.subtract(simd.splat(query[j]), simd.line(panel, j, total))
+        )
+        for _ in range(int(p) - 1 if is_whole else 0):
+            term = simd.multiply(term, gaps)
+        total = simd.add(total, term if is_whole else rough_power(gaps, p))
+    simd.store(out, 0, 0, total)
+    least = max(limit * (1 + 2.0**-36 + len(query) * 2.0**-50), 1e-12 if p < 1 else 1e-270)
+    for lane in range(WIDTH64):
+        if not least < out[lane] < 1e290:
+            out[lane] = deciding_rdist(metric, query, panel[:, lane])
 
 
 @helper
 def deciding_tiles(
-    metric: Metric, rows: Floats, indices: Indices, top: int, panels: Array, out: Floats
+    metric: Metric,
+    rows: Floats,
+    indices: Indices,
+    top: int,
+    panels: Array,
+    limits: Floats,
+    out: Floats,
 ) -> None:
     """Run `deciding_tile` on SHORT rows, from `indices[top]` on, and each of `panels`."""
     offsets = simd.offsets_of(indices, top, len(indices), rows.shape[1], SHORT)
     for number in range(len(panels)):
-        deciding_tile(metric, rows, offsets, panels[number], out, number * WIDTH64)
+        deciding_tile(metric, rows, offsets, panels[number], limits, out, number * WIDTH64)
 
 
 @reordered
@@ -232,6 +288,38 @@ def estimated_rdist(metric: Metric, query: Floats, row: Array) -> float:
     else:
         total = deciding_rdist(metric, query, row)
     return total
+
+
+@inlined
+def estimated_tile(queries: Floats, top: int, X: Array, row: int, other: int) -> Any:
+    """Return `estimated_rdist` of SHORT queries from `top` on, for each of two rows."""
+    width, last = queries.shape[1], len(queries) - 1
+    b, c, d = min(top + 1, last), min(top + 2, last), min(top + 3, last)
+    offsets, rows = (top * width, b * width, c * width, d * width), (row * width, other * width)
+    zero, n_whole = simd.zeros(queries, offsets, 1), width // LANES64 * LANES64
+    sums = zero, zero
+    for j in range(0, n_whole, LANES64):  # a constant count needs no mask
+        sums = _add_squared_gaps(queries, offsets, X, rows, j, LANES64, sums)
+    if n_whole < width:
+        sums = _add_squared_gaps(queries, offsets, X, rows, n_whole, width - n_whole, sums)
+    return simd.sums_by_row(sums[0]), simd.sums_by_row(sums[1])
+
+
+@inlined
+def _add_squared_gaps(
+    queries: Floats,
+    offsets: tile.Offsets,
+    X: Array,
+    rows: tile.Offsets,
+    j: int,
+    count: int,
+    sums: Any,
+) -> Any:
+    values = simd.load_rows(queries, offsets, j, count)
+    a = simd.subtract(values, simd.load_some(X, rows[0] + j, count))
+    first = simd.multiply_add(a, a, sums[0])
+    b = simd.subtract(values, simd.load_some(X, rows[1] + j, count))
+    return first, simd.multiply_add(b, b, sums[1])
 
 
 @inlined

@@ -1,7 +1,8 @@
 """A blocked matrix product in float64 (Goto and van de Geijn), for distances and kernels.
 
 One side is packed into panels (see `simd.tile`). Both are first shifted by a centre, so that an
-offset costs a squared distance no digits. A product's bits depend on its rows and the centre alone.
+offset costs a squared distance no digits. A product's bits depend on its rows and their
+`Encoding` alone.
 """
 
 from collections.abc import Callable
@@ -18,7 +19,6 @@ from cs233fast._core.data.arrays import (
     Floats1,
     Floats2,
     Floats3,
-    Indices,
     Indices1,
     Input2,
     aligned_empty,
@@ -30,6 +30,7 @@ from cs233fast._core.simd import (
     any_reaches,
     column,
     line,
+    load,
     multiply,
     multiply_add,
     offsets_of,
@@ -39,6 +40,7 @@ from cs233fast._core.simd import (
     zeros,
 )
 from cs233fast._kernels.distance import metrics
+from cs233fast._kernels.distance.encoding import SHORTS, Encoding, encode_rows
 from cs233fast._kernels.distance.metrics import SQUARED
 
 BLOCK_ROWS = 192  # a whole number of tiles and of panels at every vector width
@@ -47,63 +49,64 @@ _MIRRORED_BYTES = 128 << 20  # of new pages that mirroring one patch may touch
 _CHUNK_BYTES = 256 << 10  # of panels, reused from the L2 cache
 _CHUNK_PANELS = 12  # at most, so that their products stay in the L1 cache
 _BLOCK_WORK = 1 << 30  # products per kernel call: a few hundredths of a second
+_LEAST_BLOCK_VALUES = 1 << 16
 _TINY = 1e-280  # a smaller sum of squares may have lost digits to underflow
 
 
 class Strip(NamedTuple):
-    """A run of rows as panels, with their squared norms, both after subtracting `centre`.
+    """A run of rows as panels, with their squared norms, both after subtracting the centre.
 
     The norms are padded to whole panels.
     """
 
     rows: Input2
-    centre: Floats1
+    encoding: Encoding
     panels: Floats3
     norms: Floats1
 
     @classmethod
-    def about(cls, centre: Floats, rows: Array, n_threads: int) -> "Strip":
+    def of(cls, rows: Array, encoding: Encoding, n_threads: int) -> "Strip":
         n_panels = -(-len(rows) // WIDTH64)
-        panels = aligned_empty((n_panels, len(centre), WIDTH64), np.float64)
+        panels = aligned_empty((n_panels, encoding.width, WIDTH64), np.float64)
         norms = np.zeros(n_panels * WIDTH64)
 
         def pack(block: slice) -> None:
             source = slice(block.start * WIDTH64, block.stop * WIDTH64)
-            centred = np.empty(rows[source].shape)
-            centre_rows(rows[source], centre, centred, norms[source])
-            _pack_panels(centred, np.arange(len(centred), dtype=np.int64), panels[block])
+            words = np.empty((len(rows[source]), encoding.width))
+            encode_rows(rows[source], encoding, words, norms[source])
+            _pack_panels(words, np.arange(len(words), dtype=np.int64), panels[block])
 
         run_blocks(pack, row_blocks(n_panels, 2 * _CHUNK_BYTES // panels[0].nbytes), n_threads)
-        return cls(rows, centre, panels, norms)
+        return cls(rows, encoding, panels, norms)
 
     def scratch(self) -> Floats:
         """Return room for the products of a tile's rows against one chunk of panels."""
-        n_panels = min(max(_CHUNK_BYTES // (8 * WIDTH64 * len(self.centre)), 2), _CHUNK_PANELS)
+        n_panels = min(max(_CHUNK_BYTES // self.panels[0].nbytes, 2), _CHUNK_PANELS)
         return aligned_empty((TALL, n_panels * WIDTH64), np.float64)
 
     def span(self, n_queries: int, cost: int = 2) -> int:
         """Return how many of these rows, in whole panels, one kernel call should take."""
-        work_per_row = n_queries * (len(self.centre) + 32) * cost
+        work_per_row = n_queries * (self.encoding.width + 32) * cost
         return max(2 * _BLOCK_WORK // work_per_row // WIDTH64, 1) * WIDTH64
 
 
 class Queries(NamedTuple):
-    """A block of rows in float64: as given, and centred with their squared norms."""
+    """A block of rows in float64: as given, and encoded, with their squared norms."""
 
     rows: Floats2
-    centred: Floats2
+    words: Floats2
     norms: Floats1
     indices: Indices1
 
     @classmethod
-    def about(cls, centre: Floats, rows: Array) -> "Queries":
-        centred, norms = np.empty(rows.shape), np.empty(len(rows))
-        centre_rows(rows, centre, centred, norms)
-        return cls(rows.astype(np.float64), centred, norms, np.arange(len(rows), dtype=np.int64))
+    def of(cls, rows: Array, encoding: Encoding) -> "Queries":
+        words, norms = np.empty((len(rows), encoding.width)), np.empty(len(rows))
+        encode_rows(rows, encoding, words, norms)
+        return cls(rows.astype(np.float64), words, norms, np.arange(len(rows), dtype=np.int64))
 
     def among(self, block: slice) -> "Queries":
         rows = self.rows[block]
-        return Queries(rows, self.centred[block], self.norms[block], self.indices[: len(rows)])
+        return Queries(rows, self.words[block], self.norms[block], self.indices[: len(rows)])
 
 
 class Patch(NamedTuple):
@@ -121,7 +124,7 @@ class Patch(NamedTuple):
 def fill_matrix(
     X: Array,
     Y: Array | None,
-    centre: Floats,
+    encoding: Encoding,
     dtype: DTypeLike,
     fill: Callable[[Patch], None],
     cost: int,
@@ -135,19 +138,21 @@ def fill_matrix(
     )
     matrix, height = np.empty(shape, dtype), BLOCK_ROWS
     # Even one panel may keep Ctrl-C waiting. A mirrored block must still start on a whole panel.
-    panel_work = WIDTH64 * len(centre) * cost
+    panel_work = WIDTH64 * encoding.width * cost
     while height % (2 * WIDTH64) == 0 and height * panel_work > 2 * _BLOCK_WORK:
         height //= 2
+    if not symmetric:  # against few rows, short blocks would spend their time in Python
+        height *= max(_LEAST_BLOCK_VALUES // (height * (X.shape[1] + len(others))), 1)
 
     def fill_columns(columns: slice) -> None:
-        strip, origin = Strip.about(centre, others[columns], n_threads), columns.start
+        strip, origin = Strip.of(others[columns], encoding, n_threads), columns.start
         span = strip.span(height, cost)
         if symmetric:
             span = min(span, max(_MIRRORED_BYTES // matrix[0].nbytes // BLOCK_ROWS, 1) * BLOCK_ROWS)
 
         def fill_patch(block: tuple[slice, int]) -> None:
             rows, first = block
-            queries, stop = Queries.about(centre, X[rows]), min(first + span, columns.stop)
+            queries, stop = Queries.of(X[rows], encoding), min(first + span, columns.stop)
             out = matrix[rows]
             fill(Patch(queries, strip, first - origin, stop - origin, out, rows.start, origin))
             if symmetric and stop > rows.stop:
@@ -161,30 +166,21 @@ def fill_matrix(
         ]
         run_blocks(fill_patch, blocks, n_threads)
 
-    if not symmetric and len(X) <= min(2 * height, len(others)):
+    if not symmetric and len(X) <= min(2 * height, 2 * BLOCK_ROWS, len(others)):
         # For few rows, each thread packs short strips and uses them while they are in its cache.
-        queries, panel_values = Queries.about(centre, X), WIDTH64 * (len(centre) + 8)
+        queries, panel_values = Queries.of(X, encoding), WIDTH64 * (encoding.width + 8)
 
         def fill_short_strip(columns: slice) -> None:
-            strip = Strip.about(centre, others[columns], 1)
+            strip = Strip.of(others[columns], encoding, 1)
             fill(Patch(queries, strip, 0, len(strip.rows), matrix, 0, columns.start))
 
         n_panels = max(min(_CHUNK_BYTES, _BLOCK_WORK // (len(X) * cost)) // panel_values, 1)
         run_blocks(fill_short_strip, row_blocks(len(others), n_panels * WIDTH64), n_threads)
         return matrix
-    strip_rows = max(_STRIP_BYTES // (8 * len(centre) * BLOCK_ROWS), 1) * BLOCK_ROWS
+    strip_rows = max(_STRIP_BYTES // (8 * encoding.width * BLOCK_ROWS), 1) * BLOCK_ROWS
     for columns in row_blocks(len(others), strip_rows):
         fill_columns(columns)
     return matrix
-
-
-@kernel
-def centre_rows(rows: Input2, centre: Floats1, centred: Floats2, norms: Floats1) -> None:
-    for i in range(len(rows)):
-        row, shifted = rows[i], centred[i]
-        for j in range(len(centre)):
-            shifted[j] = row[j] - centre[j]
-        norms[i] = metrics.estimated_squares(shifted)
 
 
 @kernel
@@ -194,14 +190,33 @@ def _pack_panels(rows: Floats2, indices: Indices1, panels: Floats3) -> None:
 
 
 @helper
-def product_tiles(rows: Floats, indices: Indices, top: int, panels: Floats, dots: Floats) -> None:
-    """Write the products of a tile's rows, from `top` on, with every row in `panels`."""
-    n_features = rows.shape[1]
-    offsets = offsets_of(indices, top, len(indices), n_features, TALL)
-    zero = zeros(rows, offsets, VECTORS_PER_LINE)
+def product_tiles(
+    block: Queries, top: int, encoding: Encoding, panels: Floats, dots: Floats
+) -> None:
+    """Write the products of a tile's queries, from `top` on, with every row in `panels`."""
+    words, indices = block.words, block.indices
+    offsets = offsets_of(indices, top, len(indices), words.shape[1], TALL)
+    zero = zeros(words, offsets, VECTORS_PER_LINE)
     for number in range(len(panels)):
-        block = tile.fused_products(rows, offsets, panels[number], 0, n_features, zero)
-        store(dots, number * WIDTH64, dots.shape[1], block)
+        if encoding.per_word == SHORTS:
+            integers = tile.integer_products(words, offsets, panels[number], zero)
+            products = multiply(integers, splat(encoding.step**2))
+        else:
+            products = tile.rolled_products(words, offsets, panels[number], zero)
+        store(dots, number * WIDTH64, dots.shape[1], products)
+
+
+@helper
+def byte_distance_tiles(
+    block: Queries, top: int, step: float, panels: Floats, sums: Floats
+) -> None:
+    """The same for the sums of absolute differences, between rows that are encoded as bytes."""
+    words, indices = block.words, block.indices
+    offsets = offsets_of(indices, top, len(indices), words.shape[1], TALL)
+    zero = zeros(words, offsets, VECTORS_PER_LINE)
+    for number in range(len(panels)):
+        gaps = tile.byte_differences(words, offsets, panels[number], zero)
+        store(sums, number * WIDTH64, sums.shape[1], multiply(gaps, splat(step)))
 
 
 @helper
@@ -212,15 +227,21 @@ def squared_distance_tiles(
 
     They come from products. Those that cancellation may have spoiled are done again.
     """
-    queries, centred, norms, indices = block
-    n_features = centred.shape[1]
-    cutoff = (n_features + 8) * 2.0**-52 / metrics.RELATIVE_ERROR
-    offsets = offsets_of(indices, top, len(indices), n_features, TALL)
+    queries, words, norms, indices = block
+    cutoff = (queries.shape[1] + 8) * 2.0**-52 / metrics.RELATIVE_ERROR
+    offsets = offsets_of(indices, top, len(indices), words.shape[1], TALL)
     numbers = offsets_of(indices, top, len(indices), 1, TALL)
-    zero = zeros(centred, offsets, VECTORS_PER_LINE)
+    zero = zeros(words, offsets, VECTORS_PER_LINE)
+    in_integers = strip.encoding.per_word == SHORTS
+    if in_integers:  # whose tile has no register to spare
+        panels = strip.panels[left // WIDTH64 : -(-right // WIDTH64)]
+        product_tiles(block, top, strip.encoding, panels, squares)
     for first in range(left, right, WIDTH64):
-        panel, at = strip.panels[first // WIDTH64], first - left
-        dots = tile.fused_products(centred, offsets, panel, 0, n_features, zero)
+        at = first - left
+        if in_integers:
+            dots = load(squares, at, squares.shape[1], zero)
+        else:
+            dots = tile.rolled_products(words, offsets, strip.panels[first // WIDTH64], zero)
         both = add(column(norms, numbers, 0), line(strip.norms, first // WIDTH64, zero))
         found = multiply_add(dots, splat(-2.0), both)
         store(squares, at, squares.shape[1], found)

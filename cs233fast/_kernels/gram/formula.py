@@ -22,6 +22,7 @@ from cs233fast._core.simd import (
     zeros,
 )
 from cs233fast._core.simd.elementary import exp_of_negative, tanh
+from cs233fast._kernels.distance.encoding import Encoding
 from cs233fast._kernels.distance.products import (
     Patch,
     Queries,
@@ -51,7 +52,12 @@ class Formula(NamedTuple):
 
 
 def kernel_matrix(
-    X: Array, Y: Array | None, formula: Formula, centre: Floats, dtype: DTypeLike, n_threads: int
+    X: Array,
+    Y: Array | None,
+    formula: Formula,
+    encoding: Encoding,
+    dtype: DTypeLike,
+    n_threads: int,
 ) -> Array:
     """Return the kernel of each row of X with each of Y, or among themselves."""
 
@@ -59,7 +65,7 @@ def kernel_matrix(
         queries, strip, first, stop, lines, _, origin = patch
         fill_lines(formula, queries, strip, slice(first, stop), lines, queries.indices, origin)
 
-    return fill_matrix(X, Y, centre, dtype, fill, 2, n_threads)
+    return fill_matrix(X, Y, encoding, dtype, fill, 2, n_threads)
 
 
 def fill_lines(
@@ -147,7 +153,7 @@ def _kernel_tiles(
     if formula.kind == RBF:
         squared_distance_tiles(block, top, strip, left, right, sums)
     else:
-        product_tiles(block.centred, block.indices, top, panels, sums)
+        product_tiles(block, top, strip.encoding, panels, sums)
     for i in range(min(TALL, len(block.rows) - top)):
         _apply(formula, sums[i, : len(panels) * WIDTH64])
 

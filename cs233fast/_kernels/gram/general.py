@@ -10,6 +10,7 @@ from cs233fast._core.data.sparse import Sparse, table_of
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._kernels.distance import termwise
+from cs233fast._kernels.distance.encoding import Encoding
 from cs233fast._kernels.distance.metrics import SQUARED, make_metric
 from cs233fast._kernels.distance.pairwise import pairwise
 from cs233fast._kernels.distance.postings import Postings, sparse_pairwise
@@ -56,7 +57,7 @@ class Packed:
             return Sparse.of(queries).dense_product(self._index)
         if self._metric:
             return pairwise(queries, self.rows, self._metric, np.float64, 1)
-        origin = np.zeros(queries.shape[1])
+        origin = Encoding(np.zeros(queries.shape[1]))
         return kernel_matrix(
             queries.dense(), self.rows.dense(), Formula(kinds.LINEAR), origin, np.float64, 1
         )

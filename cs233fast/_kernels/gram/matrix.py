@@ -15,10 +15,11 @@ from cs233fast._core.compile.target import TALL, WIDTH64
 from cs233fast._core.data.arrays import Array, Floats, Indices, frozen
 from cs233fast._core.data.tables import STREAMED_VALUES
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
+from cs233fast._kernels.distance.encoding import Encoding, for_products
 from cs233fast._kernels.distance.products import Queries, Strip
 from cs233fast._kernels.gram import formula as formulas
 
-_LEAST_THREADED_WORK = 1 << 23  # products: well above the cost of a hand-off
+LEAST_THREADED_WORK = 1 << 23  # products: well above the cost of a hand-off
 _DIAGONAL_BLOCK = 64
 _MOST_ASYMMETRY = 1e-4  # of the largest value: room for a kernel computed in float32
 
@@ -44,6 +45,10 @@ class Gram:
         known = None if self.formula is None else self._diagonal
         part._diagonal = None if known is None else known[indices]
         return part
+
+    def only_for(self, queries: Any, n_threads: int) -> Self:
+        """Return one that may be quicker, and is right for these queries and its own points."""
+        return self
 
     def pack(self, n_threads: int) -> Any:
         """Return these rows in the form that `fill` reads."""
@@ -103,19 +108,27 @@ class FormulaGram(Gram):
 
     def __init__(self, points: Array, formula: formulas.Formula) -> None:
         super().__init__(points)
-        self.formula, self._centre = formula, formula.centre_for(points)
+        self.formula, self._encoding = formula, Encoding(formula.centre_for(points))
         self.is_linear = formula.kind == formulas.LINEAR
         self.batch, self.cost = TALL, points.shape[1] + 32
 
+    def only_for(self, queries: Any, n_threads: int) -> Self:
+        if not isinstance(queries, np.ndarray):
+            return self
+        gram, others = copy.copy(self), None if queries is self.points else queries
+        gram._encoding = for_products(self._encoding.centre, self.points, others, n_threads)
+        gram.cost = gram._encoding.width + 32
+        return gram
+
     def pack(self, n_threads: int) -> Strip:
-        return Strip.about(self._centre, frozen(self.points[self.rows]), n_threads)
+        return Strip.of(frozen(self.points[self.rows]), self._encoding, n_threads)
 
     def as_queries(self, points: Array) -> Queries:
-        return Queries.about(self._centre, frozen(_dense(points)))
+        return Queries.of(frozen(_dense(points)), self._encoding)
 
     def fill(self, packed: Any, queries: Array, out: Floats, slots: Array, n_threads: int) -> None:
         block, span = self.as_queries(queries), packed.span(len(slots))
-        if max(len(slots), TALL) * len(packed.rows) * self.cost >= _LEAST_THREADED_WORK:
+        if max(len(slots), TALL) * len(packed.rows) * self.cost >= LEAST_THREADED_WORK:
             span = min(span, -(-len(packed.panels) // n_threads) * WIDTH64)
 
         def work(columns: slice) -> None:
@@ -125,7 +138,7 @@ class FormulaGram(Gram):
 
     def whole(self, n_threads: int) -> Array:
         return formulas.kernel_matrix(
-            self.points, None, self.formula, self._centre, "f8", n_threads
+            self.points, None, self.formula, self._encoding, "f8", n_threads
         )
 
     def _compute_diagonal(self) -> Floats:

@@ -17,7 +17,7 @@ def has_far_values(shifted: Floats, sample: Floats) -> bool:
     """Return whether a target may have far values: a quick test, which errs towards yes."""
     ordered = np.sort(sample, axis=0)
     steps = ordered[1:] - ordered[:-1]
-    wide = steps > np.abs(shifted).max(axis=0) / FAR
+    wide = steps > np.maximum(shifted.max(axis=0), -shifted.min(axis=0)) / FAR
     return bool((((steps > 0) & ~wide).sum(axis=0) >= wide.sum(axis=0)).any())
 
 

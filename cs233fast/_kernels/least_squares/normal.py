@@ -9,10 +9,12 @@ from cs233fast._kernels.least_squares import refinement
 from cs233fast._kernels.least_squares.positive import positive_step
 from cs233fast._kernels.least_squares.problem import Problem, Solution, intercepts
 from cs233fast._kernels.linalg.factors import Cholesky, singular_values
+from cs233fast._kernels.linalg.integer_outer import grid_step
 from cs233fast._kernels.linalg.moments import LEAST_SQUARES, gram_matrix, mean_and_scatter
 from cs233fast._kernels.linear.design import Design
 
 _MOST_CONDITION = {np.float32: 3e6, np.float64: 1e10}
+_MOST_RIDING = 24  # targets
 
 
 def solve_normal(
@@ -20,13 +22,14 @@ def solve_normal(
 ) -> Solution | None:
     """Return None if the normal equations, multiplied in `dtype`, are too coarse to refine."""
     n_features, alphas = problem.X.shape[1], problem.alphas
-    moments = gram_matrix(design, n_threads, dtype, advance=advance)
-    if not _kept_every_column(moments, LEAST_SQUARES[dtype]):
+    if (found := _moments(design, dtype, n_threads, advance)) is None:
         return None
-    offset, scatter = mean_and_scatter(moments)
-    if not problem.fit_intercept:
-        offset, scatter = np.zeros(len(offset)), moments[1:, 1:]
-    gram, squares = scatter[:n_features, :n_features], moments.diagonal()[1 : n_features + 1]
+    (moments, crossed), squares = found, found[0].diagonal()[1:]
+    offset, gram, right = np.zeros(n_features + len(alphas)), moments[1:, 1:], crossed[1:]
+    if problem.fit_intercept:
+        offset[:n_features], gram = mean_and_scatter(moments)
+        offset[n_features:] = crossed[0] / moments[0, 0]
+        right = right - np.outer(offset[:n_features], crossed[0])
     with blas_threads_for(n_features**3 / 6):
         factors = {alpha: Cholesky(gram, alpha) for alpha in np.unique(alphas)}
     # Correcting for the shift may have cancelled digits too.
@@ -46,7 +49,7 @@ def solve_normal(
                 steps[:, alphas == alpha] = factor.solve(gradient[:, alphas == alpha])
         return coef + steps.T
 
-    coef = corrected(np.zeros((len(alphas), n_features)), scatter[:n_features, n_features:])
+    coef = corrected(np.zeros((len(alphas), n_features)), right)
     n_passes, norms = 1, np.sqrt(squares)
     error, goal = condition * float(np.finfo(dtype).eps), 16 * EPSILON * condition**0.5
     goal = max(goal, refinement.FLOAT32_GOAL * (dtype is np.float32))
@@ -63,6 +66,27 @@ def solve_normal(
     factor, used = next(iter(factors.values())), squares > 0
     intercept, rank = intercepts(coef, offset), int(used.sum())
     return Solution(coef, intercept, lambda: singular_values(factor.upper() * used), rank, n_passes)
+
+
+def _moments(
+    design: Design, dtype: type[np.floating], n_threads: int, advance: Advance
+) -> tuple[Floats, Floats] | None:
+    """Return the features' `gram_matrix` and their products with the targets, if none is lost."""
+    width, targets = 1 + design.X.shape[1], design.targets
+    # Targets ride along as further columns, but at a quadratic cost, and not as integers.
+    if design.X.is_sparse or not (targets.shape[1] > _MOST_RIDING or grid_step(design, dtype)):
+        whole = gram_matrix(design, n_threads, dtype, advance=advance)
+        is_kept = _kept_every_column(whole, LEAST_SQUARES[dtype])
+        return (whole[:width, :width], whole[:width, width:]) if is_kept else None
+    moments = gram_matrix(
+        design._replace(targets=np.empty((0, 0))), n_threads, dtype, advance=advance
+    )
+    with np.errstate(all="ignore"):
+        crossed, squares = refinement.target_products(design, n_threads)
+    faint = squares < LEAST_SQUARES[np.float64] * moments[0, 0]
+    is_kept = np.isfinite(squares).all() and not targets[:, faint].any()
+    is_kept = is_kept and _kept_every_column(moments, LEAST_SQUARES[dtype])
+    return (moments, crossed) if is_kept else None
 
 
 def _kept_every_column(moments: Floats, least: float) -> bool:

@@ -32,6 +32,24 @@ def residual_products(design: Design, n_threads: int, coef: Floats, intercept: F
     return design.total(work, max(CACHED_VALUES // design.width, 64), n_threads).T
 
 
+@over_shards()
+def target_products(design: Design, n_threads: int) -> tuple[Floats, Floats]:
+    """Return the same of the targets themselves, and each one's sum of squares."""
+    width = 1 + design.X.shape[1]
+    if design.width == width + 1 and not len(design.row_scales):
+        targets = design.targets[design.groups] if len(design.groups) else design.targets
+        return _of_one_target(design, n_threads, pack(np.zeros(width - 1))), np.square(targets).sum(
+            axis=0
+        )
+
+    def work(batch: slice) -> tuple[Floats, Floats]:
+        features, targets = np.hsplit(design.block(batch), [width])
+        with np.errstate(all="ignore"):  # the caller checks the total
+            return features.T @ targets, np.einsum("ij,ij->j", targets, targets)
+
+    return design.total(work, max(4 * CACHED_VALUES // design.width, 256), n_threads)
+
+
 def _of_one_target(design: Design, n_threads: int, params: Floats) -> Floats:
     X, affine = design.X, Affine.of(design)
 

@@ -5,18 +5,18 @@ minimise  sum_i s_i (x_i . w + b - y_i)^2 + alpha |w|^2
 
 import math
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.data.arrays import Floats
+from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
 from cs233fast._core.data.tables import STREAMED_VALUES, Dense
 from cs233fast._core.parallel.blas import blas_threads_to_factor, using_blas
 from cs233fast._core.parallel.blocks import row_blocks
 from cs233fast._core.parallel.progress import Advance, silent
-from cs233fast._kernels.least_squares.dual import centred_rows, solve_dual
+from cs233fast._kernels.least_squares.dual import Centred, centred_rows, solve_dual
 from cs233fast._kernels.least_squares.far_rows import has_far_values, solve_far
 from cs233fast._kernels.least_squares.iterative import MOST_ITERATIONS, solve_iterative
 from cs233fast._kernels.least_squares.normal import solve_normal
@@ -49,11 +49,14 @@ def choose_method(problem: Problem, n_rows: int) -> Method:
 
 @using_blas()
 def solve(problem: Problem, n_threads: int, advance: Advance) -> Solution:
-    """Targets ride along as further columns, at a quadratic cost, so very many go in groups."""
+    """QR takes targets as further columns, at a quadratic cost, so very many go in groups."""
     groups = row_blocks(len(problem.alphas), max(min(problem.X.shape), _LEAST_TARGETS))
     require_memory(
         32 * problem.X.shape[1] * len(problem.alphas), "The coefficients", "Use fewer targets."
     )
+    is_plain = not (problem.X.is_sparse or problem.positive or np.ptp(problem.alphas))
+    if len(groups) > 1 and is_plain and (found := _all_at_once(problem, n_threads, advance)):
+        return found
     problems = (problem._replace(Y=problem.Y[:, k], alphas=problem.alphas[k]) for k in groups)
     parts = [_solve_group(each, n_threads, advance) for each in problems]
     coef, intercept, _, _, n_passes, residuals, converged = zip(*parts, strict=True)
@@ -98,43 +101,86 @@ def _solve_group(problem: Problem, n_threads: int, advance: Advance) -> Solution
     return _by_factorisation(problem, n_threads, advance)
 
 
-def _by_factorisation(problem: Problem, n_threads: int, advance: Advance) -> Solution:
-    (X, Y, weights), codes = problem[:3], problem.codes
-    counted = np.arange(len(X), dtype=np.int64) if weights is None else np.flatnonzero(weights)
-    sample = counted[sample_rows(len(counted), CENTRE_SAMPLE_ROWS)]
-    if weights is not None and weights.max() > UNEVEN * weights[counted].min():
-        # The centre must then be near the heavy rows, and QR must meet them first.
-        counted = counted[np.argsort(-weights[counted], kind="stable")]
-        sample = np.random.default_rng(0).choice(len(X), len(sample), p=weights / weights.sum())
-    samples = X.dense(sample), Y[sample if codes is None else codes[sample]]
-    x_shift, y_shift = (Dense(part).sample_median() * problem.fit_intercept for part in samples)
-    design = Design(X, x_shift[np.newaxis], targets=np.ascontiguousarray(Y - y_shift))
-    if codes is not None:
-        design = design._replace(groups=codes)
-    if weights is not None:
-        design = design._replace(row_scales=np.sqrt(weights), indices=counted)
+class _Shifted(NamedTuple):
+    """A problem about the medians of a sample."""
 
-    again = partial(_by_factorisation, n_threads=n_threads, advance=advance)
-    around_far_rows = partial(solve_far, problem, samples, counted, n_threads, again)
-    # A far target can drown the other rows however well the columns are conditioned.
-    far_target = codes is None and has_far_values(design.targets, samples[1])
-    if far_target and (rotated := around_far_rows()):
+    problem: Problem
+    design: Design
+    y_shift: Floats
+    samples: tuple[Array, Floats]  # of X and Y
+    counted: Indices
+    has_far_target: bool  # which can drown the other rows however well the columns are conditioned
+
+    @classmethod
+    def of(cls, problem: Problem) -> "_Shifted":
+        (X, Y, weights), codes = problem[:3], problem.codes
+        counted = np.arange(len(X), dtype=np.int64) if weights is None else np.flatnonzero(weights)
+        sample = counted[sample_rows(len(counted), CENTRE_SAMPLE_ROWS)]
+        if weights is not None and weights.max() > UNEVEN * weights[counted].min():
+            # The centre must then be near the heavy rows, and QR must meet them first.
+            counted = counted[np.argsort(-weights[counted], kind="stable")]
+            sample = np.random.default_rng(0).choice(len(X), len(sample), p=weights / weights.sum())
+        samples = X.dense(sample), Y[sample if codes is None else codes[sample]]
+        x_shift, y_shift = (Dense(part).sample_median() * problem.fit_intercept for part in samples)
+        design = Design(X, x_shift[np.newaxis], targets=np.ascontiguousarray(Y - y_shift))
+        if codes is not None:
+            design = design._replace(groups=codes)
+        if weights is not None:
+            design = design._replace(row_scales=np.sqrt(weights), indices=counted)
+        is_far = codes is None and has_far_values(design.targets, samples[1])
+        return cls(problem, design, y_shift, samples, counted, is_far)
+
+    def centred(self) -> Centred | None:
+        """Return what the dual form needs, if that is the method to try."""
+        is_dual = choose_method(self.problem, self.design.n_rows) == "dual"
+        return centred_rows(self.problem, self.design) if is_dual else None
+
+    def by_cholesky(
+        self, centred: Centred | None, n_threads: int, advance: Advance
+    ) -> Solution | None:
+        problem, design, found = self.problem, self.design, None
+        for dtype in problem.precisions(design.n_rows if centred else problem.X.shape[1]):
+            if centred:
+                found = found or solve_dual(problem, design, centred, dtype, n_threads)
+            elif choose_method(problem, design.n_rows) == "normal":
+                found = found or solve_normal(problem, design, dtype, n_threads, advance)
+        return found and self.undone(found)
+
+    def undone(self, found: Solution) -> Solution:
+        check_coefficients(found.coef)
+        shift = self.y_shift - found.coef @ self.design.shifts[0]
+        return found._replace(intercept=found.intercept + shift)
+
+
+def _all_at_once(problem: Problem, n_threads: int, advance: Advance) -> Solution | None:
+    shifted = _Shifted.of(problem)
+    return (
+        None
+        if shifted.has_far_target
+        else shifted.by_cholesky(shifted.centred(), n_threads, advance)
+    )
+
+
+def _by_factorisation(problem: Problem, n_threads: int, advance: Advance) -> Solution:
+    shifted, again = (
+        _Shifted.of(problem),
+        partial(_by_factorisation, n_threads=n_threads, advance=advance),
+    )
+    around_far_rows = partial(
+        solve_far, problem, shifted.samples, shifted.counted, n_threads, again
+    )
+    if shifted.has_far_target and (rotated := around_far_rows()):
         return rotated
-    method, found = choose_method(problem, design.n_rows), None
-    centred = centred_rows(problem, design) if method == "dual" else None
-    for dtype in problem.precisions(design.n_rows if centred else X.shape[1]):
-        if centred:
-            found = found or solve_dual(problem, design, centred, dtype, n_threads)
-        elif method == "normal":
-            found = found or solve_normal(problem, design, dtype, n_threads, advance)
-    if not (found or far_target) and (rotated := around_far_rows()):
+    if found := shifted.by_cholesky(centred := shifted.centred(), n_threads, advance):
+        return found
+    if not shifted.has_far_target and (rotated := around_far_rows()):
         return rotated
-    if not found:
-        factor, offset = centred or centred_factor(problem, design, n_threads, advance)
-        with blas_threads_to_factor(factor):
-            found = solve_qr(problem, design, factor, offset, partial(_unconstrained, n_threads))
-    check_coefficients(found.coef)
-    return found._replace(intercept=found.intercept + (y_shift - found.coef @ x_shift))
+    factor, offset = centred or centred_factor(problem, shifted.design, n_threads, advance)
+    with blas_threads_to_factor(factor):
+        found = solve_qr(
+            problem, shifted.design, factor, offset, partial(_unconstrained, n_threads)
+        )
+    return shifted.undone(found)
 
 
 def _unconstrained(n_threads: int, features: Floats, y: Floats, alpha: float) -> Floats:

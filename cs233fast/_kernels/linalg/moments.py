@@ -12,6 +12,12 @@ from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import checkpoint, even_blocks, row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.linalg.factors import qr_triangle
+from cs233fast._kernels.linalg.integer_outer import (
+    INTEGER_RUN,
+    IntegerScratch,
+    add_integer_products,
+    grid_step,
+)
 from cs233fast._kernels.linalg.outer import (
     RUN,
     Scratch,
@@ -27,6 +33,7 @@ LEAST_SQUARES = {np.float32: 1e-25, np.float64: 1e-280}
 UNEVEN = 1e6  # a ratio of weights
 _PARTS = 32  # for the threads to share out
 _CALL_WORK = 1 << 29  # products
+_MOST_UNTILED_WORK = 1 << 21  # for less, setting up the tiles takes longer than BLAS does
 _SPARSE_COST = 30  # dense products that take as long as one of sparse entries
 
 
@@ -59,19 +66,43 @@ def gram_and_trace_error(
     )
     if design.X.is_sparse and _SPARSE_COST * design.X.row_length**2 < width**2:
         return _sparse_gram(design, n_threads, advance), 0.0
+    if (
+        design.n_rows * width * (width + 16) <= _MOST_UNTILED_WORK
+        and dtype is np.float64
+        and not measured
+    ):
+        block = design.block(slice(0, design.n_rows))
+        advance(len(block))
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            return block.T @ block, 0.0
     total, spare, local = Sums.zeros(width, measured), list[Sums](), threading.local()
     height = max(_CALL_WORK // (width * (width + 64) * RUN), 1) * RUN
+    step = 0.0 if design.targets.size else grid_step(design, dtype)
+    run = INTEGER_RUN if step else RUN
+
+    def add_floats(batch: slice, part: Sums) -> None:
+        if not hasattr(local, "floats"):  # fresh pages cost as much as a few dozen rows do
+            local.floats = Scratch.zeros(width, design.n_rows, dtype)
+        for readable, first, piece in design.pieces(batch, height, RUN):
+            checkpoint()
+            add_products(readable, first, piece.stop - piece.start, local.floats, part)
+
+    def add_integers(batch: slice, part: Sums) -> None:
+        if not hasattr(local, "integers"):
+            local.integers = IntegerScratch.zeros(width, step, dtype)
+        for readable, first, piece in design.pieces(batch, run, run):
+            checkpoint()
+            if not add_integer_products(
+                readable, first, piece.stop - piece.start, local.integers, part
+            ):
+                add_floats(slice(batch.start + piece.start, batch.start + piece.stop), part)
 
     def work(batch: slice) -> tuple[Sums, int]:
-        if not hasattr(local, "scratch"):  # fresh pages cost as much as a few dozen rows do
-            local.scratch = Scratch.zeros(width, design.n_rows, dtype)
         try:
             part = spare.pop()
         except IndexError:
             part = Sums.zeros(width, measured)
-        for readable, first, piece in design.pieces(batch, height, RUN):
-            checkpoint()
-            add_products(readable, first, piece.stop - piece.start, local.scratch, part)
+        (add_integers if step else add_floats)(batch, part)
         return part, batch.stop - batch.start
 
     def merge(summary: tuple[Sums, int]) -> None:
@@ -80,9 +111,9 @@ def gram_and_trace_error(
         advance(summary[1])
 
     least = 4 * max(CACHED_VALUES // width // RUN, 1)  # runs in a part, which repay its merging
-    n_runs = min(max(design.n_rows // (_PARTS * RUN), least), 4 * least)
-    n_threads = design.X.threads_within_budget(n_threads, 24 * max(RUN * width, STREAMED_VALUES))
-    run_blocks(work, row_blocks(design.n_rows, n_runs * RUN), n_threads, merge)
+    n_runs = min(max(design.n_rows // (_PARTS * run), least), 4 * least)
+    n_threads = design.X.threads_within_budget(n_threads, 24 * max(run * width, STREAMED_VALUES))
+    run_blocks(work, row_blocks(design.n_rows, n_runs * run), n_threads, merge)
     gram, squares = total
     mirror_upper(gram)
     with np.errstate(all="ignore"):  # the caller checks the total

@@ -27,7 +27,7 @@ from cs233fast._kernels.linear.design import Design, fill_rows
 
 RUN = 256  # rows that are summed in registers, before the float64 total takes them
 _STAGED_BYTES = 12 << 10  # of rows, which are packed from the L1 cache
-_BAND_BYTES = 512 << 10  # of panels, which stay in the L2 cache while every column goes by
+BAND_BYTES = 512 << 10  # of panels, which stay in the L2 cache while every column goes by
 _AHEAD = 8  # rows
 _MIRRORED = 32  # the side of a square that is transposed within the cache
 
@@ -66,7 +66,7 @@ class Sums(NamedTuple):
 @kernel
 def add_products(design: Design, first: int, count: int, scratch: Scratch, sums: Sums) -> None:
     width, per_line = len(sums.gram), scratch.panels.shape[2]
-    band = max(_BAND_BYTES // scratch.panels.strides[0], 1) * per_line
+    band = max(BAND_BYTES // scratch.panels.strides[0], 1) * per_line
     for start in range(first, first + count, RUN):
         n_rows = min(RUN, first + count - start)
         _pack(design, start, n_rows, scratch, sums.squares)

@@ -28,7 +28,9 @@ class Candidates(NamedTuple):
     lower_bounds: Floats2  # the lower bounds of the first `counts` of `rows`
     rows: Indices2
     counts: Indices1
-    n_rejected: Indices1  # rows that were decided and did not enter the heap
+    n_rejected: (
+        Indices1  # rows that were decided in vain; by radius, all: tiles are quicker at many
+    )
 
     @classmethod
     def start(cls, metric: Metric, X: Array, queries: Floats, heaps: Heaps) -> "Candidates":
@@ -45,6 +47,11 @@ class Candidates(NamedTuple):
 def estimate(candidates: Candidates, query: int, row: int) -> tuple[float, float]:
     """Return tight lower and upper bounds on a pair's rdist, from a float64 estimate."""
     rdist = estimated_rdist(candidates.metric, candidates.queries[query], candidates.X[row])
+    return bounds(candidates, rdist)
+
+
+@inlined
+def bounds(candidates: Candidates, rdist: float) -> tuple[float, float]:
     error = tolerance(candidates.metric, candidates.X.shape[1], min(rdist, 1e308))
     return rdist - error, rdist + error
 
@@ -73,7 +80,8 @@ def refine(candidates: Candidates, query: int) -> None:
     )
     deciding_rdists(candidates.metric, candidates.queries[query], candidates.X, rows, rdists)
     for i in range(len(rows)):
-        candidates.n_rejected[query] += not push(candidates.heaps, query, rdists[i], rows[i])
+        is_kept = push(candidates.heaps, query, rdists[i], rows[i])
+        candidates.n_rejected[query] += not is_kept or candidates.heaps.by_radius
     candidates.radii[query] = min(candidates.radii[query], candidates.heaps.rdists[query, 0])
     candidates.counts[query] = 0
 

@@ -96,7 +96,8 @@ def _depth_first(
                 continue
             for number in range(tree.starts[node - n_leaves], tree.starts[node - n_leaves + 1]):
                 panel = tree.panels[number]
-                metrics.deciding_tile(metric, queries, (query * n_features,), panel, rdists, 0)
+                offsets = (query * n_features,)
+                metrics.deciding_tile(metric, queries, offsets, panel, heaps.rdists, rdists, 0)
                 _push_all(heaps, query, rdists[0], tree.order[number * WIDTH64 :][:WIDTH64])
                 panel_budget -= 1
         if panel_budget <= 0:
@@ -183,7 +184,9 @@ def _visit(
         for left in range(first, stop, n_panels):
             some = panels[left : min(left + n_panels, stop)]
             rows = order[left * WIDTH64 : (left + len(some)) * WIDTH64]
-            metrics.deciding_tiles(metric, scorer.queries, queries, top, some, scorer.rdists)
+            metrics.deciding_tiles(
+                metric, scorer.queries, queries, top, some, heaps.rdists, scorer.rdists
+            )
             for i, query in enumerate(queries[top : top + SHORT]):
                 rdists = scorer.rdists[i]
                 for lane in range(len(rows) if metric.on_unit_rows else 0):

@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 from typing import Literal
 
+from cs233fast._core.compile.target import SHORT
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import Table
 from cs233fast._kernels.distance.metrics import Metric
@@ -16,7 +17,7 @@ from cs233fast._kernels.neighbors.filtered import FilteredTiles, has_filter
 from cs233fast._kernels.neighbors.inverted_index import InvertedIndex
 from cs233fast._kernels.neighbors.method import Method
 from cs233fast._kernels.neighbors.projection import find_projection, projection_may_pay
-from cs233fast._kernels.neighbors.scan import Scan
+from cs233fast._kernels.neighbors.scan import Scan, has_tiles
 from cs233fast._kernels.neighbors.sketch import Scaling, Sketcher
 
 MethodName = Literal["kd_tree", "projected", "filtered", "direct", "scan", "inverted_index"]
@@ -25,6 +26,7 @@ MethodName = Literal["kd_tree", "projected", "filtered", "direct", "scan", "inve
 _TRIVIAL_WORK = 1 << 19  # terms that a scan adds while an indexed search is still setting up
 _LEAST_FILTERED_TERMS = 1 << 14  # per query; fewer are added faster than it is sketched
 _QUERIES_PER_INDEX = 48  # scans that cost as much as building an index
+_FEWEST_WIDE_COLUMNS = 64  # with fewer, a tile saves too little of a pair's cost to put that off
 
 
 class Planner:
@@ -61,7 +63,8 @@ class Planner:
     def _suitable(self, n_queries: int, k: int) -> list[MethodName]:
         """Return the indexes that fit, each the fallback of the one before. Then a scan."""
         (n_rows, n_features), metric = self._X.shape, self._metric
-        if n_queries * n_rows * (n_features + 8) * metric.cost <= 2 * _TRIVIAL_WORK:
+        work = n_queries * n_rows * (n_features + 8) * metric.cost
+        if work <= 2 * _TRIVIAL_WORK * (2 * self._scan_speed() if n_queries >= SHORT else 1):
             # Depth-first search needs no set-up, and in few columns is rarely slower than a scan.
             return ["kd_tree"] if metric.minkowski and n_features <= 24 and n_rows >= 2048 else []
         if metric.minkowski and n_features <= 4:
@@ -74,7 +77,12 @@ class Planner:
     def _worth_building(self, name: MethodName) -> bool:
         if name == "projected":
             return projection_may_pay(self._X.dense(), self._n_asked[name])
-        return self._n_asked[name] >= _QUERIES_PER_INDEX
+        is_wide = self._X.shape[1] >= _FEWEST_WIDE_COLUMNS
+        return self._n_asked[name] >= _QUERIES_PER_INDEX * (self._scan_speed() if is_wide else 1)
+
+    def _scan_speed(self) -> int:
+        """Return about how many times faster a scan is for taking several queries at once."""
+        return 3 if has_tiles(self._metric, self._X.shape[1]) else 1
 
     def _build(self, name: MethodName, k: int, n_threads: int) -> Method | None:
         X, metric = self._X.dense(), self._metric

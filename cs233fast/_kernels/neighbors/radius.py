@@ -5,11 +5,14 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from cs233fast._core.data.arrays import Array, Floats, Indices
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Array, Floats, Floats1, Indices, Indices1
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.tables import Table
+from cs233fast._core.parallel.blocks import run_blocks
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.neighbors.heaps import Heaps
+from cs233fast._kernels.neighbors.ordering import sorted_by_query
 
 _Result = TypeVar("_Result")
 
@@ -94,21 +97,19 @@ def within(
         nonlocal n_found
         n_found += len(pairs.rows)  # a hint only, so it needs no lock
         require_memory(BYTES_PER_PAIR * n_found, "The neighbours within the radius")
-        order = _radix_sorted(pairs.rows, np.arange(len(pairs.rows), dtype=np.int64))
-        if nearest_first:
-            order = order[np.argsort(pairs.rdists[order], kind="stable")]
-        order = _radix_sorted(pairs.queries, order)
-        counts[pairs.ids] = np.bincount(pairs.queries, minlength=len(pairs.ids))
-        pieces.append((pairs.ids, pairs.distances[order], pairs.rows[order]))
+        keys = pairs.rdists if nearest_first else pairs.rows.astype(np.float64)
+        order, sizes = sorted_by_query(len(pairs.ids), pairs.queries, keys, pairs.rows)
+        counts[pairs.ids] = sizes
+        pieces.append((pairs.ids.copy(), pairs.distances.take(order), pairs.rows.take(order)))
 
     searcher.pairs(queries, radius, keep, n_threads, advance)
     starts = _starts(counts)
     joined = Neighborhoods(np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts)
-    while pieces:
-        ids, distances, rows = pieces.pop()
-        targets = np.repeat(starts[ids] - _starts(counts[ids])[:-1], counts[ids])
-        targets += np.arange(len(rows), dtype=np.int64)
-        joined.distances[targets], joined.rows[targets] = distances, rows
+
+    def place(_: int) -> None:
+        _place(*pieces.pop(), starts, joined.distances, joined.rows)
+
+    run_blocks(place, range(len(pieces)), n_threads)
     return joined
 
 
@@ -144,8 +145,17 @@ def _starts(sizes: Indices) -> Indices:
     return np.concatenate([[0], np.cumsum(sizes)], dtype=np.int64)
 
 
-def _radix_sorted(keys: Indices, order: Indices) -> Indices:
-    """Radix sort `order` by `keys`, 16 bits at a time: NumPy does those in linear time."""
-    for shift in range(0, int(keys.max(initial=0)).bit_length(), 16):
-        order = order[np.argsort((keys >> shift).astype(np.uint16)[order], kind="stable")]
-    return order
+@kernel
+def _place(
+    ids: Indices1,
+    distances: Floats1,
+    rows: Indices1,
+    starts: Indices1,
+    all_distances: Floats1,
+    all_rows: Indices1,
+) -> None:
+    entry = 0
+    for query in ids:
+        for target in range(starts[query], starts[query + 1]):
+            all_distances[target], all_rows[target] = distances[entry], rows[entry]
+            entry += 1

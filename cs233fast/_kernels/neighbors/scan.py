@@ -2,21 +2,33 @@
 
 import numpy as np
 
-from cs233fast._core.compile.jit import kernel
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.compile.target import SHORT
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._kernels.distance.metrics import Metric
-from cs233fast._kernels.neighbors.candidates import Candidates, add_candidate, estimate, refine
+from cs233fast._kernels.distance.metrics import Metric, estimated_tile
+from cs233fast._kernels.neighbors.candidates import (
+    Candidates,
+    add_candidate,
+    bounds,
+    estimate,
+    refine,
+)
 from cs233fast._kernels.neighbors.heaps import Heaps, merge_heaps
 from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch, in_float64
 
+_FEWEST_TILED_COLUMNS = 16  # shorter rows spend their time on adding up the lanes
 _CACHED_VALUES = 1 << 14  # of X, read by all the queries while they are in the cache
 _VALUES_PER_THREAD = 1 << 20  # the least work that justifies another thread
 
 
+def has_tiles(metric: Metric, n_features: int) -> bool:
+    return metric.has_tiled_estimates and n_features >= _FEWEST_TILED_COLUMNS
+
+
 class Scan:
-    block_rows = 16
+    block_rows = 24
 
     def __init__(self, X: Array, metric: Metric) -> None:
         self._X, self._metric = X, metric
@@ -48,20 +60,36 @@ class Scan:
         candidates = Candidates.start(self._metric, self._X, queries, heaps)
         work_per_row = 8 * (queries.size + 32 * len(queries)) * self._metric.cost
         step = max(CALL_WORK // work_per_row, 1)
+        is_tiled = has_tiles(self._metric, queries.shape[1])
+        n_tiled = is_tiled * (len(queries) - (len(queries) % SHORT == 1))  # one is quicker alone
         for first in range(stripe.start, stripe.stop, step):
             checkpoint()
-            _scan(candidates, first, min(first + step, stripe.stop))
+            _scan(candidates, first, min(first + step, stripe.stop), n_tiled)
         return heaps
 
 
 @kernel
-def _scan(candidates: Candidates, first: int, stop: int) -> None:
+def _scan(candidates: Candidates, first: int, stop: int, n_tiled: int) -> None:
     step = max(_CACHED_VALUES // candidates.X.shape[1], 1)
     for start in range(first, stop, step):
-        for query in range(len(candidates.queries)):
+        for top in range(0, n_tiled, SHORT):
+            _scan_tiles(candidates, top, start, min(start + step, stop))
+        for query in range(n_tiled, len(candidates.queries)):
             for row in range(start, min(start + step, stop)):
                 low, high = estimate(candidates, query, row)
                 if low <= candidates.radii[query]:
                     add_candidate(candidates, query, row, low, high)
     for query in range(len(candidates.queries)):
         refine(candidates, query)
+
+
+@inlined
+def _scan_tiles(candidates: Candidates, top: int, first: int, stop: int) -> None:
+    """Take up to SHORT queries against two rows at a time."""
+    for row in range(first, stop, 2):
+        rdists = estimated_tile(candidates.queries, top, candidates.X, row, min(row + 1, stop - 1))
+        for j in range(min(2, stop - row)):
+            for i in range(min(SHORT, len(candidates.queries) - top)):
+                low, high = bounds(candidates, rdists[j][i])
+                if low <= candidates.radii[top + i]:
+                    add_candidate(candidates, top + i, row + j, low, high)

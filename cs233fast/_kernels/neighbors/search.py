@@ -33,6 +33,7 @@ from cs233fast._kernels.neighbors.radius import PairBuffers, Pairs, Visit
 
 _BATCH_VALUES = 1 << 24  # of the queries, sketched and sorted together
 _BLOCK_TERMS = 1 << 25  # a term is one column of one pair of rows
+_UNSHARED_WORK = 1 << 22  # terms times their cost: less does not repay another thread
 _LEAF_COST = 1024  # the time for a leaf of the tree, as a number of rows measured
 _BLOCK_NEIGHBORS = 1 << 17  # queries times k in one block
 
@@ -173,7 +174,8 @@ class Searcher:
         wanted = max(
             method.block_rows, min(_BLOCK_TERMS // (len(self.X) * self.X.row_length), 2048)
         )
-        share = -(-n_queries // (4 * n_threads))
+        is_quick = n_queries * len(self.X) * self.X.row_length * self.metric.cost < _UNSHARED_WORK
+        share = n_queries if is_quick else -(-n_queries // (4 * n_threads))
         if not self.X.is_sparse:  # the dense methods need several whole tiles of queries
             share = max(-(-share // TALL), 4) * TALL
         # A kernel call processes at least one whole leaf, and may have to measure all its rows.

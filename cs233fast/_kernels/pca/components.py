@@ -33,6 +33,7 @@ from cs233fast._kernels.linalg.moments import (
 from cs233fast._kernels.linalg.span import combine_rows, row_gram
 from cs233fast._kernels.linear.centred import Centred
 from cs233fast._kernels.linear.design import Design
+from cs233fast._kernels.pca.krylov import leading_axes
 
 _MOST_ERROR = {np.float32: 1e-4, np.float64: 1e-8}  # of a variance, relative
 _LEAST_SINGLE_WORK = 1 << 28  # products that make float32 worth a try
@@ -77,7 +78,11 @@ def principal_axes(design: Design, wanted: Wanted, n_threads: int, advance: Adva
     n_bytes += 8 * X.size * (X.is_sparse and is_wide(X, n_rows))
     n_bytes += 32 * n_features * (wanted if isinstance(wanted, int) else 1)
     require_memory(n_bytes, "The principal axes", "Keep fewer components.")
-    for method, dtype in choose_methods(X, wanted):
+    methods = choose_methods(X, wanted)
+    if spectrum := _from_krylov(design, wanted, methods[0][1], n_threads):
+        advance(n_rows)
+        return spectrum
+    for method, dtype in methods:
         if method == "scatter":
             if spectrum := _from_scatter(design, wanted, dtype, n_threads, advance):
                 return spectrum
@@ -115,6 +120,24 @@ def _from_scatter(
     if (rest := _rest(values, total, len(scatter), dtype, trace_error)) is None:
         return None
     return Spectrum(offset, with_fixed_signs(axes), np.sqrt(values), total**0.5, rest, moments)
+
+
+def _from_krylov(
+    design: Design, wanted: Wanted, dtype: type[np.floating], n_threads: int
+) -> Spectrum | None:
+    """For wide rows alone: `partial_fit` goes on from the scatter of tall ones."""
+    X, n_rows = design.X, design.n_rows
+    if X.is_sparse or not (isinstance(wanted, int) and is_wide(X, n_rows)):
+        return None
+    # The Gram matrix in that dtype, and the factorisation that proves its eigenvectors.
+    budget = n_rows / (3 if dtype is np.float32 else 2) + n_rows**2 / X.shape[1]
+    if not (found := leading_axes(design, max(wanted, 1), budget, n_threads)):
+        return None
+    offset, values, axes, total = found
+    rest = _rest(values, total, n_rows - 1, np.float64)
+    if rest is None or 2.0**-48 * values[0] > _MOST_ERROR[np.float64] * values[-1]:
+        return None
+    return Spectrum(offset, with_fixed_signs(axes), np.sqrt(values), total**0.5, rest)
 
 
 def _from_sparse(design: Design, wanted: Wanted, n_threads: int) -> Spectrum | None:

@@ -12,9 +12,11 @@ import numpy as np
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import TALL
 from cs233fast._core.data.arrays import EPSILON, Floats, Floats2, Indices1, frozen
-from cs233fast._kernels.distance.products import Queries, Strip, centre_rows
+from cs233fast._kernels.distance.encoding import Encoding, encode_rows
+from cs233fast._kernels.distance.products import Queries, Strip
 from cs233fast._kernels.gram.cache import RowCache, Slots, assign_slots
 from cs233fast._kernels.gram.formula import LINEAR, Formula, write_lines
+from cs233fast._kernels.gram.matrix import LEAST_THREADED_WORK
 from cs233fast._kernels.svm.working_set import (
     Dual,
     Workspace,
@@ -70,13 +72,14 @@ class InlineRows(NamedTuple):
     def of(cls, cache: RowCache, most_rows: int) -> "InlineRows":
         if cache.gram.has_tiles:
             formula, strip = cache.gram.formula, cache.packed
-            inline = cache.n_threads == 1 and most_rows * strip.panels.size <= _MOST_INLINE_WORK
+            most = _MOST_INLINE_WORK if cache.n_threads == 1 else LEAST_THREADED_WORK
+            inline = most_rows * strip.panels.size <= most
         else:  # the kernel's signature still needs a formula
             formula, inline = Formula(LINEAR), False
-            strip = Strip.about(np.zeros(1), frozen(np.zeros((1, 1))), 1)
+            strip = Strip.of(frozen(np.zeros((1, 1))), Encoding(np.zeros(1)), 1)
         n_rows = _INLINE_ROWS * inline
-        rows, centred = np.empty((2, n_rows, len(strip.centre)))
-        queries = Queries(rows, centred, np.empty(n_rows), np.arange(n_rows, dtype=np.int64))
+        rows, words = (np.empty((n_rows, each.shape[1])) for each in (strip.rows, strip.panels))
+        queries = Queries(rows, words, np.empty(n_rows), np.arange(n_rows, dtype=np.int64))
         return cls(formula, strip, queries, strip.scratch(), np.empty(n_rows, np.int64))
 
 
@@ -161,10 +164,10 @@ def _compute_rows(inline: InlineRows, slots: Slots, n_missing: int) -> bool:
         count = min(len(targets), n_missing - first)
         for k, row in enumerate(slots.missing[first : first + count]):
             targets[k] = slots.slot_of[row]
-            for j in range(len(strip.centre)):
+            for j in range(strip.rows.shape[1]):
                 spare.rows[k, j] = strip.rows[row, j]
-            centre_rows(strip.rows[row : row + 1], strip.centre, spare.centred[k:], spare.norms[k:])
-        block = Queries(spare.rows[:count], spare.centred, spare.norms, spare.indices[:count])
+            encode_rows(strip.rows[row : row + 1], strip.encoding, spare.words[k:], spare.norms[k:])
+        block = Queries(spare.rows[:count], spare.words, spare.norms, spare.indices[:count])
         zero, stop = 0 * first, len(strip.rows)  # a literal would compile another signature
         if not write_lines(formula, block, strip, zero, stop, sums, slots.values, targets, zero):
             return False

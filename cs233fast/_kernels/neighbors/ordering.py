@@ -1,0 +1,89 @@
+"""Sorting the pairs of a radius search, by a bucket sort with about one bucket for each pair."""
+
+import math
+
+import numpy as np
+
+from cs233fast._core.compile.jit import inlined, kernel
+from cs233fast._core.data.arrays import (
+    Floats,
+    Floats2,
+    FrozenFloats1,
+    FrozenIndices1,
+    Indices,
+    Indices1,
+    frozen,
+)
+from cs233fast._core.data.selection import precedes
+
+
+def sorted_by_query(
+    n_queries: int, queries: Indices, keys: Floats, rows: Indices
+) -> tuple[Indices, Indices]:
+    """Return the order of the pairs by (query, key, row), and how many each query has."""
+    sizes = np.bincount(queries, minlength=n_queries).astype(np.int64, copy=False)
+    ranges = np.repeat([[math.inf], [-math.inf]], n_queries, axis=1)
+    order, buckets, ends = np.empty((3, len(rows)), np.int64)
+    pairs = (frozen(np.ascontiguousarray(each)) for each in (queries, keys, rows))
+    _sort(*pairs, sizes, sizes.cumsum() - sizes, ranges, buckets, ends, order)
+    return order, sizes
+
+
+@kernel
+def _sort(
+    queries: FrozenIndices1,
+    keys: FrozenFloats1,
+    rows: FrozenIndices1,
+    sizes: Indices1,
+    firsts: Indices1,
+    ranges: Floats2,
+    buckets: Indices1,
+    ends: Indices1,
+    order: Indices1,
+) -> None:
+    lows, highs = ranges[0], ranges[1]
+    for i in range(len(keys)):
+        query = np.uint64(queries[i])
+        lows[query], highs[query], ends[i] = (
+            min(lows[query], keys[i]),
+            max(highs[query], keys[i]),
+            0,
+        )
+    for query in range(len(sizes)):  # from here on, the buckets in one unit of the keys
+        scale = (sizes[query] - 1) / (highs[query] - lows[query])
+        highs[query] = scale if scale < math.inf else 0.0
+    for i in range(len(keys)):
+        query = np.uint64(queries[i])
+        rank = (keys[i] - lows[query]) * highs[query]
+        buckets[i] = firsts[query] + (int(rank) if rank < sizes[query] else sizes[query] - 1)
+        ends[np.uint64(buckets[i])] += 1
+    total = 0
+    for bucket in range(len(ends)):
+        total, ends[bucket] = total + ends[bucket], total
+    for i in range(len(keys)):
+        bucket = np.uint64(buckets[i])
+        order[np.uint64(ends[bucket])] = i
+        ends[bucket] += 1
+    start = 0
+    for end in ends:
+        if end - start > 1:
+            _shell_sort(order[start:end], keys, rows)
+        start = end
+
+
+@inlined
+def _shell_sort(order: Indices, keys: Floats, rows: Indices) -> None:
+    """A bucket is short, unless its keys are tied or crowded together."""
+    gap = 1
+    while 9 * gap < len(order):
+        gap = 3 * gap + 1
+    while gap:
+        for i in range(gap, len(order)):
+            pair, j = order[i], i
+            while j >= gap and precedes(
+                keys[pair], rows[pair], keys[order[j - gap]], rows[order[j - gap]], True
+            ):
+                order[j] = order[j - gap]
+                j -= gap
+            order[j] = pair
+        gap //= 3
