@@ -22,6 +22,19 @@ class Distances:
         return seconds_and_peak(lambda: pairwise_distances(self.X, self.Y, metric))[1] / 1e6
 
 
+class Pixels:
+    params = ("euclidean", "manhattan", "cosine")
+    param_names = ("metric",)
+    timeout = 300
+
+    def setup(self, metric: str) -> None:
+        self.X = np.random.default_rng(0).integers(0, 256, (sized(3000), 512), np.uint8)
+        pairwise_distances(self.X[:200], metric=metric)
+
+    def time_among_themselves(self, metric: str) -> None:
+        pairwise_distances(self.X, metric=metric)
+
+
 class Kernels:
     params = (["poly", "rbf", "sigmoid"], [4, 256])
     param_names = ("metric", "columns")

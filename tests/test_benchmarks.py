@@ -110,8 +110,9 @@ def test_both_published_peers_are_timed_warm_and_accuracy_decides_first():
     peers = {"rough": Result(10, 1), "exact": Result(50, 0), "slow": Result(100, 0)}
     results = {OURS: Result(200, 0), **peers}
     assert in_contention(row, results) == [OURS, "rough", "exact"]
-    assert judge(row, results)[2:] == (("rough", 10, 0.05), ("exact", 50, 0.25), "short")
-    assert judge(row, {OURS: Result(5, 0), **peers}).verdict == "met"
+    assert judge(row, results)[2:] == (("exact", 50, 0, 0.25), ("rough", 10, 1, 0.05), "short")
+    assert judge(row, {OURS: Result(20, 0), **peers}).verdict == "met"
+    assert judge(row, {OURS: Result(20, -1), **peers}).peer.name == "exact"  # the most accurate
     assert judge(row, {OURS: Result(5, 0.5), **peers}).verdict == "less accurate"
 
 

@@ -244,3 +244,20 @@ def test_a_singular_gram_matrix_gives_least_squares():
 def test_a_bad_alpha_is_refused(model):
     with pytest.raises(ValueError, match="alpha"):
         model.fit(*DIABETES)
+
+
+@pytest.mark.parametrize("shape", [(300, 7), (20, 60)], ids=str)
+@pytest.mark.parametrize("change", ["none", "weights", "dependent", "tiny target", "no intercept"])
+@pytest.mark.parametrize("n_targets", [30, 300])
+def test_many_targets_are_each_fitted_as_if_alone(n_targets, change, shape):
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(5, size=shape), rng.normal(1e6, size=(shape[0], n_targets))
+    weights = np.resize([0, 1, 2.5], len(X)) if change == "weights" else None
+    X[:, 0] = 2 * X[:, 1] if change == "dependent" else X[:, 0]
+    Y[:, -1] *= 1e-200 if change == "tiny target" else 1
+    model = Ridge(alpha=0.5 * (change != "dependent"), fit_intercept=change != "no intercept")
+    coef, intercept = model.fit(X, Y, weights).coef_, np.broadcast_to(model.intercept_, n_targets)
+    for k in 0, -1:
+        model.fit(X, Y[:, k], weights)
+        assert_allclose(coef[k], model.coef_, rtol=0, atol=1e-9 * np.abs(model.coef_).max())
+        assert_allclose(intercept[k], model.intercept_, 1e-9)

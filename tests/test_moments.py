@@ -10,6 +10,11 @@ from cs233fast._kernels.linalg.moments import gram_and_trace_error, gram_matrix
 from cs233fast._kernels.linear.design import Design
 
 
+@pytest.fixture(autouse=True)
+def in_tiles_at_any_size(monkeypatch):
+    monkeypatch.setattr("cs233fast._kernels.linalg.moments._MOST_UNTILED_WORK", 0)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("n_rows", [1, 256, 257, 3100])
 @pytest.mark.parametrize("n_columns", [1, 6, 7, 8, 23, 24, 47, 48, 101, 577])

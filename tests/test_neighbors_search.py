@@ -162,3 +162,16 @@ def test_the_probe_for_a_projection_copes_with_rows_at_two_scales():
     X[rng.random(4000) < 0.52] *= 1e15
     rows = Searcher(Dense(X), make_metric("euclidean")).nearest(Dense(X), 3, 2)[1]
     assert_array_equal(rows[:50], brute_force(X, X[:50], 3)[1])
+
+
+@pytest.mark.parametrize("n_queries", [2, 5, 7, 30])
+@pytest.mark.parametrize("n_columns", [16, 19, 70])
+@pytest.mark.parametrize("kind", [inputs.normal, inputs.offset, inputs.duplicates])
+def test_a_scan_takes_several_queries_at_once(kind, n_columns, n_queries):
+    X, queries = np.split(kind(np.random.default_rng(0), 301 + n_queries, n_columns), [301])
+    searcher = Searcher(Dense(X), make_metric("euclidean"))
+    assert searcher.planner.choose(n_queries, 4, 1)[0] == "scan"
+    for found, expected in zip(
+        searcher.nearest(Dense(queries), 4, 2), brute_force(X, queries, 4), strict=True
+    ):
+        assert_array_equal(found, expected)

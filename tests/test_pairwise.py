@@ -77,3 +77,31 @@ def test_blocks_that_are_cut_short_still_start_on_a_panel(monkeypatch):
     X = inputs.normal(np.random.default_rng(0), 60, 9)
     monkeypatch.setattr(products, "_BLOCK_WORK", 1)
     assert_allclose(pairwise_distances(X), cdist(X, X), rtol=1e-9)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+@pytest.mark.parametrize("n_columns", [1, 7, 64])
+def test_a_row_or_two_on_either_side_get_the_deciding_formula(metric, n_columns):
+    X = inputs.offset(np.random.default_rng(0), 9001, n_columns)
+    p, terms = (2 if metric == "euclidean" else 1), np.abs(X[:2, np.newaxis] - X)
+    expected = (terms**p).cumsum(axis=2)[:, :, -1] ** (1 / p)
+    assert_array_equal(pairwise_distances(X[:2], X, metric), expected)
+    assert_array_equal(pairwise_distances(X, X[:1], metric), expected[:1].T)
+
+
+def test_a_single_column_names_the_pair_that_is_out_of_range():
+    X = np.ones((5, 1))
+    X[3] = 1e-200
+    with pytest.raises(ValueError, match="row 3 of X and row 0 of Y"):
+        pairwise_distances(X, [[0]])
+
+
+@pytest.mark.parametrize("p", [0.1, 0.5, 1.5, 3, 8, 9, 40.5, 2000])
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+def test_general_powers_keep_their_digits(p, scale):
+    scale = scale if p < 100 else 0.9
+    X = np.random.default_rng(0).random((40, 30)) * scale
+    X[:, 0], X[:, 1] = np.arange(40) % 2 * scale, 0
+    A, B = X[::2], X[1::2]
+    expected = (np.abs(A[:, np.newaxis] - B) ** p).sum(axis=2) ** (1 / p)
+    assert_allclose(pairwise_distances(A, B, "minkowski", p=p), expected, 1e-11)

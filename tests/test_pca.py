@@ -11,6 +11,7 @@ import cs233ref
 import inputs
 from cs233fast import PCA
 from cs233fast._kernels.pca import components as pca
+from cs233fast._kernels.pca import krylov
 from cs233fast.check._algorithms.pca import ROTATION, SIGNS
 from support import assert_agrees, peak_of
 
@@ -223,3 +224,22 @@ def test_set_output_names_the_components():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("kind", ["spiked", "repeated", "offset", "low rank", "flat"])
+def test_few_components_of_wide_rows(kind, dtype, monkeypatch):
+    monkeypatch.setattr(krylov, "_PASS_COST", 1)  # as if the rows were many more
+    found, leading_axes = [], pca.leading_axes
+    monkeypatch.setattr(pca, "leading_axes", lambda *a: found.append(leading_axes(*a)) or found[-1])
+    rng, sizes = np.random.default_rng(0), [9, 9, 9, 2] if kind == "repeated" else [9, 7, 5, 3]
+    left, right = (np.linalg.qr(rng.normal(size=(n, 4)))[0] for n in (300, 701))
+    X = rng.normal(size=(300, 701)) * (kind != "low rank") + 1e4 * (kind == "offset")
+    X = (X + 100 * (kind != "flat") * left * sizes @ right.T).astype(dtype)
+    model, others = PCA(3, n_jobs=1).fit(X), PCA(3, n_jobs=3).fit(X)
+    assert (found[0] is None) == (kind == "flat")
+    assert_array_equal(model.components_, others.components_)
+    _, values, axes = np.linalg.svd(X - X.mean(axis=0, dtype=float), full_matrices=False)
+    assert_allclose(model.singular_values_, values[:3], 1e-9)
+    assert_allclose(model.explained_variance_ratio_, values[:3] ** 2 / (values**2).sum(), 1e-9)
+    assert_allclose(np.abs(model.components_ @ axes[:3].T), np.eye(3), atol=1e-7)

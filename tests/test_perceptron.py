@@ -72,7 +72,7 @@ def test_only_the_plain_default_gives_up(settings):
     assert Perceptron(max_iter=200, **settings).fit(X, y).stop_reason_ != "plateau"
 
 
-@pytest.mark.parametrize("offset", [0, 3, 8])
+@pytest.mark.parametrize("offset", [0, 2, 5])
 def test_separable_rows_converge_whenever_they_would_with_no_tol(offset):
     n_slow = 0
     for seed in range(30):

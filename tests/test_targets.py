@@ -1,12 +1,16 @@
-"""The kernels' tests again: for each narrower vector width, and with bounds checks on."""
+"""The kernels' tests again: for each narrower vector width, and with bounds checks on.
+
+The kernels are also compiled for AArch64, which this CPU cannot run.
+"""
 
 import pickle
 import platform
+import re
 
 import llvmlite.binding
 import pytest
 
-from cs233fast._core.compile.target import VECTOR_BITS, describe
+from cs233fast._core.compile.target import IS_X86, VECTOR_BITS, describe
 from estimators import VARIANTS, answers, classes, make, quietly
 from support import TESTS, run_python
 
@@ -18,7 +22,9 @@ TILES = [
     "test_pairwise.py",
     "test_kernels.py",
     "test_moments.py",
+    "test_grids.py",
     "test_logistic_links.py",
+    "test_logistic.py::test_the_sums_over_long_rows_at_awkward_sizes",
     *(
         f"test_neural_network.py::test_{name}_follow_the_reference"
         for name in ("awkward_widths", "sparse_rows", "convolutions")
@@ -39,6 +45,7 @@ SUITES = [
 # With the suites above, these reach every kernel.
 OTHER_KERNELS = [
     "test_neighbors.py",
+    "test_ordering.py",
     "test_perceptron.py",
     "test_perceptron_dual.py",
     "test_svm.py",
@@ -64,6 +71,10 @@ sys.exit(pytest.main([*flags, *sys.argv[1:]]))
 """
 
 
+def variables(cpu, features):
+    return {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": ",".join(f"+{each}" for each in features)}
+
+
 @pytest.mark.parametrize(
     ("triple", "features", "bits", "has_integers"),
     [
@@ -87,12 +98,8 @@ def test_differential_suites_on_a_narrower_target(cpu, features, bits, suites):
         pytest.skip(f"this CPU cannot run {cpu} code")
     if bits == VECTOR_BITS:
         pytest.skip("every other test runs at this width")
-    target = {
-        "NUMBA_CPU_NAME": cpu,
-        "NUMBA_CPU_FEATURES": ",".join(f"+{feature}" for feature in features),
-    }
     check = f"from cs233fast._core.compile.target import VECTOR_BITS; assert VECTOR_BITS == {bits}"
-    run_python(check + RUN_PYTEST, *suites, cwd=TESTS, **target)
+    run_python(check + RUN_PYTEST, *suites, cwd=TESTS, **variables(cpu, features))
 
 
 @pytest.mark.slow
@@ -111,7 +118,32 @@ def test_models_saved_on_this_cpu_open_on_the_generic_target(tmp_path):
                 assert_allclose(values, expected[name], rtol=1e-9, atol=1e-9, err_msg=str(model))
         print(VECTOR_BITS)
     """
-    assert run_python(script, tmp_path / "models", cwd=TESTS, NUMBA_CPU_NAME="generic") == "128"
+    # On x86 it shares its kernels with the test above.
+    target = variables(*TARGETS["sse2"][:2]) if IS_X86 else {"NUMBA_CPU_NAME": "generic"}
+    assert run_python(script, tmp_path / "models", cwd=TESTS, **target) == "128"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not IS_X86, reason="on ARM, every test compiles for it")
+def test_every_kernel_compiles_for_aarch64(tmp_path):
+    """LLVM loads the code, and nothing calls it. One signature serves for each kernel."""
+    script = """
+        import llvmlite.binding as llvm
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        llvm.get_process_triple = lambda: "aarch64-unknown-linux-gnu"
+        from cs233fast._core.compile.jit import declared_signatures
+        from cs233fast._kernels.linalg.outer import add_products
+        from cs233fast._warm import kernels_by_package
+
+        for kernels in kernels_by_package().values():
+            for kernel in kernels:
+                kernel.compile(declared_signatures(kernel)[0])
+        print(*add_products.inspect_asm().values())
+    """
+    target = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "+neon", "NUMBA_OPT": 1}
+    assembly = run_python(script, NUMBA_CACHE_DIR=tmp_path, **target)
+    assert re.search(r"fmla\s+v\d+\.2d", assembly)
 
 
 @pytest.mark.slow

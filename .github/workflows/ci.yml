@@ -24,6 +24,25 @@ jobs:
       - run: make wheel
       - run: make accelerated
 
+  platforms:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04-arm, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    env:
+      CS233FAST_KERNELS: none
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python -m pip install --editable ".[dev]"
+      - run: cs233fast warm
+      - run: cs233fast check
+      - run: python -m pytest --numprocesses=2 -m "not slow"
+
   lowest:
     runs-on: ubuntu-latest
     timeout-minutes: 40

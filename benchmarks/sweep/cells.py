@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from benchmarks._shared import SMALL, in_new_process, normal_classes, seconds
 from benchmarks.sweep.tasks import TASKS, Problem, Task, our_call, their_call
@@ -44,6 +45,7 @@ CONDITIONS = (
     Condition("float32", "uniform", 2),
     Condition("float32", "clustered", 1),
     Condition("float64", "uniform", 2, avx2=True),
+    Condition("float64", "sparse", 2),
 )
 
 
@@ -70,8 +72,9 @@ def measure(condition: Condition, names: list[str]) -> list[Cell]:
 
 
 def _sweep(condition: Condition, names: list[str]) -> list[Cell]:
-    cells = []
-    for n_columns in COLUMNS:
+    cells, is_sparse = [], condition.spread == "sparse"
+    names = [name for name in names if TASKS[name].takes_sparse or not is_sparse]
+    for n_columns in COLUMNS[is_sparse:]:  # two columns are never sparse
         print(f"{condition}: {n_columns:,} columns", file=sys.stderr)
         running = sorted(names, key=lambda name: TASKS[name].n_classes)
         for n_rows in (n for n in ROWS if n * n_columns <= MOST_VALUES):
@@ -113,14 +116,19 @@ def _fastest(call: Callable[[], object]) -> float:
 
 @functools.lru_cache(1)
 def make_problem(condition: Condition, n_rows: int, n_columns: int, n_classes: int) -> Problem:
-    """There is a query for every ten rows, from 20 to 1,000. Planes label the uniform rows."""
+    """There is a query for every ten rows, from 20 to 1,000. Planes label the uniform rows.
+
+    Sparse rows are uniform ones that keep about the square root of their number of values.
+    """
     n_all = n_rows + min(max(n_rows // 10, 20), 1000)
     if condition.spread == "clustered":
         X, y = normal_classes(n_all, n_columns, n_classes)
     else:
         rng = np.random.default_rng(0)
         X, planes = rng.random((n_all, n_columns)), rng.standard_normal((n_columns, n_classes))
-        scores = (X - 0.5) @ (planes / np.linalg.norm(planes, axis=0))
+        kept = n_columns**-0.5 if condition.spread == "sparse" else 1
+        X = X * (rng.random(X.shape) < kept) if kept < 1 else X
+        scores = (X - 0.5 * kept) @ (planes / np.linalg.norm(planes, axis=0)) / kept**0.5
         y = (scores + 0.1 * rng.standard_normal(scores.shape)).argmax(axis=1)
-    X = X.astype(condition.dtype)
+    X = scipy.sparse.csr_matrix(X) if condition.spread == "sparse" else X.astype(condition.dtype)
     return Problem(X[:n_rows], y[:n_rows], X[n_rows:])

@@ -15,7 +15,7 @@ def draw(cells: list[Cell]) -> Any:
     from matplotlib.figure import Figure  # asv imports every module, and has no matplotlib
 
     n_down = -(-len(TASKS) // _PANELS_ACROSS)
-    figure = Figure((14, 1.5 * n_down + 1), layout="constrained")
+    figure = Figure((3.5 * len(CONDITIONS), 1.5 * n_down + 1), layout="constrained")
     panels = figure.subplots(n_down, _PANELS_ACROSS, sharex=True, sharey=True)
     for ax in panels.flat[len(TASKS) :]:
         ax.set_axis_off()

@@ -1,4 +1,4 @@
-"""What the sweep times: the same call in both libraries, with a small and a large k."""
+"""What the sweep times: the same call in both libraries, with defaults or a small and large k."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,6 +20,7 @@ class Task(NamedTuple):
     n_classes: int = 2
     power: float = 1  # of the row count, in the time
     takes_jobs: bool = False  # whether scikit-learn can gain from n_jobs
+    takes_sparse: bool = True
 
 
 def _fit_and_use(name: str, module: Any, problem: Problem, **settings: Any) -> object:
@@ -31,6 +32,10 @@ def _fit_and_use(name: str, module: Any, problem: Problem, **settings: Any) -> o
 
 def _distances(metric: str, module: Any, problem: Problem, **settings: Any) -> object:
     return module.pairwise_distances(problem.queries[:100], problem.X, metric, **settings)
+
+
+def _silhouette(module: Any, problem: Problem) -> object:
+    return module.silhouette_score(problem.X, problem.y)
 
 
 def _components(share: float, module: Any, problem: Problem) -> object:
@@ -63,6 +68,8 @@ TASKS: dict[str, Task] = {
         )._replace(n_classes=k)
         for k in (3, 50)
     },
+    "k-means, defaults": _model("KMeans")._replace(n_classes=8, power=1.2),
+    "Perceptron, defaults": _model("Perceptron")._replace(n_classes=5),
     **_classifiers(
         "Perceptron",
         _model("Perceptron", max_iter=5, tol=None)._replace(takes_jobs=True),
@@ -70,19 +77,28 @@ TASKS: dict[str, Task] = {
     **_classifiers("SVC", _model("SVC")._replace(power=1.8)),
     **_classifiers("LinearSVC", _model("LinearSVC")._replace(power=1.2)),
     **_classifiers("logistic", _model("LogisticRegression")),
+    "logistic, L1": _model("LogisticRegression", l1_ratio=1, solver="liblinear")._replace(
+        power=1.2
+    ),
+    "AdaBoost, defaults": _model("AdaBoostClassifier"),
     **_classifiers("AdaBoost", _model("AdaBoostClassifier", n_estimators=5)),
     "tree, regression": _model("DecisionTreeRegressor")._replace(n_classes=20, power=1.2),
     **_classifiers(
         "forest",
         _model("RandomForestClassifier", n_estimators=10)._replace(power=1.2, takes_jobs=True),
     ),
+    "extra trees, defaults": _model("ExtraTreesClassifier")._replace(n_classes=5, power=1.2),
     **_classifiers("MLP", _model("MLPClassifier", max_iter=5)),
-    **_classifiers("LDA", _model("LinearDiscriminantAnalysis")),
+    **_classifiers("LDA", _model("LinearDiscriminantAnalysis")._replace(takes_sparse=False)),
     **_classifiers("RidgeClassifier", _model("RidgeClassifier")),
     "PCA, 2 components": Task("decomposition", partial(_components, 0), 5),
-    "PCA, half of them": Task("decomposition", partial(_components, 0.5), 5),
+    "PCA, half of them": Task("decomposition", partial(_components, 0.5), 5, takes_sparse=False),
     "LinearRegression": _model("LinearRegression"),
     "Lasso": _model("Lasso", alpha=0.01),
+    "LassoCV": _model("LassoCV")._replace(power=1.2),
+    "RidgeCV": _model("RidgeCV")._replace(power=1.5),
+    "LinearSVR": _model("LinearSVR")._replace(power=1.2),
+    "silhouette": Task("metrics", _silhouette, 5, power=2),
     "SVR": _model("SVR")._replace(power=2),
     "DBSCAN": _model("DBSCAN")._replace(power=2, takes_jobs=True),
     "KernelRidge": _model("KernelRidge", kernel="rbf")._replace(power=2.3),

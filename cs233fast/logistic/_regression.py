@@ -55,7 +55,8 @@ class LogisticRegression(
         For "liblinear": the intercept is the weight of a column of this value, so a larger one is
         penalised less.
     max_iter : int, default=100
-        The most Newton steps. Stopping here, short of `tol`, gives a `ConvergenceWarning`.
+        The most Newton steps, or rounds of quasi-Newton steps. Stopping here, short of `tol`, gives
+        a `ConvergenceWarning`.
     multi_class : {"auto", "ovr", "multinomial"}, default="auto"
         "ovr" fits each class against the rest. "multinomial" uses the softmax even for two classes.
     warm_start : bool, default=False

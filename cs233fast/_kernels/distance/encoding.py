@@ -70,7 +70,7 @@ def _find_grid(
         return np.array(_measure(frozen(rows), centre, step))
 
     def extremes(blocks: Sequence[Array], n_threads: int) -> _Extremes:
-        return _Extremes(*fold_blocks(work, blocks, n_threads, np.maximum))
+        return _Extremes(*fold_blocks(work, blocks, n_threads, lambda a, b: np.maximum(a, b)))
 
     if not extremes(samples, 1).error <= most_error:
         return None
@@ -145,9 +145,9 @@ def encode_rows(rows: Input2, encoding: Encoding, words: Floats2, norms: Floats1
 
 @inlined
 def _write_multiples(row: Array, centre: Floats, inverse: float, multiples: Array) -> int:
-    squares = 0
+    squares = np.int64(0)
     for j in range(len(centre)):
         multiple = np.int32(np.rint((row[j] - centre[j]) * inverse))
         multiples[j] = multiple
         squares += multiple * multiple
-    return squares
+    return int(squares)

@@ -26,6 +26,13 @@ def solve_iterative(
     problem: Problem, budget: int, is_last: bool, n_threads: int, advance: Advance
 ) -> Solution:
     """If this is the last method, scaled columns finish what the `budget` of iterations leaves."""
+    used = problem.X.used_columns()
+    if 0 < len(used) < problem.X.shape[1] / 2:  # as with hashed features: each step would read them
+        narrow = problem._replace(X=problem.X.without_unused_columns())
+        found = solve_iterative(narrow, budget, is_last, n_threads, advance)
+        coef = np.zeros((len(found.coef), problem.X.shape[1]))
+        coef[:, used] = found.coef
+        return found._replace(coef=coef)
     weights = np.ones(len(problem.X)) if problem.weights is None else problem.weights
     A = Centred(problem.X, weights, problem.fit_intercept, len(problem.alphas), n_threads)
     Y = (problem.Y if problem.codes is None else problem.Y[problem.codes]).T

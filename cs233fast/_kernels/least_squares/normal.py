@@ -84,7 +84,7 @@ def _moments(
     with np.errstate(all="ignore"):
         crossed, squares = refinement.target_products(design, n_threads)
     faint = squares < LEAST_SQUARES[np.float64] * moments[0, 0]
-    is_kept = np.isfinite(squares).all() and not targets[:, faint].any()
+    is_kept = bool(np.isfinite(squares).all()) and not targets[:, faint].any()
     is_kept = is_kept and _kept_every_column(moments, LEAST_SQUARES[dtype])
     return (moments, crossed) if is_kept else None
 

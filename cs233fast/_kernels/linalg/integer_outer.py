@@ -108,7 +108,7 @@ def _interleave(
 ) -> None:
     rows, inverse = (staged[0], staged[1], staged[2], staged[3]), 1 / step
     for j in range(len(words)):
-        word, square, error = 0, 0.0, 0.0
+        word, square, error = np.int64(0), 0.0, 0.0
         for number in range(PER_WORD):
             value = rows[number][j]
             shifted = value * inverse + 1.5 * 2.0**52  # rounds it into the lowest bits

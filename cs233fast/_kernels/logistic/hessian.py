@@ -34,7 +34,7 @@ class Hessian:
         self._damping = self._first_diagonal = self._inverses = np.empty(0)
         self._solve_blocks: Solver | None = None
         self._n_uses, self.cost, self.stiffness, self.noise = 0, 1.0, 1.0, 0.0
-        self.is_rough = False
+        self.is_rough = self.is_cheap = False
         value_work = {BinaryLosses: 0.3, WideLosses: 0.3 + problem.n_scores / 12}.get(
             objective.kind, 0.4 + problem.n_scores / 8
         )
@@ -65,7 +65,8 @@ class Hessian:
         diagonal += self._damping
         self._inverses = objective.free / np.where(diagonal > 1e-300, diagonal, 1)
         due = self._n_uses + _HEAD_START >= self.cost or (confirming and not self.can_confirm())
-        if due or self.cost * self._product_work < _NEGLIGIBLE_WORK:
+        self.is_cheap = self.cost * self._product_work < _NEGLIGIBLE_WORK
+        if due or self.is_cheap:
             self._build_blocks(cutoffs, diagonal, single)
 
     def times(self, direction: Floats) -> Floats:

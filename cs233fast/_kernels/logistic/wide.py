@@ -127,9 +127,10 @@ class WideLosses(Losses):
         params, n_scores = padded(iterate.params, np.float64), len(iterate.params)
         chunk = empty_rows(chunk_height(params), block.width, np.float64)
         scores, sums = np.empty((len(chunk), n_scores)), zeros_like(params)
-        by_row = self._codes[rows], self._weights[rows], terms[0], terms[1], losses
+        codes, weights = self._codes[rows], self._weights[rows]
         for some, first, piece in block.pieces(rows, len(losses), len(chunk)):
-            _add_derivatives(some, first, params, chunk, scores, *(a[piece] for a in by_row), sums)
+            by_row = codes[piece], weights[piece], terms[0, piece], terms[1, piece], losses[piece]
+            _add_derivatives(some, first, params, chunk, scores, *by_row, sums)
         return terms, sums[:n_scores, : block.width], losses
 
 

@@ -24,8 +24,8 @@ def sorted_by_query(
     sizes = np.bincount(queries, minlength=n_queries).astype(np.int64, copy=False)
     ranges = np.repeat([[math.inf], [-math.inf]], n_queries, axis=1)
     order, buckets, ends = np.empty((3, len(rows)), np.int64)
-    pairs = (frozen(np.ascontiguousarray(each)) for each in (queries, keys, rows))
-    _sort(*pairs, sizes, sizes.cumsum() - sizes, ranges, buckets, ends, order)
+    queries, keys, rows = (frozen(np.ascontiguousarray(each)) for each in (queries, keys, rows))
+    _sort(queries, keys, rows, sizes, sizes.cumsum() - sizes, ranges, buckets, ends, order)
     return order, sizes
 
 
@@ -49,17 +49,17 @@ def _sort(
             max(highs[query], keys[i]),
             0,
         )
-    for query in range(len(sizes)):  # from here on, the buckets in one unit of the keys
-        scale = (sizes[query] - 1) / (highs[query] - lows[query])
-        highs[query] = scale if scale < math.inf else 0.0
+    for q in range(len(sizes)):  # from here on, the buckets in one unit of the keys
+        scale = (sizes[q] - 1) / (highs[q] - lows[q])
+        highs[q] = scale if scale < math.inf else 0.0
     for i in range(len(keys)):
         query = np.uint64(queries[i])
         rank = (keys[i] - lows[query]) * highs[query]
         buckets[i] = firsts[query] + (int(rank) if rank < sizes[query] else sizes[query] - 1)
         ends[np.uint64(buckets[i])] += 1
     total = 0
-    for bucket in range(len(ends)):
-        total, ends[bucket] = total + ends[bucket], total
+    for i in range(len(ends)):
+        total, ends[i] = total + ends[i], total
     for i in range(len(keys)):
         bucket = np.uint64(buckets[i])
         order[np.uint64(ends[bucket])] = i

@@ -37,6 +37,7 @@ class HessianOperator(Protocol):
     cost: float  # of a better preconditioner, in products
     stiffness: float  # how many times far rows multiply the diagonal
     noise: float  # the decrement that the rounding of their scores can give
+    is_cheap: bool  # whether a step costs so little that its further digits are worth having
     is_rough: bool  # whether `roughly_at` would be quick here, and good enough to steer by
 
     def move_to(self, point: Point, confirming: bool) -> None: ...

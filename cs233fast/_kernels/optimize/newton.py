@@ -77,7 +77,8 @@ def minimise(
             falling = flat and objective.on_tail(before, whole)
             in_tail = flat and (in_tail or falling)
             settled = flat and (gap**2 <= NOISE or (solved and not falling))
-            left = objective.decrement_bound(point) if settled or gap**2 <= _FAR else math.inf
+            is_near = settled or (gap**2 <= _FAR and not hessian.is_cheap)
+            left = objective.decrement_bound(point) if is_near else math.inf
             if left <= small or (settled and hessian.can_confirm()):
                 return Solution(point.params, values, 0.0, in_tail and unpenalised)
             n_settled += settled

@@ -78,11 +78,10 @@ def principal_axes(design: Design, wanted: Wanted, n_threads: int, advance: Adva
     n_bytes += 8 * X.size * (X.is_sparse and is_wide(X, n_rows))
     n_bytes += 32 * n_features * (wanted if isinstance(wanted, int) else 1)
     require_memory(n_bytes, "The principal axes", "Keep fewer components.")
-    methods = choose_methods(X, wanted)
-    if spectrum := _from_krylov(design, wanted, methods[0][1], n_threads):
+    if spectrum := _from_krylov(design, wanted, n_threads):
         advance(n_rows)
         return spectrum
-    for method, dtype in methods:
+    for method, dtype in choose_methods(X, wanted):
         if method == "scatter":
             if spectrum := _from_scatter(design, wanted, dtype, n_threads, advance):
                 return spectrum
@@ -122,15 +121,13 @@ def _from_scatter(
     return Spectrum(offset, with_fixed_signs(axes), np.sqrt(values), total**0.5, rest, moments)
 
 
-def _from_krylov(
-    design: Design, wanted: Wanted, dtype: type[np.floating], n_threads: int
-) -> Spectrum | None:
+def _from_krylov(design: Design, wanted: Wanted, n_threads: int) -> Spectrum | None:
     """For wide rows alone: `partial_fit` goes on from the scatter of tall ones."""
     X, n_rows = design.X, design.n_rows
     if X.is_sparse or not (isinstance(wanted, int) and is_wide(X, n_rows)):
         return None
-    # The Gram matrix in that dtype, and the factorisation that proves its eigenvectors.
-    budget = n_rows / (3 if dtype is np.float32 else 2) + n_rows**2 / X.shape[1]
+    # The Gram matrix in X's dtype, and the factorisation that proves its eigenvectors.
+    budget = n_rows / (3 if X.dtype == np.float32 else 2) + n_rows**2 / X.shape[1]
     if not (found := leading_axes(design, max(wanted, 1), budget, n_threads)):
         return None
     offset, values, axes, total = found

@@ -1,0 +1,171 @@
+"""Values on a grid are multiplied as integers, and give the results that float64 does."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+from cs233fast import (
+    PCA,
+    SVC,
+    LinearDiscriminantAnalysis,
+    LinearRegression,
+    Ridge,
+    pairwise_distances,
+    pairwise_kernels,
+)
+from cs233fast._core.compile.target import HAS_INTEGER_TILES
+from cs233fast._core.data import grid
+from cs233fast._core.data.tables import Dense, Streamed
+from cs233fast._kernels.distance import encoding
+from cs233fast._kernels.linalg import moments
+from cs233fast._kernels.linear.design import Design
+
+pytestmark = pytest.mark.skipif(not HAS_INTEGER_TILES, reason="no integer tiles on this CPU")
+
+
+def whole(shape, low=0, high=256):
+    return np.random.default_rng(0).integers(low, high, shape) * 1.0
+
+
+def spoilt(X, value):
+    X = X.copy()
+    X[-1, -1] = value
+    return X
+
+
+@pytest.fixture
+def encodings(monkeypatch):
+    """The values to a word, of each strip that is packed."""
+    from cs233fast._kernels.distance.products import Strip
+
+    used, pack = set(), Strip.of
+    monkeypatch.setattr(Strip, "of", lambda *a: used.add(a[1].per_word) or pack(*a))
+    monkeypatch.setattr(encoding, "_LEAST_WORK", 0)
+    return used
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """Whether each run of rows was taken in integers."""
+    taken, add = [], moments.add_integer_products
+    monkeypatch.setattr(
+        moments, "add_integer_products", lambda *a: taken.append(add(*a)) or taken[-1]
+    )
+    return taken
+
+
+@pytest.mark.parametrize("step", [1, 0.25, 1 / 255, 3e7])
+def test_the_step_is_found(step):
+    assert grid.likely_step(whole((63, 40), -100, 100) * step) == pytest.approx(step, rel=4e-16)
+
+
+@pytest.mark.parametrize("values", [np.zeros((9, 9)), np.random.default_rng(0).normal(size=(9, 9))])
+def test_other_values_have_no_step(values):
+    assert grid.likely_step(values) == 0
+
+
+@pytest.mark.parametrize("n_columns", [32, 33, 39, 203])
+@pytest.mark.parametrize(
+    ("change", "for_products", "for_manhattan"),
+    [
+        (lambda X: X, 4, 8),
+        (lambda X: (X - 128).astype(np.float32) / 4, 4, 8),
+        (lambda X: X / 255, 4, 1),
+        (lambda X: spoilt(X, 256), 4, 1),
+        (lambda X: spoilt(X, 7 + 1e-9), 1, 1),
+        (lambda X: spoilt(X, 1e-200), None, 1),
+        (lambda X: spoilt(X, 40_000), 1, 1),
+        (lambda X: spoilt(X, 1e30), 1, 1),
+        (lambda X: np.vstack([X, np.full(X.shape[1], 9000)]), 1, 1),  # its squares overflow int32
+        (lambda X: X.astype(np.float32) / 255, 1, 1),  # which is 3e-8 from the grid
+    ],
+)
+def test_distances(change, for_products, for_manhattan, n_columns, encodings):
+    X = change(whole((300, n_columns)))
+    X[1] = X[-2]
+    A, B, rounding = X[:131], X[131:], np.finfo(X.dtype).eps / 2
+    for metric, expected in ("l2", for_products), ("cosine", for_products), ("l1", for_manhattan):
+        encodings.clear()
+        found = pairwise_distances(A, B, metric)
+        truth = cdist(A, B, {"l2": "euclidean", "l1": "cityblock"}.get(metric, metric))
+        assert_allclose(found, truth, rounding + 1e-13, 1e-14 * (metric == "cosine"))
+        assert found[1, -2] == 0
+        assert expected is None or encodings == {expected}
+    assert_array_equal(pairwise_distances(X, metric="l1")[:131, 131:], found)
+
+
+def test_an_offset_does_no_harm(encodings):
+    X = whole((200, 40))
+    for metric in "euclidean", "cityblock":
+        assert_array_equal(
+            pairwise_distances(X + 1e9 * (metric == "euclidean") + 999, metric=metric),
+            cdist(X, X, metric),
+        )
+    assert encodings == {4, 8}
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
+def test_kernels(kernel, encodings, monkeypatch):
+    X = whole((300, 50)) / 255
+    found = pairwise_kernels(X[:140], X[140:], kernel)
+    assert encodings == {4}
+    monkeypatch.setattr(grid, "HAS_INTEGER_TILES", False)
+    assert_allclose(found, pairwise_kernels(X[:140], X[140:], kernel), 1e-13)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_an_svm_takes_queries_on_or_off_its_grid(n_jobs, encodings, monkeypatch):
+    X = whole((600, 41))
+    y, queries = X[:, :9].sum(axis=1) > 1150, [X, X + 0.3, X[:5]]
+    model = SVC(tol=1e-9, n_jobs=n_jobs).fit(X, y)
+    assert encodings == {4}
+    found = [*map(model.decision_function, queries)]
+    monkeypatch.setattr(grid, "HAS_INTEGER_TILES", False)
+    plain = SVC(tol=1e-9).fit(X, y)
+    for scores, rows in zip(found, queries, strict=True):
+        assert_allclose(scores, plain.decision_function(rows), atol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(7301, 96), (7170, 101), (1027, 577)], ids=str)
+def test_moments_of_whole_numbers_are_exact(shape, dtype, runs):
+    X = whole(shape, -1000, 1000).astype(dtype)
+    shift = Dense(X).sample_median()
+    block = np.column_stack([np.ones(len(X)), X - shift])
+    for table in Dense(X), Streamed(np.asfortranarray(X), dtype):
+        design = Design(table, shift[np.newaxis])
+        gram, trace_error = moments.gram_and_trace_error(design, 2, dtype, True)
+        assert_array_equal(gram, block.T @ block)
+        assert trace_error == 0
+    assert any(runs)
+
+
+@pytest.mark.parametrize("value", [0.5, 40_000, 1e100])
+def test_only_a_run_that_leaves_the_grid_is_taken_in_floats(value, runs):
+    X = whole((2500, 200))
+    X[1500, 7] = value
+    design = Design(Dense(X), np.full((1, 200), 100.0))
+    block = design.block(slice(0, len(X)))
+    assert_allclose(moments.gram_matrix(design, 1), block.T @ block, 1e-14)
+    assert runs == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("make", "attribute", "dtype", "rtol"),
+    [
+        (lambda: PCA(5), "explained_variance_", np.float64, 1e-12),
+        (lambda: PCA(5), "explained_variance_", np.float32, 1e-6),
+        (LinearDiscriminantAnalysis, "coef_", np.float64, 1e-10),
+        (LinearRegression, "coef_", np.float64, 1e-10),
+        (Ridge, "coef_", np.float32, 1e-9),
+    ],
+)
+def test_estimators(make, attribute, dtype, rtol, runs, monkeypatch):
+    X, y = whole((2100, 400)).astype(dtype) / 255, np.arange(2100) % 3
+    found = getattr(make().fit(X, y), attribute)
+    assert runs
+    assert all(runs)
+    monkeypatch.setattr(grid, "HAS_INTEGER_TILES", False)
+    expected = getattr(make().fit(X.astype(float), y), attribute)
+    assert_allclose(found, expected, rtol=0, atol=rtol * np.abs(expected).max())
