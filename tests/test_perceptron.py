@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import scipy.sparse
 import sklearn.linear_model
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 import cs233ref
 import inputs
 from cs233fast import Perceptron
-from cs233fast._kernels.perceptron import epochs, primal
+from cs233fast._kernels.perceptron import epochs, primal, separability
 from support import assert_agrees, balanced_by_weight, signs_by_problem, visiting_orders
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -51,12 +52,12 @@ def test_weights_equal_the_reference(variant, problem, shuffle, intercept, weigh
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("n_jobs", [1, 3])
-def test_inseparable_classes_stop_together_on_a_plateau(n_jobs):
+def test_inseparable_classes_stop_together(n_jobs):
     X, y = load_digits(return_X_y=True)
     X = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-9)
     model = Perceptron(n_jobs=n_jobs).fit(X, y)
     assert model.n_iter_ == 64
-    assert model.stop_reason_[[0, 8]].tolist() == ["converged", "plateau"]
+    assert model.stop_reason_[[0, 8]].tolist() == ["converged", "inseparable"]
     with pytest.warns(ConvergenceWarning):
         plain = Perceptron(tol=None, max_iter=64).fit(X, y)
     assert_array_equal(model.coef_, plain.coef_)
@@ -68,23 +69,49 @@ def test_inseparable_classes_stop_together_on_a_plateau(n_jobs):
 def test_only_the_plain_default_gives_up(settings):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(2000, 3)), rng.integers(0, 2, 2000)
-    assert Perceptron(max_iter=200).fit(X, y).stop_reason_ == "plateau"
-    assert Perceptron(max_iter=200, **settings).fit(X, y).stop_reason_ != "plateau"
+    assert Perceptron(max_iter=200).fit(X, y).stop_reason_ == "inseparable"
+    assert Perceptron(max_iter=200, **settings).fit(X, y).stop_reason_ != "inseparable"
 
 
-@pytest.mark.parametrize("offset", [0, 2, 5])
-def test_separable_rows_converge_whenever_they_would_with_no_tol(offset):
+SEPARABLE = {
+    "offset": lambda X: X + 30,
+    "heavy tails": lambda X: np.exp(2 * X),
+    "a long row": lambda X: np.vstack([1e9 * X[:1], X[1:]]),
+    "units": lambda X: X * 10.0 ** np.arange(-3, 3 * X.shape[1] - 3, 3),
+    "sparse": lambda X: scipy.sparse.csr_array((X > -0.5) * (X + 9)),
+}
+
+
+@pytest.mark.parametrize("kind", SEPARABLE)
+def test_separable_rows_are_never_given_up(kind, monkeypatch):
+    monkeypatch.setattr(separability, "_LEVEL", 0)  # so that it always looks
     n_slow = 0
-    for seed in range(30):
+    for seed in range(8):
         rng = np.random.default_rng(seed)
-        X = rng.normal(size=(1500, rng.integers(1, 20)))
-        scores = X @ rng.normal(size=X.shape[1])
-        clear = np.abs(scores / scores.std()) > 10 ** rng.uniform(-2.5, -0.5)
-        X, y = X[clear] + offset, scores[clear] > 0
-        if (patient := Perceptron(tol=None).fit(X, y)).stop_reason_ == "converged":
-            assert_array_equal(Perceptron().fit(X, y).coef_, patient.coef_)
-            n_slow += patient.n_iter_ > 64
-    assert n_slow >= 3
+        X = SEPARABLE[kind](rng.normal(size=(2000, 2 + seed % 3)))
+        scores = X @ (rng.normal(size=X.shape[1]) / abs(X[1:]).mean(axis=0))
+        model = Perceptron(max_iter=300).fit(X, scores > np.quantile(scores, 0.7))
+        assert model.stop_reason_ != "inseparable"
+        n_slow += model.n_iter_ > 64
+    assert n_slow
+
+
+def test_rows_of_weight_zero_and_the_intercept_count_in_a_proof():
+    X = np.random.default_rng(0).normal(size=(3000, 3)) + 20
+    y, spoilt = X[:, 0] > 20, np.arange(3000) % 10 == 0
+    assert Perceptron(max_iter=99).fit(X, y ^ spoilt).stop_reason_ == "inseparable"
+    assert (
+        Perceptron(max_iter=99).fit(X, y ^ spoilt, sample_weight=~spoilt).stop_reason_ == "max_iter"
+    )
+    assert Perceptron(max_iter=99, fit_intercept=False).fit(X, y).stop_reason_ == "inseparable"
+
+
+def test_equal_rows_with_other_labels_stop_wide_sparse_training():
+    X = scipy.sparse.random(3000, 20_000, 1e-3, "csr", random_state=np.random.default_rng(0))
+    y = np.arange(3000) % 2
+    assert Perceptron().fit(X, y).stop_reason_ == "converged"
+    model = Perceptron().fit(scipy.sparse.vstack([X, X[:20]]), np.r_[y, 1 - y[:20]])
+    assert model.stop_reason_ == "inseparable"
 
 
 @pytest.mark.parametrize("variant", [{}, {"average": True}, {"pocket": True}], ids=str)

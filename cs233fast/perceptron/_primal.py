@@ -41,8 +41,8 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
     """Rosenblatt's perceptron, one class against the rest.
 
     From zero, a row with ``t * (w . x + b) <= 0`` adds ``t * x`` to w and t to b. Training stops
-    at an epoch with no mistake, on a plateau, or with a `ConvergenceWarning` at a cycle or
-    `max_iter`.
+    at an epoch with no mistake, at a proof that the classes are not separable, or with a
+    `ConvergenceWarning` at a cycle or `max_iter`.
 
     Parameters
     ----------
@@ -50,9 +50,8 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
     max_iter : int, default=1000
         The most epochs.
     tol : float, None or "auto", default="auto"
-        "auto" is 1e-3 with a penalty or early stopping. Otherwise it stops on a plateau, which
-        shows that `max_iter` epochs will not separate the classes; but not with `shuffle=False`,
-        `average` or `pocket`. None never stops early.
+        "auto" is 1e-3 with a penalty or early stopping. Otherwise it seeks that proof, except
+        with `shuffle=False`, `average` or `pocket`. None does neither.
     n_iter_no_change : int, default=5
         With a `tol`, also stop once the mean loss has failed to fall by that much for this many
         epochs. That can happen on separable data.
@@ -90,7 +89,7 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
     n_mistakes_ : ndarray of shape (n_problems,)
     mistakes_per_epoch_ : list of n_problems ndarrays
     stop_reason_ : ndarray of shape (n_problems,)
-        "converged", "cycle", "max_iter", "plateau" or "tol".
+        "converged", "cycle", "max_iter", "inseparable" or "tol".
     n_iter_ : int
         The most epochs that a problem ran.
     t_ : float
@@ -287,5 +286,5 @@ class Perceptron(LinearMixin, OneVsRestMixin, Classifier, Estimator):
 
 def _zero_weights(classes: Array, matrix: Table) -> Floats:
     shape = len(positive_classes(len(classes))), matrix.shape[1] + 1
-    require_memory(112 * math.prod(shape), "Each class's weights", "Use fewer classes or columns.")
+    require_memory(64 * math.prod(shape), "Each class's weights", "Use fewer classes or columns.")
     return np.zeros(shape)

@@ -56,7 +56,7 @@ FrozenWorking2 = Annotated[Array, Layout(WORKING, 2, writable=False)]
 Input2 = Annotated[Array, Layout(INPUT, 2, writable=False)]
 
 EPSILON = 2.0**-52  # the spacing of float64 at 1
-_CACHE_LINE = 64
+CACHE_LINE = 64  # bytes
 _COPIED_VALUES = 1 << 21
 
 
@@ -86,9 +86,9 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Return an array that starts on a cache line: a load that straddles two costs double."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     require_memory(size, "A working array", "Use fewer rows or columns.")
-    buffer = np.empty(size + _CACHE_LINE, np.uint8)
+    buffer = np.empty(size + CACHE_LINE, np.uint8)
     address = ctypes.addressof(ctypes.c_char.from_buffer(buffer.data))  # `buffer.ctypes` is slow
-    return np.ndarray(shape, dtype, buffer, -address % _CACHE_LINE)
+    return np.ndarray(shape, dtype, buffer, -address % CACHE_LINE)
 
 
 def allocate(

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.compile.target import VECTOR_BITS
-from cs233fast._core.data.arrays import Array, aligned_empty
+from cs233fast._core.data.arrays import CACHE_LINE, Array, aligned_empty
 
 # A tile is this many vectors by this many rows, or runs of lanes: 12 sums, in 16 registers.
 GROUP, _RUNS = 3, 4
@@ -84,7 +84,7 @@ def add_weighted_rows(X: Array, ahead: int, factors: Array, sums: Array) -> None
     Spare rows of `sums` repeat the last column of `factors`.
     """
     width, last, zero = X.shape[1], factors.shape[1] - 1, simd.zeros(X, (0, 0, 0), 1)
-    lanes, per_line = simd.width_of(zero), 64 // X.itemsize
+    lanes, per_line = simd.width_of(zero), CACHE_LINE // X.itemsize
     n_lines = _RUNS * lanes // per_line  # of the cache, in a tile; the groups take turns at them
     for j in range(0, width, _RUNS * lanes):
         for k in range(0, len(sums), GROUP):

@@ -28,9 +28,7 @@ class Candidates(NamedTuple):
     lower_bounds: Floats2  # the lower bounds of the first `counts` of `rows`
     rows: Indices2
     counts: Indices1
-    n_rejected: (
-        Indices1  # rows that were decided in vain; by radius, all: tiles are quicker at many
-    )
+    n_rejected: Indices1  # rows that were decided in vain, or by radius, where tiles are quicker
 
     @classmethod
     def start(cls, metric: Metric, X: Array, queries: Floats, heaps: Heaps) -> "Candidates":

@@ -14,7 +14,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.target import TALL, VECTOR_BITS
-from cs233fast._core.data.arrays import Array, FrozenIndices1, Indices, Layout, frozen
+from cs233fast._core.data.arrays import CACHE_LINE, Array, FrozenIndices1, Indices, Layout, frozen
 from cs233fast._core.data.tables import Table
 
 ACTIVATIONS = "identity", "logistic", "tanh", "relu"
@@ -23,7 +23,6 @@ BLOCK = 48  # inputs in a task, or pixels in a product: whole tiles, vectors and
 _SPARSE_BLOCK = 20 * BLOCK  # each task must search every row for its columns
 _MOST_ROWS = 264  # in a piece, so that a panel of its deltas stays in the first cache
 _MOST_PIECE_PRODUCTS = 1 << 30
-_CACHE_LINE = 64
 
 # A last record describes the scores. "Table" means a position in `offsets`.
 _FIELDS = [
@@ -133,7 +132,7 @@ class _Planner:
         self, architecture: Architecture, dtype: np.dtype[Any], n_rows: int, is_sparse: bool
     ) -> None:
         self._architecture, self._n_rows, self._is_sparse = architecture, n_rows, is_sparse
-        self._lanes, self._line = lanes_of(dtype), _CACHE_LINE // dtype.itemsize
+        self._lanes, self._line = lanes_of(dtype), CACHE_LINE // dtype.itemsize
         self._memory = _Region(self._line, self._line)  # so that 0 can mean none
         sizes = [size for shape in architecture.shapes if len(shape) == 2 for size in shape]
         self._tables = [np.arange(max(sizes[is_sparse:]))]

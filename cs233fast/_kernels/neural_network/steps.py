@@ -16,7 +16,7 @@ import numpy as np
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import TALL
-from cs233fast._core.data.arrays import Floats1, Indices1
+from cs233fast._core.data.arrays import CACHE_LINE, Floats1, Indices1
 from cs233fast._core.simd import control
 from cs233fast._kernels.neural_network import convolution, dense
 from cs233fast._kernels.neural_network.activations import activate, drop, times_slope
@@ -24,7 +24,7 @@ from cs233fast._kernels.neural_network.losses import row_loss
 from cs233fast._kernels.neural_network.state import Network, Pieces, Record, Rows
 
 _MOST_SPINS = 4000  # a fraction of a millisecond; then the one awaited has likely lost its core
-_CACHE_LINE, _FETCHED_BYTES, _MOST_ROWS_AHEAD = 64, 4096, 16
+_FETCHED_BYTES, _MOST_ROWS_AHEAD = 4096, 16
 COUNTER_LENGTH = 16  # the first has its cache lines to itself
 
 
@@ -124,7 +124,7 @@ def _forward(
 def _gather(network: Network, rows: Rows, chunk: tuple[int, int, int]) -> None:
     """Copy rows of X into the first layer's inputs, and meanwhile fetch those that come later."""
     (position, start, stop), layer, X = chunk, network.layers[0], rows.dense
-    per_line = _CACHE_LINE // X.itemsize
+    per_line = CACHE_LINE // X.itemsize
     n_fetched = min(X.shape[1], _FETCHED_BYTES // X.itemsize)
     n_ahead = min(_FETCHED_BYTES // X.itemsize // n_fetched, _MOST_ROWS_AHEAD)
     for row in range(start, stop):

@@ -14,8 +14,8 @@ from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.optimize.shuffling import shuffle
 
-CONVERGED, CYCLE, MAX_ITER, TOL, PLATEAU = range(5)
-STOP_REASONS = ("converged", "cycle", "max_iter", "tol", "plateau")
+CONVERGED, CYCLE, MAX_ITER, TOL, INSEPARABLE = range(5)
+STOP_REASONS = ("converged", "cycle", "max_iter", "tol", "inseparable")
 
 # The entries of `Progress.counters`.
 POSITION, EPOCH, N_RUNNING, N_LOGGED = range(4)
@@ -26,7 +26,7 @@ _LOG_EPOCHS = 1024
 class Schedule(NamedTuple):
     max_iter: int
     seed: int | None  # None keeps the order fixed
-    gives_up: bool = False  # on a `plateau`
+    gives_up: bool = False  # once the classes are proved inseparable
 
 
 class Progress(NamedTuple):

@@ -1,28 +1,27 @@
 """Rosenblatt's perceptron, one-vs-rest. Each thread trains several classes in one pass."""
 
 import math
-from collections import deque
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from cs233fast._core.compile.target import WIDTH32
-from cs233fast._core.data.arrays import Floats
+from cs233fast._core.data.arrays import Floats, Indices
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.perceptron.epochs import (
     EPOCH,
+    INSEPARABLE,
     N_RUNNING,
-    PLATEAU,
     POSITION,
     History,
     Progress,
     Record,
     Schedule,
 )
-from cs233fast._kernels.perceptron.plateau import is_on_plateau, pauses
+from cs233fast._kernels.perceptron.separability import Prover, is_level, pauses
 from cs233fast._kernels.perceptron.sign_test import RoundedRows, Weights, rounded_rows
 from cs233fast._kernels.perceptron.training_loop import Batch, Problems, Rule, State, train_steps
 from cs233fast._kernels.perceptron.variants import Variants
@@ -65,8 +64,9 @@ def train(
         _Group(X, rounded, problems.take(some), start[some], rule, schedule, advance)
         for some in row_blocks(n_problems, together)
     ]
-    if not (schedule.gives_up and _reaches_plateau(X, groups, schedule.max_iter, n_threads)):
-        run_blocks(lambda group: group.run(schedule.max_iter), groups, n_threads)
+    if schedule.gives_up:
+        _run_until_inseparable(X, groups, schedule.max_iter, n_threads)
+    run_blocks(lambda group: group.run(schedule.max_iter), groups, n_threads)
     parts = [group.finish() for group in groups]
     result, last, sums, n_summed = map(np.concatenate, zip(*(p[:4] for p in parts), strict=True))
     return Training(result, last, sums, n_summed, [r for part in parts for r in part.records])
@@ -120,6 +120,23 @@ class _Group:
 
         self.history.run(train_some, n_epochs)
 
+    def running(self) -> Indices:
+        progress = self.state.progress
+        return progress.running[: progress.counters[N_RUNNING]]
+
+    def stop(self, reason: int) -> None:
+        progress = self.state.progress
+        progress.reasons[self.running()], progress.counters[N_RUNNING] = reason, 0
+
+    def problem(self, p: int) -> tuple[Indices, Floats, Floats]:
+        """Return the rows that count in a problem, their signs, and its weights."""
+        problems = self.state.problems
+        positive = problems.codes == problems.positives[p]
+        rows = np.flatnonzero(
+            (problems.sample_weights > 0) & (problems.side_weights[p].take(positive) > 0)
+        )
+        return rows, 2.0 * positive[rows] - 1, self.state.model.values[p]
+
     def finish(self) -> Training:
         problems, rule, progress, model, variants, *_ = self.state
         if rule.average and math.isnan(rule.tol):  # converged weights would survive to the end
@@ -135,33 +152,29 @@ class _Group:
         )
 
 
-def _reaches_plateau(X: Table, groups: list[_Group], max_iter: int, n_threads: int) -> bool:
-    """Train until any problem is on one. The classes are then inseparable, so all stop there."""
-    problems, rule, progress, *_ = groups[0].state
-    least_weight = float(problems.sample_weights[progress.order].min())
-    snapshots: deque[list[Floats]] = deque(maxlen=5)
-    radius = 0.0
-    for epoch in pauses(len(progress.order), max_iter):
+def _run_until_inseparable(X: Table, groups: list[_Group], max_iter: int, n_threads: int) -> None:
+    """Train until any problem is proved inseparable. So then are the classes, and all stop."""
+    _, rule, progress, *_ = groups[0].state
+    prover, separable = Prover(X, rule.fit_intercept, n_threads), set[tuple[int, int]]()
+    n_rows, n_problems = len(progress.order), sum(len(g.state.model.values) for g in groups)
+    for epoch in pauses(n_rows * n_problems, max_iter):
         run_blocks(partial(_Group.run, n_epochs=epoch), groups, n_threads)
-        running = [g.state.progress.running[: g.state.progress.counters[N_RUNNING]] for g in groups]
-        if not any(map(len, running)):
-            break
-        snapshots.append([group.state.model.values.copy() for group in groups])
-        if len(snapshots) < 5:
-            continue
-        radius = radius or math.sqrt(
-            X.squared_norms(n_threads)[progress.order].max() + rule.fit_intercept
-        )
-        for number, group in enumerate(groups):
-            records = group.history.records()
-            for p in running[number]:
-                sides = group.state.problems.side_weights[p]
-                least_step = rule.eta0 * least_weight * sides[sides > 0].min()
-                weights = [snapshots[age][number][p] for age in (0, 2, 4)]
-                if is_on_plateau(
-                    records[p].mistakes_per_epoch, weights, least_step, radius, max_iter
-                ):
-                    for each, problems_left in zip(groups, running, strict=True):
-                        each.state.progress.reasons[problems_left] = PLATEAU
-                    return True
-    return False
+        if not any(len(group.running()) for group in groups):
+            return
+        records = [group.history.records() for group in groups]
+        n_epochs = sum(len(record.mistakes_per_epoch) for some in records for record in some)
+        suspects = [
+            (mistakes[-1], number, p)
+            for number, group in enumerate(groups)
+            for p in group.running().tolist()
+            if (number, p) not in separable
+            and is_level(mistakes := records[number][p].mistakes_per_epoch)
+        ]
+        if suspects:
+            _, number, p = max(suspects, key=lambda suspect: suspect[0])
+            verdict = prover.is_inseparable(*groups[number].problem(p), n_epochs * n_rows)
+            if verdict:
+                for group in groups:
+                    group.stop(INSEPARABLE)
+            elif verdict is not None:
+                separable.add((number, p))

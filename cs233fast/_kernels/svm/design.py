@@ -14,7 +14,7 @@ from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.sparse import table_of
 from cs233fast._core.data.tables import Dense, Streamed, Table
-from cs233fast._core.parallel.blocks import checkpoint, row_blocks
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._kernels.linalg.factors import Cholesky, column_lengths, row_basis
 from cs233fast._kernels.linalg.far_rows import bulk_centre
 from cs233fast._kernels.linalg.moments import gram_matrix
@@ -115,13 +115,19 @@ def centred(rows: Any, counted: Array | slice = slice(None)) -> tuple[Table, Flo
     return Design(X, centre[np.newaxis]).table(constant=None), centre
 
 
-def normal_equations(rows: Floats, roots: Floats, penalties: Floats) -> Cholesky:
+def normal_equations(
+    rows: Floats, roots: Floats, penalties: Floats, n_threads: int = 1
+) -> Cholesky:
     """Factor `diag(penalties) + rows.T @ diag(roots**2) @ rows`."""
     matrix, X, width = np.diag(penalties), table_of(rows), rows.shape[1]
-    for block in row_blocks(len(roots), max(CACHED_VALUES // width, 2 * width)):
+
+    def work(block: slice) -> Floats:
         checkpoint()
         scaled = X.dense(block) * roots[block, np.newaxis]
-        matrix += scaled.T @ scaled
+        return np.asarray(scaled.T @ scaled)
+
+    blocks = row_blocks(len(roots), max(CACHED_VALUES // width, 2 * width))
+    run_blocks(work, blocks, n_threads, lambda part: np.add(matrix, part, out=matrix))
     return Cholesky(matrix)
 
 

@@ -54,7 +54,9 @@ def work_estimate(n_rows: int, n_features: int) -> float:
     return 8 * (1e5 + n_rows * (20 + n_features + n_features**2 / 100) + n_features**3 / 60)
 
 
-def minimise(problem: Hinge, start: Floats, tol: float, max_iter: int) -> tuple[Floats, int, float]:
+def minimise(
+    problem: Hinge, start: Floats, tol: float, max_iter: int, n_threads: int = 1
+) -> tuple[Floats, int, float]:
     """Minimise `penalties @ v**2 / 2 + weights @ slacks**2`.
 
     Return v, the iterations, and by how much the next step would still move a margin. That
@@ -69,7 +71,7 @@ def minimise(problem: Hinge, start: Floats, tol: float, max_iter: int) -> tuple[
         active = np.flatnonzero((slacks > 0) & (weights > 0))
         some, doubled = rows[active], 2 * weights[active]
         neg_grad = (doubled * (signs * slacks)[active]) @ some - penalties * v
-        step = normal_equations(some, np.sqrt(doubled), penalties).solve(neg_grad)
+        step = normal_equations(some, np.sqrt(doubled), penalties, n_threads).solve(neg_grad)
         deltas = signs * (rows @ step)
         if neg_grad @ step <= _GOAL * _objective(problem, v, slacks):
             return v, n_iter, 0.0 if _keeps_active_set(weights, slacks, deltas) else math.inf

@@ -183,6 +183,7 @@ def fast_paths() -> Paths:
     for variant, rows in (("tall", (10, 30)), ("wide", (3, 5))):
         yield Path("pca", variant, pca, rows=rows, columns=(6, 9), allowed=(ROTATION, SIGNS))
     yield LargeFit("pca", "float32 products", cs233fast.PCA(3), (8000, 200))
+    yield LargeFit("pca", "integer products", cs233fast.PCA(3), (2500, 200), on_grid=True)
 
 
 SUBJECTS = [

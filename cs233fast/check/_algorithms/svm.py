@@ -244,6 +244,7 @@ def fast_paths() -> Paths:
     yield Path("svm", "", svm, MODERATE, allowed=(ANOTHER_OPTIMUM,))
     for kernel in ("rbf", "linear"):
         yield LargeFit("svm", kernel, cs233fast.SVC(kernel=kernel), (3000, 20))
+    yield LargeFit("svm", "integer products", cs233fast.SVC(), (800, 41), 2, on_grid=True)
     yield LargeFit("svm", "small pairs", cs233fast.SVC(), (600, 20), 8)
     for loss in ("squared_hinge", "hinge"):
         yield Path("linear_svm", loss, linear_svm, MODERATE, options={"loss": loss}, n_cases=10)

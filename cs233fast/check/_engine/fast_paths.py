@@ -59,11 +59,13 @@ class LargeFit(NamedTuple):
     model: Any
     shape: tuple[int, int]
     n_classes: int = 3
+    on_grid: bool = False
     against: str = "definition"
 
     def check(self, seed: int) -> Report:
         rng = np.random.default_rng(seed)
         X = (inputs.compressible(rng, *self.shape) + inputs.normal(rng, *self.shape)).astype("f4")
+        X = np.rint(8 * X) / 8 if self.on_grid else X
         y = (X[:, 0] + rng.normal(size=len(X))).argsort().argsort() * self.n_classes // len(X)
         with quietly():
             return verify(self.model.fit(X, y), X, y)
