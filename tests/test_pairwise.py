@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 import cs233ref
 import inputs
 from cs233fast import pairwise_distances
-from cs233fast._kernels.distance import encoding, products
+from cs233fast._kernels.distance import products
 from support import assert_agrees
 
 SINGLE = np.finfo(np.float32)
@@ -105,15 +105,3 @@ def test_general_powers_keep_their_digits(p, scale):
     A, B = X[::2], X[1::2]
     expected = (np.abs(A[:, np.newaxis] - B) ** p).sum(axis=2) ** (1 / p)
     assert_allclose(pairwise_distances(A, B, "minkowski", p=p), expected, 1e-11)
-
-
-@pytest.mark.parametrize("offset", [0, 1e6])
-def test_float32_manhattan_distances_from_maxima_are_rounded_rightly(offset, monkeypatch):
-    monkeypatch.setattr(encoding, "_LEAST_WORK", 0)
-    X = (np.random.default_rng(0).normal(size=(301, 45)) ** 3 + offset).astype(np.float32)
-    X[1], X[2] = X[-1], X[-2]
-    X[2, 0], X[-2, 0] = 1e-20, 3e-20
-    assert bool(encoding.for_differences(X, None, np.float32, 1).least_sum) == (not offset)
-    distances = pairwise_distances(X, metric="manhattan")
-    assert_allclose(distances, cdist(X, X, "cityblock"), SINGLE.eps / 2 + 1e-9)
-    assert_array_equal(pairwise_distances(X[:131], X, "manhattan", n_jobs=3), distances[:131])

@@ -75,6 +75,8 @@ def test_only_the_plain_default_gives_up(settings):
 
 SEPARABLE = {
     "offset": lambda X: X + 30,
+    "tiny": lambda X: X * 1e-120,
+    "subnormal": lambda X: X * 1e-315,
     "heavy tails": lambda X: np.exp(2 * X),
     "a long row": lambda X: np.vstack([1e9 * X[:1], X[1:]]),
     "units": lambda X: X * 10.0 ** np.arange(-3, 3 * X.shape[1] - 3, 3),
@@ -89,7 +91,7 @@ def test_separable_rows_are_never_given_up(kind, monkeypatch):
     for seed in range(8):
         rng = np.random.default_rng(seed)
         X = SEPARABLE[kind](rng.normal(size=(2000, 2 + seed % 3)))
-        scores = X @ (rng.normal(size=X.shape[1]) / abs(X[1:]).mean(axis=0))
+        scores = X @ (rng.normal(size=X.shape[1]) / abs(X[1:]).mean(axis=0).clip(1e-300))
         model = Perceptron(max_iter=300).fit(X, scores > np.quantile(scores, 0.7))
         assert model.stop_reason_ != "inseparable"
         n_slow += model.n_iter_ > 64

@@ -55,7 +55,7 @@ def run_row(row: Row, n_rounds: int) -> dict[str, Result]:
         if name in times:
             results[name] = results[name]._replace(seconds=statistics.median(times[name]))
         figures = "{:9.4f} s   error {:.7g}".format(*results[name]) if name in results else "absent"
-        print(f"{row.name:26}{name:30}{figures}", file=sys.stderr)
+        print(f"{row.name:28}{name:30}{figures}", file=sys.stderr)
     return results
 
 

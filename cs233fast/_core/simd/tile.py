@@ -22,7 +22,6 @@ from cs233fast._core.simd import (
     keep_rolled,
     larger_gap,
     line,
-    maximum,
     multiply,
     multiply_add,
     offsets_of,
@@ -152,16 +151,6 @@ def absolute_differences(rows: Array, offsets: Offsets, panel: Array, one: float
     for j in range(len(panel)):
         keep_rolled()  # two steps at once would spill their sums
         total = add_scaled_gap(column(rows, offsets, j), line(panel, j, rows), splat(one), total)
-    return total
-
-
-@inlined
-def summed_maxima(rows: Array, offsets: Offsets, panel: Array, zero: Block) -> Block:
-    total = zero
-    for j in range(len(panel)):
-        keep_rolled()
-        lanes = line(panel, j, zero)
-        total = add(total, maximum(column(rows, offsets, j), lanes))
     return total
 
 

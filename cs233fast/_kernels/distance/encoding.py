@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from cs233fast._core.compile.jit import inlined, kernel, reordered
 from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Input2, frozen
 from cs233fast._core.data.grid import LARGEST_MULTIPLE, PER_WORD, likely_step
 from cs233fast._core.data.tables import Dense, short_blocks
 from cs233fast._core.parallel.blocks import fold_blocks
-from cs233fast._kernels.distance.metrics import RELATIVE_ERROR, estimated_squares
+from cs233fast._kernels.distance.metrics import estimated_squares
 
 FLOATS, SHORTS, BYTES = 1, PER_WORD, 8  # values in each 64 bits
 _FEWEST_COLUMNS, _FEWEST_ROWS, _LEAST_WORK = 32, 128, 1 << 24  # that repay checking every value
@@ -24,7 +23,6 @@ class Encoding(NamedTuple):
     centre: Floats1
     step: float = 0.0
     per_word: int = FLOATS
-    least_sum: float = 0.0  # if set, `norms` are plain sums: see `for_differences`
 
     @property
     def width(self) -> int:
@@ -47,41 +45,23 @@ def for_products(centre: Floats, X: Array, Y: Array | None, n_threads: int) -> E
     return Encoding(centre, found[0], SHORTS) if found and fits else Encoding(centre)
 
 
-def for_differences(X: Array, Y: Array | None, dtype: DTypeLike, n_threads: int) -> Encoding:
-    """Use bytes if they give the very sums of absolute differences that float64 would.
-
-    Otherwise float32 results may come from |a - b| = 2 max(a, b) - a - b, with two operations for
-    each term in place of three. Cancellation may spoil those below `least_sum`.
-    """
+def for_differences(X: Array, Y: Array | None, n_threads: int) -> Encoding:
+    """Use bytes if they give the very sums of absolute differences that float64 would."""
     origin = np.zeros(X.shape[1])
     if found := _find_grid(origin, X, Y, 0.0, n_threads):
         step, (depth, height, *_) = found
         if math.frexp(step)[0] == 0.5 and depth + height <= 255:
             return Encoding(origin - depth * step, step, BYTES)
-    if dtype != np.float32 or _is_small(X, Y):
-        return Encoding(origin)
-    tables = [Dense(table) for table in (X, X if Y is None else Y)]
-    peaks = np.abs([table.column_ranges(n_threads) for table in tables]).max(axis=(0, 1))
-    least = (len(origin) + 8) * 2.0**-51 * float(peaks.sum(dtype=np.float64)) / RELATIVE_ERROR
-    left, right = (table.sample().dense() for table in tables)
-    n_below = np.count_nonzero(
-        np.abs(left - np.roll(right, 1, 0).astype(np.float64)).sum(axis=1) <= least
-    )
-    return Encoding(origin, least_sum=least * (n_below <= 1))
-
-
-def _is_small(X: Array, Y: Array | None) -> bool:
-    n_others = len(X if Y is None else Y)
-    is_thin = X.shape[1] < _FEWEST_COLUMNS or min(len(X), n_others) < _FEWEST_ROWS
-    return is_thin or X.size * n_others < _LEAST_WORK
+    return Encoding(origin)
 
 
 def _find_grid(
     centre: Floats, X: Array, Y: Array | None, most_error: float, n_threads: int
 ) -> tuple[float, _Extremes] | None:
-    if _is_small(X, Y):
+    tables, n_others = [X] if Y is None else [X, Y], len(X if Y is None else Y)
+    is_small = X.shape[1] < _FEWEST_COLUMNS or min(len(X), n_others) < _FEWEST_ROWS
+    if is_small or X.size * n_others < _LEAST_WORK:
         return None
-    tables = [X] if Y is None else [X, Y]
     samples = [Dense(table).sample().dense() for table in tables]
     if not (step := likely_step(np.concatenate(samples) - samples[0][0].astype(np.float64))):
         return None
@@ -149,7 +129,7 @@ def _squares_and_error(row: Array, centre: Floats, step: float) -> tuple[float, 
 @kernel
 def encode_rows(rows: Input2, encoding: Encoding, words: Floats2, norms: Floats1) -> None:
     """Also write the squared norms of the centred rows."""
-    centre, step, per_word, least_sum = encoding
+    centre, step, per_word = encoding
     for i in range(len(rows)):
         row, out = rows[i], words[i]
         out[-1] = 0.0  # pads the integers
@@ -160,15 +140,7 @@ def encode_rows(rows: Input2, encoding: Encoding, words: Floats2, norms: Floats1
         else:
             for j in range(len(centre)):
                 out[j] = row[j] - centre[j]
-            norms[i] = _sum(out) if least_sum else estimated_squares(out)
-
-
-@reordered
-def _sum(row: Floats) -> float:
-    total = 0.0
-    for j in range(len(row)):
-        total += row[j]
-    return total
+            norms[i] = estimated_squares(out)
 
 
 @inlined

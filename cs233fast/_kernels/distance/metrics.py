@@ -53,6 +53,10 @@ class Metric(NamedTuple):
     def has_tiled_estimates(self) -> bool:
         return self.kind == SQUARES
 
+    @property
+    def has_byte_tiles(self) -> bool:
+        return self.kind == ABSOLUTES
+
 
 class Definition(NamedTuple):
     metric: Metric
@@ -61,11 +65,12 @@ class Definition(NamedTuple):
 
 
 SQUARED = Metric(SQUARES, p=2.0, minkowski=True, has_inverted_index=True, uses_dot_products=True)
-MANHATTAN = Metric(ABSOLUTES, minkowski=True, has_inverted_index=True)
 METRICS = {
     "euclidean": Definition(SQUARED._replace(root=2.0), ("l2",)),
     "sqeuclidean": Definition(SQUARED),
-    "manhattan": Definition(MANHATTAN, ("l1", "cityblock")),
+    "manhattan": Definition(
+        Metric(ABSOLUTES, minkowski=True, has_inverted_index=True), ("l1", "cityblock")
+    ),
     "chebyshev": Definition(Metric(LARGEST, minkowski=True), ("infinity",)),
     "minkowski": Definition(
         Metric(POWERS, cost=256, minkowski=True, has_inverted_index=True), ("p",), ("p",)

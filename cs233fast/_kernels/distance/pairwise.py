@@ -2,7 +2,7 @@
 
 Euclidean and cosine distances come from float64 dot products, by |a|^2 + |b|^2 - 2 a.b for the
 former. The few that cancellation may have spoiled are computed again, pair by pair. The other
-metrics run the deciding formula itself, but for a general power and `for_differences`.
+metrics run the deciding formula itself, but for a general power, which is estimated.
 """
 
 import math
@@ -29,13 +29,12 @@ from cs233fast._core.parallel.blocks import run_blocks
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.distance import metrics
 from cs233fast._kernels.distance.encoding import BYTES, Encoding, for_differences, for_products
-from cs233fast._kernels.distance.metrics import MANHATTAN, SMALLEST_SUM, Metric
+from cs233fast._kernels.distance.metrics import SMALLEST_SUM, Metric
 from cs233fast._kernels.distance.postings import Postings, sparse_pairwise
 from cs233fast._kernels.distance.products import (
     Patch,
     Queries,
     Strip,
-    absolute_distance_tiles,
     byte_distance_tiles,
     fill_matrix,
     product_tiles,
@@ -77,8 +76,8 @@ def _dense_pairwise(
     uses_dot_products, encoding = expand or metric.on_unit_rows, Encoding(centre)
     if uses_dot_products:
         encoding = for_products(centre, X, Y, n_threads)
-    elif metric == MANHATTAN:
-        encoding = for_differences(X, Y, dtype, n_threads)
+    elif metric.has_byte_tiles:
+        encoding = for_differences(X, Y, n_threads)
 
     def fill(patch: Patch) -> None:
         queries, strip, first, stop, out, top, origin = patch
@@ -152,8 +151,7 @@ def _fill_block(
 ) -> tuple[int, int]:
     """Fill in strip rows first..stop. Return the first pair that is out of range, if any."""
     (queries, _, norms, indices), in_bytes = block, strip.encoding.per_word == BYTES
-    by_maxima, no_limits = strip.encoding.least_sum > 0, rdists[:0]
-    height = TALL if uses_dot_products or in_bytes or by_maxima else SHORT
+    height, no_limits = TALL if uses_dot_products or in_bytes else SHORT, rdists[:0]
     for left in range(first, stop, rdists.shape[1]):
         right = min(left + rdists.shape[1], stop)
         panels = strip.panels[left // WIDTH64 : -(-right // WIDTH64)]
@@ -163,8 +161,6 @@ def _fill_block(
                 squared_distance_tiles(block, top, strip, left, right, rdists)
             elif uses_dot_products:
                 product_tiles(block, top, strip.encoding, panels, rdists)
-            elif by_maxima:
-                absolute_distance_tiles(block, top, strip, left, right, rdists)
             elif in_bytes:
                 byte_distance_tiles(block, top, strip.encoding.step, panels, rdists)
             else:

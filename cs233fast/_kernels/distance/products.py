@@ -41,7 +41,7 @@ from cs233fast._core.simd import (
 )
 from cs233fast._kernels.distance import metrics
 from cs233fast._kernels.distance.encoding import SHORTS, Encoding, encode_rows
-from cs233fast._kernels.distance.metrics import MANHATTAN, SQUARED
+from cs233fast._kernels.distance.metrics import SQUARED
 
 BLOCK_ROWS = 192  # a whole number of tiles and of panels at every vector width
 _STRIP_BYTES = 32 << 20  # of Y, packed at a time
@@ -217,25 +217,6 @@ def byte_distance_tiles(
     for number in range(len(panels)):
         gaps = tile.byte_differences(words, offsets, panels[number], zero)
         store(sums, number * WIDTH64, sums.shape[1], multiply(gaps, splat(step)))
-
-
-@helper
-def absolute_distance_tiles(
-    block: Queries, top: int, strip: Strip, left: int, right: int, sums: Floats
-) -> None:
-    """The same from maxima. Those that cancellation may have spoiled are done again."""
-    (queries, _, totals, indices), least = block, strip.encoding.least_sum
-    offsets = offsets_of(indices, top, len(indices), queries.shape[1], TALL)
-    zero = zeros(queries, offsets, VECTORS_PER_LINE)
-    for first in range(left, right, WIDTH64):
-        maxima = tile.summed_maxima(queries, offsets, strip.panels[first // WIDTH64], zero)
-        store(sums, first - left, sums.shape[1], maxima)
-    for i in range(top, min(top + TALL, len(queries))):
-        for j in range(left, right):
-            found = 2 * sums[i - top, j - left] - (totals[i] + strip.norms[j])
-            if found <= least:
-                found = metrics.estimated_rdist(MANHATTAN, queries[i], strip.rows[j])
-            sums[i - top, j - left] = found
 
 
 @helper

@@ -111,5 +111,6 @@ def _unit_design(X: Table, fit_intercept: bool) -> Floats:
     units, rare = np.exp(logs / np.maximum(counts, 1)), np.flatnonzero(counts < _FEWEST_SAMPLED)
     sizes = np.abs(X.dense_columns(rare) - centre[rare])
     units[rare] = sizes.min(axis=0, where=sizes > 0, initial=1e100)
-    design = Design(X, centre[np.newaxis], 1 / units.clip(1e-100))
+    with np.errstate(over="ignore"):  # such a design proves nothing
+        design = Design(X, centre[np.newaxis], 1 / units)
     return np.asarray(design.table(1.0 if fit_intercept else None).dense())
