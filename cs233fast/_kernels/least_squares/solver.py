@@ -30,8 +30,8 @@ from cs233fast._kernels.linear.spreads import first_far_row
 _LEAST_TARGETS = 256  # in a group
 _MOST_FACTORED = 4096  # sparse columns
 _MOST_WIDE_VALUES = STREAMED_VALUES  # the methods for wide rows take them as one dense block
-_ITERATION_WORK = 100  # dense products that take as long as an iteration does for one entry
-_FEWEST_ITERATIONS = 100  # that are worth a try
+_ITERATION_WORK = 50  # dense products that take as long as an iteration does for one entry
+_FEWEST_ITERATIONS = 50  # that are worth a try
 
 Method = Literal["normal", "dual", "qr"]
 

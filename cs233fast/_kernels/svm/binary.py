@@ -74,7 +74,7 @@ def choose_methods(gram: Gram, counts: list[int], C: Floats, cache_bytes: int) -
         return ["smo", "interior_on_rows"]
     methods: list[Method] = []
     small = sum(sorted(counts)[-2:]) <= _MOST_SMALL_ROWS and 8 * len(C) ** 2 <= cache_bytes
-    if small and len(counts) > 2 and gram.has_tiles and C.max() < math.inf:
+    if small and len(counts) > 2 and gram.formula is not None and C.max() < math.inf:
         methods.append("small_pairs")
     squared_lengths = np.abs(gram.diagonal())
     if squared_lengths.max() / _MOST_SIZE**2 > squared_lengths.min():

@@ -103,7 +103,7 @@ def _keeps_active_set(C: Floats1, slacks: Floats1, deltas: Floats1) -> bool:
 
 def is_narrow(X: Table) -> bool:
     few_columns = X.shape[1] <= min(_MOST_COLUMNS, len(X))
-    return few_columns and 0 < X.array_size <= _MOST_VALUES
+    return few_columns and X.in_memory and X.size <= _MOST_VALUES
 
 
 def minimise_narrow(
