@@ -26,7 +26,8 @@ def _fit(module: str, algorithm: str, k: int, seeded: bool, data: Split) -> Call
     start = data.X[:k].toarray() if issparse(data.X) else data.X[:k]
     fixed = {"init": start, "n_init": 1, "max_iter": N_ITERATIONS, "tol": 0}
     settings = {"random_state": 0} if seeded else fixed
-    model = partial(import_module(module).KMeans, k, algorithm=algorithm, **settings)
+    kind = getattr(import_module(module), "kmeans" if "aoclda" in module else "KMeans")
+    model = partial(kind, k, algorithm=algorithm, **settings)
     warnings.filterwarnings("ignore", "k-means stopped at max_iter")
     return lambda: model().fit(data.X).cluster_centers_
 

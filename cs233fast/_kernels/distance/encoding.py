@@ -84,12 +84,9 @@ def _measure(rows: Input2, centre: Floats1, step: float) -> tuple[float, float, 
     for i in range(len(rows)):
         low, high = _range_of(rows[i], centre, 1 / step)
         squares, error = _squares_and_error(rows[i], centre, step)
-        lowest, highest, most_squares = (
-            min(lowest, low),
-            max(highest, high),
-            max(most_squares, squares),
-        )
-        if error != 0:  # which also holds for NaN
+        lowest, highest = min(lowest, low), max(highest, high)
+        most_squares = max(most_squares, squares)
+        if error != 0:
             ratio = error / (step * math.sqrt(squares))
             most_error = max(most_error, ratio) if ratio < math.inf else math.inf
     return -lowest, highest, most_squares, most_error
@@ -118,11 +115,9 @@ def _squares_and_error(row: Array, centre: Floats, step: float) -> tuple[float, 
     squares, errors, n_off, inverse = 0.0, 0.0, 0, 1 / step
     for j in range(len(row)):
         multiple, error = _nearest(row[j], centre[j], step, inverse)
-        squares, errors, n_off = (
-            squares + multiple * multiple,
-            errors + error * error,
-            n_off + (error != 0),
-        )
+        squares += multiple * multiple
+        errors += error * error
+        n_off += error != 0
     return squares, math.sqrt(errors) + n_off * 1e-150  # for squares that underflowed
 
 

@@ -291,38 +291,6 @@ def estimated_rdist(metric: Metric, query: Floats, row: Array) -> float:
 
 
 @inlined
-def estimated_tile(queries: Floats, top: int, X: Array, row: int, other: int) -> Any:
-    """Return `estimated_rdist` of SHORT queries from `top` on, for each of two rows."""
-    width, last = queries.shape[1], len(queries) - 1
-    b, c, d = min(top + 1, last), min(top + 2, last), min(top + 3, last)
-    offsets, rows = (top * width, b * width, c * width, d * width), (row * width, other * width)
-    zero, n_whole = simd.zeros(queries, offsets, 1), width // LANES64 * LANES64
-    sums = zero, zero
-    for j in range(0, n_whole, LANES64):  # a constant count needs no mask
-        sums = _add_squared_gaps(queries, offsets, X, rows, j, LANES64, sums)
-    if n_whole < width:
-        sums = _add_squared_gaps(queries, offsets, X, rows, n_whole, width - n_whole, sums)
-    return simd.sums_by_row(sums[0]), simd.sums_by_row(sums[1])
-
-
-@inlined
-def _add_squared_gaps(
-    queries: Floats,
-    offsets: tile.Offsets,
-    X: Array,
-    rows: tile.Offsets,
-    j: int,
-    count: int,
-    sums: Any,
-) -> Any:
-    values = simd.load_rows(queries, offsets, j, count)
-    a = simd.subtract(values, simd.load_some(X, rows[0] + j, count))
-    first = simd.multiply_add(a, a, sums[0])
-    b = simd.subtract(values, simd.load_some(X, rows[1] + j, count))
-    return first, simd.multiply_add(b, b, sums[1])
-
-
-@inlined
 def rdist_to_box(metric: Metric, point: Floats, lower: Array, upper: Array) -> float:
     """For `minkowski`: run the deciding formula to the box's nearest point (MINDIST).
 

@@ -64,7 +64,9 @@ class Planner:
         """Return the indexes that fit, each the fallback of the one before. Then a scan."""
         (n_rows, n_features), metric = self._X.shape, self._metric
         work = n_queries * n_rows * (n_features + 8) * metric.cost
-        if work <= 2 * _TRIVIAL_WORK * (2 * self._scan_speed() if n_queries >= SHORT else 1):
+        if n_queries >= SHORT and has_tiles(metric, n_features) and work <= 12 * _TRIVIAL_WORK:
+            return []
+        if work <= 2 * _TRIVIAL_WORK:
             # Depth-first search needs no set-up, and in few columns is rarely slower than a scan.
             return ["kd_tree"] if metric.minkowski and n_features <= 24 and n_rows >= 2048 else []
         if metric.minkowski and n_features <= 4:
@@ -77,12 +79,9 @@ class Planner:
     def _worth_building(self, name: MethodName) -> bool:
         if name == "projected":
             return projection_may_pay(self._X.dense(), self._n_asked[name])
-        is_wide = self._X.shape[1] >= _FEWEST_WIDE_COLUMNS
-        return self._n_asked[name] >= _QUERIES_PER_INDEX * (self._scan_speed() if is_wide else 1)
-
-    def _scan_speed(self) -> int:
-        """Return about how many times faster a scan is for taking several queries at once."""
-        return 3 if has_tiles(self._metric, self._X.shape[1]) else 1
+        width = self._X.shape[1]
+        is_quick = width >= _FEWEST_WIDE_COLUMNS and has_tiles(self._metric, width)
+        return self._n_asked[name] >= _QUERIES_PER_INDEX * (3 if is_quick else 1)
 
     def _build(self, name: MethodName, k: int, n_threads: int) -> Method | None:
         X, metric = self._X.dense(), self._metric

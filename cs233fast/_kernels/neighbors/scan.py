@@ -1,13 +1,17 @@
 """Linear scan: brute force on the training rows in place. For a few queries, and any metric."""
 
+from typing import Any
+
 import numpy as np
 
+from cs233fast._core import simd
 from cs233fast._core.compile.jit import inlined, kernel
-from cs233fast._core.compile.target import SHORT
+from cs233fast._core.compile.target import LANES64, SHORT
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._kernels.distance.metrics import Metric, estimated_tile
+from cs233fast._core.simd.tile import Offsets
+from cs233fast._kernels.distance.metrics import Metric
 from cs233fast._kernels.neighbors.candidates import (
     Candidates,
     add_candidate,
@@ -87,9 +91,41 @@ def _scan(candidates: Candidates, first: int, stop: int, n_tiled: int) -> None:
 def _scan_tiles(candidates: Candidates, top: int, first: int, stop: int) -> None:
     """Take up to SHORT queries against two rows at a time."""
     for row in range(first, stop, 2):
-        rdists = estimated_tile(candidates.queries, top, candidates.X, row, min(row + 1, stop - 1))
+        rdists = _estimated_tile(candidates.queries, top, candidates.X, row, min(row + 1, stop - 1))
         for j in range(min(2, stop - row)):
             for i in range(min(SHORT, len(candidates.queries) - top)):
                 low, high = bounds(candidates, rdists[j][i])
                 if low <= candidates.radii[top + i]:
                     add_candidate(candidates, top + i, row + j, low, high)
+
+
+@inlined
+def _estimated_tile(queries: Floats, top: int, X: Array, row: int, other: int) -> Any:
+    """Estimate the squared distances of SHORT queries from `top` on, for each of two rows."""
+    width, last = queries.shape[1], len(queries) - 1
+    b, c, d = min(top + 1, last), min(top + 2, last), min(top + 3, last)
+    offsets, rows = (top * width, b * width, c * width, d * width), (row * width, other * width)
+    zero, n_whole = simd.zeros(queries, offsets, 1), width // LANES64 * LANES64
+    sums = zero, zero
+    for j in range(0, n_whole, LANES64):  # a constant count needs no mask
+        sums = _add_squared_gaps(queries, offsets, X, rows, j, LANES64, sums)
+    if n_whole < width:
+        sums = _add_squared_gaps(queries, offsets, X, rows, n_whole, width - n_whole, sums)
+    return simd.sums_by_row(sums[0]), simd.sums_by_row(sums[1])
+
+
+@inlined
+def _add_squared_gaps(
+    queries: Floats,
+    offsets: Offsets,
+    X: Array,
+    rows: Offsets,
+    j: int,
+    count: int,
+    sums: Any,
+) -> Any:
+    values = simd.load_rows(queries, offsets, j, count)
+    a = simd.subtract(values, simd.load_some(X, rows[0] + j, count))
+    first = simd.multiply_add(a, a, sums[0])
+    b = simd.subtract(values, simd.load_some(X, rows[1] + j, count))
+    return first, simd.multiply_add(b, b, sums[1])

@@ -8,6 +8,7 @@ import numpy as np
 
 from cs233fast._core.compile.target import WIDTH32
 from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance
@@ -60,6 +61,8 @@ def train(
     is_small = X.array_size > 0 and len(X) * (width + WIDTH32) <= _MOST_ROUNDED
     rounded = RoundedRows.of(X.dense() if is_small else np.empty((0, 0)))
     together = min(-(-n_problems // n_threads), _MOST_WEIGHT_BYTES // (8 * width))
+    n_groups = -(-n_problems // max(together, 1))
+    require_memory(8 * len(X) * n_groups, "The rows' order for each class", "Use fewer classes.")
     groups = [
         _Group(X, rounded, problems.take(some), start[some], rule, schedule, advance)
         for some in row_blocks(n_problems, together)
