@@ -25,7 +25,17 @@ def sorted_by_query(
     ranges = np.repeat([[math.inf], [-math.inf]], n_queries, axis=1)
     order, buckets, ends = np.empty((3, len(rows)), np.int64)
     queries, keys, rows = (frozen(np.ascontiguousarray(each)) for each in (queries, keys, rows))
-    _sort(queries, keys, rows, sizes, sizes.cumsum() - sizes, ranges, buckets, ends, order)
+    _sort(
+        queries,
+        keys,
+        rows,
+        sizes,
+        sizes.cumsum(dtype=np.int64) - sizes,
+        ranges,
+        buckets,
+        ends,
+        order,
+    )
     return order, sizes
 
 
