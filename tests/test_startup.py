@@ -38,6 +38,7 @@ def test_after_warming_nothing_is_left_to_compile():
         from cs233fast._core.compile.jit import KERNELS
         from cs233fast.check._engine.fast_paths import fast_paths
         from estimators import VARIANTS, answers, classes, make, reaching_every_row
+        from support import undeclared_signatures
 
         narrow_integers.install()
         warnings.simplefilter("ignore")
@@ -57,7 +58,8 @@ def test_after_warming_nothing_is_left_to_compile():
             for name in ("KMeans", "NearestNeighbors", "LogisticRegression", "Ridge", "PCA"):
                 answers(make(name, **{"n_clusters": 20} if name == "KMeans" else {}).fit(X, y), X)
         loaded = sum(len(kernel.stats.cache_hits) for kernel in KERNELS)
-        print(loaded > 80, *(kernel for kernel in KERNELS if kernel.stats.cache_misses))
+        compiled = [kernel for kernel in KERNELS if kernel.stats.cache_misses]
+        print(loaded > 80, *compiled, *undeclared_signatures())  # a first run caches the latter
     """
     assert main(["warm"]) == 0
     assert run_python(script, cwd=TESTS) == "True"

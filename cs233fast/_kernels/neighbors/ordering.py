@@ -24,18 +24,9 @@ def sorted_by_query(
     sizes = np.bincount(queries, minlength=n_queries).astype(np.int64, copy=False)
     ranges = np.repeat([[math.inf], [-math.inf]], n_queries, axis=1)
     order, buckets, ends = np.empty((3, len(rows)), np.int64)
-    queries, keys, rows = (frozen(np.ascontiguousarray(each)) for each in (queries, keys, rows))
-    _sort(
-        queries,
-        keys,
-        rows,
-        sizes,
-        sizes.cumsum(dtype=np.int64) - sizes,
-        ranges,
-        buckets,
-        ends,
-        order,
-    )
+    queries, rows = (frozen(np.ascontiguousarray(each, np.int64)) for each in (queries, rows))
+    keys, firsts = frozen(np.ascontiguousarray(keys)), sizes.cumsum(dtype=np.int64) - sizes
+    _sort(queries, keys, rows, sizes, firsts, ranges, buckets, ends, order)
     return order, sizes
 
 

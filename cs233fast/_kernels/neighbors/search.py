@@ -109,7 +109,8 @@ class Searcher:
             self._to_distances(block, positions, unanswered, distances[:, None], rows[:, None])
             pairs = Pairs(block.ids, positions, rows, heaps.pair_rdists, distances)
             if unanswered.any():
-                pairs, numbers = pairs.where(~unanswered[positions]), np.cumsum(~unanswered) - 1
+                pairs = pairs.where(~unanswered[positions])
+                numbers = np.cumsum(~unanswered, dtype=np.int64) - 1
                 pairs = pairs._replace(ids=block.ids[~unanswered], queries=numbers[pairs.queries])
             visit(pairs.where(pairs.distances <= radius))
             return unanswered
