@@ -12,6 +12,7 @@ from cs233fast._core.data.arrays import Floats
 from cs233fast._core.data.sparse import table_of
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.progress import progress
+from cs233fast._kernels.distance.products import BLOCK_ROWS
 from cs233fast._kernels.silhouette.widths import widths
 from cs233fast._validation.metrics import check_metric
 from cs233fast._validation.parameters import check_common, check_integer, check_n_jobs
@@ -118,10 +119,12 @@ def _widths(
         n_threads = n_threads if distance.is_threadsafe else 1
 
         def block_of(top: slice, left: slice) -> Floats:
-            return distance.matrix(table.take(top), table.take(left), np.float64, 1)
+            others = None if top == left else table.take(left)
+            return distance.matrix(table.take(top), others, np.float64, 1)
 
     with progress(len(rows), "silhouette", "row", verbose) as advance:
         side = _SPARSE_SIDE if table.is_sparse else _SIDE
+        side = min(side, -(-len(rows) // (6 * BLOCK_ROWS)) * BLOCK_ROWS)  # for the threads to share
         result[order] = widths(block_of, codes[order], side, not given, n_threads, advance)
     return result
 

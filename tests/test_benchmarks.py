@@ -51,8 +51,8 @@ def test_a_run_writes_the_page_and_its_pictures_and_the_readme(tmp_path):
         from benchmarks.performance.__main__ import main
 
         folder = pathlib.Path(sys.argv[1])
-        # Most rows need data that is not installed, and the last condition compiles anew.
-        parts.measure(folder, ["race/knn-3d", "sweep/0"])
+        # Most rows need data that is not installed, and one condition compiles anew.
+        parts.measure(folder, ["race/knn-3d", "sweep/0", "sweep/4"])
         for name in parts.missing(folder):
             if name.startswith("race/") and name != "race/ceilings":
                 parts.save(folder, name, {"cs233fast": [2, 0], "rival": [1, 0]})

@@ -293,7 +293,7 @@ def test_ordinary_rows_take_no_pass_to_look_for_far_ones(monkeypatch):
         LogisticRegression(C=C).fit(rows, y)
 
 
-@pytest.mark.parametrize("table", [Dense, Sparse])
+@pytest.mark.parametrize("table", [Dense, Sparse.from_matrix])
 @pytest.mark.parametrize("some", [[1, 2], [0, 1, 2, 3]], ids=len)
 def test_spreads_and_distances_follow_their_definitions(some, table):
     X, shift, counted = near_rows(2)[0].round(), np.array([0, 1.0, 0, -2]), np.arange(120) % 3 > 0

@@ -27,7 +27,7 @@ def test_products_of_small_integers_are_exact(n_columns, n_rows, dtype):
     assert_array_equal(gram_matrix(design, 2, dtype), block.T @ block)
 
 
-@pytest.mark.parametrize("table", [Dense, Sparse])
+@pytest.mark.parametrize("table", [Dense, Sparse.from_matrix])
 @pytest.mark.parametrize("n_outputs", [1, 3])
 @pytest.mark.parametrize("scaled", [False, True])
 @pytest.mark.parametrize("shape", [(1, 1), (50, 7), (9001, 130)], ids=str)

@@ -15,7 +15,7 @@ from cs233fast._validation.cosine import check_lengths
 KINDS = {
     "dense": Dense,
     "streamed": lambda X: Streamed(np.asfortranarray(X), np.float64),
-    "sparse": lambda X: Sparse(scipy.sparse.csr_array(X)),
+    "sparse": lambda X: Sparse.from_matrix(scipy.sparse.csr_array(X)),
     "sharded": lambda X: DaskTable(dask.array.from_array(X, (len(X) // 3, -1)), 1, False),
 }
 each_kind = pytest.mark.parametrize("kind", KINDS)

@@ -16,11 +16,13 @@ from benchmarks._shared import SMALL, in_new_process, normal_classes, seconds
 from benchmarks.sweep.tasks import TASKS, Problem, Task, our_call, their_call
 
 ROWS = (100,) if SMALL else (100, 1000, 10_000, 100_000, 1_000_000)
-COLUMNS = (2,) if SMALL else (2, 20, 200, 2000)
+COLUMNS = (2, 20) if SMALL else (2, 20, 200, 2000)
 MOST_VALUES = 2e7
 MOST_SECONDS = 2.0  # a series ends where its next cell is likely to take longer
 _REPEATED_SECONDS, MOST_REPEATS = 0.05, 5
 _PAUSE_SECONDS = 0 if SMALL else 0.05  # lets the other library's spinning threads fall asleep
+OBJECTIVE_TOLERANCE = 1e-5
+_TIGHTER = [{}, *({"tol": 10.0 ** -(5 + i), "max_iter": 2000 << i} for i in range(5))]
 _AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+avx,+avx2,+fma",
@@ -56,6 +58,7 @@ class Cell(NamedTuple):
     n_columns: int
     ours: float
     theirs: float
+    stops_short: bool = False  # scikit-learn's lead is gone once its objective is as low as ours
 
     @property
     def is_cliff(self) -> bool:
@@ -95,8 +98,22 @@ def _measure(condition: Condition, name: str, n_rows: int, n_columns: int) -> Ce
         ours, theirs = _fastest(our_call(task, problem)), _time_theirs(condition, task, problem)
         cell = cell._replace(ours=min(cell.ours, ours), theirs=min(cell.theirs, theirs))
         if not cell.is_cliff:
+            return cell
+    return cell._replace(stops_short=_stops_short(cell, task, problem))
+
+
+def _stops_short(cell: Cell, task: Task, problem: Problem) -> bool:
+    """Tighten scikit-learn's settings until it is as good, or no longer clearly faster."""
+    if task.objective is None:
+        return False
+    goal = task.objective(our_call(task, problem)(), *problem[:2]) * (1 + OBJECTIVE_TOLERANCE)
+    for settings in _TIGHTER:
+        call = their_call(task, problem, **settings)
+        if settings and not cell._replace(theirs=_fastest(call)).is_cliff:
             break
-    return cell
+        if task.objective(call(), *problem[:2]) <= goal:
+            return False
+    return True
 
 
 def _time_theirs(condition: Condition, task: Task, problem: Problem) -> float:

@@ -5,6 +5,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from benchmarks.sweep import objectives
 from cs233fast._registry import ESTIMATORS
 
 
@@ -21,13 +22,14 @@ class Task(NamedTuple):
     power: float = 1  # of the row count, in the time
     takes_jobs: bool = False  # whether scikit-learn can gain from n_jobs
     takes_sparse: bool = True
+    objective: Callable[[Any, Any, Any], float] | None = None  # of the model that `run` returns
 
 
 def _fit_and_use(name: str, module: Any, problem: Problem, **settings: Any) -> object:
     model = getattr(module, name)(**settings).fit(problem.X, problem.y)
-    if not hasattr(model, "predict") and hasattr(model, "labels_"):
-        return model.labels_
-    return (getattr(model, "predict", None) or model.transform)(problem.queries)
+    if hasattr(model, "predict") or not hasattr(model, "labels_"):
+        (getattr(model, "predict", None) or model.transform)(problem.queries)
+    return model
 
 
 def _distances(metric: str, module: Any, problem: Problem, **settings: Any) -> object:
@@ -75,10 +77,14 @@ TASKS: dict[str, Task] = {
         _model("Perceptron", max_iter=5, tol=None)._replace(takes_jobs=True),
     ),
     **_classifiers("SVC", _model("SVC")._replace(power=1.8)),
-    **_classifiers("LinearSVC", _model("LinearSVC")._replace(power=1.2)),
-    **_classifiers("logistic", _model("LogisticRegression")),
+    **_classifiers(
+        "LinearSVC", _model("LinearSVC")._replace(power=1.2, objective=objectives.squared_hinge)
+    ),
+    **_classifiers(
+        "logistic", _model("LogisticRegression")._replace(objective=objectives.logistic)
+    ),
     "logistic, L1": _model("LogisticRegression", l1_ratio=1, solver="liblinear")._replace(
-        power=1.2
+        power=1.2, objective=objectives.l1_logistic
     ),
     "AdaBoost, defaults": _model("AdaBoostClassifier"),
     **_classifiers("AdaBoost", _model("AdaBoostClassifier", n_estimators=5)),
@@ -97,7 +103,7 @@ TASKS: dict[str, Task] = {
     "Lasso": _model("Lasso", alpha=0.01),
     "LassoCV": _model("LassoCV")._replace(power=1.2),
     "RidgeCV": _model("RidgeCV")._replace(power=1.5),
-    "LinearSVR": _model("LinearSVR")._replace(power=1.2),
+    "LinearSVR": _model("LinearSVR")._replace(power=1.2, objective=objectives.absolute_error),
     "silhouette": Task("metrics", _silhouette, 5, power=2),
     "SVR": _model("SVR")._replace(power=2),
     "DBSCAN": _model("DBSCAN")._replace(power=2, takes_jobs=True),

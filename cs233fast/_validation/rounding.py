@@ -224,7 +224,9 @@ def _measure(values: Any, errors: Any) -> Rounding:
     errors = values * 0 if errors is None else errors
     both = [table.astype(np.float64) for table in (values, errors)]
     if scipy.sparse.issparse(values):
-        lows, highs = zip(*(Sparse(table).column_ranges(1) for table in both), strict=True)
+        lows, highs = zip(
+            *(Sparse.from_matrix(table).column_ranges(1) for table in both), strict=True
+        )
     else:
         lows, highs = (tuple(map(end.reduce, both)) for end in (np.fmin, np.fmax))
     return Rounding(np.array(lows), np.array(highs), np.array([*map(_row_hashes, both)]))

@@ -61,6 +61,38 @@ def as_sparse(
         raise InvalidError(f"Complex data not supported: {name} has dtype {data.dtype}.")
     if max(data.shape) >= 2**31:
         raise UnsupportedError(f"Sparse {name} needs under 2**31 rows and columns: {data.shape}.")
+    table, given, rounded = _if_canonical(data, owned), data, data
+    if table is None:
+        given = _canonical_copy(data, name, owned)
+        with np.errstate(over="ignore"):
+            table = Sparse.from_matrix(given, working_dtype(given.dtype, compact=False))
+        rounded = table.matrix
+    starts, columns, values = table.csr
+
+    def locate(index: Any) -> list[int]:
+        return [int(starts.searchsorted(index[0], "right")) - 1, int(columns[index[0]])]
+
+    if len(values):
+        check_values(values, name, locate=locate)
+    rounding(Source(name, given, rounded))
+    return table
+
+
+def _if_canonical(data: Any, owned: bool) -> Sparse | None:
+    """Accept the usual CSR matrix of floats in one pass. Any doubt is for SciPy's checks."""
+    if data.format != "csr" or data.dtype not in (np.float32, np.float64):
+        return None
+    starts, columns, values = data.indptr, data.indices, data.data
+    is_flat = starts.shape == (data.shape[0] + 1,) and columns.ndim == values.ndim == 1
+    if not (is_flat and starts.dtype == columns.dtype == np.int32):
+        return None
+    values = values.astype(np.float64, copy=owned and not is_read_only_map(values))
+    table = Sparse(starts, columns.copy(), values, data.shape[1], data.dtype)
+    return table if table.is_canonical() else None
+
+
+def _canonical_copy(data: Any, name: str, owned: bool) -> Any:
+    """The values are copied only if they must change, or be `owned`."""
     try:
         matrix = _own_csr(data)
     except ValueError as error:
@@ -69,17 +101,7 @@ def as_sparse(
     if not matrix.has_canonical_format or (owned and shared and not is_read_only_map(matrix.data)):
         matrix.data = matrix.data.copy()
         matrix.sum_duplicates()
-    with np.errstate(over="ignore"):
-        table = Sparse(matrix, working_dtype(matrix.dtype, compact=False))
-    starts, columns, values = table.csr
-
-    def locate(index: Any) -> list[int]:
-        return [int(starts.searchsorted(index[0], "right")) - 1, int(columns[index[0]])]
-
-    if len(values):
-        check_values(values, name, locate=locate)
-    rounding(Source(name, matrix, table.matrix))
-    return table
+    return matrix
 
 
 def _own_csr(data: Any) -> Any:

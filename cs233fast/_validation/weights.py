@@ -76,9 +76,10 @@ def weighted_c(C: float, sample_weight: Any, n_rows: int, by_class: Floats | flo
 def scaled_weights(weights: Floats, counted: Array) -> tuple[Floats, int]:
     """Return the weights over 2**exponent, which brings the largest near 1, and that exponent."""
     exponent = int(np.frexp(weights.max())[1])
-    with np.errstate(under="ignore"):
-        scaled = np.ldexp(weights, -exponent)
-    if not (np.isfinite(scaled).all() and scaled[counted].min() >= 1e-150):
+    with np.errstate(under="ignore"):  # `ldexp` is slow, and 2**-exponent may be out of range
+        scaled = weights * 2.0 ** -(exponent // 2)
+        scaled *= 2.0 ** (exponent // 2 - exponent)
+    if not (np.isfinite(scaled).all() and scaled.min(where=counted, initial=1) >= 1e-150):
         raise ValueError("The non-zero weights must lie within a factor of 1e150 of each other.")
     return scaled, exponent
 

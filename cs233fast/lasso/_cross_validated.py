@@ -32,6 +32,7 @@ from cs233fast.lasso._settings import (
     warn_about,
 )
 
+_LEAST_THREADED_VALUES = 1 << 16  # with fewer, the paths would only take turns at the GIL
 _SCORED_VALUES = 1 << 21  # of the coefficients, or the predictions, that are held at once
 
 
@@ -82,7 +83,8 @@ class _CrossValidatedMixin(Mixin):
         tasks, zeros = [*itertools.product(range(len(ratios)), folds)], np.zeros(matrix.shape[1])
         errors, unfinished = list[Floats](), list[Solution]()
         with progress(len(tasks), "cross-validation", "path", self.verbose) as advance:
-            run_blocks(score, tasks, settings.n_threads, keep)
+            is_small = len(matrix) * matrix.row_length < _LEAST_THREADED_VALUES
+            run_blocks(score, tasks, 1 if is_small else settings.n_threads, keep)
         table = np.reshape(errors, (len(ratios), len(folds), -1)).swapaxes(1, 2)
         r, a = divmod(int(best_index(-table.mean(axis=2).ravel())), grids.shape[1])
         (found,) = solver.path(target, weights, penalties([grids[r, a]], ratios[r]), zeros)

@@ -53,7 +53,7 @@ def on_objects(function: Callable[[Any, Any], Any], X: Any, Y: Any) -> Array:
 
     def items(data: Any) -> Any:
         if issparse(data):
-            return rows_of(Sparse(data.tocsr()))
+            return rows_of(Sparse.from_matrix(data.tocsr()))
         return np.array(as_numbers(data, "X")) if is_table(data) else as_objects(data)
 
     single = all(getattr(each, "dtype", None) == np.float32 for each in (X, X if Y is None else Y))

@@ -91,6 +91,12 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     return np.ndarray(shape, dtype, buffer, -address % CACHE_LINE)
 
 
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
+    zeros = aligned_empty(shape, dtype)
+    zeros.fill(0)
+    return zeros
+
+
 def allocate(
     shape: tuple[int, ...], what: str, dtype: DTypeLike = np.float64, n_copies: float = 1
 ) -> Array:

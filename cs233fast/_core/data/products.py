@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import WIDTH32, WIDTH64
-from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Input2, aligned_empty
+from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Input2, aligned_zeros
 from cs233fast._core.data.entries import deciding_product
 from cs233fast._core.simd import add, line, multiply, multiply_add, sum_of_lanes
 
@@ -23,9 +23,7 @@ _SMALLEST_SQUARES = 1e-280  # added to a squared norm, for the terms that underf
 def padded(n_rows: int, n_features: int, dtype: DTypeLike = np.float64) -> Array:
     """Return zeros, in whole cache lines, with room in each row for the intercept too."""
     width = WIDTH32 if dtype == np.float32 else WIDTH64
-    rows = aligned_empty((n_rows, (n_features // width + 1) * width), dtype)
-    rows.fill(0)
-    return rows
+    return aligned_zeros((n_rows, (n_features // width + 1) * width), dtype)
 
 
 class Coefficients(NamedTuple):

@@ -4,62 +4,123 @@ A row's entries are in column order, with no duplicates. Adding zero changes no 
 them alone gives the bits of the deciding formula on the dense row.
 """
 
+import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import DTypeLike
 
-from cs233fast._core import simd
-from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.compile.target import LANES64
+from cs233fast._core.data import csr
 from cs233fast._core.data.arrays import (
     Array,
     Floats,
-    Floats1,
-    Floats2,
-    FrozenFloats1,
     Indices,
     aligned_empty,
     allocate,
+    clean,
     frozen,
 )
-from cs233fast._core.data.entries import Columns, Csr, add_row
+from cs233fast._core.data.entries import Csr
 from cs233fast._core.data.products import count_finite_rows
 from cs233fast._core.data.tables import ALL, Dense, Rows, Table
-from cs233fast._core.parallel.blocks import row_blocks, run_blocks
+from cs233fast._core.parallel.blocks import (
+    added,
+    checkpoint,
+    even_blocks,
+    fold_blocks,
+    row_blocks,
+    run_blocks,
+)
 from cs233fast._core.parallel.progress import Advance, silent
 
 BLOCK_PRODUCTS = 1 << 20
-_GROUP = 6  # vectors of sums: they take no longer than one, which waits for each addition
-_AHEAD = 12  # entries
+CALL_VALUES = 16 * BLOCK_PRODUCTS  # for a kernel that runs on one thread
+_ROW_COST = 4  # values that take as long as starting on a row
+_ENTRY_COST, _FILL_COST = 24, 100  # in dense products: of a sparse one; of making a value dense
+_MOST_CACHED_GRAM = 512  # columns
 _TRANSPOSED_VALUES = 1 << 15  # at a time, so that both sides stay in the cache
 
 
 class Sparse(Table):
-    """Holds float64 values. `dtype` is that of its dense blocks, and of results that follow X's."""
+    """Holds float64 values. `dtype` is that of its dense blocks, and of results that follow X's.
+
+    SciPy checks every matrix that it makes, which is most of a small fit's time. So the common
+    operations work on the three arrays, and `matrix` is made only for the others.
+    """
 
     in_memory = is_sparse = True
 
-    def __init__(self, matrix: Any, dtype: DTypeLike = np.float64) -> None:
+    def __init__(
+        self,
+        starts: Array,
+        columns: Array,
+        values: Array,
+        n_columns: int,
+        dtype: DTypeLike = np.float64,
+    ) -> None:
+        super().__init__((len(starts) - 1, n_columns), dtype)
+        self._starts, self._columns = clean(starts, np.int64), clean(columns, np.int32)
+        self._values = clean(values, np.float64)
+        self.csr = Csr(*map(frozen, (self._starts, self._columns.view(np.uint32), self._values)))
+        self.row_length = len(values) // max(len(self), 1) + 1
+        self._blocks: dict[int, list[slice]] = {}
+
+    @staticmethod
+    def from_matrix(matrix: Any, dtype: DTypeLike = np.float64) -> "Sparse":
         """`matrix` is a dense array, or a sound SciPy matrix in the form described above."""
-        super().__init__(matrix.shape, dtype)
-        self.matrix = matrix = scipy.sparse.csr_array(matrix, dtype=np.float64)
-        columns = np.require(matrix.indices, np.int32, ["C", "A"]).view(np.uint32)
-        values = np.require(matrix.data, None, ["C", "A"])
-        self.csr = Csr(*map(frozen, (matrix.indptr.astype(np.int64), columns, values)))
-        self.row_length = matrix.nnz // max(len(self), 1) + 1
+        if isinstance(matrix, np.ndarray):
+            rows, columns = np.nonzero(matrix)
+            starts = rows.searchsorted(np.arange(len(matrix) + 1, dtype=np.int64))
+            return Sparse(starts, columns, matrix[rows, columns], matrix.shape[1], dtype)
+        matrix = matrix.tocsr()
+        return Sparse(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1], dtype)
 
     @staticmethod
     def of(X: Table) -> "Sparse":
-        return X if isinstance(X, Sparse) else Sparse(X.dense())
+        return X if isinstance(X, Sparse) else Sparse.from_matrix(X.dense())
+
+    @cached_property
+    def matrix(self) -> Any:
+        is_short = len(self._values) < 2**31  # long starts would make SciPy widen the columns
+        starts = self._starts.astype(np.int32) if is_short else self._starts
+        return scipy.sparse.csr_array((self._values, self._columns, starts), self.shape)
+
+    def is_canonical(self) -> bool:
+        """Return whether arrays of any content are in the form described above."""
+        if not (
+            self._starts[0] == 0 and self._starts[-1] == len(self._columns) == len(self._values)
+        ):
+            return False
+        blocks = row_blocks(len(self), CALL_VALUES // self.row_length)
+        return all(csr.is_canonical(self.csr, b.start, b.stop, self.shape[1]) for b in blocks)
 
     def dense(self, rows: Rows = ALL) -> Array:
-        return frozen(self.matrix[rows].toarray().astype(self.dtype, copy=False))
+        part = self.take(rows)
+        block = np.zeros(part.shape, self.dtype)
+        csr.fill_dense(part.csr, 0, block)
+        return frozen(block)
 
     def take(self, rows: Rows) -> "Sparse":
-        whole = isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1)
-        return self if whole else Sparse(self.matrix[rows], self.dtype)
+        if isinstance(rows, slice) and rows.step is None:
+            first, stop, _ = rows.indices(len(self))
+            return self if stop - first == len(self) else self._run(first, max(first, stop))
+        sources = np.array(self._starts[:-1][rows])
+        starts = np.zeros(len(sources) + 1, np.int64)
+        np.cumsum(self._starts[1:][rows] - sources, out=starts[1:])
+        columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1])
+        for some in row_blocks(len(sources), CALL_VALUES // self.row_length):
+            csr.copy_rows(self.csr, sources[some], starts[some.start :], columns.view("u4"), values)
+        return Sparse(starts, columns, values, self.shape[1], self.dtype)
+
+    def _run(self, first: int, stop: int) -> "Sparse":
+        starts = self._starts[first : stop + 1]
+        entries = slice(starts[0], starts[-1])
+        parts = starts - starts[0], self._columns[entries], self._values[entries]
+        return Sparse(*parts, self.shape[1], self.dtype)
 
     def alike(self, other: Table, rows: slice = ALL) -> "Sparse":
         return Sparse.of(other.take(rows))
@@ -71,13 +132,20 @@ class Sparse(Table):
         return self.csr
 
     def dense_columns(self, columns: Indices) -> Array:
+        if self.size <= _TRANSPOSED_VALUES:
+            return self.dense()[:, columns].astype(np.float64, copy=False)
         return np.asarray(self.matrix[:, columns].toarray())
 
     def without_unused_columns(self) -> "Sparse":
-        return Sparse(self.matrix[:, self.used_columns()], self.dtype)
+        if len(used := self.used_columns()) == self.shape[1]:
+            return self
+        numbers = np.empty(self.shape[1], np.int32)
+        numbers[used] = np.arange(len(used), dtype=np.int32)
+        return Sparse(self._starts, numbers[self._columns], self._values, len(used), self.dtype)
 
     def with_rows(self, more: Floats) -> "Sparse":
-        return Sparse(scipy.sparse.vstack([self.matrix, Sparse(more).matrix]), self.dtype)
+        both = scipy.sparse.vstack([self.matrix, Sparse.from_matrix(more).matrix])
+        return Sparse.from_matrix(both, self.dtype)
 
     def unit_rows(self) -> "Sparse":
         lengths = np.sqrt(self.squared_norms(1))
@@ -85,19 +153,30 @@ class Sparse(Table):
         return self.with_values(self.csr.values / divisors)
 
     def with_values(self, values: Floats) -> "Sparse":
-        parts = values, self.matrix.indices, self.matrix.indptr
-        return Sparse(scipy.sparse.csr_array(parts, self.shape))
+        return Sparse(self._starts, self._columns, values, self.shape[1])
 
     def transposed(self) -> "Sparse":
-        return Sparse(self.matrix.T.tocsr())
+        starts = np.zeros(self.shape[1] + 1, np.int64)
+        np.cumsum(self.column_counts(), out=starts[1:])
+        ends, rows, values = starts.copy(), np.empty(starts[-1], np.int32), np.empty(starts[-1])
+        for block in self.blocks(CALL_VALUES // 4):
+            checkpoint()
+            csr.transpose(self.csr, block.start, block.stop, ends, rows.view(np.uint32), values)
+        return Sparse(starts, rows, values, len(self))
+
+    def column_counts(self) -> Indices:
+        counts = np.zeros(self.shape[1], np.int64)
+        for run in row_blocks(len(self._values), CALL_VALUES):
+            csr.count_by_column(self.csr.columns[run], counts)
+        return counts
 
     def zero_rows(self, n_threads: int) -> Array:
         return np.asarray(abs(self.matrix) @ np.ones(self.shape[1]) == 0)
 
     def squared_norms(self, n_threads: int) -> Floats:
         norms = np.empty(len(self))
-        for rows in self.blocks(16 * BLOCK_PRODUCTS):
-            _squared_norms(self.csr, rows.start, norms[rows])
+        for rows in self.blocks(CALL_VALUES):
+            csr.squared_norms(self.csr, rows.start, norms[rows])
         return norms
 
     def first_peak(self) -> float:
@@ -105,21 +184,18 @@ class Sparse(Table):
 
     def sample_median(self) -> Floats:
         """That is 0, unless a column is mostly filled."""
-        sample = self.sample().stored()
-        counts, medians = np.bincount(sample.indices), np.zeros(self.shape[1])
-        filled = np.flatnonzero(2 * counts >= sample.shape[0])
-        medians[filled] = np.sort(sample[:, filled].toarray(), axis=0)[sample.shape[0] // 2]
+        sample, medians = Sparse.of(self.sample()), np.zeros(self.shape[1])
+        if len(filled := np.flatnonzero(2 * sample.column_counts() >= len(sample))):
+            medians[filled] = np.sort(sample.dense_columns(filled), axis=0)[len(sample) // 2]
         return medians
 
     def used_columns(self) -> Indices:
-        used = np.zeros(self.shape[1], np.bool_)
-        used[self.matrix.indices] = True
-        return np.flatnonzero(used)
+        return np.flatnonzero(self.column_counts())
 
     def column_ranges(self, n_threads: int) -> tuple[Floats, Floats]:
         tallies = np.tile([np.inf, -np.inf, 0], (self.shape[1], 1))
-        for run in row_blocks(len(self.csr.values), 16 * BLOCK_PRODUCTS):
-            _tally(self.csr.columns[run], self.csr.values[run], tallies)
+        for run in row_blocks(len(self.csr.values), CALL_VALUES):
+            csr.tally(self.csr.columns[run], self.csr.values[run], tallies)
         lows, highs, counts = tallies.T
         has_zero = counts < len(self)
         return np.where(has_zero & (lows > 0), 0, lows), np.where(has_zero & (highs < 0), 0, highs)
@@ -127,29 +203,35 @@ class Sparse(Table):
     def blocks(self, n_values: int | None = None) -> list[slice]:
         """A row counts as a few values more. By default, a block repays a dense summary."""
         n_values = max(BLOCK_PRODUCTS, self.shape[1]) if n_values is None else max(n_values, 1)
-        work = self.csr.starts + 4 * np.arange(len(self) + 1, dtype=np.int64)
-        cuts = np.unique(
-            work.searchsorted(np.arange(0, work[-1], n_values, dtype=np.int64))
-        ).tolist()
-        return [slice(a, b) for a, b in zip(cuts, [*cuts[1:], len(self)], strict=True) if a < b]
+        if len(self._values) + _ROW_COST * len(self) <= n_values:
+            return row_blocks(len(self), len(self))
+        if n_values not in self._blocks:
+            work = self._starts + _ROW_COST * np.arange(len(self) + 1, dtype=np.int64)
+            cuts = work.searchsorted(np.arange(0, work[-1], n_values, dtype=np.int64)).tolist()
+            ends = zip(cuts, [*cuts[1:], len(self)], strict=True)
+            self._blocks[n_values] = [slice(a, b) for a, b in ends if a < b]
+        return self._blocks[n_values]
 
     def distances(self, centre: Floats, columns: slice | Indices = ALL) -> "Sparse":
+        part = self if columns is ALL else Sparse.from_matrix(self.matrix[:, columns])
+        if not centre.any():
+            return part.with_values(np.abs(part.csr.values))
         ones, row = (scipy.sparse.csr_array(a) for a in (np.ones((len(self), 1)), [centre]))
-        return Sparse(abs(self.matrix[:, columns] - ones @ row))
+        return Sparse.from_matrix(abs(part.matrix - ones @ row))
 
     def entries(self) -> tuple[Array, Array]:
-        return self.csr.values, self.matrix.indices
+        return self.csr.values, self._columns
 
     def column_sums(self, terms: Array) -> Floats:
-        return np.asarray(np.bincount(self.matrix.indices, terms, self.shape[1]), np.float64)
+        return np.asarray(np.bincount(self._columns, terms, self.shape[1]), np.float64)
 
     def column_maxima(self, terms: Array) -> Floats:
         maxima = np.zeros(self.shape[1])
-        np.maximum.at(maxima, self.matrix.indices, terms)
+        np.maximum.at(maxima, self._columns, terms)
         return maxima
 
     def row_maxima(self, factors: Floats) -> Floats:
-        scaled = self.with_values(self.csr.values * factors[self.matrix.indices])
+        scaled = self.with_values(self.csr.values * factors[self._columns])
         return np.asarray(scaled.matrix.max(axis=1).toarray()).ravel()
 
     def row_counts(self, mask: Array) -> Indices:
@@ -168,51 +250,98 @@ class Sparse(Table):
         """Return `X @ coef.T`, or its transpose. Terms are added left to right, and not fused."""
         shape = len(self), len(coef)
         products = allocate(shape[::-1] if by_output else shape, "scores")
+        if len(coef) == 1:
+            vector, flat = frozen(clean(coef[0], np.float64)), products.reshape(-1)
+
+            def of_vector(rows: slice) -> None:
+                csr.times_vector(self.csr, rows.start, vector, flat[rows])
+
+            run_blocks(of_vector, self.blocks(BLOCK_PRODUCTS // 4), n_threads)
+            return products
         panel = as_panel(coef, n_threads)
 
         def work(rows: slice) -> None:
-            block = np.empty((rows.stop - rows.start, len(coef)))
+            block = np.empty((rows.stop - rows.start, len(coef))) if by_output else products[rows]
             self.multiply(rows, panel, block)
-            (products.T if by_output else products)[rows] = block
+            if by_output:
+                products[:, rows] = block.T
 
         run_blocks(work, self.blocks(BLOCK_PRODUCTS // (len(coef) // 4 + 1)), n_threads)
         return products
 
-    def weighted_sum(self, weights: Floats, n_threads: int, squared: bool = False) -> Floats:
-        """Return `weights @ X`, or the same of X's squares. Each block has a dense total."""
-        total, weights = np.zeros(self.shape[1]), frozen(np.ascontiguousarray(weights))
+    def total(
+        self, add: Callable[[slice, Floats], object], shape: tuple[int, ...], n_threads: int
+    ) -> Floats:
+        """Return the sum of what `add` adds to zeros for each block. A block repays its zeros."""
 
         def work(rows: slice) -> Floats:
-            part = np.zeros(len(total))
-            _scatter(self.csr, rows.start, weights[rows], squared, part)
+            add(rows, part := np.zeros(shape))
             return part
 
-        blocks = self.blocks(max(BLOCK_PRODUCTS, 8 * len(total)))
-        run_blocks(work, blocks, n_threads, lambda part: np.add(total, part, out=total))
-        return total
+        blocks = self.blocks(max(BLOCK_PRODUCTS // 4, 8 * math.prod(shape))) or [slice(0, 0)]
+        return fold_blocks(work, blocks, n_threads, lambda a, b: np.add(a, b, out=a))
 
-    def dense_product(self, right: "Sparse", rows: slice = ALL) -> Floats:
-        """Return `X[rows] @ right`. Terms are added left to right, and not fused."""
-        first, stop, _ = rows.indices(len(self))
-        products = np.zeros((stop - first, right.shape[1]))
-        _add_products(self.csr, right.csr, first, products)
+    def weighted_sum(self, weights: Floats, n_threads: int, squared: bool = False) -> Floats:
+        """Return `weights @ X`, or the same of X's squares."""
+        weights = frozen(np.ascontiguousarray(weights))
+
+        def add(rows: slice, total: Floats) -> None:
+            csr.scatter(self.csr, rows.start, weights[rows], squared, total)
+
+        return self.total(add, self.shape[1:], n_threads)
+
+    def has_sparse_gram(self) -> bool:
+        """Return whether `upper_gram` is quicker than the products of dense blocks."""
+        return _ENTRY_COST * self.row_length**2 < self.shape[1] * (self.shape[1] + _FILL_COST)
+
+    def upper_gram(self, row_scales: Floats | None, n_threads: int) -> Floats:
+        """Return the scaled rows' Gram matrix. Only its upper triangle counts."""
+        width = self.shape[1]
+        if width <= _MOST_CACHED_GRAM:
+            scales = frozen(np.ones(len(self)) if row_scales is None else row_scales)
+
+            def of_rows(rows: slice) -> Floats:
+                csr.add_outer_products(self.csr, rows.start, scales[rows], part := np.zeros(shape))
+                return part
+
+            shape, n_products = (width, width), max(2 * BLOCK_PRODUCTS, 16 * width**2)
+            blocks = self.blocks(n_products // self.row_length) or [slice(0, 0)]
+            with np.errstate(all="ignore"):  # the caller checks the total
+                return fold_blocks(of_rows, blocks, n_threads, added)
+        # Each line is then written by one thread, from the rows that use its column.
+        rows = self if row_scales is None else self.scaled_rows(row_scales)
+        columns, gram = rows.transposed(), np.zeros((width, width))
+
+        def of_columns(some: slice) -> None:
+            csr.add_products(columns.csr, rows.csr, some.start, gram[some])
+
+        run_blocks(of_columns, even_blocks(width, 32), n_threads)
+        return gram
+
+    def scaled_rows(self, factors: Floats) -> "Sparse":
+        return self.with_values(self._values * np.repeat(factors, np.diff(self._starts)))
+
+    def dense_product(self, right: "Sparse") -> Floats:
+        """Return `X @ right`. Terms are added left to right, and not fused."""
+        products = np.zeros((len(self), right.shape[1]))
+        csr.add_products(self.csr, right.csr, 0, products)
         return products
 
     def multiply(self, rows: slice, panel: Floats, products: Floats) -> None:
         """Write some rows' products with coefficients that have been through `as_panel`."""
-        _multiply(self.csr, rows.start, panel, np.empty(panel.shape[1]), products)
+        csr.times_panel(self.csr, rows.start, panel, np.empty(panel.shape[1]), products)
 
 
 def table_of(matrix: Any) -> Table:
     """Return the table of a float array or a sound SciPy matrix, as `stored` gives them."""
-    return Sparse(matrix) if scipy.sparse.issparse(matrix) else Dense(np.ascontiguousarray(matrix))
+    if scipy.sparse.issparse(matrix):
+        return Sparse.from_matrix(matrix)
+    return Dense(np.ascontiguousarray(matrix))
 
 
 def as_panel(coef: Floats, n_threads: int) -> Floats:
     """Transpose coefficients, so that an entry finds its column's weights in whole vectors."""
     n_outputs, n_features = coef.shape
-    if n_outputs == 1:
-        return np.array(coef.T, np.float64, order="C")
     panel = aligned_empty((n_features, -(-n_outputs // LANES64) * LANES64), np.float64)
 
     def fill(columns: slice) -> None:
@@ -220,72 +349,3 @@ def as_panel(coef: Floats, n_threads: int) -> Floats:
 
     run_blocks(fill, row_blocks(n_features, _TRANSPOSED_VALUES // n_outputs), n_threads)
     return panel
-
-
-@kernel
-def _tally(columns: Columns, values: FrozenFloats1, tallies: Floats2) -> None:
-    """Keep each column's least and greatest entry, and count them."""
-    for entry in range(len(values)):
-        tally, value = tallies[columns[entry]], values[entry]
-        tally[0], tally[1], tally[2] = min(tally[0], value), max(tally[1], value), tally[2] + 1
-
-
-@kernel
-def _squared_norms(X: Csr, first: int, norms: Floats1) -> None:
-    for i in range(len(norms)):
-        total = 0.0
-        for value in X.values[X.starts[first + i] : X.starts[first + i + 1]]:
-            total += value * value
-        norms[i] = total
-
-
-@kernel
-def _scatter(X: Csr, first: int, weights: FrozenFloats1, squared: bool, total: Floats1) -> None:
-    for i in range(len(weights)):
-        start, stop = X.starts[first + i], X.starts[first + i + 1]
-        columns, values, weight = X.columns[start:stop], X.values[start:stop], weights[i]
-        for entry in range(len(values)):
-            term = weight * values[entry]
-            total[columns[entry]] += term * values[entry] if squared else term
-
-
-@kernel
-def _add_products(left: Csr, right: Csr, first: int, products: Floats2) -> None:
-    for i in range(len(products)):
-        for entry in range(left.starts[first + i], left.starts[first + i + 1]):
-            add_row(right, int(left.columns[entry]), left.values[entry], products[i])
-
-
-@kernel
-def _multiply(X: Csr, first: int, panel: Floats2, line: Floats1, products: Floats2) -> None:
-    n_vectors, last = panel.shape[1] // LANES64, np.uint64(len(X.columns) - 1)
-    for i in range(len(products)):
-        start, stop = X.starts[first + i], X.starts[first + i + 1]
-        columns, values = X.columns[start:stop], X.values[start:stop]
-        if n_vectors == 0:
-            total, coef = 0.0, panel.flat
-            for entry in range(len(values)):
-                total += values[entry] * coef[columns[entry]]
-            line[0] = total
-        for left in range(0, panel.shape[1] * (n_vectors > 0), _GROUP * LANES64):
-            offsets = _group_from(left, panel.shape[1] - LANES64)
-            totals = simd.zeros(panel, offsets, 1)
-            for entry in range(np.uint64(start), np.uint64(stop)):
-                coming = X.columns[min(entry + np.uint64(_AHEAD), last)]
-                for number in range(0, _GROUP, 8 // LANES64):  # each line of the cache
-                    simd.prefetch(panel, np.int64(coming) * panel.shape[1] + offsets[number])
-                weights = simd.vectors_at(
-                    panel, offsets, np.int64(X.columns[entry]) * panel.shape[1]
-                )
-                totals = simd.add(totals, simd.multiply(simd.splat(X.values[entry]), weights))
-            simd.store_at(line, offsets, 0, totals)
-        for k in range(products.shape[1]):
-            products[i, k] = line[k]
-
-
-@inlined
-def _group_from(first: int, last: int) -> tuple[int, ...]:
-    """Return where each of a group's vectors starts. Spare ones repeat the last."""
-    b, c, d = first + LANES64, first + 2 * LANES64, first + 3 * LANES64
-    e, f = first + 4 * LANES64, first + 5 * LANES64
-    return first, min(b, last), min(c, last), min(d, last), min(e, last), min(f, last)

@@ -91,7 +91,7 @@ def stump_votes(
     totals = allocate((len(X), n_classes), "votes", n_copies=3)
     if X.is_sparse:  # only the stumps' columns are made dense, a block at a time
         columns, features = np.unique(stumps.features, return_inverse=True)
-        X = Sparse(X.stored()[:, columns])
+        X = Sparse.from_matrix(X.stored()[:, columns])
         stumps = stumps._replace(features=features.astype(np.int64))
 
     def work(rows: slice) -> int:

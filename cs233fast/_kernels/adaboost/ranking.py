@@ -42,9 +42,9 @@ class SparseColumns(NamedTuple):
 def rank_sparse_columns(X: Sparse, rows: Indices, n_threads: int) -> list[SparseColumns]:
     """Rank the columns of `X[rows]` that are not all zeros."""
     require_memory(48 * len(X.csr.values), "The ranks of X", "Use fewer rows or columns.")
-    by_column = X.take(rows).transposed()
-    by_column.matrix.eliminate_zeros()
-    by_column, parts = Sparse(by_column.matrix), list[SparseColumns]()
+    matrix = X.take(rows).transposed().matrix
+    matrix.eliminate_zeros()
+    by_column, parts = Sparse.from_matrix(matrix), list[SparseColumns]()
     starts, entry_rows, entry_values = by_column.csr
 
     def work(block: slice) -> SparseColumns:

@@ -42,13 +42,14 @@ class ExpansionAssigner:
         def work(rows: slice) -> tuple[Indices, Indices]:
             products = np.empty((rows.stop - rows.start, len(centres)))
             X.multiply(rows, panel, products)
-            close = np.zeros(products.shape, np.bool_)
+            close = np.empty(products.shape, np.bool_)
             state = self.labels[rows], self.rdists[rows], self.error_bounds[rows]
-            _choose(products, self._norms[rows], sizes, rate, *state, close)
-            indices, labels = np.nonzero(close)
-            return indices + rows.start, labels
+            tied = np.empty(len(products), np.int64)
+            n_tied = _choose(products, self._norms[rows], sizes, rate, *state, tied, close)
+            numbers, labels = np.nonzero(close[:n_tied])
+            return tied[numbers] + rows.start, labels
 
-        blocks = X.blocks(BLOCK_PRODUCTS // (len(centres) // 4 + 1))
+        blocks = X.blocks(BLOCK_PRODUCTS // (len(centres) // 4 + 6))
         run_blocks(work, blocks, self._n_threads, rivals.append)
         rows, labels = map(np.concatenate, zip(*rivals, strict=True))
         if len(rows):
@@ -85,7 +86,7 @@ def deciding_rdists(
 ) -> Floats:
     """Return the exact squared distance from each of `rows` to the centre beside it in `labels`."""
     used, indices = np.unique(labels, return_inverse=True)
-    sparse, rdists = Sparse(centres[used]), np.empty(len(rows))
+    sparse, rdists = Sparse.from_matrix(centres[used]), np.empty(len(rows))
     csr = X.for_kernels()
     run_blocks(
         lambda some: _decide(SQUARED, csr, rows[some], sparse.csr, indices[some], rdists[some]),
@@ -104,21 +105,29 @@ def _choose(
     labels: ShortIndices1,
     rdists: Floats1,
     error_bounds: Floats1,
+    tied: Indices1,
     close: Mask2,
-) -> None:
-    """Label the rows. For each near-tie, flag the centres that could be its nearest."""
+) -> int:
+    """Label the rows, and count those with near-ties. List those, and flag their close centres."""
+    n_tied, largest = 0, 0.0
+    for size in sizes:
+        largest = max(largest, size)
     for i in range(len(products)):
-        line, best = products[i], 0
+        line, norm, best, least, rival = products[i], norms[i], 0, np.inf, np.inf
         for k in range(len(line)):
-            line[k] = (norms[i] + sizes[k]) - 2.0 * line[k]
-            best = k if line[k] < line[best] else best
+            line[k] = rdist = (norm + sizes[k]) - 2.0 * line[k]
+            best, rival = k if rdist < least else best, min(rival, max(rdist, least))
+            least = min(rdist, least)
         labels[i], rdists[i] = best, line[best]
-        error_bounds[i] = rate * (norms[i] + sizes[best] + 1e-280)
-        n_close = 0
+        error_bounds[i] = rate * (norm + sizes[best] + 1e-280)
+        reach, n_close = line[best] + error_bounds[i], 0
+        if rival - rate * (norm + largest) > reach:
+            continue
         for k in range(len(line)):
-            close[i, k] = not line[k] - rate * (norms[i] + sizes[k]) > rdists[i] + error_bounds[i]
-            n_close += close[i, k]
-        close[i, best] = n_close > 1
+            close[n_tied, k] = not line[k] - rate * (norm + sizes[k]) > reach
+            n_close += close[n_tied, k]
+        tied[n_tied], n_tied = i, n_tied + (n_close > 1)
+    return n_tied
 
 
 @kernel

@@ -7,20 +7,20 @@ Call these inside a context from `blas`.
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from cs233fast._core.data.arrays import Floats
-from cs233fast._core.data.tables import Table
+from cs233fast._core.data.tables import Dense, Table
 from cs233fast._core.parallel.progress import silent
 from cs233fast._kernels.least_squares import solver as least_squares
 from cs233fast._kernels.least_squares.problem import Problem as RidgeProblem
 from cs233fast._kernels.linalg.far_rows import far_row_error
 from cs233fast._kernels.linalg.moments import gram_matrix, mean_and_scatter
 from cs233fast._kernels.linear.centred import centred_squares
-from cs233fast._kernels.linear.columns import columns_of
+from cs233fast._kernels.linear.columns import Columns, columns_of
 from cs233fast._kernels.linear.design import Design
 from cs233fast._kernels.linear.spreads import counted_sample, first_far_row
 from cs233fast._kernels.optimize.coordinate_descent import CYCLIC, MOST_GRAM
@@ -31,6 +31,7 @@ from cs233fast._kernels.optimize.working_sets import Solution, minimise, minimis
 Method = Literal["gram", "working_sets"]
 
 _COLUMNS_PER_PASS = 100  # a Gram matrix of so many takes about as long as one pass over X
+_SMALL_GRAM = 256  # columns
 _FIRST_PASSES, _PASSES_PER_FIT = 8, 2  # that working sets take
 _LEAST_SHARE = 1e-8  # of its terms: an objective below this needs the residuals themselves
 
@@ -46,8 +47,9 @@ class Settings(NamedTuple):
 
 def choose_method(X: Table, n_fits: int) -> Method:
     n_passes = _FIRST_PASSES + _PASSES_PER_FIT * n_fits
-    most = min(len(X), MOST_GRAM, _COLUMNS_PER_PASS * n_passes)
-    return "gram" if not X.is_sparse and X.shape[1] <= most else "working_sets"
+    small = min(3 * len(X), _SMALL_GRAM)  # working sets would spend longer in Python
+    most = 0 if X.is_sparse else min(len(X), MOST_GRAM, _COLUMNS_PER_PASS * n_passes)
+    return "gram" if X.shape[1] <= max(small, most) else "working_sets"
 
 
 class Solver:
@@ -58,7 +60,10 @@ class Solver:
         if settings.fit_intercept:
             self._shift = counted_sample(X, weights).sample_median()
         self.design, self.method = Design(X, self._shift[np.newaxis]), choose_method(X, n_fits)
-        self.columns = columns_of(self.design)
+
+    @cached_property
+    def columns(self) -> Columns:
+        return columns_of(self.design)
 
     def largest_useful_l1(self, y: Floats, weights: Floats) -> float:
         """Return the least penalty at which every coefficient is 0."""
@@ -78,8 +83,9 @@ class Solver:
         fit_intercept, positive, tol, max_epochs, seed, _ = self.settings
         weights, level = weights / weights.sum(), self._level(y, weights)
         # A power of two scales exactly, and keeps the squares of the target in range.
-        unit = math.ldexp(1.0, math.frexp(np.abs(y - level)[weights > 0].max())[1])
-        targets, params = np.where(weights > 0, y - level, 0) / unit, np.append(0, start / unit)
+        targets = np.where(weights > 0, y - level, 0)
+        unit = math.ldexp(1.0, math.frexp(max(targets.max(), -targets.min()))[1])
+        targets, params = np.divide(targets, unit, out=targets), np.append(0, start / unit)
         random = CYCLIC if seed is None else np.array([seed], np.int64)
         solver: _OnGram | _OnColumns | None = None
         for l1, l2 in penalties:
@@ -102,7 +108,8 @@ class Solver:
             yield found._replace(params=np.append(intercept, coef), gap=found.gap * unit**2)
 
     def _level(self, y: Floats, weights: Floats) -> float:
-        return float(np.median(y[weights > 0])) * self.settings.fit_intercept
+        sample = counted_sample(Dense(y[:, np.newaxis]), weights)
+        return float(sample.sample_median()[0]) * self.settings.fit_intercept
 
     def _ridge(self, y: Floats, weights: Floats, l2: float) -> Solution:
         fit_intercept, positive, *_, n_threads = self.settings
@@ -137,12 +144,12 @@ class _OnColumns:
 
 class _OnGram:
     def __init__(self, solver: Solver, y: Floats, weights: Floats) -> None:
-        design = solver.design._replace(
-            indices=np.flatnonzero(weights),
-            row_scales=np.sqrt(weights),
-            targets=y[:, np.newaxis].copy(),
-        )
-        moments = gram_matrix(design, solver.settings.n_threads)
+        design, counted = solver.design._replace(targets=y[:, np.newaxis]), weights > 0
+        if not counted.all():
+            design = design._replace(indices=np.flatnonzero(counted))
+        if not (is_even := weights.min(where=counted, initial=1) == weights.max()):
+            design = design._replace(row_scales=np.sqrt(weights))
+        moments = gram_matrix(design, solver.settings.n_threads) * (weights.max() if is_even else 1)
         means, scatter = mean_and_scatter(moments)
         if not solver.settings.fit_intercept:
             means, scatter = 0 * means, moments[1:, 1:]

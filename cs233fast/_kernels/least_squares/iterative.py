@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from cs233fast._core.data.arrays import EPSILON, Floats
+from cs233fast._core.data.tables import Dense
 from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.least_squares.problem import Problem, Solution
 from cs233fast._kernels.linear.centred import Centred
 from cs233fast._kernels.linear.columns import columns_of
+from cs233fast._kernels.linear.spreads import counted_sample
 from cs233fast._kernels.optimize.duality import Penalty
 from cs233fast._kernels.optimize.quadratic import Intercept, Quadratic
 from cs233fast._kernels.optimize.working_sets import minimise
@@ -36,7 +38,7 @@ def solve_iterative(
     weights = np.ones(len(problem.X)) if problem.weights is None else problem.weights
     A = Centred(problem.X, weights, problem.fit_intercept, len(problem.alphas), n_threads)
     Y = (problem.Y if problem.codes is None else problem.Y[problem.codes]).T
-    levels = np.median(Y[:, weights > 0], axis=1) * problem.fit_intercept
+    levels = counted_sample(Dense(Y.T), weights).sample_median() * problem.fit_intercept
     Y = np.where(weights > 0, Y - levels[:, np.newaxis], 0)
     means = Y @ weights / weights.sum() * problem.fit_intercept
     Y = Y - means[:, np.newaxis]

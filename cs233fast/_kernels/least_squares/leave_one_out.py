@@ -10,7 +10,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Floats, allocate
 from cs233fast._core.data.sparse import Sparse
-from cs233fast._core.data.tables import Streamed, Table
+from cs233fast._core.data.tables import Dense, Streamed, Table
 from cs233fast._core.parallel.blas import blas_threads_to_factor, using_blas
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.linalg.eigen import all_eigenpairs
@@ -37,8 +37,8 @@ def leave_one_out_errors(
     """Return them by row, target and alpha. Every weight must be positive."""
     shift = counted_sample(X, weights).sample_median() if centred else np.zeros(X.shape[1])
     design = Design(X, shift[np.newaxis], row_scales=np.sqrt(weights))
-    Y = Y - np.median(Y, axis=0) * centred
-    Y = (Y - np.average(Y, 0, weights) * centred) * design.row_scales[:, np.newaxis]
+    Y = Y - Dense(Y).sample_median() * centred
+    Y = (Y - weights @ Y / weights.sum() * centred) * design.row_scales[:, np.newaxis]
     errors = allocate((*Y.shape, len(alphas)), "leave-one-out errors", n_copies=3)
     method = _by_rows if len(X) <= X.shape[1] + centred else _by_columns
     if not method(design, Y, alphas, centred, n_threads, errors):
@@ -46,7 +46,7 @@ def leave_one_out_errors(
         if row is not None:
             raise far_row_error(row, "the leave-one-out formula")
     advance(len(X))
-    return np.asarray(errors / design.row_scales[:, np.newaxis, np.newaxis])
+    return np.divide(errors, design.row_scales[:, np.newaxis, np.newaxis], out=errors)
 
 
 def _spectrum(
@@ -100,18 +100,23 @@ def _by_rows(
     )
     transposed = Design(columns, np.zeros((1, len(Y))))
     gram = gram_matrix(transposed, n_threads)[1:, 1:]
-    basis = np.eye(len(Y))
-    if centred:  # the intercept fits the direction of the ones exactly
-        basis = np.linalg.qr(design.row_scales[:, np.newaxis], mode="complete")[0][:, 1:]
-    with blas_threads_to_factor(gram):
-        gram = basis.T @ gram @ basis
     if not np.isfinite(gram).all():
         raise ValueError("The sums of squares overflow float64. Rescale the data.")
+    # The intercept fits the direction of the ones exactly. A reflection makes that the first axis.
+    normal = design.row_scales / np.linalg.norm(design.row_scales) * centred
+    normal[0] += centred
+    first, factor = int(centred), 1 / normal[0] if centred else 0.0
+
+    def reflected(rows: Floats) -> Floats:
+        return np.asarray(rows - np.outer(rows @ normal * factor, normal))
+
     values, axes, is_sure = _spectrum(
-        gram, lambda: blocked_qr(transposed, n_threads)[:, 1:] @ basis, alphas.min()
+        reflected(reflected(gram).T)[first:, first:],
+        lambda: reflected(blocked_qr(transposed, n_threads)[:, 1:])[:, first:],
+        alphas.min(),
     )
     with blas_threads_to_factor(gram):
-        axes = axes @ basis.T
+        axes = reflected(np.pad(axes, [(0, 0), (first, 0)]))
         along, squares = axes @ Y, np.square(axes)
         for k, alpha in enumerate(alphas):
             inverses = alpha / (values + alpha)

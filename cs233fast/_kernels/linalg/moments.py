@@ -7,9 +7,10 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.data.arrays import Array, Floats, allocate
 from cs233fast._core.data.memory import require_memory
+from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import STREAMED_VALUES, Table
 from cs233fast._core.parallel.blas import single_threaded_blas
-from cs233fast._core.parallel.blocks import checkpoint, even_blocks, row_blocks, run_blocks
+from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.linalg.factors import qr_triangle
 from cs233fast._kernels.linalg.integer_outer import (
@@ -34,7 +35,6 @@ UNEVEN = 1e6  # a ratio of weights
 _PARTS = 32  # for the threads to share out
 _CALL_WORK = 1 << 29  # products
 _MOST_UNTILED_WORK = 1 << 21  # for less, setting up the tiles takes longer than BLAS does
-_SPARSE_COST = 30  # dense products that take as long as one of sparse entries
 
 
 def is_wide(X: Table, n_rows: int) -> bool:
@@ -64,7 +64,7 @@ def gram_and_trace_error(
     require_memory(
         8 * width**2 * (n_threads + 2), f"The {width:,} x {width:,} moments", "Use fewer columns."
     )
-    if design.X.is_sparse and _SPARSE_COST * design.X.row_length**2 < width**2:
+    if isinstance(design.X, Sparse) and design.X.has_sparse_gram():
         return _sparse_gram(design, n_threads, advance), 0.0
     if (
         design.n_rows * width * (width + 16) <= _MOST_UNTILED_WORK
@@ -122,19 +122,18 @@ def gram_and_trace_error(
 
 
 def _sparse_gram(design: Design, n_threads: int, advance: Advance) -> Floats:
-    """Each row of the result is written by one thread, from the rows that use its column."""
     features = design.sparse_rows()
-    columns, gram, width = features.transposed(), np.zeros((design.width,) * 2), features.shape[1]
-
-    def work(block: slice) -> None:
-        gram[block, :width] = columns.dense_product(features, block)
-
-    run_blocks(work, even_blocks(width, 32), n_threads)
+    gram, width = features.upper_gram(None, n_threads), features.shape[1]
     if design.targets.size:
+        gram = np.pad(gram, (0, design.width - width))
         targets = design.targets[design.groups] if len(design.groups) else design.targets
         targets = targets * (design.row_scales[:, np.newaxis] if len(design.row_scales) else 1)
         targets = targets[design.indices] if len(design.indices) else targets
-        gram[:width, width:] = columns.times(targets.T, n_threads)
+        gram[:width, width:] = (
+            features.weighted_sum(targets[:, 0], n_threads)[:, np.newaxis]
+            if targets.shape[1] == 1
+            else features.transposed().times(targets.T, n_threads)
+        )
         with single_threaded_blas(), np.errstate(all="ignore"):
             gram[width:, width:] = targets.T @ targets
     mirror_upper(gram)

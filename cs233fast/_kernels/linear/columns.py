@@ -28,7 +28,7 @@ class DenseColumns:
 
     def products(self, vector: Floats, n_threads: int, squared: bool = False) -> Floats:
         """Return `vector @ design` as a row. `squared` adds `vector @ design**2` as another."""
-        rows, n_features = np.flatnonzero(vector), self.width - 1
+        rows, n_features = np.flatnonzero(vector != 0), self.width - 1  # quicker than on floats
 
         def work(block: slice) -> Floats:
             sums = np.zeros((1 + squared, -(-n_features // LANES64) * LANES64))
@@ -91,7 +91,7 @@ class SparseColumns:
 
     def times(self, params: Floats, n_threads: int) -> Floats:
         used = np.flatnonzero(params)
-        return np.asarray(params[used] @ self.transposed.matrix[used])
+        return self.transposed.take(used).weighted_sum(params[used], n_threads)
 
 
 Columns = DenseColumns | SparseColumns

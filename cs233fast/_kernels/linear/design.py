@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import DTypeLike
 
 from cs233fast._core.compile.jit import inlined, kernel
@@ -28,7 +27,7 @@ from cs233fast._core.data.arrays import (
     allocate,
 )
 from cs233fast._core.data.entries import Csr, next_pair
-from cs233fast._core.data.sparse import BLOCK_PRODUCTS, Sparse
+from cs233fast._core.data.sparse import CALL_VALUES, Sparse
 from cs233fast._core.data.tables import STREAMED_VALUES, Dense, Merge, Table
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import added, checkpoint, fold_blocks, row_blocks, run_blocks
@@ -94,7 +93,7 @@ class Design(NamedTuple):
         if self.X.is_sparse:
             rows = self.sparse_rows().stored()
             rows.data[rows.indptr[:-1]] = constant or 0
-            return Sparse(rows[:, 1:] if constant is None else rows)
+            return Sparse.from_matrix(rows[:, 1:] if constant is None else rows)
         rows = allocate((self.n_rows, self.width - (constant is None)), "values of a copy of X")
         for batch in row_blocks(self.n_rows, CACHED_VALUES // self.width):
             checkpoint()
@@ -111,11 +110,14 @@ class Design(NamedTuple):
     def blocks(self, n_outputs: int, n_threads: int, share: float = 0.0) -> "Blocks":
         """Prepare for products with `n_outputs` vectors. Dense blocks get a `share` of a cache."""
         if self.X.is_sparse:
-            return _SparseBlock(self.sparse_rows(), n_outputs, n_threads)
+            return SparseBlock(self.sparse_rows(), n_outputs, n_threads)
         return _DenseBlocks(self, n_outputs, n_threads, share)
 
     def block(self, batch: slice, dtype: DTypeLike = np.float64) -> Array:
-        block = np.empty((batch.stop - batch.start, self.width), dtype)
+        return self.fill(batch, np.empty((batch.stop - batch.start, self.width), dtype))
+
+    def fill(self, batch: slice, block: Array) -> Array:
+        """Write some rows to a block, which may have columns to spare, and return it."""
         for design, first, piece in self.pieces(batch, _FILLED_VALUES // self.width):
             fill_rows(design, first, block[piece])
         return block
@@ -197,7 +199,7 @@ class _DenseBlocks:
         return design.total(work, self._size, self._n_threads)
 
 
-class _SparseBlock:
+class SparseBlock:
     """One block of all the rows, whose products are threaded.
 
     With several outputs, a dense total for each thread would not fit its cache. Sums over the rows
@@ -208,7 +210,7 @@ class _SparseBlock:
     dtype, _squared = np.dtype(np.float64), False
 
     def __init__(self, rows: Sparse, n_outputs: int, n_threads: int) -> None:
-        self._rows, self._n_threads = rows, n_threads
+        self.rows, self._n_threads = rows, n_threads
         if n_outputs > 1:
             self._columns = rows.transposed()
             self._squares = self._columns.with_values(np.square(self._columns.csr.values))
@@ -216,24 +218,24 @@ class _SparseBlock:
     def total(self, design: Design, summarise: Summarise, dtype: DTypeLike = np.float64) -> Any:
         return summarise(slice(0, design.n_rows), self)
 
-    def __pow__(self, _: Literal[2]) -> "_SparseBlock":
+    def __pow__(self, _: Literal[2]) -> "SparseBlock":
         squares = copy.copy(self)
         squares._squared = True
         return squares
 
     def __matmul__(self, right: Floats) -> Floats:
-        return self._rows.times(right.T, self._n_threads)
+        return self.rows.times(right.T, self._n_threads)
 
     def __rmatmul__(self, left: Floats) -> Floats:
         if len(left) == 1:
-            return self._rows.weighted_sum(left[0], self._n_threads, self._squared)[np.newaxis]
+            return self.rows.weighted_sum(left[0], self._n_threads, self._squared)[np.newaxis]
         return (self._squares if self._squared else self._columns).times(
             left, self._n_threads, True
         )
 
 
 # `total` adds up `summarise(rows, block)`. A block has `block @ a`, `a @ block` and `a @ block**2`.
-Blocks = _DenseBlocks | _SparseBlock
+Blocks = _DenseBlocks | SparseBlock
 
 
 def over_shards(merge: Merge = added) -> Callable[[_Pass], _Pass]:
@@ -297,16 +299,14 @@ def _fill_vector(
 
 
 def _sparse_rows(design: Design) -> Sparse:
-    X, shift = Sparse.of(design.X), Sparse(design.shifts).csr
+    X, shift = Sparse.of(design.X), Sparse.from_matrix(design.shifts).csr
     scales = design.scales if len(design.scales) else np.ones(X.shape[1])
     room = len(X.csr.values) + len(X) * (1 + len(shift.values))
     starts, columns, values = np.zeros(len(X) + 1, np.int64), np.empty(room, "i4"), np.empty(room)
-    for rows in X.blocks(16 * BLOCK_PRODUCTS):
+    for rows in X.blocks(CALL_VALUES):
         _fill_sparse(X.csr, rows.start, shift, scales, starts[: rows.stop + 1], columns, values)
-    if len(design.row_scales):
-        values[: starts[-1]] *= np.repeat(design.row_scales, np.diff(starts))
-    starts = starts.astype(np.int32 if room < 2**31 else np.int64)  # else SciPy widens the columns
-    return Sparse(scipy.sparse.csr_array((values, columns, starts), (len(X), X.shape[1] + 1)))
+    rows = Sparse(starts, columns[: starts[-1]], values[: starts[-1]], X.shape[1] + 1)
+    return rows.scaled_rows(design.row_scales) if len(design.row_scales) else rows
 
 
 @kernel
@@ -322,6 +322,12 @@ def _fill_sparse(
     for row in range(first, len(starts) - 1):
         a, a_stop, b, entry = X.starts[row], X.starts[row + 1], 0, starts[row]
         columns[entry], values[entry] = 0, 1.0
+        if not len(shift.values):  # as is usual
+            for source in range(np.uint64(a), np.uint64(a_stop)):
+                entry += 1
+                columns[np.uint64(entry)] = X.columns[source] + 1
+                values[np.uint64(entry)] = X.values[source] * scales[X.columns[source]]
+            a = a_stop
         while a < a_stop or b < len(shift.values):
             column, x, centre, a, b = next_pair(X, a, a_stop, shift, b, len(shift.values))
             entry += 1

@@ -37,13 +37,6 @@ def padded(vectors: Array, dtype: DTypeLike) -> Array:
     return copy
 
 
-def zeros_like(vectors: Array) -> Array:
-    """Unlike NumPy's, these are aligned."""
-    zeros = aligned_empty(vectors.shape, vectors.dtype)
-    zeros.fill(0)
-    return zeros
-
-
 def chunk_height(vectors: Array) -> int:
     return int(min(max(_CHUNK_BYTES // vectors[0].nbytes // _RUNS, 4) * _RUNS, _MOST_CHUNK_ROWS))
 

@@ -11,7 +11,7 @@ import numpy as np
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.compile.target import LANES64
-from cs233fast._core.data.arrays import Array, Floats, Floats1, aligned_empty
+from cs233fast._core.data.arrays import Array, Floats, Floats1, aligned_zeros
 from cs233fast._core.data.tables import Table
 from cs233fast._kernels.linear.design import Design
 
@@ -34,7 +34,7 @@ class Affine(NamedTuple):
         return cls(pack(scales), pack(-design.shifts[0] * scales))
 
     def zeros(self, n_rows: int) -> Floats:
-        return _aligned_zeros(n_rows, len(self.scales))
+        return aligned_zeros((n_rows, len(self.scales)))
 
     def scratch(self) -> Floats:
         """Return room for a chunk's scores, as a column."""
@@ -43,14 +43,8 @@ class Affine(NamedTuple):
 
 def pack(columns: Array, intercept: float = 0.0) -> Floats:
     """Pad a value for each column to whole SIMD vectors, and put the intercept last."""
-    packed: Floats = _aligned_zeros(1, (len(columns) // LANES64 + 2) * LANES64)[0]
+    packed: Floats = aligned_zeros(((len(columns) // LANES64 + 2) * LANES64,))
     packed[: len(columns)], packed[-1] = columns, intercept
-    return packed
-
-
-def _aligned_zeros(n_rows: int, length: int) -> Floats:
-    packed = aligned_empty((n_rows, length), np.float64)
-    packed.fill(0)
     return packed
 
 

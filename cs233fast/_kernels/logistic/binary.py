@@ -21,14 +21,38 @@ from cs233fast._kernels.logistic.links import sigmoid
 from cs233fast._kernels.logistic.losses import CURVATURES, Losses, Shard
 from cs233fast._kernels.optimize.interface import Iterate
 
+LEAST_TERM = 1e-215  # subnormal terms are slow
 
-class BinaryLosses(Losses):
+
+class OneScoreLosses(Losses):
+    """A subclass's `at` also finds the Hessian's diagonal, and leaves it in `_squares`."""
+
+    def __init__(self, shard: Shard) -> None:
+        super().__init__(shard)
+        self._squares: dict[int, Floats] = {}
+
+    def hessian_diagonal(self, X: Table, iterate: Iterate, cutoffs: Floats) -> tuple[Floats, int]:
+        if iterate.number not in self._squares:  # a line search may end on an earlier iterate
+            self.at(X, iterate)
+        if not cutoffs[0]:
+            return self._squares[iterate.number], len(X)
+        every = slice(0, len(X))
+        n_sampled = self._count_sampled(every, self._curvatures(X, iterate, every), cutoffs)
+        return self._squares[iterate.number], n_sampled
+
+
+class BinaryLosses(OneScoreLosses):
     """Its blocks are rows of X as they are."""
+
+    has_float32 = True
+
+    @staticmethod
+    def value_work(n_scores: int) -> float:
+        return 0.3
 
     def __init__(self, shard: Shard) -> None:
         super().__init__(shard)
         self._affine = Affine.of(shard.design)
-        self._squares: dict[int, Floats] = {}
 
     def at(self, X: Table, iterate: Iterate) -> tuple[float, Floats, Floats]:
         self._make_room(X, iterate)
@@ -52,15 +76,6 @@ class BinaryLosses(Losses):
             return sums
 
         return unpack(self._total(X, work), X.shape[1])
-
-    def hessian_diagonal(self, X: Table, iterate: Iterate, cutoffs: Floats) -> tuple[Floats, int]:
-        if iterate.number not in self._squares:  # a line search may end on an earlier iterate
-            self.at(X, iterate)
-        if not cutoffs[0]:
-            return self._squares[iterate.number], len(X)
-        every = slice(0, len(X))
-        n_sampled = self._count_sampled(every, self._curvatures(X, iterate, every), cutoffs)
-        return self._squares[iterate.number], n_sampled
 
     def _total(self, X: Table, work: Summarise, dtype: type[np.floating] = np.float64) -> Any:
         size, n_threads = block_height(X), self._shard.n_threads
@@ -113,5 +128,5 @@ def _hessian_product(
         matvec(chunk, affine, packed, changes)
         for i in range(len(chunk)):
             product = changes[i, 0] * curvatures[first + i, 0]
-            changes[i, 0] = product if abs(product) > 1e-215 else 0.0  # subnormal terms are slow
+            changes[i, 0] = product if abs(product) > LEAST_TERM else 0.0
         rmatvec(X[first:], len(chunk), affine, changes, False, sums[0])

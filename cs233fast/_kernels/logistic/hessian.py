@@ -9,11 +9,9 @@ import math
 import numpy as np
 
 from cs233fast._core.data.arrays import Floats
-from cs233fast._kernels.logistic.binary import BinaryLosses
 from cs233fast._kernels.logistic.block_solvers import Solver, block_solver
 from cs233fast._kernels.logistic.losses import Losses
 from cs233fast._kernels.logistic.objective import Objective
-from cs233fast._kernels.logistic.wide import WideLosses
 from cs233fast._kernels.optimize.interface import Point
 
 _MOST_BLOCK_BYTES = 512 << 20
@@ -35,9 +33,8 @@ class Hessian:
         self._solve_blocks: Solver | None = None
         self._n_uses, self.cost, self.stiffness, self.noise = 0, 1.0, 1.0, 0.0
         self.is_rough = self.is_cheap = False
-        value_work = {BinaryLosses: 0.3, WideLosses: 0.3 + problem.n_scores / 12}.get(
-            objective.kind, 0.4 + problem.n_scores / 8
-        )
+        value_work = objective.kind.value_work(problem.n_scores)
+        self._spare_bytes = problem.X.spare_bytes()
         row_work = (problem.X.row_length + 1) * value_work + 2 * problem.n_scores
         self._product_work = len(problem.X) * row_work + 6e4  # about nanoseconds
 
@@ -58,9 +55,9 @@ class Hessian:
         # The penalty bounds the conditioning. If it is large, float32 curvature will do.
         penalised = (objective.penalties >= _LEAST_PENALTY * diagonal.clip(1e-6))[:, 1:].all()
         single = penalised and self.cost > _CHEAP and self.stiffness == 1
-        single = single and objective.kind is not Losses  # whose products are float64
+        single = single and objective.kind.has_float32
         self._point, self._dtype = point, np.float32 if single else np.float64
-        self.is_rough = bool(single) and objective.kind is WideLosses
+        self.is_rough = bool(single) and objective.kind.has_rough_gradient
         self._matrix: Floats | None = None  # the losses' Hessian, if the one block is exactly that
         diagonal += self._damping
         self._inverses = objective.free / np.where(diagonal > 1e-300, diagonal, 1)
@@ -120,7 +117,7 @@ class Hessian:
 
     def _estimate_cost(self, n_sampled: int) -> float:
         problem, width = self._objective.problem, len(self._objective.scales)
-        if 8 * problem.n_scores * width**2 > min(_MOST_BLOCK_BYTES, problem.X.spare_bytes()):
+        if 8 * problem.n_scores * width**2 > min(_MOST_BLOCK_BYTES, self._spare_bytes):
             return math.inf
         factoring = problem.n_scores * (width**3 / 60 + 20 * width**2 + 2e5)
         return float((n_sampled * (width * (width / 40 + 1) + 20) + factoring) / self._product_work)

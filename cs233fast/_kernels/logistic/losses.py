@@ -37,6 +37,14 @@ class Shard(NamedTuple):
 class Losses:
     """For any design matrix, through its products."""
 
+    has_float32 = False  # whether a float32 direction makes `hessian_times` or its blocks quicker
+    has_rough_gradient = False
+
+    @staticmethod
+    def value_work(n_scores: int) -> float:
+        """Return about the nanoseconds that `hessian_times` takes for each value of X."""
+        return 0.4 + n_scores / 8
+
     def __init__(self, shard: Shard) -> None:
         self._shard, self._codes, self._weights = shard, frozen(shard.codes), frozen(shard.weights)
         self._blocks: Blocks | None = None
@@ -140,7 +148,8 @@ class Losses:
 
     def _make_room(self, X: Table, iterate: Iterate) -> None:
         self._kept = dict(list(self._kept.items())[1 - _KEPT_ITERATES :])
-        if 16 * _KEPT_ITERATES * len(X) * len(iterate.params) <= X.spare_bytes() / 2:
+        n_bytes = 16 * _KEPT_ITERATES * len(X) * len(iterate.params)
+        if self._kept or n_bytes <= X.spare_bytes() / 2:
             self._kept[iterate.number] = np.empty((2, len(X), len(iterate.params)))
 
     def _room_for(self, iterate: Iterate, rows: slice) -> Floats:
@@ -149,9 +158,12 @@ class Losses:
         return np.empty((2, rows.stop - rows.start, len(iterate.params)))
 
     def _total(self, X: Table, work: Summarise, dtype: type[np.floating] = np.float64) -> Any:
-        design, shard = self._design(X), self._shard
-        self._blocks = self._blocks or design.blocks(shard.n_scores, shard.n_threads, shard.share)
-        return self._blocks.total(design, work, dtype)
+        return self._blocks_of(X).total(self._design(X), work, dtype)
+
+    def _blocks_of(self, X: Table) -> Blocks:
+        *_, share, n_scores, n_threads = self._shard
+        self._blocks = self._blocks or self._design(X).blocks(n_scores, n_threads, share)
+        return self._blocks
 
     def _design(self, X: Table) -> Design:
         return self._shard.design._replace(X=X)

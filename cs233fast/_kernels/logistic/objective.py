@@ -19,6 +19,7 @@ from cs233fast._kernels.linear.design import Design
 from cs233fast._kernels.linear.spreads import ColumnStats
 from cs233fast._kernels.logistic.binary import BinaryLosses
 from cs233fast._kernels.logistic.losses import Losses, Shard
+from cs233fast._kernels.logistic.sparse import SparseBinaryLosses
 from cs233fast._kernels.logistic.tiled import TiledLosses
 from cs233fast._kernels.logistic.wide import FEWEST_COLUMNS, WideLosses
 from cs233fast._kernels.optimize.interface import Iterate, Point
@@ -55,7 +56,7 @@ class Problem(NamedTuple):
 def choose_losses(design: Design, n_scores: int) -> type[Losses]:
     """Return the quickest way to take the sums. `Losses` itself serves every design."""
     if design.X.is_sparse:
-        return Losses
+        return SparseBinaryLosses if n_scores == 1 else Losses
     if n_scores > 1 and design.width >= FEWEST_COLUMNS:
         return WideLosses
     return BinaryLosses if n_scores == 1 and not len(design.row_scales) else TiledLosses

@@ -31,6 +31,8 @@ _CHUNK_BYTES = 384 << 10  # of rows, read twice from the L2 cache
 
 
 class TiledLosses(Losses):
+    has_float32 = True
+
     def hessian_times(self, X: Table, iterate: Iterate, direction: Array) -> Floats:
         """The products are in the direction's dtype."""
         (n_scores, width), lanes = direction.shape, VECTOR_BITS // 8 // direction.itemsize

@@ -17,6 +17,7 @@ from cs233fast._core.data.arrays import (
     FrozenIndices1,
     Singles2,
     Working2,
+    aligned_zeros,
     frozen,
 )
 from cs233fast._core.data.tables import Table
@@ -27,7 +28,6 @@ from cs233fast._kernels.linear.matmul import (
     empty_rows,
     multiply_rows,
     padded,
-    zeros_like,
 )
 from cs233fast._kernels.logistic.links import softmax, softmax_hessian_times
 from cs233fast._kernels.logistic.losses import CURVATURES, PROBABILITIES, Losses, Shard, least_term
@@ -40,6 +40,12 @@ _LEAST_SINGLE = least_term(np.empty(0, np.float32))
 
 class WideLosses(Losses):
     """Its blocks are designs. A float32 copy of their rows is kept, if there is room."""
+
+    has_float32 = has_rough_gradient = True
+
+    @staticmethod
+    def value_work(n_scores: int) -> float:
+        return 0.3 + n_scores / 12
 
     def __init__(self, shard: Shard) -> None:
         super().__init__(shard)
@@ -61,7 +67,10 @@ class WideLosses(Losses):
         (n_scores, width), vectors = params.shape, _relative(params)
 
         def work(rows: slice, design: Design) -> tuple[float, Floats]:
-            block, sums = self._float32_rows(design, rows), zeros_like(vectors)
+            block, sums = (
+                self._float32_rows(design, rows),
+                aligned_zeros(vectors.shape, vectors.dtype),
+            )
             scores = np.empty((chunk_height(vectors), n_scores), np.float32)
             terms, losses = np.empty((3, *scores.shape)), np.empty(len(block))
             by_row = self._codes[rows], self._weights[rows], losses
@@ -81,7 +90,7 @@ class WideLosses(Losses):
             block = self._float32_rows(design, rows) if single else _copy(design, rows, np.float64)
             p = frozen(self._terms(iterate, rows, design)[PROBABILITIES])
             changes = np.empty((chunk_height(vectors), n_scores), block.dtype)
-            sums = zeros_like(vectors)
+            sums = aligned_zeros(vectors.shape, vectors.dtype)
             _add_products(block, vectors, p, self._weights[rows], least, changes, sums)
             return sums[: n_scores - single, :width].astype(np.float64)
 
@@ -93,7 +102,7 @@ class WideLosses(Losses):
 
         def work(rows: slice, design: Design) -> tuple[Floats, int]:
             curvatures = self._terms(iterate, rows, design)[CURVATURES]
-            sums = zeros_like(params)
+            sums = aligned_zeros(params.shape, params.dtype)
             chunk = empty_rows(chunk_height(sums), design.width, np.float64)
             for some, first, piece in design.pieces(rows, len(X), len(chunk)):
                 _add_squares(some, first, curvatures[piece], chunk, sums)
@@ -126,7 +135,7 @@ class WideLosses(Losses):
         terms, losses = self._room_for(iterate, rows), np.empty(rows.stop - rows.start)
         params, n_scores = padded(iterate.params, np.float64), len(iterate.params)
         chunk = empty_rows(chunk_height(params), block.width, np.float64)
-        scores, sums = np.empty((len(chunk), n_scores)), zeros_like(params)
+        scores, sums = np.empty((len(chunk), n_scores)), aligned_zeros(params.shape, params.dtype)
         codes, weights = self._codes[rows], self._weights[rows]
         for some, first, piece in block.pieces(rows, len(losses), len(chunk)):
             by_row = codes[piece], weights[piece], terms[0, piece], terms[1, piece], losses[piece]
@@ -145,10 +154,7 @@ def _with_last(sums: Floats) -> Floats:
 
 
 def _copy(design: Design, rows: slice, dtype: DTypeLike) -> Array:
-    block = empty_rows(rows.stop - rows.start, design.width, dtype)
-    for some, first, piece in design.pieces(rows, len(block)):
-        fill_rows(some, first, block[piece])
-    return block
+    return design.fill(rows, empty_rows(rows.stop - rows.start, design.width, dtype))
 
 
 @kernel

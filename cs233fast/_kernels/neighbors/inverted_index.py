@@ -7,6 +7,7 @@ import numpy as np
 from cs233fast._core.compile.jit import implements, kernel
 from cs233fast._core.data.arrays import Array, Floats1, Indices, Indices1
 from cs233fast._core.data.entries import Csr
+from cs233fast._core.data.selection import replace_top
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks
@@ -22,6 +23,12 @@ from cs233fast._kernels.neighbors.method import BlockSearch
 from cs233fast._kernels.neighbors.traversal import flush, visit
 
 
+class _Scratch(NamedTuple):
+    rdists: Floats1
+    candidates: Indices1
+    upper_bounds: Floats1  # a max-heap of the k smallest
+
+
 class InvertedIndex:
     block_rows = 32
 
@@ -32,30 +39,41 @@ class InvertedIndex:
         postings, queries = self._postings, batch.for_kernels()
 
         def search(indices: Indices, heaps: Heaps) -> None:
-            rdists = np.empty(self._n_rows)
+            n_rows, k = self._n_rows, heaps.rdists.shape[1]
+            scratch = _Scratch(np.empty(n_rows), np.empty(n_rows, np.int64), np.empty(k))
             for some in row_blocks(len(indices), postings.block_rows(batch)):
                 checkpoint()
-                _search(postings, queries, indices[: some.stop], some.start, rdists, heaps)
+                _search(postings, queries, indices[: some.stop], some.start, scratch, heaps)
 
         return np.arange(len(batch), dtype=np.int64), search
 
 
 @kernel
 def _search(
-    postings: Postings, X: Csr, indices: Indices1, first: int, rdists: Floats1, heaps: Heaps
+    postings: Postings, X: Csr, indices: Indices1, first: int, scratch: _Scratch, heaps: Heaps
 ) -> None:
-    """The queries are the rows of X at `indices[first:]`."""
+    """The queries are the rows of X at `indices[first:]`. As in `candidates`, it decides late."""
+    rdists, candidates, upper_bounds = scratch
     for i in range(first, len(indices)):
-        query, radius = indices[i], heaps.rdists[i, 0]
+        query, radius, count = indices[i], heaps.rdists[i, 0], 0
         norm, epsilon = estimate_rdists(postings, X, query, rdists)
+        upper_bounds.fill(radius)
         for row in range(len(rdists)):
             rdist = rdists[row]
-            if rdist - error_bound(postings, norm, epsilon, row, rdist) > radius:
+            error = error_bound(postings, norm, epsilon, row, rdist)
+            low, high = rdist - error, rdist + error
+            if low > radius:
+                continue
+            candidates[count], rdists[row], count = row, low, count + 1
+            if high < radius and not heaps.by_radius:
+                replace_top(upper_bounds, upper_bounds, len(upper_bounds), high, high, False)
+                radius = upper_bounds[0]
+        for kept in candidates[:count]:
+            if rdists[kept] > radius:
                 continue
             if epsilon:  # otherwise the estimate is the deciding formula
-                rdist = deciding_rdist(postings.metric, X, query, postings.rows, row)
-            push(heaps, i, rdist, row)
-            radius = heaps.rdists[i, 0]
+                rdists[kept] = deciding_rdist(postings.metric, X, query, postings.rows, kept)
+            push(heaps, i, rdists[kept], kept)
 
 
 class SparseScorer(NamedTuple):

@@ -2,8 +2,9 @@
 
     minimise  loss(W A')  +  sum_kj l1_j |W_kj|  +  sum_kj l2_j W_kj^2 / 2
 
-A step minimises the penalties plus the loss's quadratic model, by `working_sets`, and backtracks.
-It follows Yuan, Ho and Lin (2012), "An improved GLMNET for L1-regularized logistic regression". It
+A step minimises the penalties plus the loss's quadratic model, and backtracks. The model is a Gram
+matrix if the columns are few or mostly in use, and is otherwise left to `working_sets`. The method
+follows Yuan, Ho and Lin (2012), "An improved GLMNET for L1-regularized logistic regression". It
 takes several scores one at a time. Where that crawls, it adds a step for all the weights in use.
 """
 
@@ -12,12 +13,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cs233fast._core.data.arrays import EPSILON, Floats, Indices
+from cs233fast._core.data.arrays import EPSILON, Array, Floats, Indices
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blas import using_blas
 from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._kernels.linalg.far_rows import far_row_error
+from cs233fast._kernels.linalg.moments import gram_matrix
 from cs233fast._kernels.linear.columns import columns_of
 from cs233fast._kernels.linear.design import CACHED_VALUES, Design
 from cs233fast._kernels.linear.spreads import counted_sample, first_far_row
@@ -25,12 +27,13 @@ from cs233fast._kernels.optimize.coordinate_descent import MOST_GRAM, Subproblem
 from cs233fast._kernels.optimize.duality import ROUNDING, Penalty
 from cs233fast._kernels.optimize.newton import Solution, Stopping
 from cs233fast._kernels.optimize.quadratic import Intercept, Quadratic
-from cs233fast._kernels.optimize.working_sets import minimise
+from cs233fast._kernels.optimize.working_sets import SPARE_WORK, minimise
 
 _FORCING = 0.03  # of the gap, for a step's model to leave
 _MOST_EPOCHS = 1000  # for one step
 _LEAST_CURVATURE = 1e-6  # of the slope: keeps the model's targets in range
 _MOST_HALVINGS = 40
+_FEW_COLUMNS, _MOST_WHOLE_GRAM = 48, 512
 _JOINT_WORK = 1000  # products for a joint step, for each value that a round of steps reads
 
 
@@ -79,10 +82,12 @@ def solve(problem: Problem, starts: list[Floats], stop: Stopping) -> Solution:
             solver.joint_step(goal)
         gap = solver.gap()
         is_slow = len(solver.params) > 1 and (is_slow or gap > earlier_gap / 2)
+        has_stalled = solver.value >= before * (1 - 4 * EPSILON) and gap >= earlier_gap / 2
         values.append(solver.value)
         stop.advance(1)
-        if solver.value >= before * (1 - 4 * EPSILON) and gap >= earlier_gap / 2:
+        if has_stalled and not solver.trusts_gram:
             break
+        solver.trusts_gram &= not (has_stalled or solver.is_rounded)
     left = gap / solver.value if gap > stop.tol * solver.value else 0.0
     stalled = left and len(values) < stop.max_iter
     if left or solver.is_rounded:
@@ -112,6 +117,8 @@ class _Solver:
         counted = np.asarray(self._loss.weights > 0, np.float64)
         self._lengths = np.sqrt(self._columns.products(counted, self._n_threads, True)[1])
         self.is_rounded = False  # whether rounding is a sizeable part of some column's threshold
+        # Unless rounding spoils it, as far rows and offsets may.
+        self.trusts_gram = self._design.width <= min(_MOST_WHOLE_GRAM, max(len(X), _FEW_COLUMNS))
 
     def start(self, models: list[Floats]) -> None:
         self.value = math.inf
@@ -155,7 +162,10 @@ class _Solver:
     def step_for_one_score(self, k: int, goal: float) -> None:
         slopes, curvatures = (each[k] for each in self._loss.derivatives(self._scores))
         curvatures = np.maximum(curvatures, _LEAST_CURVATURE * np.abs(slopes))
-        step = np.zeros(self.params.shape)
+        step, width = np.zeros(self.params.shape), self.params.shape[1]
+        pays = width <= _FEW_COLUMNS or 8 * np.count_nonzero(self.params[k]) >= width
+        if self.trusts_gram and pays and self._step_on_gram(k, slopes, curvatures, goal):
+            return
         if curvatures.any():
             quadratic = Quadratic(self._columns, curvatures, self.intercept, self._n_threads)
             quadratic.set_targets(self._scores[k] - slopes / curvatures.clip(1e-300))
@@ -164,6 +174,22 @@ class _Solver:
             )[0]
         step[k] -= self.params[k]
         self._search(step)
+
+    def _step_on_gram(self, k: int, slopes: Floats, curvatures: Floats, goal: float) -> bool:
+        """Take no step, and return False, if centring would cancel most of a column's digits."""
+        design = self._design._replace(row_scales=np.sqrt(curvatures))
+        hessian, used = gram_matrix(design, self._n_threads), np.zeros(self.params.shape, np.bool_)
+        squares, first = hessian.diagonal(), int(self.intercept == "none")
+        with np.errstate(all="ignore"):
+            centred = (squares - np.square(hessian[0]) / squares[0])[1:]
+        self.trusts_gram = bool(
+            np.isfinite(centred).all() and (centred >= 1e-4 * squares[1:]).all()
+        )
+        if self.trusts_gram:
+            pulls, used[k, first:] = -self._columns.products(slopes, self._n_threads)[0], True
+            rss = _squared_error(slopes, curvatures)
+            self._step_on_model(used, hessian[first:, first:], pulls[first:], rss, goal, SPARE_WORK)
+        return self.trusts_gram
 
     def joint_step(self, goal: float) -> None:
         """Minimise the quadratic model over the weights that are in use, in all the scores."""
@@ -176,20 +202,27 @@ class _Solver:
             return
         slopes, curvatures = self._loss.derivatives(self._scores)
         hessian, pulls = self._hessian(outputs, columns, slopes, curvatures)
-        # The free intercepts are eliminated. Their own block is singular, along a common shift.
+        self._step_on_model(used, hessian, pulls, _squared_error(slopes, curvatures), goal, 0)
+
+    def _step_on_model(
+        self, used: Array, hessian: Floats, pulls: Floats, rss: float, goal: float, spare: float
+    ) -> None:
+        """Change the weights that are `used`. Free intercepts among them are eliminated."""
+        columns = np.nonzero(used)[1]
+        is_free = (columns == 0) & (self.intercept == "free")
         free, rest = np.flatnonzero(is_free), np.flatnonzero(~is_free)
-        inverse = np.linalg.pinv(hessian[np.ix_(free, free)], 1e-12, hermitian=True)
-        across = hessian[np.ix_(free, rest)]
-        gram = hessian[np.ix_(rest, rest)] - across.T @ inverse @ across
-        correlations = pulls[rest] - across.T @ inverse @ pulls[free]
-        rss = float(
-            np.sum(slopes**2 / np.maximum(curvatures, _LEAST_CURVATURE * np.abs(slopes) + 1e-300))
+        own, across = hessian[free][:, free], hessian[free][:, rest]
+        # The block of several intercepts is singular, along a common shift.
+        inverse = (
+            np.linalg.pinv(own, 1e-12, hermitian=True) if len(own) > 1 else 1 / own.clip(1e-300)
         )
+        gram = hessian[rest].take(rest, axis=1) - across.T @ inverse @ across
+        correlations = pulls[rest] - across.T @ inverse @ pulls[free]
         np.fill_diagonal(gram, gram.diagonal().clip(0))
         start = self.params[used][rest]
         l1, l2, _ = self._penalty
         coef, part = start.copy(), Penalty(l1[columns[rest]], l2[columns[rest]])
-        descend(Subproblem.of_gram(gram, correlations, rss), part, coef, goal, _MOST_EPOCHS)
+        descend(Subproblem.of_gram(gram, correlations, rss), part, coef, goal, _MOST_EPOCHS, spare)
         change, step = np.empty(len(columns)), np.zeros(used.shape)
         change[rest], change[free] = coef - start, inverse @ (pulls[free] - across @ (coef - start))
         step[used] = change
@@ -233,3 +266,9 @@ class _Solver:
                 self.params, self._scores, self.value = params, scores, value
                 return
             step, change = step / 2, change / 2
+
+
+def _squared_error(slopes: Floats, curvatures: Floats) -> float:
+    """Return that of the quadratic model, as a least-squares problem, at the current scores."""
+    least = _LEAST_CURVATURE * np.abs(slopes) + 1e-300
+    return float(np.sum(slopes**2 / np.maximum(curvatures, least)))

@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 
 from cs233fast._core.data.arrays import Floats, Indices, allocate
-from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.parallel.blocks import added, even_blocks, fold_blocks, run_blocks
 from cs233fast._kernels.linear.centred import centred_squares
 from cs233fast._kernels.linear.columns import Columns, DenseColumns, SparseColumns
@@ -169,9 +168,9 @@ class _SparseSet:
         self.roots = np.sqrt(weights)
 
     def replace(self, slots: Indices) -> None:
-        copies = self._all.matrix[self.members]
-        copies.data *= self.roots[copies.indices]
-        self._copies = Sparse(copies)
+        copies = self._all.take(self.members)
+        values, rows = copies.entries()
+        self._copies = copies.with_values(values * self.roots.take(rows))
 
     def times(self, coef: Floats) -> Floats:
         if not len(self.members):

@@ -11,7 +11,7 @@ import numpy as np
 from cs233fast._core.data.arrays import Floats
 from cs233fast._kernels.optimize.interface import HessianOperator, Point, SmoothObjective
 
-_MOST_PAIRS, _MOST_KEPT_VALUES = 50, 1 << 21
+_FEWEST_PAIRS, _MOST_PAIRS, _MOST_KEPT_VALUES = 5, 50, 1 << 21
 _STEPS_PER_ROUND, _MOST_ROUNDS, _MOST_PROBES = 20, 12, 8
 _ROUNDING = 1e-7  # of a rough value
 _LEAST_DECREMENT = 1e-12  # that a rough gradient can show, over the objective
@@ -21,7 +21,7 @@ class QuasiNewton:
     def __init__(self, objective: SmoothObjective, negligible: float) -> None:
         """It ends at a decrement that is a `negligible` share of the objective."""
         self._objective, self._negligible = objective, max(negligible, _LEAST_DECREMENT)
-        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MOST_PAIRS)
+        self._pairs: deque[tuple[Floats, Floats, float]] = deque()
         self._n_rounds_left = _MOST_ROUNDS
 
     def round(self, start: Point, hessian: HessianOperator) -> Floats | None:
@@ -37,7 +37,9 @@ class QuasiNewton:
             params, gradient = params + step, found[2]
             if (curvature := float(np.vdot(step, change))) > 0:
                 self._pairs.append((step, change, curvature))
-            if len(self._pairs) > max(_MOST_KEPT_VALUES // step.size, 5):
+            if len(self._pairs) > min(
+                max(_MOST_KEPT_VALUES // step.size, _FEWEST_PAIRS), _MOST_PAIRS
+            ):
                 self._pairs.popleft()
         self._n_rounds_left -= params is not start.params
         return None if params is start.params else params - start.params

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data.arrays import Floats, Floats2
+from cs233fast._core.data.arrays import Floats, Floats2, aligned_zeros
 from cs233fast._core.data.samples import sample_rows
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blas import single_threaded_blas
@@ -22,7 +22,6 @@ from cs233fast._kernels.linear.matmul import (
     empty_rows,
     multiply_rows,
     padded,
-    zeros_like,
 )
 
 _SPARE_VECTORS = 4  # in a block, at least
@@ -104,7 +103,10 @@ def _scatter_times(design: Design, offset: Floats, vectors: Floats, n_threads: i
     height = chunk_height(params)
 
     def work(rows: slice) -> Floats:
-        chunk, sums = empty_rows(height, design.width, np.float64), zeros_like(params)
+        chunk, sums = (
+            empty_rows(height, design.width, np.float64),
+            aligned_zeros(params.shape, params.dtype),
+        )
         scores = np.empty((height, len(params)))
         for some, first, piece in design.pieces(rows, design.n_rows, height):
             _add_products(some, first, piece.stop - piece.start, params, chunk, scores, sums)

@@ -16,7 +16,7 @@ from cs233fast._kernels.linear.design import Design
 from cs233fast._kernels.svm.interior_point import Hinge
 from cs233fast._kernels.svm.newton import minimise, work_estimate
 
-_FIRST_PAUSE, _LAST_FIRST_PAUSE, _CHEAP_STEPS = 16, 64, 1 << 21
+_FIRST_PAUSE, _LAST_FIRST_PAUSE, _CHEAP_STEPS = 16, 64, 1 << 18
 _LEVEL = 0.8  # of the mistakes per epoch, left after the epochs double. 0.7 is usual if separable.
 _FEWEST_ROWS = 512  # that a proof takes: fewer are no quicker
 _ROWS_PER_COLUMN = 5  # even random labels are separable on 2 (Cover, 1965)
@@ -59,7 +59,7 @@ class Prover:
         if _has_contradiction(X, rows, signs, scores):
             return True
         spent = n_steps * (15 + X.row_length * (2 if X.is_sparse else 0.15))  # about nanoseconds
-        is_affordable = work_estimate(size, X.shape[1] + 1) <= _OVERSPEND * spent
+        is_affordable = work_estimate(size, X.shape[1] + 1, X.shape[1] + 1) <= _OVERSPEND * spent
         if not (is_affordable and X.shape[1] < size <= _MOST_VALUES / X.shape[1]):
             return None
         chosen, self._size = _nearest_on_both_sides(signs * scores, size), 2 * self._size

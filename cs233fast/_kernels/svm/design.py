@@ -12,12 +12,13 @@ import scipy.sparse
 
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.data.memory import require_memory
-from cs233fast._core.data.sparse import table_of
+from cs233fast._core.data.sparse import Sparse, table_of
 from cs233fast._core.data.tables import Dense, Streamed, Table
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._kernels.linalg.factors import Cholesky, column_lengths, row_basis
 from cs233fast._kernels.linalg.far_rows import bulk_centre
 from cs233fast._kernels.linalg.moments import gram_matrix
+from cs233fast._kernels.linalg.outer import mirror_upper
 from cs233fast._kernels.linalg.span import Span
 from cs233fast._kernels.linear.cancellation import cancellation_error
 from cs233fast._kernels.linear.design import CACHED_VALUES, Design
@@ -120,6 +121,10 @@ def normal_equations(
 ) -> Cholesky:
     """Factor `diag(penalties) + rows.T @ diag(roots**2) @ rows`."""
     matrix, X, width = np.diag(penalties), table_of(rows), rows.shape[1]
+    if isinstance(X, Sparse) and X.has_sparse_gram():
+        matrix += X.upper_gram(roots, n_threads)
+        mirror_upper(matrix)
+        return Cholesky(matrix)
 
     def work(block: slice) -> Floats:
         checkpoint()
@@ -141,7 +146,7 @@ def _of_sparse_rows(
         return design._replace(far=Outliers(X, bulk, 0 * ones, ones, bulk * design.units, ratio))
     basis: Any = None
     if has_offsets:  # rotate only the columns that have no zeros to lose
-        full = 2 * np.bincount(X.stored().indices, minlength=X.shape[1]) > len(X)
+        full = 2 * Sparse.of(X).column_counts() > len(X)
         same = scipy.sparse.csc_array(scipy.sparse.identity(X.shape[1]))
         rotation = scipy.sparse.csc_array(_basis_of(X.dense_columns(np.flatnonzero(full))))
         basis = scipy.sparse.hstack([same[:, ~full], same[:, full] @ rotation], format="csc")

@@ -7,7 +7,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Floats
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
-from cs233fast._kernels.gram.cache import RowCache
+from cs233fast._kernels.gram.cache import RowCache, assign_slots
 from cs233fast._kernels.gram.expansion import add_expansion
 from cs233fast._kernels.gram.matrix import FormulaGram, Gram
 from cs233fast._kernels.svm.rounds import UPDATE_BLOCK
@@ -15,6 +15,7 @@ from cs233fast._kernels.svm.working_set import Workspace, update_gradient
 
 _SMALLEST_SET, _LARGEST_SET = 16, 512
 _LEAST_THREADED_UPDATES = 1 << 21
+_FEW_ROWS = 400  # all of them take no longer than the calls from Python that would fetch some
 _MOST_UNCACHED_COST = 80  # products: a dearer kernel value is better read from memory
 
 
@@ -36,6 +37,8 @@ class CachedRows:
         n_rows = len(gram.rows)
         self.cache, self.space = RowCache(gram, capacity, n_threads), Workspace.empty(size, n_rows)
         self.updates_in_python = n_threads > 1 and n_rows * size >= _LEAST_THREADED_UPDATES
+        if gram.formula is not None and not gram.has_tiles and n_rows <= min(capacity, _FEW_ROWS):
+            self.cache.compute(assign_slots(self.cache.slots, np.arange(n_rows, dtype=np.int64)))
 
     def fetch(self, status: Any) -> None:
         self.cache.compute(status["n_missing"])

@@ -17,7 +17,7 @@ from cs233fast._core.parallel.blocks import checkpoint, run_blocks
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
 from cs233fast._kernels.linear.design import Design
-from cs233fast._kernels.svm import newton, reduction
+from cs233fast._kernels.svm import interior_point, newton, reduction
 from cs233fast._kernels.svm.coordinate_descent import Iterate, Problem, descend
 from cs233fast._kernels.svm.design import MOST_FILLED_VALUES, PreconditionedDesign, precondition
 from cs233fast._kernels.svm.interior_point import MOST_ITERATIONS, Hinge
@@ -30,6 +30,7 @@ Method = Literal["narrow_newton", "coordinate_descent", "projection", "newton", 
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
 _ALWAYS_AFFORDABLE = 1e9  # or this many nanoseconds
+_ENTRY_WIDTH = 4  # dense columns that cost the normal equations as much as a sparse entry does
 _GOOD_GUESS = 0.7  # the dual objective over the primal
 _LEAST_THREADED_VALUES = 1 << 15
 
@@ -48,7 +49,7 @@ class Solution(NamedTuple):
 
 
 def choose_methods(
-    X: Table, n_used: int, has_far_rows: bool, settings: Settings
+    X: Table, n_used: int, has_far_rows: bool, settings: Settings, regresses: bool = False
 ) -> tuple[list[Method], float]:
     """Name the methods, each the fallback of the one before, and the passes of coordinate descent.
 
@@ -62,10 +63,13 @@ def choose_methods(
     width, rank = (n_used, n_used) if X.is_sparse else (width, min(width + 1, n_rows))
     methods: list[Method] = ["narrow_newton"] if squared_loss and newton.is_narrow(X) else []
     methods.append("coordinate_descent")
+    as_dense = min(rank, _ENTRY_WIDTH * X.row_length)
     if squared_loss:
-        work = newton.work_estimate(n_rows, rank)
+        work = newton.work_estimate(n_rows, rank, as_dense)
+    elif regresses:  # on two hinges for each row, as a pass then is
+        work = interior_point.work_estimate(2 * n_rows, rank, as_dense) / 2
     else:
-        work = reduction.work_estimate(n_rows, rank, guessed=True)
+        work = reduction.work_estimate(n_rows, rank, True, as_dense)
         work += min(240 * pass_work, 1.5e8)  # a poor guess takes more rounds, which hold the GIL
     work += n_rows * width * rank / 5 if width >= n_rows else 0  # to find a basis of the rows
     if work <= max(_MOST_OVERRUN * max_iter * pass_work, _ALWAYS_AFFORDABLE):
@@ -117,6 +121,7 @@ class _Solver:
     """Runs the methods, and holds the forms of X that the classes' threads share."""
 
     def __init__(self, X: Table, settings: Settings, max_norm: float) -> None:
+        """A regression has a `max_norm` of 0: none of its rows counts as far."""
         self.X, self.max_norm, self._lock = X, max_norm, threading.Lock()
         _, self.bias_scale, self.tol, self.max_iter = settings
         self.squared_norms = X.squared_norms(1)
@@ -124,8 +129,10 @@ class _Solver:
         self.columns = np.append(X.shape[1], X.used_columns())  # of w, for those of `_features`
         self._design: PreconditionedDesign | None = None
         has_far_rows = bool(self.sizes.max() > 1)
-        self.methods, self.n_passes = choose_methods(X, len(self.columns), has_far_rows, settings)
-        if "narrow_newton" in self.methods:
+        self.methods, self.n_passes = choose_methods(
+            X, len(self.columns), has_far_rows, settings, not max_norm
+        )
+        if "narrow_newton" in self.methods and max_norm:
             self.transposed = np.empty((X.shape[1] + 1, len(X)))
             self.transposed[0], self.transposed[1:] = self.bias_scale, X.dense().T
 

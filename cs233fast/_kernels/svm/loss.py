@@ -28,9 +28,7 @@ class Loss(NamedTuple):
     offsets: Floats1 = _NO_OFFSETS  # are part of the margins; see `tube`
 
     def primal(self, w: Floats, margins: Floats) -> float:
-        with np.errstate(over="ignore"):
-            losses = np.maximum(1 - margins, 0) ** (1 + self.squared)
-            return float(w @ w / 2 + self.C @ np.where(self.C > 0, losses, 0))
+        return float(self._primals(w, margins, np.ones(1))[0])
 
     def dual(self, w: Floats, multipliers: Floats) -> float:
         """Return a lower bound on the primal. w must be the multipliers' own."""
@@ -56,9 +54,16 @@ class Loss(NamedTuple):
         """
         if len(self.offsets):
             return w, self.primal(w, margins)
-        factors = 1, 1 + 1e-12, 1 + 1e-9, 1 + 2 * min(error, 0.1)
-        value, by = min((self.primal(by * w, by * margins), by) for by in factors)
-        return by * w, value
+        factors = np.array([1, 1 + 1e-12, 1 + 1e-9, 1 + 2 * min(error, 0.1)])
+        values = self._primals(w, margins, factors)
+        return factors[values.argmin()] * w, float(values.min())
+
+    def _primals(self, w: Floats, margins: Floats, factors: Floats) -> Floats:
+        """Return the objective at each multiple of w."""
+        counted = ~(margins >= 1) & (self.C > 0)  # no factor is below 1
+        with np.errstate(over="ignore"):
+            losses = np.maximum(1 - np.outer(factors, margins[counted]), 0) ** (1 + self.squared)
+            return np.asarray(factors**2 * (w @ w / 2) + losses @ self.C[counted])
 
     def _implied_slacks(self, multipliers: Floats) -> Floats:
         """Return D * alpha, which at the optimum is the slack of each free variable."""

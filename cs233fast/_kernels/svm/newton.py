@@ -49,9 +49,9 @@ class _State(NamedTuple):
     matrix: Floats2  # the Hessian's lower triangle; in a last line, minus the gradient
 
 
-def work_estimate(n_rows: int, n_features: int) -> float:
-    """Return roughly the nanoseconds that `minimise` takes."""
-    return 8 * (1e5 + n_rows * (20 + n_features + n_features**2 / 100) + n_features**3 / 60)
+def work_estimate(n_rows: int, n_features: int, width: int) -> float:
+    """Return roughly the nanoseconds that `minimise` takes. A row costs as `width` dense values."""
+    return 8 * (1e5 + n_rows * (20 + width + width**2 / 100) + n_features**3 / 60)
 
 
 def minimise(

@@ -6,16 +6,18 @@ themselves: a short table gives those of a column with few, and otherwise X stan
 """
 
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from cs233fast._core.compile.jit import kernel
 from cs233fast._core.data.arrays import (
     Array,
     Floats,
     Floats1,
     FrozenFloats1,
     Indices,
+    Indices1,
     Layout,
     allocate,
     frozen,
@@ -26,7 +28,7 @@ from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import STREAMED_VALUES, Table
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._kernels.tree.binning import BINS, LANES, Binned, Binner
+from cs233fast._kernels.tree.binning import BINS, LANES, Binned, Binner, Bytes2
 
 # `missing` is the rank of a missing number, or infinity. `table` is where its values start.
 COLUMN = np.dtype(
@@ -37,6 +39,7 @@ COLUMN = np.dtype(
 Columns = Annotated[Array, Layout(COLUMN, 1)]
 MISSING_VALUE = 1e300  # beyond any that X may hold
 _BLOCK_ENTRIES = 1 << 18
+_SORTED_VALUES = 1 << 16  # short columns are ranked together, to spare calls
 
 
 class DenseRanks(NamedTuple):
@@ -101,17 +104,20 @@ def _rank_dense(
         some = slice(group.first, group.first + LANES)
         group.write_ranks(np.where(is_binned[some], columns["offset"][some], -1), by_row)
 
-    def write_sorted(j: int) -> None:
-        ranks = _rank_column(np.array(array[:, j], np.float64), int(n_categories[j]), columns[j])
-        for byte in range(widths[j]):
-            by_row[:, columns["offset"][j] + byte] = ranks.view(np.uint8)[byte::4]
+    def write_sorted(some: Indices) -> None:
+        values, described = np.array([array[:, j] for j in some], np.float64), columns[some]
+        ranks = _rank_columns(values, n_categories[some], described)
+        columns[some] = described
+        _pack_ranks(ranks, columns["offset"][some], widths[some], by_row)
 
     run_blocks(write_binned, [group for group in groups if group.n_bins.any()], n_threads)
     values = np.concatenate([np.sort(group.bin_values) for group in groups])[:n_columns]
     groups.clear()
     has_missing = is_binned & (values[columns["number"], n_bins - 1] == math.inf)
     columns["n_ranks"], columns["missing"][has_missing] = n_bins, n_bins[has_missing] - 1
-    run_blocks(write_sorted, np.flatnonzero(~is_binned).tolist(), n_threads)
+    left = np.flatnonzero(~is_binned)
+    groups_left = [left[some] for some in row_blocks(len(left), _SORTED_VALUES // n_rows)]
+    run_blocks(write_sorted, groups_left, n_threads)
     table = values.ravel() if is_random else np.empty(0)
     return DenseRanks(columns, packed, by_row.shape[1], table, unused[0], unused[1], 0)
 
@@ -132,32 +138,45 @@ def _bin(X: Table, columns: slice) -> Binned:
     return binner.finish()
 
 
-def _rank_column(values: Array, n_categories: int, column: Any) -> Array:
-    """Also record how many ranks there are, and that of missing values."""
-    is_missing = np.isnan(values)
-    values[is_missing] = n_categories or MISSING_VALUE
-    if n_categories:
-        column["n_ranks"] = n_categories + 1
-        return values.astype("<u4")
-    (order, values), ranks = _sorted(values), np.empty(len(values), "<u4")
-    ranks[order[0]], ranks[order[1:]] = 0, np.cumsum(values[1:] != values[:-1], dtype=np.uint32)
-    column["n_ranks"] = ranks[order[-1]] + 1
-    column["missing"] = ranks[order[-1]] if is_missing.any() else math.inf
+def _rank_columns(values: Floats, n_categories: Indices, columns: Array) -> Array:
+    """`values` has a line for each column. Also record its number of ranks, and that of NaN."""
+    is_missing, has_codes = np.isnan(values), n_categories > 0
+    np.copyto(values, np.where(has_codes, n_categories, MISSING_VALUE)[:, None], where=is_missing)
+    ranks = np.empty(values.shape, np.uint32)
+    if not has_codes.all():
+        (order, ordered), running = _sorted(values), np.zeros(values.shape, np.uint32)
+        np.cumsum(ordered[:, 1:] != ordered[:, :-1], 1, np.uint32, running[:, 1:])
+        ranks.reshape(-1)[order], columns["n_ranks"] = running, running[:, -1] + 1
+        columns["missing"] = np.where(is_missing.any(axis=1) & ~has_codes, running[:, -1], math.inf)
+    ranks[has_codes], columns["n_ranks"][has_codes] = values[has_codes], n_categories[has_codes] + 1
     return ranks
 
 
 def _sorted(values: Floats) -> tuple[Indices, Floats]:
-    """A sort is several times faster than an argsort, so each value's last bits carry its row."""
-    mask = (1 << len(values).bit_length()) - 1
+    """Return each line's order, as indices into all the values, and its sorted values.
+
+    A sort is several times faster than an argsort, so each value's last bits carry its index.
+    """
+    mask = (1 << values.size.bit_length()) - 1
     order = values.view(np.int64) & ~mask
-    order |= np.arange(len(values), dtype=np.int64)
+    order |= np.arange(values.size, dtype=np.int64).reshape(values.shape)
     order.view(np.float64).sort()
     order &= mask
-    values = values[order]
-    if (values[1:] < values[:-1]).any():  # some differ in those bits alone
-        again = values.argsort(kind="stable")
-        order, values = order[again], values[again]
+    values = values.take(order)
+    for line in np.flatnonzero((values[:, 1:] < values[:, :-1]).any(axis=1)):
+        again = values[line].argsort(kind="stable")  # some differ in those bits alone
+        order[line], values[line] = order[line, again], values[line, again]
     return order, values
+
+
+@kernel
+def _pack_ranks(
+    ranks: Annotated[Array, Layout(np.uint32, 2)], offsets: Indices1, widths: Indices1, rows: Bytes2
+) -> None:
+    for i in range(len(rows)):
+        for j in range(len(ranks)):
+            for byte in range(widths[j]):
+                rows[i, np.uint64(offsets[j] + byte)] = ranks[j, i] >> 8 * byte
 
 
 def _rank_sparse(X: Sparse, columns: Array, n_threads: int) -> SparseRanks:
