@@ -56,10 +56,10 @@ def test_inseparable_classes_stop_together(n_jobs):
     X, y = load_digits(return_X_y=True)
     X = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-9)
     model = Perceptron(n_jobs=n_jobs).fit(X, y)
-    assert model.n_iter_ == 64
+    assert model.n_iter_ == 16
     assert model.stop_reason_[[0, 8]].tolist() == ["converged", "inseparable"]
     with pytest.warns(ConvergenceWarning):
-        plain = Perceptron(tol=None, max_iter=64).fit(X, y)
+        plain = Perceptron(tol=None, max_iter=16).fit(X, y)
     assert_array_equal(model.coef_, plain.coef_)
 
 

@@ -26,7 +26,7 @@ from cs233fast._kernels.linear.spreads import counted_sample, first_far_row
 from cs233fast._kernels.optimize.coordinate_descent import CYCLIC, MOST_GRAM
 from cs233fast._kernels.optimize.duality import ROUNDING, Penalty
 from cs233fast._kernels.optimize.quadratic import Quadratic
-from cs233fast._kernels.optimize.working_sets import Solution, minimise, minimise_on_gram
+from cs233fast._kernels.optimize.working_sets import Moments, Solution, minimise, minimise_on_gram
 
 Method = Literal["gram", "working_sets"]
 
@@ -88,24 +88,25 @@ class Solver:
         targets, params = np.divide(targets, unit, out=targets), np.append(0, start / unit)
         random = CYCLIC if seed is None else np.array([seed], np.int64)
         solver: _OnGram | _OnColumns | None = None
+        ones = np.ones(len(params))
         for l1, l2 in penalties:
             if not l1:
                 yield self._ridge(y, weights, l2)
                 continue
             if solver is None:
                 solver = (_OnGram if self.method == "gram" else _OnColumns)(self, targets, weights)
-            penalty = Penalty(np.full(len(params), l1 / unit), np.full(len(params), l2), positive)
+            penalty = Penalty(ones * (l1 / unit), ones * l2, positive)
             found = solver.minimise(penalty, params, lambda value: tol * value, max_epochs, random)
-            if isinstance(solver, _OnGram) and solver.lacks_digits(penalty, found.params):
+            if isinstance(solver, _OnGram) and solver.lacks_digits:
                 solver = _OnColumns(self, targets, weights)
                 found = solver.minimise(
                     penalty, found.params, lambda v: tol * v, max_epochs, random
                 )
             params = found.params
             self._refuse_far_rows(solver.squares, solver.total_squares, weights, l1 / unit, found)
-            coef = unit * params[1:]
-            intercept = (level + unit * params[0] - coef @ self._shift) * fit_intercept
-            yield found._replace(params=np.append(intercept, coef), gap=found.gap * unit**2)
+            model = unit * params
+            model[0] = (level + model[0] - model[1:] @ self._shift) * fit_intercept
+            yield Solution(model, found.gap * unit**2, *found[2:])
 
     def _level(self, y: Floats, weights: Floats) -> float:
         sample = counted_sample(Dense(y[:, np.newaxis]), weights)
@@ -154,18 +155,15 @@ class _OnGram:
         if not solver.settings.fit_intercept:
             means, scatter = 0 * means, moments[1:, 1:]
         squares = centred_squares(moments.diagonal()[1:], moments[0, 1:], means, len(y))
-        self._moments = np.pad(scatter * np.outer(squares > 0, squares > 0), (1, 0))
-        self._means = np.append(0, means)
-        self.squares, self.total_squares = self._moments.diagonal()[:-1], float(squares[-1])
+        scatter = np.pad(scatter * np.outer(squares > 0, squares > 0), (1, 0))
+        self.squares, self.total_squares = scatter.diagonal()[:-1], float(squares[-1])
+        self._moments = Moments(scatter[:-1, :-1].copy(), scatter[-1, :-1], float(scatter[-1, -1]))
+        self._means, self._lengths = np.append(0, means), np.sqrt(self.squares)
+        self.lacks_digits = False  # the last objective was a small difference of large terms
 
     def minimise(self, *arguments: Any) -> Solution:
-        found = minimise_on_gram(self._moments, *arguments)
+        found, value = minimise_on_gram(self._moments, *arguments)
+        size = np.abs(found.params) @ self._lengths + math.sqrt(self.total_squares)
+        self.lacks_digits = value < _LEAST_SHARE * size**2
         found.params[0] = self._means[-1] - self._means[:-1] @ found.params
         return found
-
-    def lacks_digits(self, penalty: Penalty, params: Floats) -> bool:
-        """Return whether the objective is a small difference of the Gram matrix's large terms."""
-        point = np.append(params, -1)
-        size = float(np.abs(point) @ np.sqrt(self._moments.diagonal()))
-        value = point @ self._moments @ point / 2 + penalty.value(np.append(0, params[1:]))
-        return bool(value < _LEAST_SHARE * size**2)

@@ -26,7 +26,8 @@ class Penalty(NamedTuple):
     positive: bool = False
 
     def value(self, coef: Floats) -> float:
-        return float(np.sum(np.abs(coef) * (self.l1 + self.l2 / 2 * np.abs(coef))))
+        sizes = np.abs(coef)
+        return float(np.vdot(sizes, self.l1 + self.l2 * (0.5 * sizes)))
 
 
 @kernel

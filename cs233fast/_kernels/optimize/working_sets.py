@@ -92,28 +92,31 @@ def _n_wanted(slacks: Floats, quadratic: Quadratic) -> int:
     return n_used + n_added + max(n_added // 4, _LEAST_SPARE)
 
 
+class Moments(NamedTuple):
+    gram: Floats  # of the columns
+    products: Floats  # of each with the target
+    total_squares: float  # of the target
+
+
 def minimise_on_gram(
-    moments: Floats,
+    moments: Moments,
     penalty: Penalty,
     start: Floats,
     goal_at: Callable[[float], float],
     max_epochs: int,
     random: Indices = CYCLIC,
-) -> Solution:
-    """The same with no intercept, given the Gram matrix of the columns and then the target."""
-    gram, products = np.ascontiguousarray(moments[:-1, :-1]), moments[-1, :-1]
-    coef = np.where((gram.diagonal() > 0) & ((start > 0) | (not penalty.positive)), start, 0.0)
-    n_epochs, spare_work = 0, SPARE_WORK
+) -> tuple[Solution, float]:
+    """The same with no intercept. Also return the objective."""
+    gram, products, total_squares = moments
+    problem, n_epochs, spare_work = Subproblem.of_gram(gram, products, 0.0), 0, SPARE_WORK
+    coef = np.where(problem.squares > 0, np.maximum(start, 0) if penalty.positive else start, 0.0)
     while True:
-        correlations = products - gram @ coef
-        rss = max(float(moments[-1, -1] - coef @ (products + correlations)), 0.0)
-        problem, goal = (
-            Subproblem.of_gram(gram, correlations, rss),
-            goal_at(rss / 2 + penalty.value(coef)),
-        )
+        correlations = np.subtract(products, gram @ coef, out=problem.state)
+        problem.totals[0] = rss = max(total_squares - float(coef @ (products + correlations)), 0.0)
+        goal = goal_at(value := rss / 2 + penalty.value(coef))
         gap = duality_gap(penalty, problem.squares, coef, correlations, rss)
         if not gap > goal * bool(n_epochs or coef.any()) or n_epochs >= max_epochs:
-            return Solution(coef, gap, n_epochs, gap <= goal)
+            return Solution(coef, gap, n_epochs, gap <= goal), value
         descent = descend(
             problem, penalty, coef, goal / 2, max_epochs - n_epochs, spare_work, random
         )

@@ -63,13 +63,12 @@ def choose_methods(
     width, rank = (n_used, n_used) if X.is_sparse else (width, min(width + 1, n_rows))
     methods: list[Method] = ["narrow_newton"] if squared_loss and newton.is_narrow(X) else []
     methods.append("coordinate_descent")
-    as_dense = min(rank, _ENTRY_WIDTH * X.row_length)
     if squared_loss:
-        work = newton.work_estimate(n_rows, rank, as_dense)
-    elif regresses:  # on two hinges for each row, as a pass then is
-        work = interior_point.work_estimate(2 * n_rows, rank, as_dense) / 2
+        work = newton.work_estimate(n_rows, rank, min(rank, _ENTRY_WIDTH * X.row_length))
+    elif regresses:  # each row is two hinges
+        work = interior_point.work_estimate(2 * n_rows, rank)
     else:
-        work = reduction.work_estimate(n_rows, rank, True, as_dense)
+        work = reduction.work_estimate(n_rows, rank, guessed=True)
         work += min(240 * pass_work, 1.5e8)  # a poor guess takes more rounds, which hold the GIL
     work += n_rows * width * rank / 5 if width >= n_rows else 0  # to find a basis of the rows
     if work <= max(_MOST_OVERRUN * max_iter * pass_work, _ALWAYS_AFFORDABLE):
