@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from cs233fast import (
     PCA,
     SVC,
+    SVR,
     LinearDiscriminantAnalysis,
     LinearRegression,
     Ridge,
@@ -18,6 +19,8 @@ from cs233fast._core.compile.target import HAS_INTEGER_TILES
 from cs233fast._core.data import grid
 from cs233fast._core.data.tables import Dense, Streamed
 from cs233fast._kernels.distance import encoding
+from cs233fast._kernels.gram.formula import RBF, Formula
+from cs233fast._kernels.gram.matrix import FormulaGram
 from cs233fast._kernels.linalg import moments
 from cs233fast._kernels.linear.design import Design
 
@@ -169,3 +172,33 @@ def test_estimators(make, attribute, dtype, rtol, runs, monkeypatch):
     monkeypatch.setattr(grid, "HAS_INTEGER_TILES", False)
     expected = getattr(make().fit(X.astype(float), y), attribute)
     assert_allclose(found, expected, rtol=0, atol=rtol * np.abs(expected).max())
+
+
+def float32_pixels(n_rows=400, n_columns=64):
+    X = whole((n_rows, n_columns))
+    return (X / 255).astype(np.float32), (X[:, :8].sum(axis=1) > 1020) ^ (X[:, 9] > 230)
+
+
+@pytest.mark.parametrize("gamma", [1e-3, 0.1, 30.0])
+def test_estimated_kernel_values_are_within_their_bound(gamma, encodings):
+    X = float32_pixels()[0]
+    X[1::2, 1:] = X[::2, 1:]  # near pairs, where a large gamma is steep
+    gram = FormulaGram(X, Formula(RBF, gamma)).with_estimates(2).estimated()
+    errors = gram.against(X, 1) - np.exp(-gamma * cdist(X, X, "sqeuclidean"))
+    assert encodings == {encoding.SHORTS}
+    assert gram.error / 1000 < np.abs(errors).max() <= gram.error
+
+
+@pytest.mark.parametrize(("C", "tol"), [(1, 1e-3), (100, 1e-3), (1e4, 1e-3), (1, 1e-9)])
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_an_svm_on_estimates_meets_its_tolerance_on_the_true_values(kind, C, tol, encodings):
+    X, y = float32_pixels()
+    model, targets = kind(C=C, tol=tol, gamma=0.02).fit(X, y), 2.0 * y - 1 if kind is SVC else y
+    assert encoding.SHORTS in encodings
+    beta = np.bincount(model.support_, model.dual_coef_[0], len(X))
+    slopes = targets - np.exp(-0.02 * cdist(X, X, "sqeuclidean")) @ beta
+    epsilon = getattr(model, "epsilon", 0)
+    lower, upper = (np.minimum(targets, 0), np.maximum(targets, 0)) if kind is SVC else (-1, 1)
+    rising = (slopes - np.where(beta >= 0, epsilon, -epsilon))[beta < C * upper]
+    falling = (slopes + np.where(beta <= 0, epsilon, -epsilon))[beta > C * lower]
+    assert rising.max() - falling.min() <= tol

@@ -261,3 +261,15 @@ def test_many_targets_are_each_fitted_as_if_alone(n_targets, change, shape):
         model.fit(X, Y[:, k], weights)
         assert_allclose(coef[k], model.coef_, rtol=0, atol=1e-9 * np.abs(model.coef_).max())
         assert_allclose(intercept[k], model.intercept_, 1e-9)
+
+
+@pytest.mark.parametrize(("noise", "alpha"), [(1, 1), (0.02, 1e-3), (1e-5, 1e-6)])
+def test_a_wide_float64_ridge_keeps_its_digits_through_float32_products(noise, alpha):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2100, 50)) @ rng.normal(size=(50, 510))
+    X += noise * rng.normal(size=X.shape) + 100
+    y = X @ rng.normal(size=510) + rng.normal(size=2100)
+    stacked = np.vstack([X - X.mean(axis=0), alpha**0.5 * np.eye(510)])
+    expected = np.linalg.lstsq(stacked, np.pad(y - y.mean(), (0, 510)), rcond=None)[0]
+    error = np.abs(Ridge(alpha).fit(X, y).coef_ - expected).max() / np.abs(expected).max()
+    assert error <= 2e-15 * np.linalg.cond(stacked)

@@ -152,7 +152,7 @@ def test_the_narrow_method_is_right_or_gives_up(offset, C, gives_up, monkeypatch
     y, X = (X.sum(axis=1) > 0).astype(int), X + offset
     columns = np.ascontiguousarray(np.vstack([X.T, np.ones(700)]))
     found = newton.minimise_narrow(columns, 2.0 * y - 1, np.full(700, float(C)), 99)
-    assert (found is None) == gives_up
+    assert found[2] != gives_up
     ours = objective(LinearSVC(C=C).fit(X, y), X, y)
     monkeypatch.setattr(newton, "_MOST_COLUMNS", 0)
     assert ours == pytest.approx(objective(LinearSVC(C=C, tol=1e-6).fit(X, y), X, y), rel=1e-5)

@@ -8,13 +8,14 @@ import scipy.sparse
 
 from cs233fast._core.data.arrays import Array, Floats, Indices, clean, frozen, is_clean
 from cs233fast._core.data.memory import require_memory
+from cs233fast._core.data.products import is_within
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._validation.ownership import is_read_only_map
 from cs233fast._validation.reading import LARGEST_VALUE, as_numbers, describe_position, too_large
 from cs233fast._validation.rounding import RoundingCheck, Source, check_rounding, peak_of
 from cs233fast.exceptions import InvalidError, UnsupportedError
 
-_BLOCK_VALUES = 1 << 17  # the second of two reductions finds them in the cache
+_BLOCK_VALUES = 1 << 17  # a copy is checked while it is in the cache
 _LEAST_THREADED_VALUES = 1 << 20
 _FEW_VALUES = 4096
 _WORKING = np.float32, np.float64
@@ -157,4 +158,6 @@ def check_values(
 def _is_in_range(block: Array, allow_nan: bool) -> bool:
     if allow_nan:
         return not peak_of(block) > LARGEST_VALUE
+    if block.dtype in _WORKING and is_clean(block, block.dtype):
+        return is_within(block, LARGEST_VALUE)
     return float(block.min()) >= -LARGEST_VALUE and float(block.max()) <= LARGEST_VALUE

@@ -93,6 +93,7 @@ class SVR(KernelMixin, Regressor, Estimator):
         settings = settings._replace(
             tol=settings.tol * min(spread or 1, 1), n_threads=training.n_threads
         )
+        gram = gram.with_estimates(training.n_threads)
         problem = QuadraticProgram(gram.among(rows), targets[rows] - level, bounds[rows], epsilon)
         methods: list[Method] = [
             "smo",

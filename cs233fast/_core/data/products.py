@@ -12,7 +12,15 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import WIDTH32, WIDTH64
-from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Input2, aligned_zeros
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    Floats2,
+    Input2,
+    aligned_zeros,
+    frozen,
+)
 from cs233fast._core.data.entries import deciding_product
 from cs233fast._core.simd import add, line, multiply, multiply_add, sum_of_lanes
 
@@ -82,6 +90,19 @@ def estimated_dot(a: Array, b: Array, width: int) -> float:
 def deciding_score(X: Any, row: int, params: Floats, n_features: int) -> float:
     """Add `w[j] * x[j]` left to right in float64, and then the intercept."""
     return float(deciding_product(X, row, params) + params[n_features])
+
+
+def is_within(block: Array, limit: float) -> bool:
+    """Return whether no value of a clean array is NaN, or beyond `limit` in size."""
+    return _count_beyond(frozen(block.reshape(1, -1)), limit) == 0
+
+
+@kernel
+def _count_beyond(X: Input2, limit: float) -> int:
+    count, values = 0, X[0]
+    for j in range(len(values)):
+        count += not abs(values[j]) <= limit
+    return count
 
 
 @kernel

@@ -15,6 +15,7 @@ from cs233fast._kernels.distance.metrics import estimated_squares
 
 FLOATS, SHORTS, BYTES = 1, PER_WORD, 8  # values in each 64 bits
 _FEWEST_COLUMNS, _FEWEST_ROWS, _LEAST_WORK = 32, 128, 1 << 24  # that repay checking every value
+_NEAR = 2.0**-20  # of a row's length
 
 
 class Encoding(NamedTuple):
@@ -37,12 +38,24 @@ class _Extremes(NamedTuple):
     squares: float  # of a row
     error: float  # a row's distance from the grid, over its length
 
+    @property
+    def fit_shorts(self) -> bool:
+        return max(self.depth, self.height) <= LARGEST_MULTIPLE and self.squares < 2**31
+
 
 def for_products(centre: Floats, X: Array, Y: Array | None, n_threads: int) -> Encoding:
     """Use int16 if every row is nearer to a grid than float64's products would round it."""
     found = _find_grid(centre, X, Y, len(centre) * 2.0**-55, n_threads)
-    fits = found and max(found[1][:2]) <= LARGEST_MULTIPLE and found[1].squares < 2**31
-    return Encoding(centre, found[0], SHORTS) if found and fits else Encoding(centre)
+    return Encoding(centre, found[0], SHORTS) if found and found[1].fit_shorts else Encoding(centre)
+
+
+def rounded_to_grid(centre: Floats, X: Array, n_threads: int) -> tuple[Encoding, float] | None:
+    """For rows as near to a grid as float32 leaves them: int16, and how far that moves any row."""
+    found = _find_grid(centre, X, None, _NEAR, n_threads)
+    if not (found and found[1].fit_shorts):
+        return None
+    step, (*_, squares, error) = found
+    return Encoding(centre, step, SHORTS), (error + 2.0**-50) * step * math.sqrt(squares) * 1.001
 
 
 def for_differences(X: Array, Y: Array | None, n_threads: int) -> Encoding:

@@ -6,6 +6,7 @@ array or a sound CSR array.
 """
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from cs233fast._core.compile.target import TALL, WIDTH64
 from cs233fast._core.data.arrays import Array, Floats, Indices, frozen
 from cs233fast._core.data.tables import STREAMED_VALUES
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
-from cs233fast._kernels.distance.encoding import Encoding, for_products
+from cs233fast._kernels.distance.encoding import Encoding, for_products, rounded_to_grid
 from cs233fast._kernels.distance.products import Queries, Strip
 from cs233fast._kernels.gram import formula as formulas
 
@@ -33,6 +34,7 @@ class Gram:
     chunk = 960  # columns of a block of values, so that it stays in the L2 cache
     batch = 1  # how many of its rows cost little more than one
     cost = 128  # about how many products a kernel value costs
+    error = 0.0  # bounds that of any value, beyond rounding
 
     def __init__(self, points: Array, rows: Indices | None = None) -> None:
         self.points, self.rows = points, _all(points) if rows is None else rows
@@ -48,6 +50,13 @@ class Gram:
 
     def only_for(self, queries: Any, n_threads: int) -> Self:
         """Return one that may be quicker, and is right for these queries and its own points."""
+        return self
+
+    def with_estimates(self, n_threads: int) -> Self:
+        """Return one that has looked for a quicker form, which `estimated` then gives."""
+        return self
+
+    def estimated(self) -> Self:
         return self
 
     def pack(self, n_threads: int) -> Any:
@@ -105,6 +114,7 @@ class FunctionGram(Gram):
 
 class FormulaGram(Gram):
     has_tiles = True
+    _rounded: tuple[Encoding, float] | None = None
 
     def __init__(self, points: Array, formula: formulas.Formula) -> None:
         super().__init__(points)
@@ -118,6 +128,22 @@ class FormulaGram(Gram):
         gram, others = copy.copy(self), None if queries is self.points else queries
         gram._encoding = for_products(self._encoding.centre, self.points, others, n_threads)
         gram.cost = gram._encoding.width + 32
+        return gram
+
+    def with_estimates(self, n_threads: int) -> Self:
+        if self.formula.kind != formulas.RBF or self._encoding.step:
+            return self
+        gram = copy.copy(self)
+        gram._rounded = rounded_to_grid(self._encoding.centre, self.points, n_threads)
+        return gram
+
+    def estimated(self) -> Self:
+        """Two rows move by up to `shift` each, and exp(-gamma d^2) is no steeper than `slope`."""
+        if self._rounded is None:
+            return self
+        gram, slope = copy.copy(self), math.sqrt(2 * self.formula.gamma / math.e)
+        (gram._encoding, shift), gram._rounded = self._rounded, None
+        gram.error, gram.cost = 2 * shift * slope, gram._encoding.width + 32
         return gram
 
     def pack(self, n_threads: int) -> Strip:

@@ -7,11 +7,11 @@ from scipy.linalg.blas import dger
 
 from cs233fast._core.data.arrays import Array, Floats
 from cs233fast._core.data.memory import require_memory
-from cs233fast._core.parallel.blas import blas_threads_to_factor, single_threaded_blas
+from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import row_blocks
 from cs233fast._kernels.least_squares import refinement
 from cs233fast._kernels.least_squares.problem import Problem, Solution, intercepts
-from cs233fast._kernels.linalg.factors import Cholesky, singular_values
+from cs233fast._kernels.linalg.factors import Cholesky, singular_values_from_gram
 from cs233fast._kernels.linalg.moments import LEAST_SQUARES
 from cs233fast._kernels.linalg.span import combine_rows, row_gram
 from cs233fast._kernels.linear.design import CACHED_VALUES, Design
@@ -77,15 +77,6 @@ def solve_dual(
                 <= refinement.FLOAT32_GOAL
             ):
                 continue
-        spectrum = partial(_singular_values, features, gram, rank)
+        spectrum = partial(singular_values_from_gram, gram, rank, lambda: features)
         return Solution(coef, intercepts(coef, offset), spectrum, rank, n_passes)
     return None
-
-
-def _singular_values(features: Floats, gram: Floats, rank: int) -> Floats:
-    """The eigenvalues of the Gram matrix serve, unless rows of unlike lengths spread them far."""
-    with blas_threads_to_factor(gram):
-        squares = np.linalg.eigvalsh(gram)[::-1][:rank]
-    if rank and squares[-1] * _MOST_CONDITION < squares[0]:
-        return singular_values(features)
-    return np.pad(np.sqrt(squares), (0, len(gram) - rank))

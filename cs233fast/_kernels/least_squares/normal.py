@@ -1,5 +1,7 @@
 """Solve (X'X + alpha I) w = X'y by Cholesky factorisation, with iterative refinement."""
 
+from functools import partial
+
 import numpy as np
 
 from cs233fast._core.data.arrays import EPSILON, Floats
@@ -8,7 +10,7 @@ from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.least_squares import refinement
 from cs233fast._kernels.least_squares.positive import positive_step
 from cs233fast._kernels.least_squares.problem import Problem, Solution, intercepts
-from cs233fast._kernels.linalg.factors import Cholesky, singular_values
+from cs233fast._kernels.linalg.factors import Cholesky, singular_values_from_gram
 from cs233fast._kernels.linalg.integer_outer import grid_step
 from cs233fast._kernels.linalg.moments import LEAST_SQUARES, gram_matrix, mean_and_scatter
 from cs233fast._kernels.linear.design import Design
@@ -52,7 +54,7 @@ def solve_normal(
     coef = corrected(np.zeros((len(alphas), n_features)), right)
     n_passes, norms = 1, np.sqrt(squares)
     error, goal = condition * float(np.finfo(dtype).eps), 16 * EPSILON * condition**0.5
-    goal = max(goal, refinement.FLOAT32_GOAL * (dtype is np.float32))
+    goal = max(goal, refinement.FLOAT32_GOAL * (dtype is np.float32 and problem.X.dtype == dtype))
     while error > goal and n_passes <= refinement.MOST_STEPS:
         sums = refinement.residual_products(design, n_threads, coef, intercepts(coef, offset))
         gradient = sums[1:] - np.outer(offset[:n_features], sums[0]) - coef.T * alphas
@@ -65,7 +67,8 @@ def solve_normal(
         return None
     factor, used = next(iter(factors.values())), squares > 0
     intercept, rank = intercepts(coef, offset), int(used.sum())
-    return Solution(coef, intercept, lambda: singular_values(factor.upper() * used), rank, n_passes)
+    spectrum = partial(singular_values_from_gram, gram, rank, lambda: factor.upper() * used)
+    return Solution(coef, intercept, spectrum, rank, n_passes)
 
 
 def _moments(

@@ -37,8 +37,11 @@ class Problem(NamedTuple):
         if self.positive:
             return (np.float64,)
         # Without a ridge, singular values are reported, which refinement would not repair.
-        single = self.X.dtype == np.float32 and n_unknowns >= _FEWEST_SINGLE and self.alphas.all()
-        return (np.float32, np.float64)[not single :]
+        (n_rows, n_features), single = self.X.shape, n_unknowns >= _FEWEST_SINGLE
+        if self.X.dtype != np.float32:  # it is refined to the last digits, in several more passes
+            is_tall = n_rows >= 4 * n_features and not self.X.is_sparse and self.X.in_memory
+            single = is_tall and n_features >= _FEWEST_SINGLE + 100 * len(self.alphas)
+        return (np.float32, np.float64)[not (single and self.alphas.all()) :]
 
 
 def intercepts(coef: Floats, offset: Floats) -> Floats:

@@ -1,13 +1,23 @@
 """Factorisations that do not care about the units of the columns."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 from scipy.linalg.lapack import dgejsv
 
-from cs233fast._core.data.arrays import Array, Floats
+from cs233fast._core.compile.jit import kernel, reordered
+from cs233fast._core.data.arrays import (
+    Array,
+    Floats,
+    Floats1,
+    FrozenFloats2,
+    Working2,
+    clean,
+    frozen,
+)
 from cs233fast._core.parallel.blas import (
     blas_threads_for,
     blas_threads_to_factor,
@@ -19,9 +29,10 @@ from cs233fast._kernels.linalg import lapack
 _LEAST_JITTER = 2.0**-50
 _EQUAL_LOADINGS = 1e-9
 _GRADED = 1e6  # a ratio of column lengths at which the ordinary SVD loses small components
-_SCALED_VALUES = 1 << 15  # at a time, within the cache
+_MOST_SPREAD = 1e6  # of a Gram matrix's eigenvalues, for the least to have ten digits
+_SCALED_VALUES = 1 << 22  # at a time
 _ROUTINES: dict[type, Any] = {
-    dtype: scipy.linalg.get_lapack_funcs(("lange", "pocon", "potrs"), dtype=dtype)
+    dtype: scipy.linalg.get_lapack_funcs(("pocon", "potrs"), dtype=dtype)
     for dtype in (np.float32, np.float64)
 }
 
@@ -40,16 +51,15 @@ class Cholesky:
         diagonal, jitter = matrix.diagonal() + ridge, _LEAST_JITTER
         self.scales: Floats = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
         self._lower: Array = np.empty(matrix.shape, dtype, "F")
-        measure, self._estimate, self._substitute = _ROUTINES[dtype]
+        self._estimate, self._substitute = _ROUTINES[dtype]
         while True:
+            self._norm = 0.0
             for rows in row_blocks(len(matrix), _SCALED_VALUES // max(len(matrix), 1)):
-                with np.errstate(all="ignore"):
-                    half = matrix[rows] * self.scales
-                    np.multiply(half, self.scales[rows, np.newaxis], out=self._lower.T[rows])
-            self._lower.flat[:: len(matrix) + 1] = 1 + jitter
-            self._norm = measure("1", self._lower)
-            if not math.isfinite(self._norm + diagonal.max()):
-                raise ValueError("The sums of squares overflow float64. Rescale the data.")
+                some = frozen(clean(matrix[rows], np.float64))
+                norm = _scale_rows(some, rows.start, self.scales, 1 + jitter, self._lower.T[rows])
+                if not math.isfinite(norm + diagonal[rows].max()):
+                    raise ValueError("The sums of squares overflow float64. Rescale the data.")
+                self._norm = max(self._norm, norm)
             if lapack.factor(self._lower):
                 return
             jitter = max(16 * jitter, float(np.finfo(dtype).eps))
@@ -70,6 +80,10 @@ class Cholesky:
         return 1 / max(min(float(reciprocal), self.least_pivot() ** 2 / self._norm), 1e-300)
 
     def solve(self, right: Floats) -> Floats:
+        if right.ndim == 1 and self._lower.dtype == np.float64:
+            return np.asarray(
+                self._substitute(self._lower, right * self.scales, 1)[0] * self.scales
+            )
         scaled, sizes = (right.T * self.scales).T, 1.0
         if self._lower.dtype == np.float32:  # whose range is narrow
             sizes = np.abs(scaled).max(axis=0, initial=1e-300)
@@ -82,6 +96,30 @@ class Cholesky:
         inverse = self._lower.astype(np.float32)
         lapack.invert_float32(inverse)
         return inverse
+
+
+@kernel
+def _scale_rows(
+    rows: FrozenFloats2, first: int, scales: Floats1, diagonal: float, scaled: Working2
+) -> float:
+    """Return the largest sum of magnitudes in a scaled row, or infinity if any is NaN."""
+    norm = 0.0
+    for i in range(len(rows)):
+        row, line, scale = rows[i], scaled[i], scales[first + i]
+        for j in range(len(row)):
+            line[j] = row[j] * scales[j] * scale
+        line[first + i] = diagonal
+        total = _sum_of_sizes(line)
+        norm = max(norm, total) if total == total else math.inf
+    return norm
+
+
+@reordered
+def _sum_of_sizes(values: Array) -> float:
+    total = 0.0
+    for j in range(len(values)):
+        total += abs(values[j])
+    return total
 
 
 def product(left: Floats, right: Floats) -> Floats:
@@ -100,6 +138,17 @@ def singular_values(rows: Floats) -> Floats:
     """SciPy's threads are still spinning from the factorisation, and would stall NumPy's."""
     with blas_threads_to_factor(rows):
         return np.asarray(scipy.linalg.svdvals(rows, check_finite=False))
+
+
+def singular_values_from_gram(gram: Floats, rank: int, rows: Callable[[], Floats]) -> Floats:
+    """Its eigenvalues are several times quicker, and serve unless they spread too far."""
+    lengths = np.sort(gram.diagonal())[::-1][:rank]
+    if not rank or lengths[-1] * _MOST_SPREAD >= lengths[0]:
+        with blas_threads_to_factor(gram):
+            squares = scipy.linalg.eigvalsh(gram, check_finite=False, driver="evd")[::-1][:rank]
+        if not rank or squares[-1] * _MOST_SPREAD >= squares[0]:
+            return np.pad(np.sqrt(squares), (0, len(gram) - rank))
+    return singular_values(rows())
 
 
 def is_graded(lengths: Floats) -> bool:

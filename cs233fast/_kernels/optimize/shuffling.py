@@ -11,14 +11,17 @@ from cs233fast._core.data.arrays import Indices1
 @kernel
 def shuffle(order: Indices1, random: Indices1) -> None:
     """Permute `order` by Fisher-Yates, if `random` holds a state for SplitMix64 to advance."""
-    for i in range(len(order) - 1 if len(random) else 0, 0, -1):
-        bits = np.uint64(random[0]) + np.uint64(0x9E3779B97F4A7C15)
-        random[0] = np.int64(bits)
-        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    if not len(random):
+        return
+    state = np.uint64(random[0])
+    for i in range(len(order) - 1, 0, -1):
+        state += np.uint64(0x9E3779B97F4A7C15)
+        bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         # Only the high bits are used, so the generator's last xorshift is left out.
-        j = int(np.int64(bits >> np.uint64(12)) * 2.0**-52 * (i + 1))
-        order[i], order[j] = order[j], order[i]
+        j = np.uint64(np.int64(np.int64(bits >> np.uint64(12)) * 2.0**-52 * (i + 1)))
+        order[np.uint64(i)], order[j] = order[j], order[np.uint64(i)]
+    random[0] = np.int64(state)
 
 
 @inlined

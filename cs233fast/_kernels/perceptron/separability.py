@@ -14,7 +14,7 @@ from cs233fast._core.data.tables import Dense, Table
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._kernels.linear.design import Design
 from cs233fast._kernels.svm.interior_point import Hinge
-from cs233fast._kernels.svm.newton import minimise, work_estimate
+from cs233fast._kernels.svm.newton import is_narrow, minimise, minimise_narrow, work_estimate
 
 _FIRST_PAUSE, _LAST_FIRST_PAUSE, _CHEAP_STEPS = 16, 64, 1 << 18
 _LEVEL = 0.8  # of the mistakes per epoch, left after the epochs double. 0.7 is usual if separable.
@@ -88,9 +88,20 @@ def _margin_bounds(rows: Floats, signs: Floats, n_threads: int) -> tuple[float, 
     if not np.abs(rows).max() < 1e100:  # the squares would overflow
         return 0.0, math.inf
     problem = Hinge(rows, signs, np.ones(n_rows), np.full(width, _RIDGE))
-    margins = problem.margins(minimise(problem, np.zeros(width), 0.0, _MOST_STEPS, n_threads)[0])
+    start, n_steps = np.zeros(width), 0
+    if is_narrow(Dense(rows)):  # a quick try: any weights give true bounds
+        C = problem.weights / _RIDGE
+        start, n_steps, _ = minimise_narrow(rows.T.copy(), signs, C, _MOST_STEPS)
+        lower, upper = bounds = _bounds_at(problem, start)
+        if lower > 0 or upper <= _NO_MARGIN:
+            return bounds
+    return _bounds_at(problem, minimise(problem, start, 0.0, _MOST_STEPS - n_steps, n_threads)[0])
+
+
+def _bounds_at(problem: Hinge, weights: Floats) -> tuple[float, float]:
+    margins = problem.margins(weights)
     slacks = np.maximum(1 - margins, 0)
-    length = float(np.linalg.norm((signs * slacks) @ rows))
+    length = float(np.linalg.norm((problem.signs * slacks) @ problem.rows))
     return float(margins.min()), length / slacks.sum() if slacks.any() else math.inf
 
 

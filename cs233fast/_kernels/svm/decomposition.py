@@ -65,7 +65,7 @@ class Decomposition:
         )
         self.gap, self.gap_error, self.n_steps, self.work = math.inf, 0.0, 0, 0.0
         self.unbounded_pair: list[int] = []
-        self._status = np.zeros(1, rounds.STATUS)[0]
+        self._status, self._gram = np.zeros(1, rounds.STATUS)[0], gram.estimated()
 
     @property
     def is_optimal(self) -> bool:
@@ -83,14 +83,26 @@ class Decomposition:
         self._status["drift"], self._status["total_change"] = 0, np.abs(beta).sum()
 
     def run(self, most_steps: float, most_work: float = math.inf) -> None:
-        """Go on until the gap is within `tol`, or it is stuck, or a total reaches its limit."""
+        """Go on until the gap is within `tol`, or it is stuck, or a total reaches its limit.
+
+        Estimated kernel values give way to exact ones, unless they have proved `tol`.
+        """
+        self._run(most_steps, most_work)
+        if self._gram.error:
+            self.gap += float(self._status["allowance"] + 2 * self._status["drift"])
+            self._gram = self.problem.gram
+            if not self.is_optimal:
+                self.restart_from(self.dual.beta)
+                self._run(most_steps, most_work)
+
+    def _run(self, most_steps: float, most_work: float) -> None:
         tol, largest_kernel = self.settings.tol, float(np.abs(self.dual.diagonal).max())
         options = rounds.Options(
-            tol, float(most_steps), most_work, self.settings.cache_bytes, self.problem.gram.cost,
-            largest_kernel, float(np.abs(self._targets).max()), False,
+            tol, float(most_steps), most_work, self.settings.cache_bytes, self._gram.cost,
+            largest_kernel, float(np.abs(self._targets).max()), False, self._gram.error,
         )  # fmt: skip
         while not self.unbounded_pair:
-            active = self._run_rounds(self.dual, self.problem.gram, options)
+            active = self._run_rounds(self.dual, self._gram, options)
             if active is not None:
                 self._run_shrunk(active, options)
             elif self.gap <= tol < self.gap + 2 * self._status["drift"]:
@@ -103,7 +115,7 @@ class Decomposition:
         before = self.dual.beta.copy()
         part, rows = self.dual.among(active), active
         while True:
-            left = self._run_rounds(part, self.problem.gram.among(rows), options)
+            left = self._run_rounds(part, self._gram.among(rows), options)
             self.dual.beta[rows] = part.beta
             if left is None:
                 break
@@ -141,5 +153,5 @@ class Decomposition:
 
     def scores(self, beta: Floats, indices: Indices | slice = slice(None)) -> Floats:
         """Return `(K @ beta)[indices]`: the decision function before the bias."""
-        gram = self.problem.gram
+        gram = self._gram
         return gram_product(gram, beta, gram.rows[indices], self.settings.n_threads)

@@ -137,9 +137,10 @@ class _Solver:
 
     def solve(self, loss: Loss) -> Solution:
         (signs, C, *_), methods, max_iter = loss, self.methods, self.max_iter
-        narrow = "narrow_newton" in methods
-        if narrow and (optimal := newton.minimise_narrow(self.transposed, signs, C, max_iter)):
-            return Solution(self._scatter(optimal[0]), optimal[1], violation=0.0)
+        if "narrow_newton" in methods:
+            w, n_steps, is_optimal = newton.minimise_narrow(self.transposed, signs, C, max_iter)
+            if is_optimal:
+                return Solution(self._scatter(w), n_steps, violation=0.0)
         problem = Problem(self.X, self.squared_norms, self.bias_scale, loss)
         start = descend(problem, self.tol, self.n_passes * len(signs))
         n_iter = math.ceil(start.visits / len(signs))

@@ -23,6 +23,7 @@ from cs233fast._kernels.svm.design import normal_equations
 from cs233fast._kernels.svm.interior_point import Hinge
 
 _MOST_COLUMNS = 24
+_FEW_ROWS = 1024  # `minimise` would spend its time in Python, so twice the columns are narrow
 _MOST_VALUES = 1 << 23  # keeps a step short enough for Ctrl-C
 _CALL_VALUES = 1 << 21
 _BLOCK = 256  # rows that stay in the L1 cache
@@ -102,14 +103,15 @@ def _keeps_active_set(C: Floats1, slacks: Floats1, deltas: Floats1) -> bool:
 
 
 def is_narrow(X: Table) -> bool:
-    few_columns = X.shape[1] <= min(_MOST_COLUMNS, len(X))
+    most = max(_MOST_COLUMNS, 2 * _MOST_COLUMNS * (len(X) <= _FEW_ROWS))
+    few_columns = X.shape[1] <= min(most, len(X))
     return few_columns and X.in_memory and X.size <= _MOST_VALUES
 
 
 def minimise_narrow(
     columns: Floats, signs: Floats, C: Floats, max_iter: int
-) -> tuple[Floats, int] | None:
-    """Return the optimal weights and the steps taken, or None."""
+) -> tuple[Floats, int, bool]:
+    """Return the weights, the steps taken, and whether those reached the optimum."""
     width, n_rows = columns.shape
     problem = _Problem(columns, signs, C, _LEAST_OBJECTIVE * float(C.sum()))
     vectors = np.zeros(width), np.empty(width), np.ones(n_rows), np.empty(n_rows)
@@ -120,7 +122,7 @@ def minimise_narrow(
         allowed = min(_CALL_VALUES // columns.size + 1, most - n_steps)
         outcome, taken = _iterate(problem, state, allowed)
         n_steps += taken
-    return (state.w, n_steps) if outcome == _DONE else None
+    return state.w, n_steps, outcome == _DONE
 
 
 @kernel

@@ -56,6 +56,7 @@ def train(
 ) -> Machines:
     """Train on the rows whose C is above zero, or raise Inseparable. Each class must have some."""
     order = np.argsort(codes, kind="stable")
+    gram = gram.with_estimates(settings.n_threads) if C.max() < math.inf else gram
     order = order[C[order] > 0]
     gram, C, counts = gram.among(order), C[order], np.bincount(codes[order]).tolist()
     starts, n_pairs = np.cumsum([0, *counts], dtype=np.int64), math.comb(len(counts), 2)

@@ -40,8 +40,9 @@ _INLINE_ROWS = 8 * TALL  # computed at a time
 _MOST_INLINE_WORK = 1 << 30  # products, for a whole working set
 
 # `gap_error` is the rounding error of a fresh gradient, and `drift` bounds what updates have added.
+# `allowance` is what estimated kernel values may hide of the gap.
 STATUS = np.dtype(
-    [(name, float) for name in ("gap", "gap_error", "work", "drift", "total_change")]
+    [(name, float) for name in ("gap", "gap_error", "allowance", "work", "drift", "total_change")]
     + [(name, np.int64) for name in ("n_steps", "n_rounds", "n_working", "n_missing", "n_active")]
     + [("unbounded", np.int64, 2), ("cache_full", np.bool_), ("has_rows", np.bool_)],
     align=True,
@@ -57,6 +58,7 @@ class Options(NamedTuple):
     largest_kernel: float
     largest_linear: float
     updates_in_python: bool
+    kernel_error: float  # of any value, if they are estimates
 
 
 class InlineRows(NamedTuple):
@@ -110,7 +112,7 @@ def run_rounds(
                 return WANTS_ROWS
         status.has_rows, n_working = False, status.n_working
         allowed = int(min(options.most_steps - status.n_steps, 10 * n_working + 500))
-        goal = max(0.9 * options.tol, 0.1 * status.gap, status.gap_error)
+        goal = max(0.9 * _target(options, status), 0.1 * status.gap, status.gap_error)
         if n_rows <= FEW_ROWS:
             goal = min(goal, max(TIGHT_GAP * options.largest_linear, status.gap_error))
         is_crowded = n_working == len(space.working) and not len(slots.values)
@@ -128,13 +130,23 @@ def run_rounds(
 
 
 @inlined
+def _target(options: Options, status: Any) -> float:
+    """Return the gap that proves `tol`. If estimates cannot, it is for exact values to go on."""
+    left = options.tol - status.allowance
+    return float(left if left >= options.tol / 8 else options.tol)
+
+
+@inlined
 def _next_working_set(dual: Dual, space: Workspace, options: Options, status: Any) -> int:
     """Return PAUSED unless it is over. Shrinking drops bounded variables in no violation."""
     n_working, up_max, low_min, terms, n_support = select(dual, space, status.n_working)
     status.n_working, gap_error = n_working, 4 * EPSILON * (terms + options.largest_linear)
     status.gap, status.gap_error, n_rows = up_max - low_min, gap_error, len(dual.neg_grad)
+    status.allowance = 0.0
+    for multiplier in dual.beta[: n_rows * (options.kernel_error > 0)]:
+        status.allowance += 2 * options.kernel_error * math.fabs(multiplier)
     spent = status.n_steps >= options.most_steps or status.work >= options.most_work
-    if spent or not up_max - low_min > max(options.tol, gap_error):
+    if spent or not up_max - low_min > max(_target(options, status), gap_error):
         return STOPPED
     status.n_rounds += 1
     status.cache_full = 8 * n_rows * n_support > options.cache_bytes
