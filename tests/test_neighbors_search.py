@@ -23,6 +23,7 @@ METRICS_OF = {
     "direct": inputs.METRICS,
     "kd_tree": [metric for metric in inputs.METRICS if metric[0] != "cosine"],
     "filtered": FILTERED,
+    "filtered_scan": FILTERED,
     "projected": FILTERED,
 }
 thread_counts = st.sampled_from([1, 3])
@@ -175,3 +176,14 @@ def test_a_scan_takes_several_queries_at_once(kind, n_columns, n_queries):
         searcher.nearest(Dense(queries), 4, 2), brute_force(X, queries, 4), strict=True
     ):
         assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("kind", [inputs.normal, inputs.offset, inputs.duplicates])
+def test_a_few_queries_on_long_rows_need_no_index(kind, metric):
+    X, queries = np.split(kind(np.random.default_rng(0), 3061, 201), [3011])
+    searcher = Searcher(Dense(X), make_metric(metric))
+    assert searcher.planner.choose(50, 4, 1)[0] == "filtered_scan"
+    expected = nearest_neighbors("scan", X, queries, 4, metric=metric)
+    for n_threads in (1, 3):
+        assert_array_equal(searcher.nearest(Dense(queries), 4, n_threads), expected)

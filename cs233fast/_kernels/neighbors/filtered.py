@@ -66,7 +66,7 @@ class Filter(NamedTuple):
         state = np.empty(len(indices)), np.zeros(len(indices), np.int64)
         scores = np.empty((TALL, WIDTH32), np.float32)
         scorer = cls._make((candidates, *settings, *of_queries, *state, scores))
-        _flush_all(scorer)  # sets the first thresholds
+        flush_all(scorer)  # sets the first thresholds
         return scorer
 
 
@@ -100,14 +100,14 @@ class FilteredTiles:
             scorer = Filter.start(candidates, sketcher, self._errors, sketches, indices, limit)
             traversal.traverse(scorer, self._tree, leaves[indices], 1)
             unanswered = scorer.box_radii < 0  # past the work limit
-            _flush_all(scorer)
+            flush_all(scorer)
             return unanswered
 
         return order, search
 
 
 @kernel
-def _flush_all(scorer: Filter) -> None:
+def flush_all(scorer: Filter) -> None:
     """Refine the candidates of every query, and set its thresholds."""
     for query in range(len(scorer.norms)):
         traversal.flush(scorer, query)

@@ -30,6 +30,35 @@ def sorted_by_query(
     return order, sizes
 
 
+def sorted_by_row(n_queries: int, queries: Indices, rows: Indices) -> tuple[Indices, Indices]:
+    """The same by (query, row). If the pairs outnumber the rows, that takes two counting sorts."""
+    n_rows = int(rows.max(initial=0)) + 1
+    if n_rows > 2 * len(rows):
+        return sorted_by_query(n_queries, queries, rows.astype(np.float64), rows)
+    order, sizes = np.arange(len(rows), dtype=np.int64), np.zeros(n_queries, np.int64)
+    for keys, counts in ((rows, np.zeros(n_rows, np.int64)), (queries, sizes)):
+        earlier, order = order, np.empty_like(order)
+        keys = frozen(np.ascontiguousarray(keys, np.int64))
+        _counting_sort(keys, earlier, counts, np.empty_like(counts), order)
+    return order, sizes
+
+
+@kernel
+def _counting_sort(
+    keys: FrozenIndices1, earlier: Indices1, counts: Indices1, ends: Indices1, order: Indices1
+) -> None:
+    """Pairs with equal keys keep their `earlier` order."""
+    for key in keys:
+        counts[np.uint64(key)] += 1
+    total = 0
+    for number in range(len(counts)):
+        total, ends[number] = total + counts[number], total
+    for pair in earlier:
+        bucket = np.uint64(keys[np.uint64(pair)])
+        order[np.uint64(ends[bucket])] = pair
+        ends[bucket] += 1
+
+
 @kernel
 def _sort(
     queries: FrozenIndices1,

@@ -14,19 +14,23 @@ from cs233fast._core.data.tables import Table
 from cs233fast._kernels.distance.metrics import Metric
 from cs233fast._kernels.neighbors.direct import DirectTiles, KdTree
 from cs233fast._kernels.neighbors.filtered import FilteredTiles, has_filter
+from cs233fast._kernels.neighbors.filtered_scan import FilteredScan
 from cs233fast._kernels.neighbors.inverted_index import InvertedIndex
 from cs233fast._kernels.neighbors.method import Method
 from cs233fast._kernels.neighbors.projection import find_projection, projection_may_pay
 from cs233fast._kernels.neighbors.scan import Scan, has_tiles
 from cs233fast._kernels.neighbors.sketch import Scaling, Sketcher
 
-MethodName = Literal["kd_tree", "projected", "filtered", "direct", "scan", "inverted_index"]
+MethodName = Literal[
+    "kd_tree", "projected", "filtered", "filtered_scan", "direct", "scan", "inverted_index"
+]
 
 # A term is one column of one pair of rows. Each pair also costs as much as 8 to 16 more terms.
 _TRIVIAL_WORK = 1 << 19  # terms that a scan adds while an indexed search is still setting up
 _LEAST_FILTERED_TERMS = 1 << 14  # per query; fewer are added faster than it is sketched
 _QUERIES_PER_INDEX = 48  # scans that cost as much as building an index
 _FEWEST_WIDE_COLUMNS = 64  # with fewer, a tile saves too little of a pair's cost to put that off
+_FEWEST_TO_SKETCH = 20  # queries whose scan costs as much as sketching the rows
 
 
 class Planner:
@@ -42,18 +46,27 @@ class Planner:
         self._locks: dict[int, threading.Lock] = {}  # by process: a fork may copy a held lock
 
     def choose(
-        self, n_queries: int, k: int, n_threads: int, failed: MethodName | None = None
+        self,
+        n_queries: int,
+        k: int,
+        n_threads: int,
+        failed: MethodName | None = None,
+        by_radius: bool = False,
     ) -> tuple[MethodName, Method]:
         """Return the method for a batch of queries, or for those that `failed` left unanswered."""
         names = [] if self._X.is_sparse else self._suitable(n_queries, k)
         if failed is not None:
             names = names[names.index(failed) + 1 :] if failed in names else []
+        if failed is not None or by_radius:  # it would pass too many rows, or use one thread
+            names = [name for name in names if name != "filtered_scan"]
         for name in names:
             if (method := self._indexes.get(name)) is not None:  # once built, it needs no lock
                 return name, method
             with self._locks.setdefault(os.getpid(), threading.Lock()):
                 self._n_asked[name] += n_queries
-                if name not in self._indexes and self._worth_building(name):
+                is_put_off = name == "filtered" and "filtered_scan" in names
+                is_due = not is_put_off or self._n_asked[name] > FilteredScan.block_rows
+                if name not in self._indexes and is_due and self._worth_building(name):
                     self._indexes[name] = self._build(name, k, n_threads)
                 method = self._indexes.get(name)
             if method is not None:
@@ -73,6 +86,8 @@ class Planner:
             return ["kd_tree"]
         worth_filtering = 8 * k <= n_rows and n_rows * (n_features + 16) >= _LEAST_FILTERED_TERMS
         if worth_filtering and has_filter(metric, n_features):
+            if n_features >= _FEWEST_WIDE_COLUMNS and n_queries >= _FEWEST_TO_SKETCH:
+                return ["projected", "filtered", "filtered_scan", "direct"]
             return ["projected", "filtered", "direct"]
         return ["direct"] if metric.minkowski or metric.uses_dot_products else []
 
@@ -81,7 +96,8 @@ class Planner:
             return projection_may_pay(self._X.dense(), self._n_asked[name])
         width = self._X.shape[1]
         is_quick = width >= _FEWEST_WIDE_COLUMNS and has_tiles(self._metric, width)
-        return self._n_asked[name] >= _QUERIES_PER_INDEX * (3 if is_quick else 1)
+        least = 0 if name == "filtered_scan" else _QUERIES_PER_INDEX * (3 if is_quick else 1)
+        return self._n_asked[name] >= least
 
     def _build(self, name: MethodName, k: int, n_threads: int) -> Method | None:
         X, metric = self._X.dense(), self._metric
@@ -90,6 +106,8 @@ class Planner:
         if name == "direct":
             return DirectTiles(X, metric, n_threads)
         scaling = Scaling.fit(X, metric.on_unit_rows)
+        if name == "filtered_scan":
+            return FilteredScan(X, metric, Sketcher(scaling))
         if name == "filtered":
             return FilteredTiles(X, metric, Sketcher(scaling), n_threads)
         sketcher = find_projection(X, scaling, k, self._n_asked[name])

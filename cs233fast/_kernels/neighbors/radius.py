@@ -12,7 +12,7 @@ from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blocks import run_blocks
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.neighbors.heaps import Heaps
-from cs233fast._kernels.neighbors.ordering import sorted_by_query
+from cs233fast._kernels.neighbors.ordering import sorted_by_query, sorted_by_row
 
 _Result = TypeVar("_Result")
 
@@ -97,8 +97,10 @@ def within(
         nonlocal n_found
         n_found += len(pairs.rows)  # a hint only, so it needs no lock
         require_memory(BYTES_PER_PAIR * n_found, "The neighbours within the radius")
-        keys = pairs.rdists if nearest_first else pairs.rows.astype(np.float64)
-        order, sizes = sorted_by_query(len(pairs.ids), pairs.queries, keys, pairs.rows)
+        if nearest_first:
+            order, sizes = sorted_by_query(len(pairs.ids), pairs.queries, pairs.rdists, pairs.rows)
+        else:
+            order, sizes = sorted_by_row(len(pairs.ids), pairs.queries, pairs.rows)
         counts[pairs.ids] = sizes
         pieces.append((pairs.ids.copy(), pairs.distances.take(order), pairs.rows.take(order)))
 

@@ -26,6 +26,7 @@ from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.distance import metrics
 from cs233fast._kernels.distance.metrics import Metric
+from cs233fast._kernels.neighbors.filtered_scan import FilteredScan
 from cs233fast._kernels.neighbors.heaps import NO_ROW, Heaps, sort_heaps
 from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch, Method
 from cs233fast._kernels.neighbors.planner import MethodName, Planner
@@ -153,7 +154,7 @@ class Searcher:
             batch = self.X.alike(queries, rows)
             name: MethodName | None = None
             while True:
-                name, method = self.planner.choose(len(ids), k, n_threads, failed=name)
+                name, method = self.planner.choose(len(ids), k, n_threads, name, bool(at_a_time))
                 order, search = method.prepare(batch, n_threads)
                 size = self._block_rows(method, len(order), k, n_threads)
                 unanswered = np.zeros(len(order), np.bool_)
@@ -171,6 +172,8 @@ class Searcher:
 
     def _block_rows(self, method: Method, n_queries: int, k: int, n_threads: int) -> int:
         """Size blocks so that the threads finish together. The answers do not depend on it."""
+        if isinstance(method, FilteredScan):  # whose threads share out the rows
+            return min(method.block_rows, _BLOCK_NEIGHBORS // k)
         # Against few training rows, small blocks would spend their time waiting for the GIL.
         wanted = max(
             method.block_rows, min(_BLOCK_TERMS // (len(self.X) * self.X.row_length), 2048)

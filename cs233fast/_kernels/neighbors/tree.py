@@ -18,6 +18,8 @@ from cs233fast._core.data.arrays import (
     FrozenWorking2,
     Indices,
     Indices1,
+    Singles2,
+    Singles3,
     Working2,
     Working3,
     aligned_empty,
@@ -53,6 +55,23 @@ class Tree(NamedTuple):
         lower, upper = np.zeros((2, 2 * n_leaves, n_axes), points.dtype)
         min_rows = np.zeros(2 * n_leaves, np.int64)
         return cls(order, panels, starts, axes, thresholds, lower, upper, min_rows)
+
+
+def single_leaf(values: Array, first_row: int, width: int) -> Tree:
+    """Return a tree of rows that are numbered from `first_row`, in their order, with no box."""
+    rows, starts = (
+        np.arange(len(values), dtype=np.int64),
+        np.array([0, -(-len(values) // width)], np.int64),
+    )
+    tree = Tree.unfilled(rows + first_row, starts, values, 0, values, width)
+    _pack_in_order(values, rows, tree.panels)
+    return tree
+
+
+@kernel
+def _pack_in_order(values: Singles2, rows: Indices1, panels: Singles3) -> None:
+    for number in range(len(panels)):
+        pack_panel(values, rows, number * panels.shape[2], panels[number])
 
 
 def build_tree(

@@ -25,6 +25,7 @@ _METHODS = {
     "direct": list(METRICS),
     "kd_tree": [name for name in METRICS if name != "cosine"],
     "filtered": ["euclidean", "cosine"],
+    "filtered_scan": ["euclidean", "cosine"],
     "projected": ["euclidean", "cosine"],
 }
 _OF_SETS = ("dice", "hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
