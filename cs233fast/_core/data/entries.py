@@ -131,6 +131,19 @@ def _is_sparse(X: Csr) -> bool:
 
 
 @implements(quick_product, Csr)
+def _quick_sparse_product(X: Csr, row: int, weights: Floats) -> float:
+    """Two sums, since one would wait for each addition."""
+    start, stop, one = np.uint64(X.starts[row]), np.uint64(X.starts[row + 1]), np.uint64(1)
+    even = odd = 0.0
+    while start + one < stop:
+        even += weights[X.columns[start]] * X.values[start]
+        odd += weights[X.columns[start + one]] * X.values[start + one]
+        start += one + one
+    if start < stop:
+        even += weights[X.columns[start]] * X.values[start]
+    return even + odd
+
+
 @implements(deciding_product, Csr)
 def _sparse_product(X: Csr, row: int, weights: Floats) -> float:
     total = 0.0

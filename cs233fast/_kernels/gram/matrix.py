@@ -147,7 +147,7 @@ class FormulaGram(Gram):
         return gram
 
     def pack(self, n_threads: int) -> Strip:
-        return Strip.of(frozen(self.points[self.rows]), self._encoding, n_threads)
+        return Strip.of(frozen(self.points.take(self.rows, 0)), self._encoding, n_threads)
 
     def as_queries(self, points: Array) -> Queries:
         return Queries.of(frozen(_dense(points)), self._encoding)

@@ -78,7 +78,7 @@ def has_filter(metric: Metric, n_features: int) -> bool:
 
 
 class FilteredTiles:
-    block_rows = 192
+    block_rows = 384
 
     def __init__(self, X: Array, metric: Metric, sketcher: Sketcher, n_threads: int) -> None:
         self._X, self._metric, self._sketcher = X, metric, sketcher

@@ -275,14 +275,13 @@ def _raise_if_inseparable(smo: Decomposition) -> None:
         raise Inseparable(np.abs(dual.beta), signs)
 
 
-def _bias(dual: Dual, sizes: Floats | float = 1.0) -> float:
+def _bias(dual: Dual, sizes: Floats | None = None) -> float:
     """At a free variable, `neg_grad` is b. With none, take the middle of the feasible range."""
-    free = (
-        (dual.lower < dual.beta)
-        & (dual.beta < dual.upper)
-        & ((dual.beta != 0) | (not dual.epsilon))
-    )
-    if (free & (sizes == 1)).any():  # far rows have the most rounding error
-        free &= sizes == 1
-    biases = dual.neg_grad[free] - dual.epsilon * np.sign(dual.beta[free])
-    return float(biases.mean()) if free.any() else sum(gradient_extremes(dual)) / 2
+    lower, upper, _, beta, neg_grad, epsilon = dual
+    free = np.flatnonzero((lower < beta) & (beta < upper))
+    free = free[beta[free] != 0] if epsilon else free
+    if sizes is not None and (near := sizes[free] == 1).any():  # far rows have the most rounding
+        free = free[near]
+    if not len(free):
+        return sum(gradient_extremes(dual)) / 2
+    return float((neg_grad[free] - epsilon * np.sign(beta[free])).sum()) / len(free)

@@ -11,7 +11,14 @@ import numpy as np
 
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.data.arrays import Floats, Floats1, Indices1, Input2
-from cs233fast._core.data.entries import Csr, add_row, prefetch_value, quick_product, row_span
+from cs233fast._core.data.entries import (
+    Csr,
+    add_row,
+    is_sparse,
+    prefetch_value,
+    quick_product,
+    row_span,
+)
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._kernels.optimize.shuffling import shuffle
@@ -131,7 +138,9 @@ def _update(problem: Problem, sweeps: Sweeps, first: int, stop: int) -> None:
     n_rows = len(problem.squared_norms)  # a regression has two multipliers for each
     for at in range(first, stop):
         start, end, per_line = row_span(X, _row_of(order[min(at + 4, stop - 1)], n_rows))
-        for ahead in range(start, min(end, start + 8 * per_line), per_line):
+        for ahead in range(
+            start, min(end, start + (24 if is_sparse(X) else 8) * per_line), per_line
+        ):
             prefetch_value(X, ahead)
         i, row = order[at], _row_of(order[at], n_rows)
         sign, before, upper = signs[i], sweeps.multipliers[i], C[i]
