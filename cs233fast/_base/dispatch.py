@@ -10,7 +10,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import get_tags
 
 from cs233fast._core.data.arrays import Array, allocate
-from cs233fast._core.data.tables import Replicas, Table
+from cs233fast._core.data.replicas import Replicas
+from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blocks import row_blocks
 from cs233fast._core.parallel.progress import progress
 from cs233fast._registry import DASK, MEMMAP, MULTI_OUTPUT, SPARSE

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cs233fast._core.data.tables import Replicas, Table, Work
+from cs233fast._core.data.replicas import Replicas, Work
+from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blas import blas_released
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._dask.executors import Opaque, task_key

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from cs233fast._core.data.arrays import Array
-from cs233fast._core.data.tables import StreamedImages, Table
+from cs233fast._core.data.arrays import Array, clean, frozen
+from cs233fast._core.data.tables import ALL, Rows, Table
 from cs233fast._validation.matrix import working_dtype
 from cs233fast._validation.ownership import memory_map_of
 from cs233fast._validation.parameters import check_integer
@@ -37,7 +38,7 @@ def as_rows(images: Array, n_threads: int) -> Array | Table:
     """Flatten each image. A memory map that this would copy is read where it lies."""
     if images.size and not images[0].flags.c_contiguous and memory_map_of(images) is not None:
         check_streamed(images, "X", n_threads)
-        return StreamedImages(images, working_dtype(images.dtype, compact=True))
+        return _StreamedImages(images, working_dtype(images.dtype, compact=True))
     return images.reshape(len(images), math.prod(images.shape[1:]))
 
 
@@ -70,3 +71,14 @@ def full_shape(stated: Any, found: Shape, table_shape: Shape) -> Shape:
         held = f"images of shape {found}" if found else f"{n_values} feature(s) in a row"
         raise ValueError(f"image_shape is {tuple(stated)}, but X has {held}.")
     return shape
+
+
+class _StreamedImages(Table):
+    """An array of more than two axes that cannot be reshaped where it lies."""
+
+    def __init__(self, source: Array, dtype: DTypeLike) -> None:
+        super().__init__((len(source), math.prod(source.shape[1:])), dtype)
+        self._source = source
+
+    def dense(self, rows: Rows = ALL) -> Array:
+        return frozen(clean(self._source[rows], self.dtype).reshape(-1, self.shape[1]))

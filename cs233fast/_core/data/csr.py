@@ -28,7 +28,7 @@ NewColumns = Annotated[Columns, Layout(np.uint32, 1)]
 def is_canonical(X: Csr, first: int, stop: int, n_columns: int) -> bool:
     """Return whether each row lies within the entries, and has rising columns below `n_columns`."""
     for row in range(first, stop):
-        start, end, least = X.starts[row], X.starts[row + 1], 0
+        start, end, least = X.starts[row], X.starts[row + 1], np.int64(0)
         if not 0 <= start <= end <= len(X.columns):
             return False
         for entry in range(np.uint64(start), np.uint64(end)):

@@ -286,31 +286,6 @@ class Streamed(Table):
         return max(min(n_threads, _BLOCK_BUDGET // bytes_each), 1)
 
 
-class StreamedImages(Table):
-    """An array of more than two axes that cannot be reshaped where it lies."""
-
-    def __init__(self, source: Array, dtype: DTypeLike) -> None:
-        super().__init__((len(source), math.prod(source.shape[1:])), dtype)
-        self._source = source
-
-    def dense(self, rows: Rows = ALL) -> Array:
-        return frozen(clean(self._source[rows], self.dtype).reshape(-1, self.shape[1]))
-
-
-Work = Callable[[Table, list[Any], int, Advance], list[Any]]  # of X, some items and the threads
-
-
-class Replicas:
-    """A whole table, in each place that can work on it. This class has one place."""
-
-    def __init__(self, table: Table, n_threads: int) -> None:
-        self.table, self._n_threads = table, n_threads
-
-    def share_out(self, work: Work, items: list[Any], advance: Advance) -> list[Any]:
-        """Return a result for each item, in order. For a cluster, `work` must pickle."""
-        return work(self.table, items, self._n_threads, advance) if items else []
-
-
 class _LocalExecutor(NamedTuple):
     partition: Any
     X: Table

@@ -40,6 +40,7 @@ from cs233fast._kernels.distance.products import (
     product_tiles,
     squared_distance_tiles,
 )
+from cs233fast._kernels.distance.vectorised import deciding_rdists, deciding_tiles
 
 _FEWEST_COLUMNS_FOR_PRODUCTS = 8  # below this, differences are as fast
 _MOST_UNPACKED = 2  # rows on the shorter side
@@ -130,7 +131,7 @@ def _fill_unpacked(
     distances: Working2,
 ) -> tuple[int, int]:
     for i in range(len(few)):
-        metrics.deciding_rdists(metric, few[i], rows, numbers, rdists)
+        deciding_rdists(metric, few[i], rows, numbers, rdists)
         j = _write_distances(metric, few, i, rows, rdists, distances[i])
         if j >= 0:
             return i, j
@@ -164,7 +165,7 @@ def _fill_block(
             elif in_bytes:
                 byte_distance_tiles(block, top, strip.encoding.step, panels, rdists)
             else:
-                metrics.deciding_tiles(metric, queries, indices, top, panels, no_limits, rdists)
+                deciding_tiles(metric, queries, indices, top, panels, no_limits, rdists)
             for i in range(top, min(top + height, len(queries))):
                 line = rdists[i - top, : len(rows)]
                 if metric.on_unit_rows:

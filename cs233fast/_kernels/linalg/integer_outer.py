@@ -56,8 +56,8 @@ def grid_step(design: Design, dtype: DTypeLike) -> float:
     is_small = X.shape[1] < _FEWEST_COLUMNS or design.n_rows * X.shape[1] ** 2 < _LEAST_WORK
     if is_small or is_scaled or X.shape[1] > _MOST_COLUMNS or X.is_sparse or X.is_sharded:
         return 0.0
-    sample = X.sample().dense()
-    shifted = sample - X.sample_median()
+    sample = X.sample()
+    shifted = sample.dense() - sample.sample_median()
     if not (step := likely_step(shifted)):
         return 0.0
     errors = np.linalg.norm(shifted - step * np.rint(shifted / step))

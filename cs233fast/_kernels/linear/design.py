@@ -305,8 +305,8 @@ def _sparse_rows(design: Design) -> Sparse:
     starts, columns, values = np.zeros(len(X) + 1, np.int64), np.empty(room, "i4"), np.empty(room)
     for rows in X.blocks(CALL_VALUES):
         _fill_sparse(X.csr, rows.start, shift, scales, starts[: rows.stop + 1], columns, values)
-    rows = Sparse(starts, columns[: starts[-1]], values[: starts[-1]], X.shape[1] + 1)
-    return rows.scaled_rows(design.row_scales) if len(design.row_scales) else rows
+    filled = Sparse(starts, columns[: starts[-1]], values[: starts[-1]], X.shape[1] + 1)
+    return filled.scaled_rows(design.row_scales) if len(design.row_scales) else filled
 
 
 @kernel

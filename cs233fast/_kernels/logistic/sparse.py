@@ -30,7 +30,13 @@ class SparseBinaryLosses(OneScoreLosses):
         terms, losses = self._room_for(iterate, slice(0, len(X))), np.empty(len(X))
 
         def add(some: slice, sums: Floats) -> None:
-            by_row = self._codes[some], self._weights[some], *terms[:, some], losses[some]
+            by_row = (
+                self._codes[some],
+                self._weights[some],
+                terms[0, some],
+                terms[1, some],
+                losses[some],
+            )
             _add_derivatives(rows.csr, some.start, params, np.empty((_RUN, 1)), *by_row, sums)
 
         sums = rows.total(add, (len(params), 2), self._shard.n_threads).T.copy()

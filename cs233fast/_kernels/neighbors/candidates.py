@@ -12,7 +12,8 @@ import numpy as np
 from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Indices1, Indices2, Input2
 from cs233fast._core.data.selection import replace_top
-from cs233fast._kernels.distance.metrics import Metric, deciding_rdists, estimated_rdist, tolerance
+from cs233fast._kernels.distance.metrics import Metric, estimated_rdist, tolerance
+from cs233fast._kernels.distance.vectorised import deciding_rdists
 from cs233fast._kernels.neighbors.heaps import Heaps, push
 
 

@@ -27,6 +27,7 @@ from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._core.simd import lanes_at_most, line, lowest_lane, splat
 from cs233fast._kernels.distance import metrics
 from cs233fast._kernels.distance.metrics import Metric, rdist_to_box
+from cs233fast._kernels.distance.vectorised import deciding_tile, deciding_tiles
 from cs233fast._kernels.neighbors import traversal
 from cs233fast._kernels.neighbors.heaps import Heaps, push, would_enter
 from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch, in_float64
@@ -97,7 +98,7 @@ def _depth_first(
             for number in range(tree.starts[node - n_leaves], tree.starts[node - n_leaves + 1]):
                 panel = tree.panels[number]
                 offsets = (query * n_features,)
-                metrics.deciding_tile(metric, queries, offsets, panel, heaps.rdists, rdists, 0)
+                deciding_tile(metric, queries, offsets, panel, heaps.rdists, rdists, 0)
                 _push_all(heaps, query, rdists[0], tree.order[number * WIDTH64 :][:WIDTH64])
                 panel_budget -= 1
         if panel_budget <= 0:
@@ -184,9 +185,7 @@ def _visit(
         for left in range(first, stop, n_panels):
             some = panels[left : min(left + n_panels, stop)]
             rows = order[left * WIDTH64 : (left + len(some)) * WIDTH64]
-            metrics.deciding_tiles(
-                metric, scorer.queries, queries, top, some, heaps.rdists, scorer.rdists
-            )
+            deciding_tiles(metric, scorer.queries, queries, top, some, heaps.rdists, scorer.rdists)
             for i, query in enumerate(queries[top : top + SHORT]):
                 rdists = scorer.rdists[i]
                 for lane in range(len(rows) if metric.on_unit_rows else 0):

@@ -132,7 +132,7 @@ def _from_krylov(design: Design, wanted: Wanted, n_threads: int) -> Spectrum | N
         return None
     offset, values, axes, total = found
     rest = _rest(values, total, n_rows - 1, np.float64)
-    if rest is None or 2.0**-48 * values[0] > _MOST_ERROR[np.float64] * values[-1]:
+    if rest is None or _would_skew(values):
         return None
     return Spectrum(offset, with_fixed_signs(axes), np.sqrt(values), total**0.5, rest)
 
@@ -151,7 +151,7 @@ def _from_sparse(design: Design, wanted: Wanted, n_threads: int) -> Spectrum | N
             count = _count(np.append(values, max(total - values.sum(), 0)), wanted)
             values, axes = values[:count], with_fixed_signs(axes[:count])
             rest = math.sqrt(max(total - values.sum(), 0))
-            if 2.0**-48 * values[0] > _MOST_ERROR[np.float64] * values[-1]:
+            if _would_skew(values):
                 return None
             return Spectrum(A.offsets, axes, np.sqrt(values), total**0.5, rest)
         count *= 2
@@ -205,7 +205,7 @@ def _from_gram(
     if not (found := _eigenpairs(gram, min(wanted, n_rows - 1), dtype, gram.diagonal(), least)):
         return None
     values, vectors = found
-    if 2.0**-48 * values[0] > _MOST_ERROR[np.float64] * values[-1]:  # the axes would be skewed
+    if _would_skew(values):
         return None
     coef = np.vstack([np.full(n_rows, 1 / n_rows), vectors - vectors.mean(axis=1, keepdims=True)])
     combined = combine_rows(coef, shifted, X.shape, n_threads)
@@ -242,6 +242,11 @@ def _eigenpairs(
     errors = 8 * epsilon * loadings.sum(axis=1) * np.linalg.norm(loadings, axis=1)
     errors += 2.0**-50 * values[0] + least * _MOST_ERROR[dtype]
     return (values, vectors) if (errors <= _MOST_ERROR[dtype] * values).all() else None
+
+
+def _would_skew(values: Floats) -> bool:
+    """Return whether the first variance's rounding would turn the last one's axis."""
+    return bool(2.0**-48 * values[0] > _MOST_ERROR[np.float64] * values[-1])
 
 
 def _count(values: Floats, wanted: Wanted) -> int:
