@@ -273,3 +273,9 @@ def test_a_wide_float64_ridge_keeps_its_digits_through_float32_products(noise, a
     expected = np.linalg.lstsq(stacked, np.pad(y - y.mean(), (0, 510)), rcond=None)[0]
     error = np.abs(Ridge(alpha).fit(X, y).coef_ - expected).max() / np.abs(expected).max()
     assert error <= 2e-15 * np.linalg.cond(stacked)
+
+
+def test_a_float64_ridge_is_right_in_units_that_float32_lacks():
+    rng, unit = np.random.default_rng(0), 1e-50
+    X, y = rng.normal(size=(2100, 510)), rng.normal(size=2100)
+    assert_allclose(Ridge(unit**2).fit(X * unit, y).coef_ * unit, Ridge().fit(X, y).coef_, 1e-9)

@@ -112,3 +112,26 @@ def test_cross_validation_equals_a_grid_search(form, scoring):
     )
     assert {"C": model.C_, "l1_ratio": model.l1_ratio_} == search.best_params_
     assert_allclose(model.coef_, search.best_estimator_.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", [25, 35])
+def test_a_weight_whose_rows_have_lost_their_curvature_can_still_leave(seed, recwarn):
+    rng = np.random.default_rng(seed)
+    shape = 150, int(rng.choice([40, 70]))
+    X = rng.normal(size=shape) * (rng.random(shape) < 0.05)
+    y = (X @ rng.normal(size=(shape[1], 3)) + rng.normal(size=(150, 3))).argmax(axis=1)
+    model = LogisticRegression(C=1e5 if seed == 25 else 1e3, l1_ratio=1)
+    assert model.fit(X, y, 10 ** rng.uniform(-3, 3, 150)).n_iter_[0] < model.max_iter
+    assert not recwarn.list
+
+
+def test_many_sparse_weights_in_use_get_their_joint_step(recwarn):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2500, 600)) * (rng.random((2500, 600)) < 0.01)
+    X[:, 3] = rng.normal(size=2500) + 5
+    y = ((X - X.mean(axis=0)) @ rng.normal(size=(600, 5)) + rng.normal(size=(2500, 5))).argmax(1)
+    model = LogisticRegression(l1_ratio=1).fit(
+        scipy.sparse.csr_array(X), y, rng.integers(0, 3, 2500)
+    )
+    assert model.n_iter_[0] < 30
+    assert not recwarn.list

@@ -267,3 +267,21 @@ def test_a_score_has_the_sign_of_the_deciding_formula():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("placeholder", [-1e9, -1e15, -3e38])
+def test_a_placeholder_in_most_rows_is_no_proof_of_inseparability(placeholder):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(500, 3))
+        X[rng.random(500) < 0.6, 0] = placeholder
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            assert Perceptron().fit(X, X.sum(axis=1) > 0).stop_reason_ != "inseparable"
+
+
+def test_sparse_rows_give_up_when_dense_ones_do():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(900, 120)) * (rng.random((900, 120)) < 0.4), rng.integers(0, 2, 900)
+    dense, sparse = (Perceptron().fit(rows, y) for rows in (X, scipy.sparse.csr_array(X)))
+    assert dense.stop_reason_ == "inseparable"
+    assert_array_equal(sparse.coef_, dense.coef_)

@@ -280,3 +280,20 @@ def test_bad_matrices_are_refused_by_name(X, message):
     for call in (pairwise_distances, lambda rows: NearestNeighbors().fit(rows).kneighbors(None, 1)):
         with pytest.raises(ValueError, match=message):
             call(X)
+
+
+@pytest.mark.parametrize("n_columns", [5, 40])
+def test_a_linear_svm_takes_an_empty_column_among_few(n_columns):
+    X, y = classes(150, n_columns)
+    X = thinned(X) * (np.arange(n_columns) > 0)
+    sparse, dense = both("LinearSVC", X, y)
+    assert_allclose(sparse.coef_, dense.coef_, atol=1e-9)
+
+
+def test_a_linear_regression_machine_converges_beside_an_offset(recwarn):
+    rng = np.random.default_rng(0)
+    X = thinned(rng.normal(size=(2500, 600)), 0.01)
+    X[:, 3] = rng.normal(size=2500) + 100
+    y = (X - X.mean(axis=0)) @ rng.normal(size=600) + rng.normal(size=2500)
+    assert make("LinearSVR").fit(csr(X), y).n_iter_ < 1000
+    assert not recwarn.list

@@ -57,6 +57,8 @@ def solve_normal(
     goal = max(goal, refinement.FLOAT32_GOAL * (dtype is np.float32 and problem.X.dtype == dtype))
     while error > goal and n_passes <= refinement.MOST_STEPS:
         sums = refinement.residual_products(design, n_threads, coef, intercepts(coef, offset))
+        if dtype is np.float32 and sums[1:][squares == 0].any():  # a whole column underflowed
+            return None
         gradient = sums[1:] - np.outer(offset[:n_features], sums[0]) - coef.T * alphas
         earlier, coef = coef, corrected(coef, gradient)
         if problem.fit_intercept:  # the sums behind the means were rounded too

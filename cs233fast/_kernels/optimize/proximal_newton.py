@@ -3,9 +3,9 @@
     minimise  loss(W A')  +  sum_kj l1_j |W_kj|  +  sum_kj l2_j W_kj^2 / 2
 
 A step minimises the penalties plus the loss's quadratic model, and backtracks. The model is a Gram
-matrix if the columns are few or mostly in use, and is otherwise left to `working_sets`. The method
-follows Yuan, Ho and Lin (2012), "An improved GLMNET for L1-regularized logistic regression". It
-takes several scores one at a time. Where that crawls, it adds a step for all the weights in use.
+matrix if the columns are few or many are in use, and is otherwise left to `working_sets`. See Yuan,
+Ho and Lin (2012), "An improved GLMNET for L1-regularized logistic regression". Several scores are
+taken one at a time. Where that crawls, it adds a step for all the weights in use.
 """
 
 import math
@@ -117,6 +117,7 @@ class _Solver:
         counted = np.asarray(self._loss.weights > 0, np.float64)
         self._lengths = np.sqrt(self._columns.products(counted, self._n_threads, True)[1])
         self.is_rounded = False  # whether rounding is a sizeable part of some column's threshold
+        self._joint_budget = 0.0  # a dear step waits until the rounds without it have earned it
         # Unless rounding spoils it, as far rows and offsets may.
         self.trusts_gram = self._design.width <= min(_MOST_WHOLE_GRAM, max(len(X), _FEW_COLUMNS))
 
@@ -196,10 +197,14 @@ class _Solver:
         used = self.params != 0
         used[:, 0] = self.intercept != "none"
         outputs, columns = np.nonzero(used)
-        most_work = _JOINT_WORK * len(used) * self._columns.n_values + 1e9
-        is_free = (columns == 0) & (self.intercept == "free")
-        if is_free.all() or len(columns) > min(MOST_GRAM, (most_work / self._design.n_rows) ** 0.5):
+        self._joint_budget += _JOINT_WORK * len(used) * self._columns.n_values + 1e9
+        is_free, work = (
+            (columns == 0) & (self.intercept == "free"),
+            len(columns) ** 2 * self._design.n_rows,
+        )
+        if is_free.all() or len(columns) > MOST_GRAM or work > self._joint_budget:
             return
+        self._joint_budget = 0.0
         slopes, curvatures = self._loss.derivatives(self._scores)
         hessian, pulls = self._hessian(outputs, columns, slopes, curvatures)
         self._step_on_model(used, hessian, pulls, _squared_error(slopes, curvatures), goal, 0)
@@ -221,7 +226,7 @@ class _Solver:
         np.fill_diagonal(gram, gram.diagonal().clip(0))
         start = self.params[used][rest]
         l1, l2, _ = self._penalty
-        coef, part = start.copy(), Penalty(l1[columns[rest]], l2[columns[rest]])
+        coef, part = start * (gram.diagonal() > 0), Penalty(l1[columns[rest]], l2[columns[rest]])
         descend(Subproblem.of_gram(gram, correlations, rss), part, coef, goal, _MOST_EPOCHS, spare)
         change, step = np.empty(len(columns)), np.zeros(used.shape)
         change[rest], change[free] = coef - start, inverse @ (pulls[free] - across @ (coef - start))

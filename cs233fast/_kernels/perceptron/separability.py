@@ -4,15 +4,15 @@ Counts of mistakes cannot tell: on separable rows they may stay level for hundre
 if some of the rows are inseparable, all are, and those near the boundary are the likeliest.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.data.tables import Dense, Table
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._kernels.linear.design import Design
+from cs233fast._kernels.svm.design import normal_equations
 from cs233fast._kernels.svm.interior_point import Hinge
 from cs233fast._kernels.svm.newton import is_narrow, minimise, minimise_narrow, work_estimate
 
@@ -24,7 +24,8 @@ _FEWEST_SAMPLED = 16  # values of a column that show its size
 _OVERSPEND = 2  # a proof's estimated time, over that of the training so far
 _MOST_VALUES, _MOST_STEPS, _MOST_COMPARED = 1 << 23, 25, 16
 _RIDGE = 1e-11
-_NO_MARGIN = 1e-9  # of the usual values. The mistake bound is the inverse of its square.
+_NEARLY, _ROUNDING = 1e-9, 1e-13  # a weighted sum of signed rows, over its weights or its terms
+_LEAST_SLACK, _MOST_CORRECTIONS = 1e-6, 5
 
 
 def pauses(n_steps: int, max_iter: int) -> Iterator[int]:
@@ -58,17 +59,22 @@ class Prover:
         scores = X.scores(weights[np.newaxis, :-1], weights[-1:], self._n_threads)[rows, 0]
         if _has_contradiction(X, rows, signs, scores):
             return True
-        spent = n_steps * (15 + X.row_length * (2 if X.is_sparse else 0.15))  # about nanoseconds
+        spent = n_steps * (
+            15 + 0.15 * X.shape[1]
+        )  # nanoseconds if dense: no format may stop sooner
         is_affordable = work_estimate(size, X.shape[1] + 1, X.shape[1] + 1) <= _OVERSPEND * spent
         if not (is_affordable and X.shape[1] < size <= _MOST_VALUES / X.shape[1]):
             return None
         chosen, self._size = _nearest_on_both_sides(signs * scores, size), 2 * self._size
-        design = _unit_design(Dense(X.dense(rows[chosen])), self._fit_intercept)
+        given, signs = X.dense(rows[chosen]), signs[chosen]
+        design = _unit_design(Dense(given), self._fit_intercept)
+        if not np.abs(design).max() < 1e100:  # the squares would overflow
+            return None
         with single_threaded_blas():
-            lower, upper = _margin_bounds(design, signs[chosen], self._n_threads)
-        if lower > 0:
-            return False if size == len(rows) else None
-        return upper <= _NO_MARGIN or None
+            margins = _best_margins(design, signs, self._n_threads)
+            if margins.min() > 0:
+                return False if size == len(rows) else None
+            return _hulls_meet(design, given, signs, 1 - margins, self._n_threads) or None
 
 
 def _has_contradiction(X: Table, rows: Indices, signs: Floats, scores: Floats) -> bool:
@@ -78,31 +84,47 @@ def _has_contradiction(X: Table, rows: Indices, signs: Floats, scores: Floats) -
     return any(np.array_equal(*X.dense(rows[order[i : i + 2]])) for i in pairs[:_MOST_COMPARED])
 
 
-def _margin_bounds(rows: Floats, signs: Floats, n_threads: int) -> tuple[float, float]:
-    """Return the least signed score of one hyperplane, and a bound on the margin of any.
-
-    The bound is the length of a weighted mean of the signed rows. The slacks that minimise the
-    squared hinge loss are weights that take it to 0, if any do.
-    """
+def _best_margins(rows: Floats, signs: Floats, n_threads: int) -> Floats:
+    """Return the signed scores of the hyperplane with the least squared hinge loss."""
     n_rows, width = rows.shape
-    if not np.abs(rows).max() < 1e100:  # the squares would overflow
-        return 0.0, math.inf
     problem = Hinge(rows, signs, np.ones(n_rows), np.full(width, _RIDGE))
     start, n_steps = np.zeros(width), 0
-    if is_narrow(Dense(rows)):  # a quick try: any weights give true bounds
+    if is_narrow(Dense(rows)):  # it is quicker, but may give up
         C = problem.weights / _RIDGE
         start, n_steps, _ = minimise_narrow(rows.T.copy(), signs, C, _MOST_STEPS)
-        lower, upper = bounds = _bounds_at(problem, start)
-        if lower > 0 or upper <= _NO_MARGIN:
-            return bounds
-    return _bounds_at(problem, minimise(problem, start, 0.0, _MOST_STEPS - n_steps, n_threads)[0])
+        margins = problem.margins(start)
+        if margins.min() > 0 or _nearly_cancel(rows, signs, 1 - margins):
+            return margins
+    return problem.margins(minimise(problem, start, 0.0, _MOST_STEPS - n_steps, n_threads)[0])
 
 
-def _bounds_at(problem: Hinge, weights: Floats) -> tuple[float, float]:
-    margins = problem.margins(weights)
-    slacks = np.maximum(1 - margins, 0)
-    length = float(np.linalg.norm((problem.signs * slacks) @ problem.rows))
-    return float(margins.min()), length / slacks.sum() if slacks.any() else math.inf
+def _nearly_cancel(rows: Floats, signs: Floats, slacks: Floats) -> bool:
+    weights = np.maximum(slacks, 0)
+    return bool(np.linalg.norm((signs * weights) @ rows) <= _NEARLY * weights.sum())
+
+
+def _hulls_meet(rows: Floats, given: Array, signs: Floats, slacks: Floats, n_threads: int) -> bool:
+    """Look for positive weights under which the signed rows add up to 0 (Gordan, 1873).
+
+    The slacks of the least loss nearly do, if any weights do. But so they would beside a narrow
+    margin, so they are corrected until only rounding is left, in the rows as `given` too.
+    """
+    if not _nearly_cancel(rows, signs, slacks):
+        return False
+    weights = np.where(slacks > _LEAST_SLACK * slacks.max(), slacks, 0)
+    for _ in range(_MOST_CORRECTIONS):
+        kept = np.flatnonzero(weights)
+        some, signed = rows[kept], (signs * weights)[kept]
+        if not len(kept) or (_cancel(some, signed) and _cancel(given[kept], signed)):
+            return len(kept) > 0
+        equations = normal_equations(some, weights[kept] ** 0.5, np.zeros(some.shape[1]), n_threads)
+        factors = 1 - signs[kept] * (some @ equations.solve(signed @ some))
+        weights[kept] *= np.where(factors > 0.1, factors, 0)
+    return False
+
+
+def _cancel(rows: Array, weights: Floats) -> bool:
+    return bool((np.abs(weights @ rows) <= _ROUNDING * (np.abs(weights) @ np.abs(rows))).all())
 
 
 def _nearest_on_both_sides(margins: Floats, size: int) -> Indices:

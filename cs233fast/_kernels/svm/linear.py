@@ -65,14 +65,14 @@ def choose_methods(
     methods.append("coordinate_descent")
     if squared_loss:
         work = newton.work_estimate(n_rows, rank, min(rank, _ENTRY_WIDTH * X.row_length))
-    elif regresses:  # each row is two hinges
-        work = interior_point.work_estimate(2 * n_rows, rank)
     else:
         work = reduction.work_estimate(n_rows, rank, guessed=True)
         work += min(240 * pass_work, 1.5e8)  # a poor guess takes more rounds, which hold the GIL
     work += n_rows * width * rank / 5 if width >= n_rows else 0  # to find a basis of the rows
     if work <= max(_MOST_OVERRUN * max_iter * pass_work, _ALWAYS_AFFORDABLE):
         methods += ["newton", "interior_point"] if squared_loss else ["interior_point"]
+        if regresses and not squared_loss:  # it takes every row, as two hinges
+            work = interior_point.work_estimate(2 * n_rows, rank)
         return methods, min(work / (3 * pass_work), max_iter / 2)
     if has_far_rows:  # those that cancel need the interior-point method, if its matrices fit
         stays_sparse = X.is_sparse and n_rows * n_used > MOST_FILLED_VALUES
@@ -132,8 +132,8 @@ class _Solver:
             X, len(self.columns), has_far_rows, settings, not max_norm
         )
         if "narrow_newton" in self.methods and max_norm:
-            self.transposed = np.empty((X.shape[1] + 1, len(X)))
-            self.transposed[0], self.transposed[1:] = self.bias_scale, X.dense().T
+            self.transposed = np.full((len(self.columns), len(X)), self.bias_scale, np.float64)
+            self.transposed[1:] = X.without_unused_columns().dense().T
 
     def solve(self, loss: Loss) -> Solution:
         (signs, C, *_), methods, max_iter = loss, self.methods, self.max_iter
