@@ -4,11 +4,14 @@ See Björck, "Numerical Methods for Least Squares Problems", section 7.4. From z
 preconditioner, the iterates stay in the span of the rows, and so reach the solution of least norm.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.data.arrays import EPSILON, Floats
+from cs233fast._core.compile.jit import inlined, kernel, reordered
+from cs233fast._core.data.arrays import EPSILON, Floats, Floats1, Floats2
+from cs233fast._core.data.entries import add_row, regrouped_product
 from cs233fast._core.data.tables import Dense
 from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._core.parallel.progress import Advance
@@ -21,6 +24,7 @@ from cs233fast._kernels.optimize.quadratic import Intercept, Quadratic
 from cs233fast._kernels.optimize.working_sets import minimise
 
 MOST_ITERATIONS = 10_000
+_MOST_EVEN = 30  # a ratio within the diagonal of the normal equations
 _COSINE = 1e-12  # of any column with the residuals, at a solution
 
 
@@ -48,7 +52,10 @@ def solve_iterative(
     coef, n_passes, converged = np.zeros((len(Y), problem.X.shape[1])), 0, False
     if problem.positive:
         coef, converged = _non_negative(A, Y, weights, problem, n_threads)
-    for scaled in () if problem.positive else (alphas > 0, True)[: 1 + is_last]:
+    # On wide rows most eigenvalues equal alpha, and scaling similar columns only spreads those.
+    is_uneven = A.squares.max() + alphas > _MOST_EVEN * (A.squares.min() + alphas)
+    helps = (alphas > 0) & (is_uneven | (len(weights) > len(A.squares)))
+    for scaled in () if problem.positive else (helps, True)[: 1 + is_last]:
         if not converged:
             n_steps, converged = _cgls(A, Y * A.roots, alphas, scaled, coef, budget, advance)
             n_passes += n_steps
@@ -68,30 +75,82 @@ def _cgls(
 ) -> tuple[int, bool]:
     """Change `coef`, a row for each target. The `scaled` ones take Jacobi's preconditioner."""
     diagonal = np.where(A.squares > 0, A.squares + alphas, np.inf)
-    factors, lengths = np.where(scaled, 1 / diagonal, A.squares > 0), np.sqrt(diagonal)
-    residuals, least = Y - A.times(coef), EPSILON / _COSINE * _dots(Y, Y) ** 0.5
-    direction, rho = np.zeros(coef.shape), np.ones((len(Y), 1))
+    factors = np.where(scaled, 1 / diagonal, A.squares > 0)
+    residuals, least = np.ascontiguousarray(Y - A.times(coef)), np.linalg.norm(Y, axis=1)
+    fixed = alphas[:, 0].copy(), factors, 1 / np.sqrt(diagonal), EPSILON / _COSINE * least
+    state = _State(*fixed, coef, residuals, np.zeros(coef.shape), np.ones(len(Y)))
     for n_steps in range(budget):
         checkpoint()
-        descent = A.transposed_times(residuals) - alphas * coef
-        size = np.sqrt(_dots(residuals, residuals) + _dots(alphas * coef, coef)) + least
-        going = np.abs(descent / lengths).max(axis=1, keepdims=True) > _COSINE * size
-        if not going.any():
+        if not _turn(state, descent := np.ascontiguousarray(A.transposed_times(residuals))):
             return n_steps, True
-        preconditioned = factors * descent
-        rho, before = _dots(descent, preconditioned), rho
-        direction = (preconditioned + rho / before.clip(1e-300) * direction) * going
-        change = A.times(direction)
-        curvature = _dots(change, change) + _dots(alphas * direction, direction)
-        length = _dots(descent, direction) / curvature.clip(1e-300)
-        coef += length * direction
-        residuals -= length * change
+        _step(state, descent, np.ascontiguousarray(A.times(state.directions)))
         advance(Y.shape[1])
     return budget, False
 
 
-def _dots(a: Floats, b: Floats) -> Floats:
-    return np.asarray(np.einsum("ij,ij->i", a, b)[:, np.newaxis])
+class _State(NamedTuple):
+    """A row or an entry for each target."""
+
+    alphas: Floats1
+    factors: Floats2  # the preconditioner
+    inverse_lengths: Floats2  # of the columns
+    least_sizes: Floats1  # of the residuals, below which they are rounding
+    coef: Floats2
+    residuals: Floats2
+    directions: Floats2
+    rhos: Floats1
+
+
+@kernel
+def _turn(state: _State, descents: Floats2) -> bool:
+    """Add the penalty's part to `descents`, and conjugate. Return whether any target goes on."""
+    n_going = 0
+    for k in range(len(descents)):
+        descent, coef, direction = descents[k], state.coef[k], state.directions[k]
+        alpha, factors, inverses = state.alphas[k], state.factors[k], state.inverse_lengths[k]
+        size = math.sqrt(_squared_length(state.residuals[k], alpha, coef)) + state.least_sizes[k]
+        n_large = 0
+        for j in range(len(coef)):
+            descent[j] -= alpha * coef[j]
+            n_large += abs(descent[j] * inverses[j]) > _COSINE * size
+        rho = _weighted_squares(factors, descent)
+        share, state.rhos[k] = rho / max(state.rhos[k], 1e-300), rho
+        for j in range(len(coef)):
+            direction[j] = factors[j] * descent[j] + share * direction[j] if n_large else 0.0
+        n_going += n_large > 0
+    return n_going > 0
+
+
+@kernel
+def _step(state: _State, descents: Floats2, changes: Floats2) -> None:
+    for k in range(len(descents)):
+        curvature = _squared_length(changes[k], state.alphas[k], state.directions[k])
+        length = regrouped_product(descents[k], state.directions[k]) / max(curvature, 1e-300)
+        add_row(state.directions, k, length, state.coef[k])
+        add_row(changes, k, -length, state.residuals[k])
+
+
+@reordered
+def _squared_length(residuals: Floats, alpha: float, coef: Floats) -> float:
+    """That of the residuals with the ridge's rows beneath them."""
+    total = regrouped_product(residuals, residuals)
+    for j in range(len(coef)):
+        total += _times(alpha, coef[j]) * coef[j]
+    return total
+
+
+@reordered
+def _weighted_squares(weights: Floats, values: Floats) -> float:
+    total = 0.0
+    for j in range(len(values)):
+        total += _times(weights[j], values[j]) * values[j]
+    return total
+
+
+@inlined
+def _times(a: float, b: float) -> float:
+    """Unlike its callers, this is not regrouped: a square alone could overflow."""
+    return a * b
 
 
 def _non_negative(

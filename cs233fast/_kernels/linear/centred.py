@@ -31,9 +31,10 @@ class Centred:
 
     def times(self, coef: Floats) -> Floats:
         """Return `coef @ rows.T`."""
-        params = np.column_stack([-(coef @ self.offsets), coef])
+        params = np.empty((len(coef), self.design.width))
+        params[:, 0], params[:, 1:] = -(coef @ self.offsets), coef
         scores = self._blocks.total(self.design, lambda _, block: [block @ params.T])
-        return np.asarray(np.concatenate(scores).T * self.roots)
+        return np.asarray(np.multiply(np.concatenate(scores).T, self.roots, order="C"))
 
     def transposed_times(self, vectors: Floats) -> Floats:
         """Return `vectors @ rows`."""
