@@ -68,7 +68,7 @@ def test_a_run_writes_the_page_and_its_pictures_and_the_readme(tmp_path):
     page, readme = ((tmp_path / n).read_text("utf-8") for n in ("docs/performance.md", "README.md"))
     assert "| svc-letter | 2 s | rival, 1 s | 0.5 |" in page
     assert "- svc-letter: 0.5." in page
-    assert re.search(r"^\| PCA \| \d+ \| 70 times, on 100", page, re.M)
+    assert re.search(r"^\| PCA \| \d+ \| 0 \| 70 times, on 100", page, re.M)
     assert "| `RidgeClassifier()` |" in page
     assert readme.count("\n## ") == (ROOT / "README.md").read_text("utf-8").count("\n## ")
     assert "at worst by 70 times (PCA, 2 components, on 100" in readme

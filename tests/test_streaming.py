@@ -178,3 +178,11 @@ def test_memory_grows_by_a_few_numbers_for_each_row(variant, settings, tmp_path)
             for n in (80_000, 80_000, 240_000)
         ]
     assert (peaks[2] - peaks[1]) / 160_000 < 100
+
+
+def test_a_wide_float64_ridge_has_the_bits_of_one_in_memory(tmp_path):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(8400, 510)), rng.normal(size=8400)
+    np.save(tmp_path / "X.npy", X)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    assert_array_equal(*(make("Ridge").fit(rows, y).coef_ for rows in (mapped, X)))

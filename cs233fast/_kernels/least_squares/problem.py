@@ -36,12 +36,12 @@ class Problem(NamedTuple):
         """Return the dtypes in which to try products, in order."""
         if self.positive:
             return (np.float64,)
-        # Without a ridge, singular values are reported, which refinement would not repair.
         n_rows, n_features = self.X.shape
         single = n_unknowns >= max(_FEWEST_SINGLE, 16 * len(self.alphas))  # each must be refined
         if self.X.dtype != np.float32:  # it is refined to the last digits, in several more passes
-            is_tall = n_rows >= 4 * n_features and not self.X.is_sparse and self.X.in_memory
+            is_tall = n_rows >= 4 * n_features and not (self.X.is_sparse or self.X.is_sharded)
             single = is_tall and n_features >= _FEWEST_SINGLE + 100 * len(self.alphas)
+        # Without a ridge, singular values are reported, which refinement would not repair.
         return (np.float32, np.float64)[not (single and self.alphas.all()) :]
 
 
