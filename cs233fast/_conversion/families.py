@@ -119,10 +119,8 @@ def k_means(ours: Any, theirs: Any) -> None:
 
     if ours._spherical:
         raise impossible(ours, "its k-means is Euclidean")
-    theirs._n_features_out, theirs._n_threads = (
-        len(ours.cluster_centers_),
-        _openmp_effective_n_threads(),
-    )
+    theirs._n_features_out = len(ours.cluster_centers_)
+    theirs._n_threads = _openmp_effective_n_threads()
 
 
 def pca(ours: Any, theirs: Any) -> None:

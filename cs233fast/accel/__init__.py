@@ -40,10 +40,8 @@ def accelerate(*, check: bool = False, compare: bool = False) -> "Acceleration":
             earlier if isinstance(earlier, Acceleration) else Acceleration()
         )
         acceleration._is_new = acceleration is not earlier
-    acceleration.check, acceleration.compare = (
-        acceleration.check or check,
-        acceleration.compare or compare,
-    )
+    acceleration.check = acceleration.check or check
+    acceleration.compare = acceleration.compare or compare
     return acceleration
 
 

@@ -26,7 +26,7 @@ class _ForcedPlanner(Planner):
     def _suitable(self, n_queries: int, k: int) -> list[MethodName]:
         return [] if self.first == "scan" else list(dict.fromkeys([self.first, "direct"]))
 
-    def _worth_building(self, name: MethodName) -> bool:
+    def _worth_building(self, name: MethodName, suitable: list[MethodName]) -> bool:
         return True
 
     def _build(self, name: MethodName, k: int, n_threads: int) -> Method | None:

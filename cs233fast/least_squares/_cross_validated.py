@@ -204,17 +204,13 @@ class RidgeCV(LinearRegressorMixin, LinearMixin, Regressor, Estimator):
         with progress(len(folds), "cross-validation", "fold", self.verbose) as advance:
             for train, test in folds:
                 rows, shares = X.take(train), None if weights is None else weights[train]
-                held_out, extras = (
-                    (X.take(test).stored(), y[test]),
-                    for_rows(metadata, test, len(X)),
-                )
+                held_out = (X.take(test).stored(), y[test])
+                extras = for_rows(metadata, test, len(X))
                 for some in row_blocks(
                     len(alphas), _ALPHAS_AT_ONCE if len(rows) > X.shape[1] else 1
                 ):
-                    tiled, each = (
-                        np.tile(Y[train], len(alphas[some])),
-                        alphas[some].repeat(Y.shape[1]),
-                    )
+                    tiled = np.tile(Y[train], len(alphas[some]))
+                    each = alphas[some].repeat(Y.shape[1])
                     found = solve_for(model, rows, tiled, shares, [*each])
                     for k, part in enumerate(row_blocks(len(each), Y.shape[1]), some.start):
                         own = part if y.ndim == 2 else part.start

@@ -118,10 +118,8 @@ class LogisticMixin(Mixin):
             check_option("multi_class", self.multi_class, ("auto", "deprecated", "ovr"))
             if self.fit_intercept:
                 scaling = check_number("intercept_scaling", self.intercept_scaling, 1e-50, 1e50)
-        tol, max_iter = (
-            check_number("tol", self.tol, 0, 1),
-            check_integer("max_iter", self.max_iter, 0),
-        )
+        tol = check_number("tol", self.tol, 0, 1)
+        max_iter = check_integer("max_iter", self.max_iter, 0)
         return Settings(self.fit_intercept, scaling, tol, max_iter, check_n_jobs(self.n_jobs))
 
     def _penalty_name(self, *others: str) -> str:

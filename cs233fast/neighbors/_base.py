@@ -39,18 +39,14 @@ class NeighborsMixin(Mixin):
     _format = _oldest_format = 2
 
     def _check_training(self, X: ArrayLike) -> Training:
-        measure, n_threads = (
-            check_search(self),
-            check_n_jobs(self.n_jobs),
-        )
-        X, read = (
-            _rows_of(X),
-            partial(
-                self._as_training,
-                n_threads=n_threads,
-                owned=True,
-                compact=not callable(measure.metric),
-            ),
+        measure = check_search(self)
+        n_threads = check_n_jobs(self.n_jobs)
+        X = _rows_of(X)
+        read = partial(
+            self._as_training,
+            n_threads=n_threads,
+            owned=True,
+            compact=not callable(measure.metric),
         )
         measure, matrix = measure.read_training(X, read, n_threads)
         return Training(X, matrix, *measure)

@@ -29,10 +29,8 @@ def tree(
     its prediction, which also sets its colour. With several outputs, that is the first's. Missing
     values go to the heavier side, unless the test says otherwise.
     """
-    model, max_depth = (
-        fitted_with(model, "tree_", "tree"),
-        check_integer("max_depth", max_depth, 0, 8),
-    )
+    model = fitted_with(model, "tree_", "tree")
+    max_depth = check_integer("max_depth", max_depth, 0, 8)
     nodes, names, places = model.tree_, _names(model, feature_names), dict[int, tuple[float, int]]()
     n_columns = _place(nodes, 0, 0, max_depth, 0, places)
     n_levels = 1 + max(depth for _, depth in places.values())
@@ -141,10 +139,8 @@ def _test(model: Any, node: int, names: list[str]) -> str:
 def _prediction(model: Any, node: int) -> tuple[str, tuple[float, ...]]:
     values = model.tree_.value[:, 0]
     if hasattr(model, "classes_"):
-        classes, best = (
-            model.classes_[0] if model.n_outputs_ > 1 else model.classes_,
-            values[node].argmax(),
-        )
+        classes = model.classes_[0] if model.n_outputs_ > 1 else model.classes_
+        best = values[node].argmax()
         strength, colour = values[node, best] ** 2, group_style(best, None)["color"]
         text = f"{classes[best]} ({values[node, best]:.0%})"
     else:

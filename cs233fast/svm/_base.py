@@ -17,10 +17,8 @@ from cs233fast._validation.reading import as_numbers
 
 def check_solver(model: Any, most_tol: float) -> Settings:
     max_iter = check_integer("max_iter", model.max_iter, -1)
-    tol, cache_bytes = (
-        check_positive("tol", model.tol, most_tol),
-        check_cache_size(model.cache_size),
-    )
+    tol = check_positive("tol", model.tol, most_tol)
+    cache_bytes = check_cache_size(model.cache_size)
     return Settings(tol, None if max_iter == -1 else max_iter, cache_bytes)
 
 

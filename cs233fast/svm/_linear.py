@@ -125,10 +125,8 @@ class LinearSVC(LinearMixin, OneVsRestMixin, Classifier, Estimator):
             fits = self._each_class(
                 matrix, (codes, positives, bounds, sign_weights(by_class)), settings, n_threads
             )
-        w, by_gap = (
-            np.array([each.w for each in fits]),
-            (self.penalty, self.multi_class) != ("l2", "ovr"),
-        )
+        w = np.array([each.w for each in fits])
+        by_gap = (self.penalty, self.multi_class) != ("l2", "ovr")
         _warn_if_short(
             self,
             max(each.violation for each in fits),
@@ -233,10 +231,8 @@ class LinearSVR(LinearRegressorMixin, LinearMixin, Regressor, Estimator):
         """Find the optimum."""
         losses = "epsilon_insensitive", "squared_epsilon_insensitive"
         settings = _check_solver(self, check_option("loss", self.loss, losses) == losses[1])
-        C, epsilon = (
-            check_positive("C", self.C, LARGEST_VALUE),
-            check_number("epsilon", self.epsilon, 0),
-        )
+        C = check_positive("C", self.C, LARGEST_VALUE)
+        epsilon = check_number("epsilon", self.epsilon, 0)
         matrix = self._as_training(X, check_n_jobs(self.n_jobs))
         targets, bounds = as_one_target(y, len(matrix)), weighted_c(C, sample_weight, len(matrix))
         self._require_memory(matrix, 240)
@@ -246,11 +242,9 @@ class LinearSVR(LinearRegressorMixin, LinearMixin, Regressor, Estimator):
         _warn_if_short(self, violation, "an error is off by")
 
         self._remember_columns(X, matrix)
-        self.coef_, self.intercept_, self.n_iter_ = (
-            w[:-1].copy(),
-            w[-1:] * settings.bias_scale,
-            n_iter,
-        )
+        self.coef_ = w[:-1].copy()
+        self.intercept_ = w[-1:] * settings.bias_scale
+        self.n_iter_ = n_iter
         return self
 
 

@@ -110,10 +110,8 @@ class SVR(KernelMixin, Regressor, Estimator):
 
         used = np.flatnonzero(found.beta)
         self._remember_support(X, training, rows[used])
-        self.dual_coef_, self.intercept_ = (
-            found.beta[np.newaxis, used],
-            np.array([level + found.bias]),
-        )
+        self.dual_coef_ = found.beta[np.newaxis, used]
+        self.intercept_ = np.array([level + found.bias])
         self.n_support_, self.n_iter_ = np.array([len(used)], np.int64), found.n_iter
         self.shape_fit_, self.fit_status_ = gram.points.shape, int(found.gap > settings.tol)
         self.optimality_gap_ = found.gap

@@ -110,17 +110,6 @@ def add_products(left: Csr, right: Csr, first: int, products: Floats2) -> None:
 
 
 @kernel
-def add_outer_products(X: Csr, first: int, row_scales: FrozenFloats1, gram: Floats2) -> None:
-    """Add those of the scaled rows to the upper triangle."""
-    for i in range(len(row_scales)):
-        scale, stop = row_scales[i], np.uint64(X.starts[first + i + 1])
-        for a in range(np.uint64(X.starts[first + i]), stop if scale else np.uint64(0)):
-            line, factor = gram[X.columns[a]], scale * X.values[a]
-            for b in range(a, stop):
-                line[X.columns[b]] += factor * (scale * X.values[b])
-
-
-@kernel
 def times_vector(X: Csr, first: int, vector: FrozenFloats1, products: Floats1) -> None:
     for i in range(len(products)):
         products[i] = deciding_product(X, first + i, vector)

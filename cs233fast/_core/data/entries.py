@@ -94,6 +94,14 @@ def regrouped_product(x: Array, weights: Floats) -> float:
     return total
 
 
+@reordered
+def sum_of_magnitudes(values: Array) -> float:
+    total = 0.0
+    for j in range(len(values)):
+        total += abs(values[j])
+    return total
+
+
 @implements(add_row, np.ndarray)
 def _add_dense_row(X: Array, row: int, step: float, weights: Floats) -> None:
     x = X[row]

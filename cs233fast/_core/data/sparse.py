@@ -28,9 +28,7 @@ from cs233fast._core.data.entries import Csr
 from cs233fast._core.data.products import count_finite_rows
 from cs233fast._core.data.tables import ALL, Dense, Rows, Table
 from cs233fast._core.parallel.blocks import (
-    added,
     checkpoint,
-    even_blocks,
     fold_blocks,
     row_blocks,
     run_blocks,
@@ -40,8 +38,6 @@ from cs233fast._core.parallel.progress import Advance, silent
 BLOCK_PRODUCTS = 1 << 20
 CALL_VALUES = 16 * BLOCK_PRODUCTS  # for a kernel that runs on one thread
 _ROW_COST = 4  # values that take as long as starting on a row
-_ENTRY_COST, _FILL_COST = 24, 100  # in dense products: of a sparse one; of making a value dense
-_MOST_CACHED_GRAM = 512  # columns
 _TRANSPOSED_VALUES = 1 << 15  # at a time, so that both sides stay in the cache
 
 
@@ -289,34 +285,6 @@ class Sparse(Table):
             csr.scatter(self.csr, rows.start, weights[rows], squared, total)
 
         return self.total(add, self.shape[1:], n_threads)
-
-    def has_sparse_gram(self) -> bool:
-        """Return whether `upper_gram` is quicker than the products of dense blocks."""
-        return _ENTRY_COST * self.row_length**2 < self.shape[1] * (self.shape[1] + _FILL_COST)
-
-    def upper_gram(self, row_scales: Floats | None, n_threads: int) -> Floats:
-        """Return the scaled rows' Gram matrix. Only its upper triangle counts."""
-        width = self.shape[1]
-        if width <= _MOST_CACHED_GRAM:
-            scales = frozen(np.ones(len(self)) if row_scales is None else row_scales)
-
-            def of_rows(rows: slice) -> Floats:
-                csr.add_outer_products(self.csr, rows.start, scales[rows], part := np.zeros(shape))
-                return part
-
-            shape, n_products = (width, width), max(2 * BLOCK_PRODUCTS, 16 * width**2)
-            blocks = self.blocks(n_products // self.row_length) or [slice(0, 0)]
-            with np.errstate(all="ignore"):  # the caller checks the total
-                return fold_blocks(of_rows, blocks, n_threads, added)
-        # Each line is then written by one thread, from the rows that use its column.
-        rows = self if row_scales is None else self.scaled_rows(row_scales)
-        columns, gram = rows.transposed(), np.zeros((width, width))
-
-        def of_columns(some: slice) -> None:
-            csr.add_products(columns.csr, rows.csr, some.start, gram[some])
-
-        run_blocks(of_columns, even_blocks(width, 32), n_threads)
-        return gram
 
     def scaled_rows(self, factors: Floats) -> "Sparse":
         return self.with_values(self._values * np.repeat(factors, np.diff(self._starts)))

@@ -150,11 +150,9 @@ def _masked(context: Any, builder: Any, array: Any, values: Any, stored: Any = N
     if stored is None:
         name, result, arguments = "load", vector, [*position, vector(None)]
     else:
-        name, result, arguments = (
-            "store",
-            ir.VoidType(),
-            [builder.fptrunc(stored, vector), *position],
-        )
+        name = "store"
+        result = ir.VoidType()
+        arguments = [builder.fptrunc(stored, vector), *position]
     symbol = f"llvm.masked.{name}.v{lanes}{vector.element.intrinsic_name}.p0"
     function_type = ir.FunctionType(result, [each.type for each in arguments])
     return builder.call(

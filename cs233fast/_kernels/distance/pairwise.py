@@ -104,10 +104,8 @@ def _unpacked_pairwise(
 
     def work(block: slice) -> None:
         rows = many[block]
-        distances, numbers = (
-            np.empty((len(few), len(rows)), dtype),
-            np.arange(len(rows), dtype=np.int64),
-        )
+        distances = np.empty((len(few), len(rows)), dtype)
+        numbers = np.arange(len(rows), dtype=np.int64)
         i, j = _fill_unpacked(metric, few, rows, numbers, np.empty(len(rows)), distances)
         if (i, j) != _NO_PAIR:
             pair = "row {} of X and row {} of Y".format(

@@ -21,6 +21,8 @@ from cs233fast._core.data.arrays import (
     Floats3,
     Indices1,
     Input2,
+    Working2,
+    Working3,
     aligned_empty,
 )
 from cs233fast._core.data.memory import require_memory
@@ -74,7 +76,7 @@ class Strip(NamedTuple):
             source = slice(block.start * WIDTH64, block.stop * WIDTH64)
             words = np.empty((len(rows[source]), encoding.width))
             encode_rows(rows[source], encoding, words, norms[source])
-            _pack_panels(words, np.arange(len(words), dtype=np.int64), panels[block])
+            pack_panels(words, np.arange(len(words), dtype=np.int64), panels[block])
 
         run_blocks(pack, row_blocks(n_panels, 2 * _CHUNK_BYTES // panels[0].nbytes), n_threads)
         return cls(rows, encoding, panels, norms)
@@ -184,9 +186,9 @@ def fill_matrix(
 
 
 @kernel
-def _pack_panels(rows: Floats2, indices: Indices1, panels: Floats3) -> None:
+def pack_panels(rows: Working2, indices: Indices1, panels: Working3) -> None:
     for number in range(len(panels)):
-        tile.pack_panel(rows, indices, number * WIDTH64, panels[number])
+        tile.pack_panel(rows, indices, number * panels.shape[2], panels[number])
 
 
 @helper

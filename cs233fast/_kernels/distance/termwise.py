@@ -98,10 +98,8 @@ def _write_line(formula: Formula, query: Floats, panel: Floats, extra: Floats, o
     if kind == HAVERSINE:
         cosine = math.cos(query[0])
         for r in lanes:
-            north, east = (
-                math.sin((query[0] - panel[0, r]) / 2),
-                math.sin((query[1] - panel[1, r]) / 2),
-            )
+            north = math.sin((query[0] - panel[0, r]) / 2)
+            east = math.sin((query[1] - panel[1, r]) / 2)
             out[r] = min(
                 max(north * north + cosine * math.cos(panel[0, r]) * east * east, 0.0), 1.0
             )

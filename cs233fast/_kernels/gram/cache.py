@@ -42,6 +42,9 @@ class RowCache:
         points, slots = self.gram.points[self.gram.rows[missing]], self.slots.slot_of[missing]
         self.gram.fill(self.packed, points, self.slots.values, slots, self.n_threads)
 
+    def compute_all(self) -> None:
+        self.compute(assign_slots(self.slots, np.arange(len(self.gram.rows), dtype=np.int64)))
+
 
 @kernel
 def assign_slots(slots: Slots, wanted: Indices1) -> int:

@@ -162,10 +162,8 @@ def _all_at_once(problem: Problem, n_threads: int, advance: Advance) -> Solution
 
 
 def _by_factorisation(problem: Problem, n_threads: int, advance: Advance) -> Solution:
-    shifted, again = (
-        _Shifted.of(problem),
-        partial(_by_factorisation, n_threads=n_threads, advance=advance),
-    )
+    shifted = _Shifted.of(problem)
+    again = partial(_by_factorisation, n_threads=n_threads, advance=advance)
     around_far_rows = partial(
         solve_far, problem, shifted.samples, shifted.counted, n_threads, again
     )

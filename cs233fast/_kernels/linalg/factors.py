@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg.lapack import dgejsv
 
-from cs233fast._core.compile.jit import kernel, reordered
+from cs233fast._core.compile.jit import kernel
 from cs233fast._core.data.arrays import (
     Array,
     Floats,
@@ -18,6 +18,7 @@ from cs233fast._core.data.arrays import (
     clean,
     frozen,
 )
+from cs233fast._core.data.entries import sum_of_magnitudes
 from cs233fast._core.parallel.blas import (
     blas_threads_for,
     blas_threads_to_factor,
@@ -109,17 +110,9 @@ def _scale_rows(
         for j in range(len(row)):
             line[j] = row[j] * scales[j] * scale
         line[first + i] = diagonal
-        total = _sum_of_sizes(line)
+        total = sum_of_magnitudes(line)
         norm = max(norm, total) if total == total else math.inf
     return norm
-
-
-@reordered
-def _sum_of_sizes(values: Array) -> float:
-    total = 0.0
-    for j in range(len(values)):
-        total += abs(values[j])
-    return total
 
 
 def product(left: Floats, right: Floats) -> Floats:

@@ -40,11 +40,9 @@ class IntegerScratch(NamedTuple):
         numbers, lanes = np.divmod(np.arange(width, dtype=np.int64), WIDTH64)
         panels = aligned_empty((numbers[-1] + 1, RUN | 1, WIDTH64), np.float64)
         padded = len(panels) * WIDTH64
-        staged, words, squares = (
-            np.zeros((PER_WORD, padded)),
-            np.empty(padded),
-            np.empty((2, padded)),
-        )
+        staged = np.zeros((PER_WORD, padded))
+        words = np.empty(padded)
+        squares = np.empty((2, padded))
         tolerance = (_ROUNDINGS * float(np.finfo(dtype).eps)) ** 2
         columns, sums = numbers * panels[0].size + lanes, aligned_empty((TALL, WIDTH64), np.float64)
         return cls(step, tolerance, staged, words, squares, panels, columns, sums)
@@ -121,10 +119,8 @@ def _interleave(
 @inlined
 def _add_tile(scratch: IntegerScratch, n_words: int, top: int, left: int, total: Floats) -> None:
     step, panels, sums, width = scratch.step, scratch.panels, scratch.sums, len(total)
-    offsets, right = (
-        simd.offsets_of(scratch.columns, top, width, 1, TALL),
-        min(left + WIDTH64, width),
-    )
+    offsets = simd.offsets_of(scratch.columns, top, width, 1, TALL)
+    right = min(left + WIDTH64, width)
     for i in range(top, min(top + TALL, right)):
         for j in range(left, right + 7, 8):
             simd.prefetch(total, i * width + j)

@@ -7,7 +7,6 @@ from numpy.typing import DTypeLike
 
 from cs233fast._core.data.arrays import Array, Floats, allocate
 from cs233fast._core.data.memory import require_memory
-from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import STREAMED_VALUES, Table
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
@@ -27,6 +26,7 @@ from cs233fast._kernels.linalg.outer import (
     mirror_upper,
     move_sums,
 )
+from cs233fast._kernels.linalg.sparse_outer import has_sparse_gram, upper_gram
 from cs233fast._kernels.linear.design import CACHED_VALUES, Design, over_shards
 
 # A smaller mean square may have underflowed.
@@ -64,7 +64,7 @@ def gram_and_trace_error(
     require_memory(
         8 * width**2 * (n_threads + 2), f"The {width:,} x {width:,} moments", "Use fewer columns."
     )
-    if isinstance(design.X, Sparse) and design.X.has_sparse_gram():
+    if has_sparse_gram(design.X):
         return _sparse_gram(design, n_threads, advance), 0.0
     if (
         design.n_rows * width * (width + 16) <= _MOST_UNTILED_WORK
@@ -123,7 +123,7 @@ def gram_and_trace_error(
 
 def _sparse_gram(design: Design, n_threads: int, advance: Advance) -> Floats:
     features = design.sparse_rows()
-    gram, width = features.upper_gram(None, n_threads), features.shape[1]
+    gram, width = upper_gram(features, None, n_threads), features.shape[1]
     if design.targets.size:
         gram = np.pad(gram, (0, design.width - width))
         targets = design.targets[design.groups] if len(design.groups) else design.targets

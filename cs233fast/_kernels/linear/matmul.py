@@ -81,10 +81,8 @@ def add_weighted_rows(X: Array, ahead: int, factors: Array, sums: Array) -> None
     n_lines = _RUNS * lanes // per_line  # of the cache, in a tile; the groups take turns at them
     for j in range(0, width, _RUNS * lanes):
         for k in range(0, len(sums), GROUP):
-            columns, coming = (
-                (k, min(k + 1, last), min(k + 2, last)),
-                k % n_lines * per_line + ahead,
-            )
+            columns = (k, min(k + 1, last), min(k + 2, last))
+            coming = k % n_lines * per_line + ahead
             a = b = c = d = zero
             for i in range(len(X)):
                 simd.keep_rolled()

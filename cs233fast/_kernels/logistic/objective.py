@@ -113,10 +113,8 @@ class Objective:
 
     def roughly_at(self, params: Floats) -> tuple[float, Floats]:
         """Return the value and the gradient from float32 products. Only `WideLosses` has those."""
-        (loss, derivatives), decay = (
-            self.total(WideLosses.roughly_at, params),
-            self.penalties * params,
-        )
+        loss, derivatives = self.total(WideLosses.roughly_at, params)
+        decay = self.penalties * params
         return float(loss + np.vdot(params, decay) / 2), (derivatives + decay) * self.free
 
     def hessian_times(self, point: Point, direction: Floats, dtype: type[np.floating]) -> Floats:

@@ -42,10 +42,8 @@ class TiledLosses(Losses):
         indices = np.arange(max(size, width), dtype=np.int64)
 
         def work(rows: slice, block: Array) -> Floats:
-            p, weights = (
-                frozen(self._terms(iterate, rows, block)[PROBABILITIES]),
-                self._weights[rows],
-            )
+            p = frozen(self._terms(iterate, rows, block)[PROBABILITIES])
+            weights = self._weights[rows]
             changes, totals = np.empty((size, n_slots), block.dtype), np.zeros((width, n_slots))
             sums = np.empty((width + TALL, n_slots), block.dtype)
             _add_products(block, panels, p, weights, least, indices, changes, sums, totals)

@@ -67,10 +67,8 @@ class WideLosses(Losses):
         (n_scores, width), vectors = params.shape, _relative(params)
 
         def work(rows: slice, design: Design) -> tuple[float, Floats]:
-            block, sums = (
-                self._float32_rows(design, rows),
-                aligned_zeros(vectors.shape, vectors.dtype),
-            )
+            block = self._float32_rows(design, rows)
+            sums = aligned_zeros(vectors.shape, vectors.dtype)
             scores = np.empty((chunk_height(vectors), n_scores), np.float32)
             terms, losses = np.empty((3, *scores.shape)), np.empty(len(block))
             by_row = self._codes[rows], self._weights[rows], losses

@@ -73,10 +73,8 @@ def add_candidate(candidates: Candidates, query: int, row: int, low: float, high
 @helper
 def refine(candidates: Candidates, query: int) -> None:
     """Run the deciding formula on the candidates within the radius, and push them to the heap."""
-    rows, rdists = (
-        candidates.rows[query, : _prune(candidates, query)],
-        candidates.lower_bounds[query],
-    )
+    rows = candidates.rows[query, : _prune(candidates, query)]
+    rdists = candidates.lower_bounds[query]
     deciding_rdists(candidates.metric, candidates.queries[query], candidates.X, rows, rdists)
     for i in range(len(rows)):
         is_kept = push(candidates.heaps, query, rdists[i], rows[i])

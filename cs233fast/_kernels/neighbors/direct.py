@@ -30,7 +30,7 @@ from cs233fast._kernels.distance.metrics import Metric, rdist_to_box
 from cs233fast._kernels.distance.vectorised import deciding_tile, deciding_tiles
 from cs233fast._kernels.neighbors import traversal
 from cs233fast._kernels.neighbors.heaps import Heaps, push, would_enter
-from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch, in_float64
+from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch, Method, in_float64
 from cs233fast._kernels.neighbors.tree import Tree, build_tree, locate
 
 _STACK_SIZE = 64
@@ -38,7 +38,7 @@ _RUN_PANELS = 16  # measured before any is pushed, with their rdists in the L1 c
 _FEWEST_WORTH_SORTING = 256  # queries; fewer would share no leaves in the cache
 
 
-class KdTree:
+class KdTree(Method):
     block_rows = 2048
 
     def __init__(self, X: Array, metric: Metric, n_threads: int) -> None:
@@ -140,7 +140,7 @@ def cosine_norms(X: Array, metric: Metric, n_threads: int) -> Floats:
     return Dense(X).squared_norms(n_threads) if metric.on_unit_rows else np.empty(0)
 
 
-class DirectTiles:
+class DirectTiles(Method):
     block_rows = 96
 
     def __init__(self, X: Array, metric: Metric, n_threads: int) -> None:

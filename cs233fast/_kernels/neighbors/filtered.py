@@ -24,7 +24,7 @@ from cs233fast._kernels.distance.metrics import Metric, tolerance
 from cs233fast._kernels.neighbors import traversal
 from cs233fast._kernels.neighbors.candidates import Candidates, add_candidate, estimate, refine
 from cs233fast._kernels.neighbors.heaps import Heaps
-from cs233fast._kernels.neighbors.method import BlockSearch, in_float64
+from cs233fast._kernels.neighbors.method import BlockSearch, Method, in_float64
 from cs233fast._kernels.neighbors.sketch import ABSOLUTE_ERROR, MOST_COLUMNS, Sketcher, Sketches
 from cs233fast._kernels.neighbors.tree import Tree, build_tree, locate
 
@@ -77,7 +77,7 @@ def has_filter(metric: Metric, n_features: int) -> bool:
     return metric.uses_dot_products and n_features <= MOST_COLUMNS
 
 
-class FilteredTiles:
+class FilteredTiles(Method):
     block_rows = 384
 
     def __init__(self, X: Array, metric: Metric, sketcher: Sketcher, n_threads: int) -> None:

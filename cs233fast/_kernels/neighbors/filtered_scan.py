@@ -21,7 +21,7 @@ _RUN_VALUES = 1 << 18
 
 
 class FilteredScan(Scan):
-    block_rows = 384
+    block_rows, splits_rows = 384, True
 
     def __init__(self, X: Array, metric: Metric, sketcher: Sketcher) -> None:
         super().__init__(X, metric)

@@ -19,7 +19,7 @@ from cs233fast._kernels.distance.postings import (
     estimate_rdists,
 )
 from cs233fast._kernels.neighbors.heaps import Heaps, push
-from cs233fast._kernels.neighbors.method import BlockSearch
+from cs233fast._kernels.neighbors.method import BlockSearch, Method
 from cs233fast._kernels.neighbors.traversal import flush, visit
 
 
@@ -29,7 +29,7 @@ class _Scratch(NamedTuple):
     upper_bounds: Floats1  # a max-heap of the k smallest
 
 
-class InvertedIndex:
+class InvertedIndex(Method):
     block_rows = 32
 
     def __init__(self, X: Sparse, metric: Metric) -> None:

@@ -20,6 +20,7 @@ class Method(Protocol):
     """An index over the training rows. Every method gives the same answers."""
 
     block_rows: int  # queries to search together
+    splits_rows: bool = False  # whether its threads share out the training rows, not the queries
 
     def prepare(self, batch: Table, n_threads: int) -> tuple[Indices, BlockSearch]:
         """Return the order in which to search a batch of queries, and the function that does."""

@@ -50,9 +50,7 @@ def _counting_sort(
     """Pairs with equal keys keep their `earlier` order."""
     for key in keys:
         counts[np.uint64(key)] += 1
-    total = 0
-    for number in range(len(counts)):
-        total, ends[number] = total + counts[number], total
+    _write_starts(counts, ends)
     for pair in earlier:
         bucket = np.uint64(keys[np.uint64(pair)])
         order[np.uint64(ends[bucket])] = pair
@@ -74,11 +72,8 @@ def _sort(
     lows, highs = ranges[0], ranges[1]
     for i in range(len(keys)):
         query = np.uint64(queries[i])
-        lows[query], highs[query], ends[i] = (
-            min(lows[query], keys[i]),
-            max(highs[query], keys[i]),
-            0,
-        )
+        lows[query], highs[query] = min(lows[query], keys[i]), max(highs[query], keys[i])
+        ends[i] = 0
     for q in range(len(sizes)):  # from here on, the buckets in one unit of the keys
         scale = (sizes[q] - 1) / (highs[q] - lows[q])
         highs[q] = scale if scale < math.inf else 0.0
@@ -87,9 +82,7 @@ def _sort(
         rank = (keys[i] - lows[query]) * highs[query]
         buckets[i] = firsts[query] + (int(rank) if rank < sizes[query] else sizes[query] - 1)
         ends[np.uint64(buckets[i])] += 1
-    total = 0
-    for i in range(len(ends)):
-        total, ends[i] = total + ends[i], total
+    _write_starts(ends, ends)
     for i in range(len(keys)):
         bucket = np.uint64(buckets[i])
         order[np.uint64(ends[bucket])] = i
@@ -99,6 +92,13 @@ def _sort(
         if end - start > 1:
             _shell_sort(order[start:end], keys, rows)
         start = end
+
+
+@inlined
+def _write_starts(counts: Indices, starts: Indices) -> None:
+    total = 0
+    for number in range(len(counts)):
+        total, starts[number] = total + counts[number], total
 
 
 @inlined

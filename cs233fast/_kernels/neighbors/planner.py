@@ -64,9 +64,7 @@ class Planner:
                 return name, method
             with self._locks.setdefault(os.getpid(), threading.Lock()):
                 self._n_asked[name] += n_queries
-                is_put_off = name == "filtered" and "filtered_scan" in names
-                is_due = not is_put_off or self._n_asked[name] > FilteredScan.block_rows
-                if name not in self._indexes and is_due and self._worth_building(name):
+                if name not in self._indexes and self._worth_building(name, names):
                     self._indexes[name] = self._build(name, k, n_threads)
                 method = self._indexes.get(name)
             if method is not None:
@@ -91,9 +89,11 @@ class Planner:
             return ["projected", "filtered", "direct"]
         return ["direct"] if metric.minkowski or metric.uses_dot_products else []
 
-    def _worth_building(self, name: MethodName) -> bool:
+    def _worth_building(self, name: MethodName, suitable: list[MethodName]) -> bool:
         if name == "projected":
             return projection_may_pay(self._X.dense(), self._n_asked[name])
+        if name == "filtered" and "filtered_scan" in suitable:
+            return self._n_asked[name] > FilteredScan.block_rows
         width = self._X.shape[1]
         is_quick = width >= _FEWEST_WIDE_COLUMNS and has_tiles(self._metric, width)
         least = 0 if name == "filtered_scan" else _QUERIES_PER_INDEX * (3 if is_quick else 1)

@@ -47,16 +47,12 @@ class PrecomputedSearcher:
         self, queries: Table, radius: float, visit: Visit, n_threads: int, advance: Advance
     ) -> None:
         def select(block: slice) -> int:
-            table, ids = (
-                self._take(queries, block),
-                np.arange(block.start, block.stop, dtype=np.int64),
-            )
+            table = self._take(queries, block)
+            ids = np.arange(block.start, block.stop, dtype=np.int64)
             if table.is_sparse:
                 starts, columns, values = table.for_kernels()
-                positions, rows = (
-                    np.repeat(ids - block.start, np.diff(starts)),
-                    columns.astype(np.int64),
-                )
+                positions = np.repeat(ids - block.start, np.diff(starts))
+                rows = columns.astype(np.int64)
                 visit(Pairs(ids, positions, rows, values, values).where(values <= radius))
             else:
                 visit(pairs_in(ids, table.dense().astype(np.float64, copy=False), radius))

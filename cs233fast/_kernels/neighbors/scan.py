@@ -20,7 +20,7 @@ from cs233fast._kernels.neighbors.candidates import (
     refine,
 )
 from cs233fast._kernels.neighbors.heaps import Heaps, merge_heaps
-from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch, in_float64
+from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch, Method, in_float64
 
 _FEWEST_TILED_COLUMNS = 16  # shorter rows spend their time on adding up the lanes
 _CACHED_VALUES = 1 << 14  # of X, read by all the queries while they are in the cache
@@ -31,7 +31,7 @@ def has_tiles(metric: Metric, n_features: int) -> bool:
     return metric.has_tiled_estimates and n_features >= _FEWEST_TILED_COLUMNS
 
 
-class Scan:
+class Scan(Method):
     block_rows = 24
 
     def __init__(self, X: Array, metric: Metric) -> None:

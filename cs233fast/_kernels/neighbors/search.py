@@ -26,7 +26,6 @@ from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.distance import metrics
 from cs233fast._kernels.distance.metrics import Metric
-from cs233fast._kernels.neighbors.filtered_scan import FilteredScan
 from cs233fast._kernels.neighbors.heaps import NO_ROW, Heaps, sort_heaps
 from cs233fast._kernels.neighbors.method import CALL_WORK, BlockSearch, Method
 from cs233fast._kernels.neighbors.planner import MethodName, Planner
@@ -172,7 +171,7 @@ class Searcher:
 
     def _block_rows(self, method: Method, n_queries: int, k: int, n_threads: int) -> int:
         """Size blocks so that the threads finish together. The answers do not depend on it."""
-        if isinstance(method, FilteredScan):  # whose threads share out the rows
+        if method.splits_rows:
             return min(method.block_rows, _BLOCK_NEIGHBORS // k)
         # Against few training rows, small blocks would spend their time waiting for the GIL.
         wanted = max(

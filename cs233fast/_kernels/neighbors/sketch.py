@@ -93,10 +93,8 @@ class Sketcher:
             self.epsilon = 2 * rounding_bound(n_features + 8)
         else:
             self.n_axes, self.size = len(basis), len(basis) + 1
-            self._panels, self._projection_error = (
-                as_panels(basis, WIDTH32, np.float32),
-                _basis_error(basis),
-            )
+            self._panels = as_panels(basis, WIDTH32, np.float32)
+            self._projection_error = _basis_error(basis)
             self.epsilon = 3 * self._projection_error + 4 * rounding_bound(len(basis) + 8)
         self.quantises = HAS_INTEGER_TILES and self.size >= _FEWEST_TO_QUANTISE
         if self.quantises:

@@ -75,10 +75,8 @@ def traverse_leaves(
                 for query in range(n_queries):
                     in_subtree[n_in_subtree] = query
                     n_in_subtree += needs_visit(scorer, tree, query, subtree)
-            test_boxes, n_pruned = (
-                n_unpruned < _MOST_UNPRUNED or n_unpruned % _PROBE_INTERVAL == 0,
-                0,
-            )
+            test_boxes = n_unpruned < _MOST_UNPRUNED or n_unpruned % _PROBE_INTERVAL == 0
+            n_pruned = 0
             for query in in_subtree[:n_in_subtree]:
                 needed = not test_boxes or needs_visit(scorer, tree, query, n_leaves + leaf)
                 active[n_active] = query

@@ -18,8 +18,6 @@ from cs233fast._core.data.arrays import (
     FrozenWorking2,
     Indices,
     Indices1,
-    Singles2,
-    Singles3,
     Working2,
     Working3,
     aligned_empty,
@@ -28,6 +26,7 @@ from cs233fast._core.data.arrays import (
 from cs233fast._core.data.samples import sample_rows
 from cs233fast._core.parallel.blocks import checkpoint, even_blocks, row_blocks, run_blocks
 from cs233fast._core.simd.tile import pack_panel
+from cs233fast._kernels.distance.products import pack_panels
 
 _SUBTREE_ROWS = 1 << 14  # a subtree of this size is built in one go, while it is in the cache
 _BLOCK_VALUES = 1 << 18
@@ -59,19 +58,11 @@ class Tree(NamedTuple):
 
 def single_leaf(values: Array, first_row: int, width: int) -> Tree:
     """Return a tree of rows that are numbered from `first_row`, in their order, with no box."""
-    rows, starts = (
-        np.arange(len(values), dtype=np.int64),
-        np.array([0, -(-len(values) // width)], np.int64),
-    )
+    rows = np.arange(len(values), dtype=np.int64)
+    starts = np.array([0, -(-len(values) // width)], np.int64)
     tree = Tree.unfilled(rows + first_row, starts, values, 0, values, width)
-    _pack_in_order(values, rows, tree.panels)
+    pack_panels(values, rows, tree.panels)
     return tree
-
-
-@kernel
-def _pack_in_order(values: Singles2, rows: Indices1, panels: Singles3) -> None:
-    for number in range(len(panels)):
-        pack_panel(values, rows, number * panels.shape[2], panels[number])
 
 
 def build_tree(

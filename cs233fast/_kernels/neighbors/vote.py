@@ -34,10 +34,8 @@ def class_totals(
     )
     if labels.max(initial=0) >= n_classes:
         raise ValueError(_TOO_FEW_CLASSES)
-    cells, votes = (
-        (labels + n_classes * queries).ravel(),
-        None if weights is None else weights.ravel(),
-    )
+    cells = (labels + n_classes * queries).ravel()
+    votes = None if weights is None else weights.ravel()
     counted = np.bincount(cells, votes, n_queries * n_classes)
     return np.asarray(counted, np.float64).reshape(n_queries, n_classes)
 

@@ -44,11 +44,9 @@ def backward(network: Network, number: int, start: int, stop: int) -> None:
 @helper
 def gradient(network: Network, task: Record, n_rows: int, out: int) -> None:
     """Write the gradient of a task's weights from `out` on."""
-    layer, after, memory = (
-        network.layers[task.layer],
-        network.layers[task.layer + 1],
-        network.memory,
-    )
+    layer = network.layers[task.layer]
+    after = network.layers[task.layer + 1]
+    memory = network.memory
     width = panel_width(memory, layer.n_out, task.column)
     left = Left(layer.inputs, task.start, task.stop - task.start, layer.rows, n_rows)
     right = Right(after.deltas + task.column, after.stride, width, _NO_BIASES)
@@ -61,11 +59,9 @@ def step(network: Network, task: Record, piece: Record, scratch: int) -> float:
 
     Return the weights' earlier sum of squares.
     """
-    layer, after, memory = (
-        network.layers[task.layer],
-        network.layers[task.layer + 1],
-        network.memory,
-    )
+    layer = network.layers[task.layer]
+    after = network.layers[task.layer + 1]
+    memory = network.memory
     width, lanes = panel_width(memory, layer.n_out, task.column), lanes_in(memory)
     panel, length = layer.weights + task.column * layer.padded_in, (task.stop - task.start) * width
     squares = update(network, piece, panel + task.start * width, scratch, length, piece.decay)
@@ -112,10 +108,8 @@ def sparse_gradient(network: Network, task: Record, X: Csr, indices: Indices, ou
         deltas = simd.vectors_at(memory, vectors, after.deltas + row * after.stride + task.column)
         while entry < X.starts[index + 1] and X.columns[entry] < stop:
             if X.columns[entry] >= first:
-                at, value = (
-                    out + (X.columns[entry] - first) * width,
-                    constant(memory, X.values[entry]),
-                )
+                at = out + (X.columns[entry] - first) * width
+                value = constant(memory, X.values[entry])
                 total = simd.multiply_add(value, deltas, simd.vectors_at(memory, vectors, at))
                 simd.store_at(memory, vectors, at, total)
             entry += 1

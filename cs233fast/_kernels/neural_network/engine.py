@@ -146,11 +146,9 @@ class Engine:
         dropout: tuple[int, int],
         advance: Advance,
     ) -> float:
-        X, dtype, n_rows = (
-            self._X,
-            self._network.memory.dtype,
-            min(self._piece_rows, self._batch_size),
-        )
+        X = self._X
+        dtype = self._network.memory.dtype
+        n_rows = min(self._piece_rows, self._batch_size)
         n_tasks = len(self._network.tasks) if len(targets) else 0
         work = self._row_products * self._piece_rows + self._update_products * bool(n_tasks)
         in_place = X.is_sparse or (X.in_memory and X.dtype == dtype)

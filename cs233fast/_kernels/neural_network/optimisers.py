@@ -16,11 +16,9 @@ def update(
     Before a batch's last piece, it is only added to the sums, and the result is 0.
     """
     parameters, memory, rule = network.parameters, network.memory, network.rule
-    first, second, sums = (
-        start + network.n_weights,
-        start + 2 * network.n_weights,
-        start + network.sums,
-    )
+    first = start + network.n_weights
+    second = start + 2 * network.n_weights
+    sums = start + network.sums
     squares, rate = constant(memory, 0.0), constant(memory, -piece.rate)
     beta_1, rest_1 = constant(memory, rule.momentum), constant(memory, 1 - rule.momentum)
     beta_2, rest_2 = constant(memory, rule.beta_2), constant(memory, 1 - rule.beta_2)

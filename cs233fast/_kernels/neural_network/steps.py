@@ -131,15 +131,11 @@ def _gather(network: Network, rows: Rows, chunk: tuple[int, int, int]) -> None:
         later = rows.indices[min(position + row + n_ahead, len(rows.indices) - 1)] * X.shape[1]
         for j in range(0, n_fetched + per_line - 1, per_line):
             simd.prefetch(X, later + j)
-        source, corner = (
-            X[rows.indices[position + row]],
-            layer.inputs + row * layer.stride + layer.corner,
-        )
+        source = X[rows.indices[position + row]]
+        corner = layer.inputs + row * layer.stride + layer.corner
         for line in range(layer.n_lines):
-            target, first = (
-                network.memory[corner + line * layer.line_stride :],
-                line * layer.line_length,
-            )
+            target = network.memory[corner + line * layer.line_stride :]
+            first = line * layer.line_length
             for j in range(layer.line_length):
                 target[j] = source[np.uint64(first + j)]
 
@@ -157,10 +153,8 @@ def _backward(
         elif number:
             dense.backward(network, number, start, stop)
             _drop(network, rows, chunk, number, layer.deltas)
-            values, deltas = (
-                layer.inputs + start * layer.stride,
-                layer.deltas + start * layer.stride,
-            )
+            values = layer.inputs + start * layer.stride
+            deltas = layer.deltas + start * layer.stride
             activation, kept = network.layers[number - 1].activation, 1 - network.rule.dropout
             times_slope(
                 network.memory, values, deltas, (stop - start) * layer.stride, activation, kept

@@ -198,10 +198,8 @@ class _Solver:
         used[:, 0] = self.intercept != "none"
         outputs, columns = np.nonzero(used)
         self._joint_budget += _JOINT_WORK * len(used) * self._columns.n_values + 1e9
-        is_free, work = (
-            (columns == 0) & (self.intercept == "free"),
-            len(columns) ** 2 * self._design.n_rows,
-        )
+        is_free = (columns == 0) & (self.intercept == "free")
+        work = len(columns) ** 2 * self._design.n_rows
         if is_free.all() or len(columns) > MOST_GRAM or work > self._joint_budget:
             return
         self._joint_budget = 0.0

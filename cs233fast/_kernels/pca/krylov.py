@@ -103,10 +103,8 @@ def _scatter_times(design: Design, offset: Floats, vectors: Floats, n_threads: i
     height = chunk_height(params)
 
     def work(rows: slice) -> Floats:
-        chunk, sums = (
-            empty_rows(height, design.width, np.float64),
-            aligned_zeros(params.shape, params.dtype),
-        )
+        chunk = empty_rows(height, design.width, np.float64)
+        sums = aligned_zeros(params.shape, params.dtype)
         scores = np.empty((height, len(params)))
         for some, first, piece in design.pieces(rows, design.n_rows, height):
             _add_products(some, first, piece.stop - piece.start, params, chunk, scores, sums)

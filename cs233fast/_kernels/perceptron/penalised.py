@@ -186,16 +186,12 @@ def _shrink(state: _State, j: Any, value: float, step: float) -> None:
 def _catch_up(state: _State, j: Any) -> None:
     """A weight that is not 0 owes nothing, so each idle step takes off one `shrinkage`."""
     now = int(state.totals[_STEP])
-    n_idle, size, sign = (
-        now - state.last_steps[j],
-        abs(state.weights[j]),
-        math.copysign(1.0, state.weights[j]),
-    )
+    n_idle = now - state.last_steps[j]
+    size = abs(state.weights[j])
+    sign = math.copysign(1.0, state.weights[j])
     if size and n_idle:
-        left, taken = (
-            size * state.powers[n_idle] - state.shrinkage * state.sums[n_idle],
-            n_idle * state.shrinkage,
-        )
+        left = size * state.powers[n_idle] - state.shrinkage * state.sums[n_idle]
+        taken = n_idle * state.shrinkage
         if left <= 0:
             left, taken = 0.0, _taken_on_the_way_to_zero(state, size, n_idle)
         state.weights[j] = sign * left

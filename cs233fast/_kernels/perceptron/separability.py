@@ -59,9 +59,8 @@ class Prover:
         scores = X.scores(weights[np.newaxis, :-1], weights[-1:], self._n_threads)[rows, 0]
         if _has_contradiction(X, rows, signs, scores):
             return True
-        spent = n_steps * (
-            15 + 0.15 * X.shape[1]
-        )  # nanoseconds if dense: no format may stop sooner
+        # In nanoseconds if X were dense: no format may stop sooner than another.
+        spent = n_steps * (15 + 0.15 * X.shape[1])
         is_affordable = work_estimate(size, X.shape[1] + 1, X.shape[1] + 1) <= _OVERSPEND * spent
         if not (is_affordable and X.shape[1] < size <= _MOST_VALUES / X.shape[1]):
             return None

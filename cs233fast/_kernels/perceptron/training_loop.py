@@ -171,10 +171,8 @@ def _next_doubt(batch: Batch, state: State, p: int, first: int, stop: int) -> in
         margin = (2.0 * positive - 1.0) * estimated_dot(weights, values[i], WIDTH32)
         if not error_bounds[i] * norm < margin < math.inf:
             break
-        position, n_counted = (
-            position + 1,
-            n_counted + (problems.side_weights[p, np.uint64(positive)] != 0),
-        )
+        position = position + 1
+        n_counted = n_counted + (problems.side_weights[p, np.uint64(positive)] != 0)
     state.variants.n_survived[p] += n_counted
     return position
 

@@ -60,10 +60,8 @@ def train(
     state = _State(
         X.for_kernels(), codes, C, norms, bias_scale, W, multipliers, random, np.empty(n_classes)
     )
-    counted, step = (
-        np.flatnonzero((C > 0) & (norms > 0)),
-        max(_CALL_WORK // (n_classes * (X.row_length + 16)), 1),
-    )
+    counted = np.flatnonzero((C > 0) & (norms > 0))
+    step = max(_CALL_WORK // (n_classes * (X.row_length + 16)), 1)
     gap, fixed_loss = 1.0, float(C[norms == 0].sum())  # no weights change a zero row's
     for n_iter in range(1, max_iter + 1):
         rows, budget = counted.copy(), max((1 + _SHRUNK_PASSES) * len(counted), step // 64)

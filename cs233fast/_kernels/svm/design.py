@@ -20,6 +20,7 @@ from cs233fast._kernels.linalg.far_rows import bulk_centre
 from cs233fast._kernels.linalg.moments import gram_matrix
 from cs233fast._kernels.linalg.outer import mirror_upper
 from cs233fast._kernels.linalg.span import Span
+from cs233fast._kernels.linalg.sparse_outer import has_sparse_gram, upper_gram
 from cs233fast._kernels.linear.cancellation import cancellation_error
 from cs233fast._kernels.linear.design import CACHED_VALUES, Design
 from cs233fast._kernels.svm.outliers import FAR, Reflection, bulk_scales, offset_sizes, row_sizes
@@ -121,8 +122,8 @@ def normal_equations(
 ) -> Cholesky:
     """Factor `diag(penalties) + rows.T @ diag(roots**2) @ rows`."""
     matrix, X, width = np.diag(penalties), table_of(rows), rows.shape[1]
-    if isinstance(X, Sparse) and X.has_sparse_gram():
-        matrix += X.upper_gram(roots, n_threads)
+    if has_sparse_gram(X):
+        matrix += upper_gram(Sparse.of(X), roots, n_threads)
         mirror_upper(matrix)
         return Cholesky(matrix)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Floats
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
-from cs233fast._kernels.gram.cache import RowCache, assign_slots
+from cs233fast._kernels.gram.cache import RowCache
 from cs233fast._kernels.gram.expansion import add_expansion
 from cs233fast._kernels.gram.matrix import FormulaGram, Gram
 from cs233fast._kernels.svm.rounds import UPDATE_BLOCK
@@ -38,7 +38,7 @@ class CachedRows:
         self.cache, self.space = RowCache(gram, capacity, n_threads), Workspace.empty(size, n_rows)
         self.updates_in_python = n_threads > 1 and n_rows * size >= _LEAST_THREADED_UPDATES
         if gram.formula is not None and not gram.has_tiles and n_rows <= min(capacity, _FEW_ROWS):
-            self.cache.compute(assign_slots(self.cache.slots, np.arange(n_rows, dtype=np.int64)))
+            self.cache.compute_all()
 
     def fetch(self, status: Any) -> None:
         self.cache.compute(status["n_missing"])

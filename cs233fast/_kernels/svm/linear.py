@@ -160,10 +160,8 @@ class _Solver:
     def regress(self, y: Floats, C: Floats, epsilon: float, squared: bool) -> Solution:
         tube = Tube.of(y, C, epsilon, squared)
         scale = min(float(np.ptp(y[C > 0])) or tube.unit, 1) / tube.unit
-        tol, problem = (
-            self.tol * scale,
-            Problem(self.X, self.squared_norms, self.bias_scale, tube.loss),
-        )
+        tol = self.tol * scale
+        problem = Problem(self.X, self.squared_norms, self.bias_scale, tube.loss)
         start = descend(problem, tol, self.n_passes * 2 * len(y), self.tol)
         n_iter = math.ceil(start.visits / (2 * len(y)))
         if start.optimal is not None:

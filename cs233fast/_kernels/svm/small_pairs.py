@@ -11,7 +11,7 @@ import numpy as np
 from cs233fast._core.compile.jit import helper, kernel
 from cs233fast._core.data.arrays import EPSILON, Floats, Floats1, Floats2, Indices1, Indices2
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
-from cs233fast._kernels.gram.cache import RowCache, Slots, assign_slots
+from cs233fast._kernels.gram.cache import RowCache, Slots
 from cs233fast._kernels.gram.matrix import Gram
 from cs233fast._kernels.svm.binary import Solution
 from cs233fast._kernels.svm.decomposition import Settings
@@ -36,11 +36,9 @@ def solve_small_pairs(
     gram: Gram, starts: Indices1, C: Floats, settings: Settings, dual_coef: Floats
 ) -> dict[tuple[int, int], Solution]:
     """Write the multipliers to `dual_coef`, and return the pairs that reached their optimum."""
-    cache, size = (
-        RowCache(gram, len(C), settings.n_threads),
-        int(np.sort(np.diff(starts))[-2:].sum()),
-    )
-    cache.compute(assign_slots(cache.slots, np.arange(len(C), dtype=np.int64)))
+    size = int(np.sort(np.diff(starts))[-2:].sum())
+    cache = RowCache(gram, len(C), settings.n_threads)
+    cache.compute_all()
     most_steps = min(10 * size + 1000, settings.most_steps(math.inf))
     tol = min(settings.tol, TIGHT_GAP) if len(C) <= 2 * FEW_ROWS else settings.tol
     problem = _Problem(cache.slots, starts, C, float(tol), int(most_steps))
@@ -78,9 +76,8 @@ def _solve_pairs(
                 dual.lower[row], dual.upper[row] = min(bound, 0.0), max(bound, 0.0)
                 dual.beta[row], dual.neg_grad[row], working[count] = 0.0, sign, row
                 count += 1
-        results[number, _N_STEPS] = run_smo(dual, space, count, slots, 0.9 * tol, most_steps, 1.0)[
-            0
-        ]
+        n_steps, _, _ = run_smo(dual, space, count, slots, 0.9 * tol, most_steps, 1.0)
+        results[number, _N_STEPS] = n_steps
         _summarise(dual, working[:count], slots.values, results[number])
         for row in working[:count]:
             dual_coef[second - 1 if row < starts[first + 1] else first, row] = dual.beta[row]

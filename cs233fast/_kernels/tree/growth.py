@@ -174,19 +174,15 @@ def _split(
     node: Node, categories: Categories, frontier: Frontier, column: Any, rows: Array
 ) -> None:
     """Record the best split, and put the rows that go left first. `node.keys` has its column."""
-    state, keys, pending = (
-        node.state,
-        node.keys[: len(rows)],
-        frontier.pending[node.state.n_pending],
-    )
+    state = node.state
+    keys = node.keys[: len(rows)]
+    pending = frontier.pending[node.state.n_pending]
     split, rank, missing = frontier.splits[state.n_splits], float(state.rank), column.missing
     left_is_heavier = 2 * state.left_weight > state.weight * (1 + TIE / 2)
     split.feature, split.threshold, split.low, split.is_kept = column.number, math.nan, -1, False
     if column.is_categorical:
-        rank, side = (
-            0.0,
-            _choose_categories(state, categories, frontier, column, keys, left_is_heavier),
-        )
+        rank = 0.0
+        side = _choose_categories(state, categories, frontier, column, keys, left_is_heavier)
     elif state.is_random:
         split.threshold, side, missing = state.drawn_threshold, state.drawn_side, math.inf
     else:

@@ -73,10 +73,8 @@ def centres(
     scratch, done = (items, np.empty(N_COUNTS, np.int64)), 0
     while done < len(starts):
         checkpoint()
-        runs, results = (
-            (starts[done:], stops[done:]),
-            (totals[done:], values[done:], impurities[done:]),
-        )
+        runs = (starts[done:], stops[done:])
+        results = (totals[done:], values[done:], impurities[done:])
         done += _find_centres(criterion, targets, weights, rows, *runs, *scratch, *results)
     return totals, values.ravel(), impurities
 

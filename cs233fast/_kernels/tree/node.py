@@ -22,6 +22,7 @@ from cs233fast._core.data.arrays import (
     Layout,
     ShortIndices1,
 )
+from cs233fast._core.data.entries import sum_of_magnitudes
 from cs233fast._kernels.optimize.shuffling import mixed, uniform
 from cs233fast._kernels.tree.sorting import N_COUNTS
 
@@ -87,7 +88,7 @@ def prepare(node: Node, targets: Targets, weights: Floats1, rows: ShortIndices1)
     reals = node.keys[:n]
     for i in range(n):
         reals[i] = weights[np.uint32(rows[i])]
-    scale, total = _scale_for(_sum_of_magnitudes(reals)), 0
+    scale, total = _scale_for(sum_of_magnitudes(reals)), 0
     for i in range(n):
         node.weights[i] = max(int(np.rint(reals[i] * scale)), 1)
         total += node.weights[i]
@@ -145,7 +146,7 @@ def _read_values(node: Node, targets: Targets, rows: ShortIndices1) -> bool:
         for i in range(n):
             terms[i] = weights[i] * (terms[i] - origin)
         state.mean, is_varied = first + origin, is_varied or spread > 0
-        size = max(size, _sum_of_magnitudes(terms))
+        size = max(size, sum_of_magnitudes(terms))
     if not is_varied or size < 1e-290:
         return False
     scale, impurity = _scale_for(size), 0.0
@@ -178,7 +179,7 @@ def _impurity_of_values(state: Any, weights: Array, terms: Floats, total: int) -
                     terms[i] * state.weight / (float(total) * weights[i])
                 )
     else:
-        impurity = _sum_of_magnitudes(terms)
+        impurity = sum_of_magnitudes(terms)
     return max(impurity, 0.0)
 
 
@@ -186,14 +187,6 @@ def _impurity_of_values(state: Any, weights: Array, terms: Floats, total: int) -
 def _scale_for(total: float) -> float:
     """Return the power of two that brings a total to between 2**51 and 2**52."""
     return 2.0**51 / np.int64(np.float64(total).view(np.int64) & 0x7FF << 52).view(np.float64)
-
-
-@reordered
-def _sum_of_magnitudes(values: Floats) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += abs(values[i])
-    return total
 
 
 @inlined

@@ -128,16 +128,12 @@ def _pack(trees: Sequence[Stored], sizes: Indices) -> _Forest:
     n_chosen, chosen = _joined(trees, "n_chosen"), _joined(trees, "chosen")
     thresholds, missing_left = _joined(trees, "thresholds"), _joined(trees, "missing_left")
     starts = np.cumsum(n_chosen + 2, dtype=np.int64) - n_chosen - 2
-    lists, is_code = (
-        np.empty(len(chosen) + 2 * len(starts), np.int32),
-        np.ones(len(chosen) + 2 * len(starts), bool),
-    )
+    lists = np.empty(len(chosen) + 2 * len(starts), np.int32)
+    is_code = np.ones(len(chosen) + 2 * len(starts), bool)
     is_code[starts] = is_code[starts + 1] = False
-    lists[starts], lists[starts + 1], lists[is_code] = (
-        n_chosen,
-        missing_left[np.isnan(thresholds)],
-        chosen,
-    )
+    lists[starts] = n_chosen
+    lists[starts + 1] = missing_left[np.isnan(thresholds)]
+    lists[is_code] = chosen
     forest = _Forest(np.empty(len(thresholds), _BRANCH), np.empty(len(trees), np.int32), lists)
     tests = _joined(trees, "features"), thresholds, np.nextafter(thresholds, math.inf), missing_left
     _link(_joined(trees, "right"), sizes, *tests, starts, np.empty(sizes.max(), np.int32), forest)
@@ -174,10 +170,8 @@ def _link(
                 branch.threshold, branch.sign, n_lists = list_starts[n_lists], 0, n_lists + 1
             elif not missing_left[split]:
                 branch.threshold, branch.sign, left = -next_up[split], -1, 1
-            branch.children[left], branch.children[1 - left] = (
-                numbers[node + 1],
-                numbers[right[node]],
-            )
+            branch.children[left] = numbers[node + 1]
+            branch.children[1 - left] = numbers[right[node]]
 
 
 def _leaf_values(trees: Sequence[Stored]) -> _Values:

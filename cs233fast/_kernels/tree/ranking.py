@@ -186,10 +186,8 @@ def _rank_sparse(X: Sparse, columns: Array, n_threads: int) -> SparseRanks:
     ranks = np.empty(len(all_values), np.uint32)
 
     def work(block: slice) -> None:
-        entries, sizes = (
-            slice(starts[block.start], starts[block.stop]),
-            np.diff(starts[block.start : block.stop + 1]),
-        )
+        entries = slice(starts[block.start], starts[block.stop])
+        sizes = np.diff(starts[block.start : block.stop + 1])
         numbers = np.arange(len(sizes), dtype=np.int64)
         owners = np.concatenate([np.repeat(numbers, sizes), numbers])  # with a zero for each
         values = np.pad(all_values[entries], (0, len(sizes)))

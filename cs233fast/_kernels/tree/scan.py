@@ -171,10 +171,8 @@ def _gain(node: Node, medians: Medians, weight: int) -> float:
 def _predictions(node: Node, medians: Medians, weight: int) -> tuple[float, float]:
     """Return each side's mean or median, or its probability of the second class."""
     state, slot = node.state, node.state.n_slots - 1
-    left, right = (
-        node.left[slot] / weight,
-        (node.totals[slot] - node.left[slot]) / (state.weight - weight),
-    )
+    left = node.left[slot] / weight
+    right = (node.totals[slot] - node.left[slot]) / (state.weight - weight)
     if state.criterion == ABSOLUTE_ERROR:
         left = median.median_of(node, medians, LEFT, weight)
         right = median.median_of(node, medians, RIGHT, state.weight - weight)

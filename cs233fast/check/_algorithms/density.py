@@ -88,10 +88,8 @@ def _verify_dbscan(fit: Fit) -> Findings:
         raise Undecided("a sparse graph is not defined here")
     metric = Metric(model.metric, {"p": model.p, **(model.metric_params or {})})
     cores = indices(model.core_sample_indices_, "core_sample_indices_", fit.n_rows, None)
-    labels, tie = (
-        fit.attribute("labels_", fit.n_rows),
-        SINGLE_TIE if fit.single and fit.is_scikit_learns else TIE,
-    )
+    labels = fit.attribute("labels_", fit.n_rows)
+    tie = SINGLE_TIE if fit.single and fit.is_scikit_learns else TIE
     return _judge(fit.X, metric, model.eps, tie, model.min_samples, fit.weights, labels, cores)
 
 

@@ -37,11 +37,9 @@ def _cross_entropy(rows: Array, penalties: Array, codes: Array, weights: Array) 
 
 
 def _verify_logistic(fit: Fit) -> Findings:
-    model, weights, (C, l1_ratio) = (
-        fit.model,
-        fit.weights * fit.class_weights(),
-        _penalty(fit.model),
-    )
+    model = fit.model
+    weights = fit.weights * fit.class_weights()
+    C, l1_ratio = _penalty(fit.model)
     linear = LinearModel(fit, fit.signs)
     if model.fit_intercept and model.solver != "liblinear":
         rows = np.ones((fit.n_rows, fit.X.shape[1] + 1))  # centred, since the bias is free

@@ -191,10 +191,8 @@ def _judge_gradients(trial: Trial, X: Array, y: Array, coefs: Any, intercepts: A
 
 
 def _judge_convolution(trial: Trial, image: Array, filters: Array, biases: Array) -> Findings:
-    claim, scale = (
-        "the result is the reference's",
-        np.abs(trial.expected).max() + np.abs(biases).max(),
-    )
+    claim = "the result is the reference's"
+    scale = np.abs(trial.expected).max() + np.abs(biases).max()
     flipped = trial.call_reference(filters=filters[::-1, ::-1])
     retried = Claim(claim).close(
         numbers(trial.actual, "the result", *np.shape(flipped)), flipped, scale

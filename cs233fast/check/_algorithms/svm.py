@@ -113,10 +113,8 @@ def _verify_svc(fit: Fit) -> Findings:
 
 def _judge_support_vectors(fit: Fit, support: Array) -> Finding:
     rows = fit.X[support]
-    errors, size = (
-        fit.attribute("support_vectors_", *rows.shape) - rows,
-        np.abs(rows).max(initial=0),
-    )
+    errors = fit.attribute("support_vectors_", *rows.shape) - rows
+    size = np.abs(rows).max(initial=0)
     return Claim("support_vectors_ are rows of X").within(relative(errors, size))
 
 

@@ -70,10 +70,8 @@ def _verify_svr(fit: Fit) -> Findings:
     rounding, unit = 4 * EPSILON * sizes.max(), min(np.ptp(y) or 1, 1)
     if rounding > _NEAR_TUBE * unit:
         raise Undecided("the scores are sums that cancel to less than their rounding")
-    beta, bounds = (
-        np.bincount(support, dual[:, 0], fit.n_rows),
-        np.where(fit.weights > 0, fit.weights * model.C, 0),
-    )
+    beta = np.bincount(support, dual[:, 0], fit.n_rows)
+    bounds = np.where(fit.weights > 0, fit.weights * model.C, 0)
     yield from _judge_dual(
         beta, bounds, y - scores[:, 0], model.epsilon, model.tol + rounding, unit
     )
