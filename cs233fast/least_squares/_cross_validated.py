@@ -23,7 +23,7 @@ from cs233fast._base.cross_validation import (
 )
 from cs233fast._base.linear import LinearMixin, LinearRegressorMixin
 from cs233fast._core.data.arrays import Floats, allocate
-from cs233fast._core.data.tables import Table
+from cs233fast._core.data.tables import ALL, Table
 from cs233fast._core.parallel.blocks import row_blocks
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.least_squares.leave_one_out import leave_one_out_errors
@@ -160,24 +160,25 @@ class RidgeCV(LinearRegressorMixin, LinearMixin, Regressor, Estimator):
         """Return a score for each alpha, in one row or in a row for each target."""
         weights, Y = np.ones(len(X)) if weights is None else weights, y.reshape(len(X), -1)
         scaled, exponent = scaled_weights(weights, weights > 0)
-        if len(rows := np.flatnonzero(weights)) < 2:
+        if len(indices := np.flatnonzero(weights)) < 2:
             raise ValueError("Leaving one out needs two rows of non-zero weight, got 1 sample.")
-        counted, n_threads = X if weights.all() else X.take(rows), check_n_jobs(self.n_jobs)
-        errors = allocate((*Y.shape, len(alphas)), "leave-one-out errors", n_copies=4)
+        rows = ALL if len(indices) == len(X) else indices
+        counted, n_threads = X if rows is ALL else X.take(rows), check_n_jobs(self.n_jobs)
         problem = Y[rows], scaled[rows], np.ldexp(alphas, -exponent), self.fit_intercept
-        with progress(len(rows), "leaving one out", "row", self.verbose) as advance:
-            errors[rows] = leave_one_out_errors(counted, *problem, n_threads, advance)
+        with progress(len(counted), "leaving one out", "row", self.verbose) as advance:
+            errors = leave_one_out_errors(counted, *problem, n_threads, advance)
         if self.scoring is None:
-            results = np.square(errors) * weights[:, np.newaxis, np.newaxis]
-            scores = -results[rows].mean(axis=0)
+            results = np.square(errors, out=errors)
+            results *= weights[rows, np.newaxis, np.newaxis]
+            scores = np.einsum("ijk->jk", results) / -len(results)
             scores = scores if self.alpha_per_target else scores.mean(axis=0, keepdims=True)
         else:
-            results = Y[:, :, np.newaxis] - errors
-            scorer, extras = self._get_scorer(), for_rows(metadata, rows, len(X))
+            results = Y[rows, :, np.newaxis] - errors
+            scorer, extras = self._get_scorer(), for_rows(metadata, indices, len(X))
             outputs: Any = (
                 range(Y.shape[1]) if self.alpha_per_target or y.ndim == 1 else [slice(None)]
             )
-            by_alpha = np.moveaxis(results[rows], 2, 0)
+            by_alpha = np.moveaxis(results, 2, 0)
             scores = np.array(
                 [
                     [scorer(_Predicted(), p[:, k], Y[rows, k], **extras) for p in by_alpha]
@@ -185,9 +186,9 @@ class RidgeCV(LinearRegressorMixin, LinearMixin, Regressor, Estimator):
                 ]
             )
         if self.store_cv_results:
-            if len(unweighted := np.flatnonzero(weights == 0)) and self.scoring is not None:
-                results[unweighted] = np.nan
-            self.cv_results_ = results.reshape(*y.shape, -1)
+            self.cv_results_ = allocate((*y.shape, len(alphas)), "leave-one-out results")
+            self.cv_results_[:] = 0 if self.scoring is None else np.nan
+            self.cv_results_[rows] = results.reshape(-1, *self.cv_results_.shape[1:])
         return np.asarray(scores, np.float64)
 
     def _score_folds(

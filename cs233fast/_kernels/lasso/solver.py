@@ -157,7 +157,8 @@ class _OnGram:
         squares = centred_squares(moments.diagonal()[1:], moments[0, 1:], means, len(y))
         scatter = np.pad(scatter * np.outer(squares > 0, squares > 0), (1, 0))
         self.squares, self.total_squares = scatter.diagonal()[:-1], float(squares[-1])
-        self._moments = Moments(scatter[:-1, :-1].copy(), scatter[-1, :-1], float(scatter[-1, -1]))
+        gram, products = scatter[:-1, :-1].copy(), scatter[-1, :-1].copy()
+        self._moments = Moments(gram, products, float(scatter[-1, -1]))
         self._means, self._lengths = np.append(0, means), np.sqrt(self.squares)
         self.lacks_digits = False  # the last objective was a small difference of large terms
 

@@ -39,7 +39,7 @@ def leave_one_out_errors(
     design = Design(X, shift[np.newaxis], row_scales=np.sqrt(weights))
     Y = Y - Dense(Y).sample_median() * centred
     Y = (Y - weights @ Y / weights.sum() * centred) * design.row_scales[:, np.newaxis]
-    errors = allocate((*Y.shape, len(alphas)), "leave-one-out errors", n_copies=3)
+    errors = allocate((*Y.shape, len(alphas)), "leave-one-out errors", n_copies=4)
     method = _by_rows if len(X) <= X.shape[1] + centred else _by_columns
     if not method(design, Y, alphas, centred, n_threads, errors):
         row = first_far_row(X, weights, float(alphas.min()) ** 0.5, centred, 1, n_threads)

@@ -37,9 +37,8 @@ class QuasiNewton:
             params, gradient = params + step, found[2]
             if (curvature := float(np.vdot(step, change))) > 0:
                 self._pairs.append((step, change, curvature))
-            if len(self._pairs) > min(
-                max(_MOST_KEPT_VALUES // step.size, _FEWEST_PAIRS), _MOST_PAIRS
-            ):
+            most = min(max(_MOST_KEPT_VALUES // step.size, _FEWEST_PAIRS), _MOST_PAIRS)
+            if len(self._pairs) > most:
                 self._pairs.popleft()
         self._n_rounds_left -= params is not start.params
         return None if params is start.params else params - start.params

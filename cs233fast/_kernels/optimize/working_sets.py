@@ -23,7 +23,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Floats, Floats1, Indices
+from cs233fast._core.data.entries import add_row
 from cs233fast._kernels.optimize.coordinate_descent import CYCLIC, Subproblem, descend
 from cs233fast._kernels.optimize.duality import Penalty, duality_gap, screen
 from cs233fast._kernels.optimize.quadratic import Quadratic
@@ -111,13 +113,29 @@ def minimise_on_gram(
     problem, n_epochs, spare_work = Subproblem.of_gram(gram, products, 0.0), 0, SPARE_WORK
     coef = np.where(problem.squares > 0, np.maximum(start, 0) if penalty.positive else start, 0.0)
     while True:
-        correlations = np.subtract(products, gram @ coef, out=problem.state)
-        problem.totals[0] = rss = max(total_squares - float(coef @ (products + correlations)), 0.0)
-        goal = goal_at(value := rss / 2 + penalty.value(coef))
-        gap = duality_gap(penalty, problem.squares, coef, correlations, rss)
+        gap, value = _move_to(problem, penalty, coef, products, total_squares)
+        goal = goal_at(value)
         if not gap > goal * bool(n_epochs or coef.any()) or n_epochs >= max_epochs:
             return Solution(coef, gap, n_epochs, gap <= goal), value
         descent = descend(
             problem, penalty, coef, goal / 2, max_epochs - n_epochs, spare_work, random
         )
         n_epochs, spare_work = n_epochs + descent.n_sweeps, 0
+
+
+@kernel
+def _move_to(
+    problem: Subproblem, penalty: Penalty, coef: Floats1, products: Floats1, total_squares: float
+) -> tuple[float, float]:
+    """Compute a Gram problem's state afresh. Return the gap and the objective."""
+    correlations, rss, cost = problem.state, total_squares, 0.0
+    for j in range(len(coef)):
+        correlations[j] = products[j]
+    for j in range(len(coef)):
+        if coef[j] != 0:
+            add_row(problem.rows, j, -coef[j], correlations)
+    for j in range(len(coef)):
+        rss -= coef[j] * (products[j] + correlations[j])
+        cost += abs(coef[j]) * (penalty.l1[j] + penalty.l2[j] * (0.5 * abs(coef[j])))
+    problem.totals[0] = rss = max(rss, 0.0)
+    return duality_gap(penalty, problem.squares, coef, correlations, rss), rss / 2 + cost
