@@ -2,6 +2,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
+import scipy.sparse
 import sklearn.svm
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,8 +11,8 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 import inputs
-from cs233fast import LinearSVC
-from cs233fast._kernels.svm import linear, newton
+from cs233fast import LinearSVC, LinearSVR
+from cs233fast._kernels.svm import linear, newton, newton_cg
 from support import assert_agrees, signs_by_problem, skip_on_older_scikit_learn
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -66,6 +67,53 @@ def test_each_method_finds_the_references_optimum(loss, method, problem, C, scal
         plane = model.coef_[p], model.intercept_[p]
         options = {"loss": loss, "intercept_scaling": scale, "sample_weight": weights}
         assert_agrees("linear_svm", plane, X, np.array(signs), C, within=1e-5, **options)
+
+
+def one_hot_table(last_column="plain"):
+    """Its groups of columns are each dependent on the bias, and the last column is numeric."""
+    rng = np.random.default_rng(0)
+    levels, numbers = np.minimum(rng.zipf(1.4, (1500, 6)), 10) - 1, rng.standard_normal(1500)
+    X = np.column_stack([np.eye(10)[levels].reshape(1500, -1), numbers])
+    scores = X @ rng.standard_normal(61) + rng.standard_normal(1500)
+    X[:, -1] = {"large": 1e5 * numbers, "offset": 1.7e9 + numbers}.get(last_column, numbers)
+    X[7, -1] = 1e30 if last_column == "far" else X[7, -1]
+    return X, (scores > np.median(scores)).astype(int)
+
+
+@pytest.mark.parametrize("last_column", ["plain", "large", "offset", "far"])
+@pytest.mark.parametrize("C", [0.01, 1, 1e4])
+@both_losses
+def test_a_sparse_copy_of_one_hot_rows_leads_to_their_optimum(last_column, C, loss, monkeypatch):
+    X, y = one_hot_table(last_column)
+    found = LinearSVC(loss=loss, C=C).fit(X, y)
+    monkeypatch.setattr(linear, "_MOST_FILLED", 0)
+    assert objective(found, X, y) <= (1 + 1e-4) * objective(
+        LinearSVC(loss=loss, C=C).fit(X, y), X, y
+    )
+
+
+def test_a_regression_on_one_hot_rows_is_the_same_from_a_sparse_copy(monkeypatch):
+    X, y = one_hot_table()
+    model = LinearSVR(loss="squared_epsilon_insensitive", tol=1e-8)
+    found = model.fit(X, y).predict(X)
+    monkeypatch.setattr(linear, "_MOST_FILLED", 0)
+    assert_allclose(found, model.fit(X, y).predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_newton_cg_settles_one_hot_rows_by_itself(form, monkeypatch):
+    (X, y), weights = one_hot_table(), np.resize([1, 0, 2, 0.5], 1500)
+    exact = sklearn.svm.LinearSVC(tol=1e-12).fit(X, y, weights)
+    monkeypatch.delattr(linear, "descend")
+    found = LinearSVC().fit(form(X), y, weights)
+    assert_allclose(found.decision_function(X), exact.decision_function(X), atol=1e-4)
+
+
+def test_other_methods_take_over_where_newton_cg_gives_up(monkeypatch):
+    X, y = one_hot_table()
+    expected = LinearSVC().fit(X, y)
+    monkeypatch.setattr(newton_cg, "_MOST_PRODUCTS", 1)
+    assert objective(LinearSVC().fit(X, y), X, y) == pytest.approx(objective(expected, X, y))
 
 
 @both_losses

@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cs233fast._core.data import tables
+from cs233fast._core.data import sparse, tables
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import Dense, Streamed
 from cs233fast._dask import DaskTable
@@ -67,3 +67,13 @@ def test_a_row_too_short_for_cosine_is_named_in_any_block(kind, X):
 def test_taking_all_sparse_rows_copies_nothing(X):
     table = KINDS["sparse"](X)
     assert table.take(slice(0, len(X))) is table
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.uint8])
+def test_dense_rows_compress_to_scipys_entries(dtype, monkeypatch):
+    monkeypatch.setattr(sparse, "CALL_VALUES", 30)
+    X = np.random.default_rng(0).integers(-6, 4, (50, 7)).clip(0).astype(dtype, order="F")
+    X[[0, 20, -1]], X[10] = 0, 1
+    found, expected = Sparse.from_matrix(X).csr, scipy.sparse.csr_array(X)
+    for ours, theirs in zip(found, (expected.indptr, expected.indices, expected.data), strict=True):
+        assert np.array_equal(ours, theirs)

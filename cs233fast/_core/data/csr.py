@@ -13,10 +13,11 @@ from cs233fast._core.data.arrays import (
     Floats2,
     FrozenFloats1,
     Indices1,
+    Input2,
     Layout,
     Working2,
 )
-from cs233fast._core.data.entries import Columns, Csr, add_row, deciding_product
+from cs233fast._core.data.entries import Columns, Csr, add_row, deciding_product, quick_product
 
 _GROUP = 6  # vectors of sums that share each entry
 _AHEAD = 12  # entries
@@ -71,6 +72,27 @@ def transpose(
 
 
 @kernel
+def count_nonzero(X: Input2, counts: Indices1) -> None:
+    for i in range(len(X)):
+        row, count = X[i], 0
+        for j in range(len(row)):
+            count += row[j] != 0
+        counts[i] = count
+
+
+@kernel
+def compress(X: Input2, starts: Indices1, columns: NewColumns, values: Floats1) -> None:
+    """Write the entries of dense rows that have these `starts`. A zero is written over."""
+    for i in range(len(X)):
+        row, entry, stop = X[i], np.uint64(starts[i]), np.uint64(starts[i + 1])
+        for j in range(len(row)):
+            if entry == stop:
+                break
+            columns[entry], values[entry] = j, row[j]
+            entry += np.uint64(row[j] != 0)
+
+
+@kernel
 def fill_dense(X: Csr, first: int, block: Working2) -> None:
     for i in range(len(block)):
         add_row(X, first + i, 1.0, block[i])
@@ -100,6 +122,16 @@ def scatter(X: Csr, first: int, weights: FrozenFloats1, squared: bool, total: Fl
         for entry in range(np.uint64(X.starts[first + i]), np.uint64(X.starts[first + i + 1])):
             term = weight * X.values[entry]
             total[X.columns[entry]] += term * X.values[entry] if squared else term
+
+
+@kernel
+def add_gram_product(
+    X: Csr, first: int, weights: FrozenFloats1, vector: FrozenFloats1, least: float, total: Floats1
+) -> None:
+    for i in range(len(weights)):
+        factor = quick_product(X, first + i, vector) * weights[i] if weights[i] else 0.0
+        if not abs(factor) <= least:
+            add_row(X, first + i, factor, total)
 
 
 @kernel

@@ -69,9 +69,7 @@ class Sparse(Table):
     def from_matrix(matrix: Any, dtype: DTypeLike = np.float64) -> "Sparse":
         """`matrix` is a dense array, or a sound SciPy matrix in the form described above."""
         if isinstance(matrix, np.ndarray):
-            rows, columns = np.nonzero(matrix)
-            starts = rows.searchsorted(np.arange(len(matrix) + 1, dtype=np.int64))
-            return Sparse(starts, columns, matrix[rows, columns], matrix.shape[1], dtype)
+            return Sparse(*_compressed(matrix), matrix.shape[1], dtype)
         matrix = matrix.tocsr()
         return Sparse(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1], dtype)
 
@@ -286,6 +284,17 @@ class Sparse(Table):
 
         return self.total(add, self.shape[1:], n_threads)
 
+    def gram_times(
+        self, weights: Floats, vector: Floats, n_threads: int, least: float = 0.0
+    ) -> Floats:
+        """Return `(weights * (X @ vector)) @ X` in one pass. Factors up to `least` count as 0."""
+        weights, vector = (frozen(clean(each, np.float64)) for each in (weights, vector))
+
+        def add(rows: slice, total: Floats) -> None:
+            csr.add_gram_product(self.csr, rows.start, weights[rows], vector, least, total)
+
+        return self.total(add, self.shape[1:], n_threads)
+
     def scaled_rows(self, factors: Floats) -> "Sparse":
         return self.with_values(self._values * np.repeat(factors, np.diff(self._starts)))
 
@@ -298,6 +307,19 @@ class Sparse(Table):
     def multiply(self, rows: slice, panel: Floats, products: Floats) -> None:
         """Write some rows' products with coefficients that have been through `as_panel`."""
         csr.times_panel(self.csr, rows.start, panel, np.empty(panel.shape[1]), products)
+
+
+def _compressed(matrix: Array) -> tuple[Array, Array, Array]:
+    rows = frozen(clean(matrix, np.float32 if matrix.dtype == np.float32 else np.float64))
+    starts = np.zeros(len(rows) + 1, np.int64)
+    blocks = row_blocks(len(rows), CALL_VALUES // max(rows.shape[1], 1))
+    for some in blocks:
+        csr.count_nonzero(rows[some], starts[1:][some])
+    np.cumsum(starts, out=starts)
+    columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1])
+    for some in blocks:
+        csr.compress(rows[some], starts[some.start :], columns.view(np.uint32), values)
+    return starts, columns, values
 
 
 def table_of(matrix: Any) -> Table:

@@ -11,7 +11,7 @@ from cs233fast._core.data.arrays import (
     FrozenFloats1,
     FrozenIndices1,
 )
-from cs233fast._core.data.entries import Csr, add_row, quick_product
+from cs233fast._core.data.entries import Csr, quick_product
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import Table
 from cs233fast._kernels.linear.design import SparseBlock
@@ -46,13 +46,9 @@ class SparseBinaryLosses(OneScoreLosses):
     def hessian_times(self, X: Table, iterate: Iterate, direction: Array) -> Floats:
         if iterate.number not in self._kept:
             return super().hessian_times(X, iterate, direction)
-        rows, curvatures = self._rows_of(X), self._kept[iterate.number][CURVATURES]
-        vector = np.ascontiguousarray(direction[0], np.float64)
-
-        def add(some: slice, sums: Floats) -> None:
-            _hessian_product(rows.csr, some.start, vector, curvatures[some], sums[0])
-
-        return rows.total(add, direction.shape, self._shard.n_threads)
+        curvatures, n_threads = self._kept[iterate.number][CURVATURES, :, 0], self._shard.n_threads
+        product = self._rows_of(X).gram_times(curvatures, direction[0], n_threads, LEAST_TERM)
+        return product[np.newaxis]
 
     def _rows_of(self, X: Table) -> Sparse:
         blocks = self._blocks_of(X)
@@ -87,12 +83,3 @@ def _add_derivatives(
                 column, value = X.columns[entry], X.values[entry]
                 sums[column, 0] += slope * value
                 sums[column, 1] += curvature * value * value
-
-
-@kernel
-def _hessian_product(
-    X: Csr, first: int, direction: Floats1, curvatures: Floats2, sums: Floats1
-) -> None:
-    for i in range(len(curvatures)):
-        change = quick_product(X, first + i, direction) * curvatures[i, 0]
-        add_row(X, first + i, change if abs(change) > LEAST_TERM else 0.0, sums)

@@ -64,9 +64,9 @@ class Fit(NamedTuple):
     residual: float
 
 
-def work_estimate(n_rows: int, n_features: int) -> float:
-    """Return roughly the nanoseconds that `minimise` takes."""
-    return 30 * (1.5e5 + n_rows * (40 + 3 * n_features + n_features**2 / 35) + n_features**3 / 60)
+def work_estimate(n_rows: int, n_features: int, width: int) -> float:
+    """Return roughly the nanoseconds that `minimise` takes. A row costs as `width` dense values."""
+    return 30 * (1.5e5 + n_rows * (40 + 3 * width + width**2 / 35) + n_features**3 / 60)
 
 
 def minimise(

@@ -11,13 +11,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cs233fast._core.data.arrays import Floats, Indices
+from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import checkpoint, run_blocks
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
 from cs233fast._kernels.linear.design import Design
-from cs233fast._kernels.svm import interior_point, newton, reduction
+from cs233fast._kernels.svm import interior_point, newton, newton_cg, reduction
 from cs233fast._kernels.svm.coordinate_descent import Iterate, Problem, descend
 from cs233fast._kernels.svm.design import MOST_FILLED_VALUES, PreconditionedDesign, precondition
 from cs233fast._kernels.svm.interior_point import MOST_ITERATIONS, Hinge
@@ -26,12 +27,16 @@ from cs233fast._kernels.svm.margins import optimum, soft_margin
 from cs233fast._kernels.svm.outliers import FAR, length_sizes, project_outside
 from cs233fast._kernels.svm.tube import Tube
 
-Method = Literal["narrow_newton", "coordinate_descent", "projection", "newton", "interior_point"]
+Method = Literal[
+    "narrow_newton", "newton_cg", "coordinate_descent", "projection", "newton", "interior_point"
+]
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
 _ALWAYS_AFFORDABLE = 1e9  # or this many nanoseconds
 _ENTRY_WIDTH = 4  # dense columns that cost the normal equations as much as a sparse entry does
 _GOOD_GUESS = 0.7  # the dual objective over the primal
+_LEAST_STIFFNESS = 3
+_MOST_FILLED = 0.25  # of the values, for a sparse copy to pay
 _LEAST_THREADED_VALUES = 1 << 15
 
 
@@ -48,31 +53,45 @@ class Solution(NamedTuple):
     violation: float
 
 
+class Rows(NamedTuple):
+    """What the choice of a method needs to know of them."""
+
+    n_used: int  # columns, with that of the bias
+    has_far: bool
+    stiffness: float  # the mean of C |x|²
+
+
 def choose_methods(
-    X: Table, n_used: int, has_far_rows: bool, settings: Settings, regresses: bool = False
+    X: Table, rows: Rows, settings: Settings, regresses: bool
 ) -> tuple[list[Method], float]:
     """Name the methods, each the fallback of the one before, and the passes of coordinate descent.
 
     Coordinate descent is fastest on wide or well-scaled data, and may spend a third of what the
-    next method would. Newton's is cheaper than the interior-point method, but a large C stalls it.
-    If both would take too long, rows that are far by their length get a projection. Otherwise the
-    design finds far rows, column by column, and Newton's method is skipped if there are any.
+    next method would. On long sparse rows that outnumber their columns, Newton-CG is faster.
+    Newton's with a factorisation is cheaper than the interior-point method, but a large C stalls
+    it. If both would take too long, rows that are far by their length get a projection. Otherwise
+    the design finds far rows, column by column, and Newton's method is skipped if there are any.
     """
     (n_rows, width), (squared_loss, _, _, max_iter) = X.shape, settings
+    n_used, has_far_rows, stiffness = rows
     pass_work = n_rows * (25 + X.row_length / 2 + min(n_rows / 2000, 150))
     width, rank = (n_used, n_used) if X.is_sparse else (width, min(width + 1, n_rows))
     methods: list[Method] = ["narrow_newton"] if squared_loss and newton.is_narrow(X) else []
+    is_stiff = X.is_sparse and stiffness >= _LEAST_STIFFNESS and n_rows >= 2 * n_used
+    if is_stiff and squared_loss and not (has_far_rows or regresses):
+        methods.append("newton_cg")
     methods.append("coordinate_descent")
+    row_width = min(rank, _ENTRY_WIDTH * X.row_length)
     if squared_loss:
-        work = newton.work_estimate(n_rows, rank, min(rank, _ENTRY_WIDTH * X.row_length))
+        work = newton.work_estimate(n_rows, rank, row_width)
     else:
         work = reduction.work_estimate(n_rows, rank, guessed=True)
         work += min(240 * pass_work, 1.5e8)  # a poor guess takes more rounds, which hold the GIL
     work += n_rows * width * rank / 5 if width >= n_rows else 0  # to find a basis of the rows
     if work <= max(_MOST_OVERRUN * max_iter * pass_work, _ALWAYS_AFFORDABLE):
         methods += ["newton", "interior_point"] if squared_loss else ["interior_point"]
-        if regresses and not squared_loss:  # it takes every row, as two hinges
-            work = interior_point.work_estimate(2 * n_rows, rank)
+        if regresses and not squared_loss:  # it takes every row as two hinges, as a pass does
+            work = interior_point.work_estimate(2 * n_rows, rank, row_width) / 2
         return methods, min(work / (3 * pass_work), max_iter / 2)
     if has_far_rows:  # those that cancel need the interior-point method, if its matrices fit
         stays_sparse = X.is_sparse and n_rows * n_used > MOST_FILLED_VALUES
@@ -93,7 +112,7 @@ def train(
 ) -> list[Solution]:
     """In problem p, class `positives[p]` is +1, and `sign_weights[p]` multiply the rows' C."""
     max_norm, solutions = norm_bound(row_C) * math.sqrt(sign_weights.max()), list[Solution]()
-    solver = _Solver(X, settings, max_norm)
+    solver = _Solver(X, row_C, settings, max_norm)
 
     def work(p: int) -> Solution:
         positive = codes == positives[p]
@@ -113,25 +132,37 @@ def train(
 def regress(X: Table, y: Floats, C: Floats, epsilon: float, settings: Settings) -> Solution:
     """Minimise the loss of `tube`. The violation is in units of the targets' range, if under 1."""
     with single_threaded_blas():
-        return _Solver(X, settings, 0.0).regress(y, C, epsilon, settings.squared_loss)
+        return _Solver(X, C, settings, None).regress(y, C, epsilon, settings.squared_loss)
+
+
+def _is_quicker_sparse(X: Table) -> bool:
+    """Return whether tall, dense rows are mostly zeros, as one-hot columns are."""
+    is_tall = not newton.is_narrow(X) and len(X) >= 2 * X.shape[1]
+    if not (is_tall and _LEAST_THREADED_VALUES <= X.array_size <= MOST_FILLED_VALUES):
+        return False
+    sample = X.sample().dense()
+    return bool(np.count_nonzero(sample) <= _MOST_FILLED * sample.size)
 
 
 class _Solver:
     """Runs the methods, and holds the forms of X that the classes' threads share."""
 
-    def __init__(self, X: Table, settings: Settings, max_norm: float) -> None:
-        """A regression has a `max_norm` of 0: none of its rows counts as far."""
-        self.X, self.max_norm, self._lock = X, max_norm, threading.Lock()
+    def __init__(self, X: Table, C: Floats, settings: Settings, max_norm: float | None) -> None:
+        """A regression has no `max_norm`, and none of its rows counts as far."""
+        X = Sparse.of(X) if _is_quicker_sparse(X) else X
+        self.X, self.max_norm, self._lock = X, max_norm or 0.0, threading.Lock()
         _, self.bias_scale, self.tol, self.max_iter = settings
-        self.squared_norms = X.squared_norms(1)
-        self.sizes = length_sizes(self.squared_norms, max_norm)
+        self.squared_norms, regresses = X.squared_norms(1), max_norm is None
+        self.sizes = length_sizes(self.squared_norms, self.max_norm)
         self.columns = np.append(X.shape[1], X.used_columns())  # of w, for those of `_features`
         self._design: PreconditionedDesign | None = None
-        has_far_rows = bool(self.sizes.max() > 1)
-        self.methods, self.n_passes = choose_methods(
-            X, len(self.columns), has_far_rows, settings, not max_norm
-        )
-        if "narrow_newton" in self.methods and max_norm:
+        with np.errstate(all="ignore"):
+            stiffness = float(C @ self.squared_norms / np.count_nonzero(C))
+        rows = Rows(len(self.columns), bool(self.sizes.max() > 1), stiffness)
+        self.methods, self.n_passes = choose_methods(X, rows, settings, regresses)
+        if "newton_cg" in self.methods:
+            self.sparse_features = Sparse.of(self._features())
+        if "narrow_newton" in self.methods and not regresses:
             self.transposed = np.full((len(self.columns), len(X)), self.bias_scale, np.float64)
             self.transposed[1:] = X.without_unused_columns().dense().T
 
@@ -141,6 +172,11 @@ class _Solver:
             w, n_steps, is_optimal = newton.minimise_narrow(self.transposed, signs, C, max_iter)
             if is_optimal:
                 return Solution(self._scatter(w), n_steps, violation=0.0)
+        if "newton_cg" in methods:
+            with np.errstate(all="ignore"):  # then it proves nothing
+                proved = newton_cg.minimise(self.sparse_features, loss, self.tol, max_iter)
+            if proved:
+                return Solution(self._scatter(proved[0]), proved[1], violation=0.0)
         problem = Problem(self.X, self.squared_norms, self.bias_scale, loss)
         start = descend(problem, self.tol, self.n_passes * len(signs))
         n_iter = math.ceil(start.visits / len(signs))

@@ -22,7 +22,8 @@ _SAMPLED = 4  # one row in this many makes the guess, if there is none
 def work_estimate(n_rows: int, n_features: int, guessed: bool) -> float:
     """Return roughly the nanoseconds that `minimise` takes."""
     n_kept = min(2 * _first_size(n_rows, n_features, guessed), n_rows)
-    return interior_point.work_estimate(n_kept, n_features) + 10 * n_rows * (n_features + 10)
+    work = interior_point.work_estimate(n_kept, n_features, n_features)
+    return work + 10 * n_rows * (n_features + 10)
 
 
 def minimise(problem: Hinge, tol: float, max_iter: int, guess: Floats | None = None) -> Fit:
