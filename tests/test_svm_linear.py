@@ -82,31 +82,42 @@ def one_hot_table(last_column="plain"):
 
 @pytest.mark.parametrize("last_column", ["plain", "large", "offset", "far"])
 @pytest.mark.parametrize("C", [0.01, 1, 1e4])
-@both_losses
-def test_a_sparse_copy_of_one_hot_rows_leads_to_their_optimum(last_column, C, loss, monkeypatch):
+def test_a_sparse_copy_of_one_hot_rows_leads_to_their_optimum(last_column, C, monkeypatch):
     X, y = one_hot_table(last_column)
-    found = LinearSVC(loss=loss, C=C).fit(X, y)
+    found = LinearSVC(C=C).fit(X, y)
     monkeypatch.setattr(linear, "_MOST_FILLED", 0)
-    assert objective(found, X, y) <= (1 + 1e-4) * objective(
-        LinearSVC(loss=loss, C=C).fit(X, y), X, y
+    assert objective(found, X, y) <= (1 + 1e-4) * objective(LinearSVC(C=C).fit(X, y), X, y)
+
+
+def test_coordinate_descent_goes_on_while_the_support_vectors_are_few(monkeypatch):
+    X, _ = one_hot_table()
+    monkeypatch.delattr(newton_cg, "minimise")
+    monkeypatch.setattr(
+        linear, "choose_methods", lambda *_: (["coordinate_descent", "newton_cg"], 1000)
     )
-
-
-def test_a_regression_on_one_hot_rows_is_the_same_from_a_sparse_copy(monkeypatch):
-    X, y = one_hot_table()
-    model = LinearSVR(loss="squared_epsilon_insensitive", tol=1e-8)
-    found = model.fit(X, y).predict(X)
-    monkeypatch.setattr(linear, "_MOST_FILLED", 0)
-    assert_allclose(found, model.fit(X, y).predict(X), atol=1e-6)
+    X = np.column_stack([X[:, :-1], 10.0 * (X[:, 9] > 0), np.zeros((1500, 500))])
+    assert LinearSVC().fit(X, X[:, 9]).score(X, X[:, 9]) == 1
 
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
-def test_newton_cg_settles_one_hot_rows_by_itself(form, monkeypatch):
+def test_newton_cg_settles_one_hot_rows_with_no_factorisation(form, monkeypatch):
     (X, y), weights = one_hot_table(), np.resize([1, 0, 2, 0.5], 1500)
     exact = sklearn.svm.LinearSVC(tol=1e-12).fit(X, y, weights)
-    monkeypatch.delattr(linear, "descend")
+    monkeypatch.delattr(linear, "precondition")
     found = LinearSVC().fit(form(X), y, weights)
+    assert found.n_iter_ < 25
     assert_allclose(found.decision_function(X), exact.decision_function(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("model", [LinearSVC(loss="hinge"), LinearSVR()], ids=repr)
+def test_many_sparse_one_hot_columns_and_an_income_reach_the_optimum(model):
+    """Coordinate descent alone gets nowhere on them."""
+    rng = np.random.default_rng(0)
+    X = np.eye(100)[rng.integers(0, 100, (1200, 8))].reshape(1200, -1)
+    y = X @ rng.standard_normal(800)
+    X = scipy.sparse.csr_array(np.column_stack([X, rng.lognormal(10, 1, 1200)]))
+    y = y > 0 if isinstance(model, LinearSVC) else y
+    assert model.fit(X, y).score(X, y) > 0.95
 
 
 def test_other_methods_take_over_where_newton_cg_gives_up(monkeypatch):

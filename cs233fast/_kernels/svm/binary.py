@@ -84,7 +84,7 @@ def choose_methods(gram: Gram, counts: list[int], C: Floats, cache_bytes: int) -
 
 def _switching_work(n_rows: int, rank: int) -> float:
     """SMO may spend half of what the interior-point method would."""
-    return work_estimate(n_rows, rank, guessed=False) / 2
+    return work_estimate(n_rows, rank, rank, guessed=False) / 2
 
 
 def solve(problem: QuadraticProgram, settings: Settings, methods: list[Method]) -> Solution:

@@ -25,6 +25,7 @@ from cs233fast._kernels.optimize.shuffling import shuffle
 from cs233fast._kernels.svm.loss import Loss
 
 _CALL_WORK = 1 << 25  # products per kernel call
+_PATIENCE = 5  # passes, before the support vectors are counted
 _POSITION, _N_ACTIVE, _N_KEPT = range(3)  # the entries of `Sweeps.counts`
 _WORST, _LAST_WORST, _VISITS, _GOAL = range(4)  # of `Sweeps.stats`; worst is a violation
 
@@ -65,10 +66,16 @@ class Iterate(NamedTuple):
     optimal: Floats | None  # w, rescaled, if it is within `tol`
 
 
-def descend(problem: Problem, tol: float, most_visits: float, gap_tol: float = 0) -> Iterate:
+def descend(
+    problem: Problem,
+    tol: float,
+    most_visits: float,
+    gap_tol: float = 0,
+    most_support: float = math.inf,
+) -> Iterate:
     """Sweep until the margins, or the duality gap over the objective, are within `tol`.
 
-    The gap may have a tolerance of its own.
+    The gap may have a tolerance of its own. It gives up with over `most_support` support vectors.
     """
     # liblinear's `tol` bounds the range of the gradients, which lie on both sides of 0. The plain
     # hinge feels their errors to first order, and the last passes are cheap, so it goes further.
@@ -79,9 +86,12 @@ def descend(problem: Problem, tol: float, most_visits: float, gap_tol: float = 0
     sweeps, violation = Sweeps(*state, counts, stats), math.inf
     compiled, length = problem._replace(X=problem.X.for_kernels()), problem.X.row_length
     shuffle(order, sweeps.random)
+    patience = _PATIENCE * len(order) if most_support < math.inf else math.inf
     while optimal is None and stats[_VISITS] < most_visits:
+        if stats[_VISITS] >= patience and np.count_nonzero(sweeps.multipliers) > most_support:
+            break
         checkpoint()
-        n_visits = min(most_visits - stats[_VISITS], _CALL_WORK // (length + 32))
+        n_visits = min(most_visits - stats[_VISITS], _CALL_WORK // (length + 32), patience)
         found = _sweep(compiled, sweeps, goal, math.ceil(max(n_visits, 1)))
         violation = violation if found < 0 else found
         if 0 <= found <= goal or (violation <= tol and stats[_VISITS] >= most_visits):

@@ -26,6 +26,7 @@ from cs233fast._kernels.svm.outliers import row_sizes
 MOST_ITERATIONS = 300
 _GOAL = 1e-14  # the duality gap over the objective
 _MOST_SLACK = 1e300
+_MOST_POLISHING = 1e8  # products, on multipliers that are already far within `tol`
 _PATIENCE = 4  # iterations in which a gap near rounding level fails to halve
 _ALPHA, _MU, _SURPLUS, _SLACK = range(4)  # the rows of a state, or of a direction
 
@@ -138,7 +139,7 @@ def minimise(
         )
     alpha[outside] = 0
     alpha[(margins < 1 - threshold) & (state[_ALPHA] > 0.5)] = 1
-    alpha, residual = _refine(problem, v, alpha)
+    alpha, residual = _refine(problem, v, alpha, tol)
     if far_ratio > 1:
         residuals = np.abs((1 - margins) + (state[_SURPLUS] - state[_SLACK]))
         infeasibility = (residuals / (1 + abs(rows) @ np.abs(v))).max()
@@ -176,11 +177,12 @@ def _totals(problem: Hinge, alpha: Floats) -> Floats:
     return np.asarray((weights * alpha) @ abs(rows) + np.sqrt(penalties * total) + 1e-300)
 
 
-def _refine(problem: Hinge, v: Floats, alpha: Floats) -> tuple[Floats, float]:
+def _refine(problem: Hinge, v: Floats, alpha: Floats, tol: float) -> tuple[Floats, float]:
     """Adjust the free alphas for the rounding in the last steps, if that helps."""
     (rows, signs, weights, *_), error = problem, partial(_residuals, problem, v)
     before, free = error(alpha), np.flatnonzero((alpha > 0) & (alpha < 1))
-    if np.abs(before).max() <= _GOAL or not len(free):
+    is_dear = len(free) * len(v) * min(len(free), len(v)) > _MOST_POLISHING
+    if np.abs(before).max() <= (max(tol**2, _GOAL) if is_dear else _GOAL) or not len(free):
         return alpha, float(np.abs(before).max())
     room, adjusted = alpha[free] * (1 - alpha[free]), alpha.copy()
     effects = table_of(rows).dense(free).T * (signs[free] * weights[free] * room)

@@ -28,7 +28,7 @@ from cs233fast._kernels.svm.outliers import FAR, length_sizes, project_outside
 from cs233fast._kernels.svm.tube import Tube
 
 Method = Literal[
-    "narrow_newton", "newton_cg", "coordinate_descent", "projection", "newton", "interior_point"
+    "narrow_newton", "coordinate_descent", "newton_cg", "projection", "newton", "interior_point"
 ]
 
 _MOST_OVERRUN = 20  # a second-order method may cost this many times `max_iter` passes
@@ -67,32 +67,35 @@ def choose_methods(
     """Name the methods, each the fallback of the one before, and the passes of coordinate descent.
 
     Coordinate descent is fastest on wide or well-scaled data, and may spend a third of what the
-    next method would. On long sparse rows that outnumber their columns, Newton-CG is faster.
-    Newton's with a factorisation is cheaper than the interior-point method, but a large C stalls
-    it. If both would take too long, rows that are far by their length get a projection. Otherwise
-    the design finds far rows, column by column, and Newton's method is skipped if there are any.
+    next method would. On long sparse rows it gives way to Newton-CG, if the support vectors
+    outnumber the columns. Newton's method is cheaper than the interior-point method, but a large C
+    stalls it. If both would take too long, rows that are far by their length get a projection.
+    Otherwise the design finds far rows, column by column, and with any, Newton's method is skipped.
     """
     (n_rows, width), (squared_loss, _, _, max_iter) = X.shape, settings
     n_used, has_far_rows, stiffness = rows
     pass_work = n_rows * (25 + X.row_length / 2 + min(n_rows / 2000, 150))
     width, rank = (n_used, n_used) if X.is_sparse else (width, min(width + 1, n_rows))
     methods: list[Method] = ["narrow_newton"] if squared_loss and newton.is_narrow(X) else []
-    is_stiff = X.is_sparse and stiffness >= _LEAST_STIFFNESS and n_rows >= 2 * n_used
-    if is_stiff and squared_loss and not (has_far_rows or regresses):
-        methods.append("newton_cg")
     methods.append("coordinate_descent")
+    is_stiff = stiffness >= _LEAST_STIFFNESS and n_rows >= 2 * n_used
+    if is_stiff and squared_loss and not (has_far_rows or regresses) and _is_mostly_zeros(X):
+        methods.append("newton_cg")
     row_width = min(rank, _ENTRY_WIDTH * X.row_length)
     if squared_loss:
         work = newton.work_estimate(n_rows, rank, row_width)
     else:
-        work = reduction.work_estimate(n_rows, rank, guessed=True)
+        work = reduction.work_estimate(n_rows, rank, row_width, guessed=True)
         work += min(240 * pass_work, 1.5e8)  # a poor guess takes more rounds, which hold the GIL
     work += n_rows * width * rank / 5 if width >= n_rows else 0  # to find a basis of the rows
-    if work <= max(_MOST_OVERRUN * max_iter * pass_work, _ALWAYS_AFFORDABLE):
+    is_cheap = work <= max(_MOST_OVERRUN * max_iter * pass_work, _ALWAYS_AFFORDABLE)
+    # Sparse rows whose dense form would reach the optimum do too, if only as a last resort.
+    could_be_dense = X.is_sparse and n_used <= n_rows <= MOST_FILLED_VALUES / n_used
+    if is_cheap or (could_be_dense and work <= _MOST_OVERRUN * max_iter * n_rows * n_used / 2):
         methods += ["newton", "interior_point"] if squared_loss else ["interior_point"]
         if regresses and not squared_loss:  # it takes every row as two hinges, as a pass does
             work = interior_point.work_estimate(2 * n_rows, rank, row_width) / 2
-        return methods, min(work / (3 * pass_work), max_iter / 2)
+        return methods, min(work / (3 * pass_work), max_iter * (0.5 if is_cheap else 0.9))
     if has_far_rows:  # those that cancel need the interior-point method, if its matrices fit
         stays_sparse = X.is_sparse and n_rows * n_used > MOST_FILLED_VALUES
         fits = (n_used if stays_sparse else min(n_rows, n_used)) ** 2 <= MOST_FILLED_VALUES
@@ -135,11 +138,10 @@ def regress(X: Table, y: Floats, C: Floats, epsilon: float, settings: Settings) 
         return _Solver(X, C, settings, None).regress(y, C, epsilon, settings.squared_loss)
 
 
-def _is_quicker_sparse(X: Table) -> bool:
-    """Return whether tall, dense rows are mostly zeros, as one-hot columns are."""
-    is_tall = not newton.is_narrow(X) and len(X) >= 2 * X.shape[1]
-    if not (is_tall and _LEAST_THREADED_VALUES <= X.array_size <= MOST_FILLED_VALUES):
-        return False
+def _is_mostly_zeros(X: Table) -> bool:
+    """Dense rows count too if a sparse copy would pay, as with one-hot columns."""
+    if newton.is_narrow(X) or not X.array_size:
+        return X.is_sparse
     sample = X.sample().dense()
     return bool(np.count_nonzero(sample) <= _MOST_FILLED * sample.size)
 
@@ -149,19 +151,17 @@ class _Solver:
 
     def __init__(self, X: Table, C: Floats, settings: Settings, max_norm: float | None) -> None:
         """A regression has no `max_norm`, and none of its rows counts as far."""
-        X = Sparse.of(X) if _is_quicker_sparse(X) else X
         self.X, self.max_norm, self._lock = X, max_norm or 0.0, threading.Lock()
         _, self.bias_scale, self.tol, self.max_iter = settings
         self.squared_norms, regresses = X.squared_norms(1), max_norm is None
         self.sizes = length_sizes(self.squared_norms, self.max_norm)
         self.columns = np.append(X.shape[1], X.used_columns())  # of w, for those of `_features`
         self._design: PreconditionedDesign | None = None
+        self._sparse: Sparse | None = None
         with np.errstate(all="ignore"):
             stiffness = float(C @ self.squared_norms / np.count_nonzero(C))
         rows = Rows(len(self.columns), bool(self.sizes.max() > 1), stiffness)
         self.methods, self.n_passes = choose_methods(X, rows, settings, regresses)
-        if "newton_cg" in self.methods:
-            self.sparse_features = Sparse.of(self._features())
         if "narrow_newton" in self.methods and not regresses:
             self.transposed = np.full((len(self.columns), len(X)), self.bias_scale, np.float64)
             self.transposed[1:] = X.without_unused_columns().dense().T
@@ -172,13 +172,14 @@ class _Solver:
             w, n_steps, is_optimal = newton.minimise_narrow(self.transposed, signs, C, max_iter)
             if is_optimal:
                 return Solution(self._scatter(w), n_steps, violation=0.0)
-        if "newton_cg" in methods:
-            with np.errstate(all="ignore"):  # then it proves nothing
-                proved = newton_cg.minimise(self.sparse_features, loss, self.tol, max_iter)
-            if proved:
-                return Solution(self._scatter(proved[0]), proved[1], violation=0.0)
         problem = Problem(self.X, self.squared_norms, self.bias_scale, loss)
-        start = descend(problem, self.tol, self.n_passes * len(signs))
+        most_visits = self.n_passes * len(signs)
+        most_support = len(self.columns) if "newton_cg" in methods else math.inf
+        start = descend(problem, self.tol, most_visits, most_support=most_support)
+        if "newton_cg" in methods and start.optimal is None:
+            if proved := self._by_newton_cg(loss, start):
+                return proved
+            start = descend(problem, self.tol, most_visits) if start.visits < most_visits else start
         n_iter = math.ceil(start.visits / len(signs))
         if start.optimal is not None:
             return Solution(start.optimal, n_iter, min(start.violation, self.tol))
@@ -208,6 +209,15 @@ class _Solver:
         fit = tube.solve(design := self._shared_design(), tol, self.max_iter - n_iter)
         w = self._scatter(design.coefficients(fit.v)[0])
         return Solution(w, min(n_iter + fit.n_iter, self.max_iter), fit.residual / scale)
+
+    def _by_newton_cg(self, loss: Loss, start: Iterate) -> Solution | None:
+        with self._lock:
+            if self._sparse is None:
+                self._sparse = Sparse.of(self._features(sparse=True))
+        w, n_iter = start.w[self.columns], math.ceil(start.visits / len(loss.C))
+        with np.errstate(all="ignore"):  # then it proves nothing
+            found = newton_cg.minimise(self._sparse, loss, w, self.tol, self.max_iter - n_iter)
+        return found and Solution(self._scatter(found[0]), n_iter + found[1], violation=0.0)
 
     def _second_order(self, problem: Problem, start: Iterate, max_iter: int) -> Solution:
         """Go on from where coordinate descent stopped."""
@@ -264,10 +274,12 @@ class _Solver:
                 self._design = precondition(self._features(), False, self.max_norm)
             return self._design
 
-    def _features(self) -> Table:
+    def _features(self, sparse: bool = False) -> Table:
         """Return a copy of the bias's column and X's used ones."""
         X = self.X.without_unused_columns()
-        return Design(X, np.zeros((1, X.shape[1]))).table(self.bias_scale)
+        return Design(Sparse.of(X) if sparse else X, np.zeros((1, X.shape[1]))).table(
+            self.bias_scale
+        )
 
     def _scatter(self, w: Floats) -> Floats:
         """Turn weights for `_features` into weights for all of X's columns, and then the bias."""

@@ -18,9 +18,12 @@ _MOST_STEPS, _MOST_PRODUCTS = 40, 100  # the second, for one step
 _LEFT = 0.01  # of a step's decrease, for its solution to leave
 
 
-def minimise(X: Sparse, loss: Loss, tol: float, max_iter: int) -> tuple[Floats, int] | None:
+def minimise(
+    X: Sparse, loss: Loss, start: Floats, tol: float, max_iter: int
+) -> tuple[Floats, int] | None:
     """Return the weights and the steps taken, or None if it cannot prove them in so many."""
-    (signs, C, *_), w, slacks = loss, np.zeros(X.shape[1]), np.ones(len(X))
+    signs, C, *_ = loss
+    w, slacks = start.copy(), 1 - signs * X.times(start[np.newaxis], 1)[:, 0]
     for n_steps in range(1, min(max_iter, _MOST_STEPS) + 1):
         curvatures = 2 * C * (slacks > 0)
         gradient = w - X.weighted_sum(curvatures * signs * slacks, 1)

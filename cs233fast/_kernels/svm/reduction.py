@@ -19,11 +19,11 @@ from cs233fast._kernels.svm.interior_point import Fit, Hinge
 _SAMPLED = 4  # one row in this many makes the guess, if there is none
 
 
-def work_estimate(n_rows: int, n_features: int, guessed: bool) -> float:
-    """Return roughly the nanoseconds that `minimise` takes."""
+def work_estimate(n_rows: int, n_features: int, width: int, guessed: bool) -> float:
+    """Return roughly the nanoseconds that `minimise` takes. A row costs as `width` dense values."""
     n_kept = min(2 * _first_size(n_rows, n_features, guessed), n_rows)
-    work = interior_point.work_estimate(n_kept, n_features, n_features)
-    return work + 10 * n_rows * (n_features + 10)
+    work = interior_point.work_estimate(n_kept, n_features, width)
+    return work + 10 * n_rows * (width + 10)
 
 
 def minimise(problem: Hinge, tol: float, max_iter: int, guess: Floats | None = None) -> Fit:
