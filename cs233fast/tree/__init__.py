@@ -1,6 +1,6 @@
 """Decision trees."""
 
-from cs233fast.tree._export import export_graphviz, export_text, plot_tree
+from cs233fast.tree._export import export_graphviz, export_shap, export_text, plot_tree
 from cs233fast.tree._structure import Tree
 from cs233fast.tree._trees import (
     DecisionTreeClassifier,
@@ -16,6 +16,7 @@ __all__ = [
     "ExtraTreeRegressor",
     "Tree",
     "export_graphviz",
+    "export_shap",
     "export_text",
     "plot_tree",
 ]
