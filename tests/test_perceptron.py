@@ -50,6 +50,19 @@ def test_weights_equal_the_reference(variant, problem, shuffle, intercept, weigh
     assert_equals_reference(model.fit(X, y, sample_weight=weights), X, y, weights)
 
 
+@pytest.mark.parametrize("form", [np.asarray, np.float32, scipy.sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3, 11])
+@pytest.mark.parametrize("width", [1, 12, 300])
+def test_lanes_and_the_filter_both_equal_the_reference(width, n_classes, form):
+    """Short rows and many classes take the lanes, and hand over as the classes converge."""
+    rng = np.random.default_rng(width)
+    X, y = rng.integers(-9, 10, (60, width)) / np.float32(7), np.arange(60) % n_classes
+    X = (X * (rng.random(X.shape) < 0.7)).astype(np.float32).astype(float)
+    weights = np.resize([0.3, 0, 1, 2.5, 1], len(X))
+    model = Perceptron(max_iter=12, eta0=0.7, tol=None).fit(form(X), y, sample_weight=weights)
+    assert_equals_reference(model, X, y, weights)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_inseparable_classes_stop_together(n_jobs):

@@ -17,7 +17,7 @@ from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.perceptron import penalised
 from cs233fast._kernels.perceptron.epochs import Schedule
 from cs233fast._kernels.perceptron.primal import Training, train
-from cs233fast._kernels.perceptron.training_loop import Problems, Rule
+from cs233fast._kernels.perceptron.state import Problems, Rule
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import (
     check_integer,

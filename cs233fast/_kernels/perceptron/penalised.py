@@ -21,7 +21,7 @@ from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.optimize.shuffling import shuffle
 from cs233fast._kernels.perceptron.epochs import Record, Schedule
 from cs233fast._kernels.perceptron.primal import Training
-from cs233fast._kernels.perceptron.training_loop import Problems, Rule
+from cs233fast._kernels.perceptron.state import Problems, Rule
 
 _CALL_VALUES = 1 << 22
 _SCALE, _LOSS, _MISTAKES, _STEP, _EARLIER = range(5)  # the entries of `_State.totals`

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.compile.target import WIDTH32
+from cs233fast._core.compile.target import LANES64, WIDTH32
 from cs233fast._core.data.arrays import Floats, Indices
 from cs233fast._core.data.memory import require_memory
 from cs233fast._core.data.tables import Table
@@ -22,9 +22,11 @@ from cs233fast._kernels.perceptron.epochs import (
     Record,
     Schedule,
 )
+from cs233fast._kernels.perceptron.lanes import empty_panel
 from cs233fast._kernels.perceptron.separability import Prover, is_level, pauses
 from cs233fast._kernels.perceptron.sign_test import RoundedRows, Weights, rounded_rows
-from cs233fast._kernels.perceptron.training_loop import Batch, Problems, Rule, State, train_steps
+from cs233fast._kernels.perceptron.state import Batch, Problems, Rule, State
+from cs233fast._kernels.perceptron.training_loop import train_steps
 from cs233fast._kernels.perceptron.variants import Variants
 
 _CALL_WORK = 1 << 26  # products per kernel call
@@ -60,8 +62,10 @@ def train(
         n_threads = 1
     is_small = X.array_size > 0 and len(X) * (width + WIDTH32) <= _MOST_ROUNDED
     rounded = RoundedRows.of(X.dense() if is_small else np.empty((0, 0)))
-    together = min(-(-n_problems // n_threads), _MOST_WEIGHT_BYTES // (8 * width))
-    n_groups = -(-n_problems // max(together, 1))
+    # In lanes, a sparse entry finds all its weights in one cache line, however wide X is.
+    most = max(_MOST_WEIGHT_BYTES // (8 * width), LANES64 if X.is_sparse else 1)
+    together = min(-(-n_problems // n_threads), most)
+    n_groups = -(-n_problems // together)
     require_memory(8 * len(X) * n_groups, "The rows' order for each class", "Use fewer classes.")
     groups = [
         _Group(X, rounded, problems.take(some), start[some], rule, schedule, advance)
@@ -98,7 +102,17 @@ class _Group:
         )
         row_buffers = rounded_rows(0 if X.is_sparse else width - 1)  # only dense rows are filtered
         losses = np.zeros(n_problems), np.full(n_problems, math.inf), np.zeros(n_problems, np.int64)
-        self.state = State(problems, rule, progress, model, variants, visits, row_buffers, *losses)
+        self.state = State(
+            problems,
+            rule,
+            progress,
+            model,
+            variants,
+            visits,
+            row_buffers,
+            empty_panel(width),
+            *losses,
+        )
         self.history, self._X, self._rounded = History(progress, advance), X, rounded
         self._max_iter = schedule.max_iter
 
@@ -115,9 +129,8 @@ class _Group:
             n_steps = most_steps if in_place and len(rows) == len(visits) else len(rows)
             n_steps = min(n_steps, (n_epochs - int(counters[EPOCH])) * len(visits) - position)
             prefetches = in_place and len(X) * X.row_length > _LEAST_PREFETCHED
-            finite = train_steps(
-                Batch(values, rows, position, prefetches, self._rounded), state, n_steps
-            )
+            batch = Batch(values, rows, position, float(X.row_length), prefetches, self._rounded)
+            finite = train_steps(batch, state, n_steps)
             if not (finite and np.isfinite(model).all() and np.isfinite(state.variants.sums).all()):
                 raise ValueError("The perceptron's scores overflow float64. Rescale the data.")
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cs233fast._core.compile.jit import helper, implements, inlined, kernel
+from cs233fast._core.compile.jit import implements, inlined, kernel
 from cs233fast._core.compile.target import WIDTH32
 from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Singles2
 from cs233fast._core.data.entries import Csr, is_sparse
@@ -68,7 +68,7 @@ def _bound_all(rows: RoundedRows) -> None:
         rows.error_bounds[i] = error_bound_of(rows.values[i])
 
 
-@helper
+@inlined
 def round_weights(model: Weights, p: int) -> None:
     copy_into(model.rounded[p], model.values[p])
     model.norms[p] = _norm(model.rounded[p])

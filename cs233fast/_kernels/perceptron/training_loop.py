@@ -1,14 +1,14 @@
 """The perceptron's compiled training loop. A step scores one row, and updates on a mistake."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import WIDTH32
-from cs233fast._core.data.arrays import Floats1, Floats2, Indices, Indices1, Input2, Singles2
-from cs233fast._core.data.entries import Csr, add_row, is_sparse, prefetch_value, row_span
+from cs233fast._core.data.arrays import Indices
+from cs233fast._core.data.entries import add_row, is_sparse, prefetch_value, row_span
 from cs233fast._core.data.products import deciding_score, estimated_dot
 from cs233fast._core.simd import prefetch
 from cs233fast._kernels.perceptron.epochs import (
@@ -16,65 +16,21 @@ from cs233fast._kernels.perceptron.epochs import (
     N_RUNNING,
     POSITION,
     TOL,
-    Progress,
     can_continue,
     end_epoch,
 )
+from cs233fast._kernels.perceptron.lanes import lanes_pay, train_in_lanes
 from cs233fast._kernels.perceptron.sign_test import (
-    RoundedRows,
     Weights,
     error_bound_of,
     round_row,
     round_weights,
     signed_score,
 )
+from cs233fast._kernels.perceptron.state import Batch, State, row_at
 from cs233fast._kernels.perceptron.variants import Variants, record_weights, update_pocket
 
 _FAR_AHEAD = 24  # steps
-
-
-class Problems(NamedTuple):
-    """Binary problems on the same rows: in problem p, the rows of class `positives[p]` are +1."""
-
-    codes: Indices1
-    sample_weights: Floats1
-    positives: Indices1
-    side_weights: Floats2  # by problem, the class weights of its -1 and +1 rows
-
-    def take(self, some: slice) -> "Problems":
-        return self._replace(positives=self.positives[some], side_weights=self.side_weights[some])
-
-
-class Batch(NamedTuple):
-    """The rows for the steps of an epoch from `first_position` on."""
-
-    X: Input2 | Csr
-    rows: Indices1  # of this X
-    first_position: int
-    prefetches: bool
-    rounded: RoundedRows  # all of X's, or none
-
-
-class Rule(NamedTuple):
-    eta0: float
-    fit_intercept: bool
-    average: bool
-    pocket: bool
-    tol: float  # NaN for none
-    n_iter_no_change: int
-
-
-class State(NamedTuple):
-    problems: Problems
-    rule: Rule
-    progress: Progress
-    model: Weights
-    variants: Variants
-    visits: Indices1  # `progress.order`, and then the rows again for a pocket's pass
-    row_buffers: Singles2
-    losses: Floats1  # in this epoch, if there is a `tol`
-    least_losses: Floats1
-    n_stalled: Indices1
 
 
 @kernel
@@ -90,6 +46,9 @@ def train_steps(batch: Batch, state: State, n_steps: int) -> bool:
         stop = min(first + n_steps, n_rows if first < n_rows else n_positions)
         if first >= n_rows:
             _count_errors(batch, state, running, first, stop)
+        elif lanes_pay(batch, state, len(running), stop - first):
+            if not train_in_lanes(batch, state, running, first, stop):
+                return False
         elif not _train_on_rows(batch, state, running, first, stop):
             return False
         counters[POSITION], n_steps = stop, n_steps - (stop - first)
@@ -110,26 +69,26 @@ def _train_on_rows(batch: Batch, state: State, running: Indices, first: int, sto
     X, problems, rule, model = batch.X, state.problems, state.rule, state.model
     row_buffers, n_features = state.row_buffers, model.values.shape[1] - 1
     # Each problem fetches a share of a coming row: all of it at once would stall the queue.
-    start, end, per_line = row_span(X, _row_at(batch, first))
+    start, end, per_line = row_span(X, row_at(batch, first))
     share = ((end - start) // (per_line * len(running)) + 1) * per_line
-    round_row(X, _row_at(batch, first), row_buffers[first & 1])
+    round_row(X, row_at(batch, first), row_buffers[first & 1])
     position, is_rounded = first, len(batch.rounded.values) > 0
     while position < stop:
         if is_rounded and len(running) == 1:
             position = _next_doubt(batch, state, running[0], position, stop)
             if position == stop:
                 break
-        i, row = state.visits[position], _row_at(batch, position)
+        i, row = state.visits[position], row_at(batch, position)
         if is_rounded:
             rounded, error_bound = batch.rounded.values[row], batch.rounded.error_bounds[row]
         else:
             rounded = row_buffers[position & 1]
-            round_row(X, _row_at(batch, position + 1), row_buffers[~position & 1])
+            round_row(X, row_at(batch, position + 1), row_buffers[~position & 1])
             error_bound = error_bound_of(rounded)
-        fetched, row_end, _ = row_span(X, _row_at(batch, position + 4))
+        fetched, row_end, _ = row_span(X, row_at(batch, position + 4))
         row_end *= batch.prefetches
         if batch.prefetches:  # a short row's step is over long before its successor could arrive
-            distant = _row_at(batch, position + _FAR_AHEAD)
+            distant = row_at(batch, position + _FAR_AHEAD)
             prefetch(problems.codes, distant)
             prefetch(problems.sample_weights, distant)
             start, end, _ = row_span(X, distant)
@@ -171,19 +130,13 @@ def _next_doubt(batch: Batch, state: State, p: int, first: int, stop: int) -> in
         margin = (2.0 * positive - 1.0) * estimated_dot(weights, values[i], WIDTH32)
         if not error_bounds[i] * norm < margin < math.inf:
             break
-        position = position + 1
-        n_counted = n_counted + (problems.side_weights[p, np.uint64(positive)] != 0)
+        position += 1
+        n_counted += problems.side_weights[p, np.uint64(positive)] != 0
     state.variants.n_survived[p] += n_counted
     return position
 
 
 @inlined
-def _row_at(batch: Batch, position: int) -> int:
-    """Return where the row of a step is in `batch.X`; past the end, the last."""
-    return int(batch.rows[min(position - batch.first_position, len(batch.rows) - 1)])
-
-
-@helper
 def _update(
     model: Weights, variants: Variants, p: int, X: Any, row: int, step: float, fit_intercept: bool
 ) -> None:
@@ -203,7 +156,7 @@ def _update(
 def _count_errors(batch: Batch, state: State, running: Indices, first: int, stop: int) -> None:
     problems, variants, rounded = state.problems, state.variants, state.row_buffers[0]
     for position in range(first, stop):
-        i, row = state.visits[position], _row_at(batch, position)
+        i, row = state.visits[position], row_at(batch, position)
         round_row(batch.X, row, rounded)
         error_bound = error_bound_of(rounded)
         for p in running:

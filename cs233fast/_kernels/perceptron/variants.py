@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.compile.jit import helper
+from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.data.arrays import Floats, Floats1, Floats2, Indices1
 from cs233fast._kernels.perceptron.sign_test import Weights, copy_into, round_weights
 
@@ -36,7 +36,7 @@ class Variants(NamedTuple):
         )  # fmt: skip
 
 
-@helper
+@inlined
 def record_weights(variants: Variants, p: int, weights: Floats) -> None:
     """Account for the current weights, before they change or the epoch ends."""
     n_survived, variants.n_survived[p] = variants.n_survived[p], 0
