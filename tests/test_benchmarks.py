@@ -58,7 +58,7 @@ def test_a_run_writes_the_page_and_its_pictures_and_the_readme(tmp_path):
                 parts.save(folder, name, {"cs233fast": [2, 0], "rival": [1, 0]})
             elif name.startswith("sweep/"):
                 lost = ["float32, uniform, 2 threads", "PCA, 2 components", 100, 2, 70, 1]
-                parts.save(folder, name, [lost])
+                parts.save(folder, name, [[*lost, 2, "3% of memory", "linalg.eigen 90%"]])
         parts.PARTS["threads/scaling"] = lambda: parts.scaling.measure(["kmeans-3d"])
         sys.argv[1:] = ["--folder", str(folder)]
         main()
@@ -69,11 +69,24 @@ def test_a_run_writes_the_page_and_its_pictures_and_the_readme(tmp_path):
     assert "| svc-letter | 2 s | rival, 1 s | 0.5 |" in page
     assert "- svc-letter: 0.5." in page
     assert re.search(r"^\| PCA \| \d+ \| 0 \| 70 times, on 100", page, re.M)
+    losses = (tmp_path / "docs/losses.md").read_text("utf-8")
+    assert "| 70000 | 1000 | 2000 | 3% memory | linalg.eigen 90% |" in losses
     assert "| `RidgeClassifier()` |" in page
     assert readme.count("\n## ") == (ROOT / "README.md").read_text("utf-8").count("\n## ")
     assert "at worst by 70 times (PCA, 2 components, on 100" in readme
     assert {path.name for path in tmp_path.glob("docs/*.png")} == {"race.png", "sweep.png"}
     assert (ROOT / "docs/performance.md").read_bytes() == published
+
+
+@pytest.mark.usefixtures("importable")
+def test_every_task_has_textbook_work_and_a_profile():
+    from benchmarks.sweep import cells, profile, tasks
+
+    for condition in cells.CONDITIONS[0], cells.CONDITIONS[-1]:
+        problem = cells.make_problem(condition, 100, 20, 2)
+        assert all(task.textbook(problem, 2).products > 0 for task in tasks.TASKS.values())
+    call = tasks.our_call(tasks.TASKS["LassoCV"], problem, n_jobs=1)
+    assert re.search(r"optimize\.\w+ \d+%", profile.hot_modules(call))
 
 
 @pytest.mark.usefixtures("importable")

@@ -1,5 +1,5 @@
-"""Measure whatever is missing, and write docs/performance.md, its pictures and the README's
-section on speed. To measure a part again, delete its file."""
+"""Measure whatever is missing, and write docs/performance.md, its pictures, docs/losses.md and the
+README's section on speed. To measure a part again, delete its file."""
 
 import argparse
 from pathlib import Path

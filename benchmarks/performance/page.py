@@ -1,4 +1,4 @@
-"""Writing the page, its pictures and the README's section, from the results of a run."""
+"""Writing the pages, their pictures and the README's section, from the results of a run."""
 
 import re
 from collections import defaultdict
@@ -44,8 +44,9 @@ def write(folder: Path, destination: Path) -> None:
     missing = parts.missing(folder)
     results = {n: parts.load(folder, n) for n in ("run", *parts.PARTS) if n not in missing}
     facts = {"results": results, **results["run"], **_race(results), **_sweep(results), **_MODULES}
-    page, speed = (
-        templates.get_template(f"{name}.md.jinja").render(facts) for name in ("page", "speed")
+    page, losses, speed = (
+        templates.get_template(f"{name}.md.jinja").render(facts)
+        for name in ("page", "losses", "speed")
     )
     before, after = _SPEED_SECTION.split((ROOT / "README.md").read_text("utf-8"))
     docs = destination / "docs"
@@ -54,6 +55,7 @@ def write(folder: Path, destination: Path) -> None:
         draw(facts[name]).savefig(path := docs / f"{name}.png", dpi=dpi)
         Image.open(path).convert("RGB").quantize().save(path, optimize=True)  # a smaller file
     (docs / "performance.md").write_text(page, "utf-8")
+    (docs / "losses.md").write_text(losses, "utf-8")
     (destination / "README.md").write_text(f"{before}{speed}\n{after}", "utf-8")
 
 

@@ -30,11 +30,12 @@ def _report(path: Path, picture: Path) -> None:
     lines = [
         [c.task, f"{c.n_rows:,} x {c.n_columns:,}", c.condition]
         + [f"{1e3 * each:.1f} ms" for each in (c.ours, c.theirs)]
-        + ["yes" * c.stops_short]
+        + ["yes" * c.stops_short, c.profile]
         for c in cells
         if c.is_cliff
     ]
-    print_table(["Task", "Shape", "Condition", "Ours", "scikit-learn", "It stops short"], lines)
+    headings = ["Task", "Shape", "Condition", "Ours", "scikit-learn", "It stops short", "Profile"]
+    print_table(headings, lines)
     print(f"\n{len(lines)} of {len(cells)} cells are slower by over 10% and over 1 ms.")
     draw(cells).savefig(picture, dpi=100)
 

@@ -13,6 +13,8 @@ import numpy as np
 import scipy.sparse
 
 from benchmarks._shared import SMALL, in_new_process, normal_classes, seconds
+from benchmarks.race.ceilings import Ceilings
+from benchmarks.sweep.profile import hot_modules
 from benchmarks.sweep.tasks import TASKS, Problem, Task, our_call, their_call
 
 ROWS = (100,) if SMALL else (100, 1000, 10_000, 100_000, 1_000_000)
@@ -58,7 +60,14 @@ class Cell(NamedTuple):
     n_columns: int
     ours: float
     theirs: float
-    stops_short: bool = False  # scikit-learn's lead is gone once its objective is as low as ours
+    # The rest is found only for a loss.
+    as_good: float = 0.0  # scikit-learn's time to our objective; infinite if that leaves no lead
+    ceiling: str = ""
+    profile: str = ""
+
+    @property
+    def stops_short(self) -> bool:
+        return math.isinf(self.as_good)
 
     @property
     def is_cliff(self) -> bool:
@@ -99,21 +108,32 @@ def _measure(condition: Condition, name: str, n_rows: int, n_columns: int) -> Ce
         cell = cell._replace(ours=min(cell.ours, ours), theirs=min(cell.theirs, theirs))
         if not cell.is_cliff:
             return cell
-    return cell._replace(stops_short=_stops_short(cell, task, problem))
+    return cell._replace(
+        as_good=_time_as_good(cell, task, problem),
+        ceiling=_ceilings().share(task.textbook(problem, task.n_classes), cell.ours),
+        profile=hot_modules(our_call(task, problem, n_jobs=1)),
+    )
 
 
-def _stops_short(cell: Cell, task: Task, problem: Problem) -> bool:
+@functools.cache
+def _ceilings() -> Ceilings:
+    """Return those of this process's threads and instruction set."""
+    return Ceilings.measure()
+
+
+def _time_as_good(cell: Cell, task: Task, problem: Problem) -> float:
     """Tighten scikit-learn's settings until it is as good, or no longer clearly faster."""
     if task.objective is None:
-        return False
+        return cell.theirs
     goal = task.objective(our_call(task, problem)(), *problem[:2]) * (1 + OBJECTIVE_TOLERANCE)
     for settings in _TIGHTER:
         call = their_call(task, problem, **settings)
-        if settings and not cell._replace(theirs=_fastest(call)).is_cliff:
+        taken = _fastest(call) if settings else cell.theirs
+        if not cell._replace(theirs=taken).is_cliff:
             break
         if task.objective(call(), *problem[:2]) <= goal:
-            return False
-    return True
+            return taken
+    return math.inf
 
 
 def _time_theirs(condition: Condition, task: Task, problem: Problem) -> float:
