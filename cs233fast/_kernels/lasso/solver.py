@@ -83,7 +83,8 @@ class Solver:
         fit_intercept, positive, tol, max_epochs, seed, _ = self.settings
         weights, level = weights / weights.sum(), self._level(y, weights)
         # A power of two scales exactly, and keeps the squares of the target in range.
-        targets = np.where(weights > 0, y - level, 0)
+        targets = y - level
+        targets[weights == 0] = 0
         unit = math.ldexp(1.0, math.frexp(max(targets.max(), -targets.min()))[1])
         targets, params = np.divide(targets, unit, out=targets), np.append(0, start / unit)
         random = CYCLIC if seed is None else np.array([seed], np.int64)
@@ -148,9 +149,10 @@ class _OnGram:
         design, counted = solver.design._replace(targets=y[:, np.newaxis]), weights > 0
         if not counted.all():
             design = design._replace(indices=np.flatnonzero(counted))
-        if not (is_even := weights.min(where=counted, initial=1) == weights.max()):
+        most = weights.max()
+        if not (is_even := np.count_nonzero(weights == most) == design.n_rows):
             design = design._replace(row_scales=np.sqrt(weights))
-        moments = gram_matrix(design, solver.settings.n_threads) * (weights.max() if is_even else 1)
+        moments = gram_matrix(design, solver.settings.n_threads) * (most if is_even else 1)
         means, scatter = mean_and_scatter(moments)
         if not solver.settings.fit_intercept:
             means, scatter = 0 * means, moments[1:, 1:]

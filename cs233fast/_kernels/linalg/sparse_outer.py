@@ -3,7 +3,6 @@
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
-from cs233fast._core.data import csr
 from cs233fast._core.data.arrays import Floats, Floats2, FrozenFloats1, frozen
 from cs233fast._core.data.entries import Csr
 from cs233fast._core.data.sparse import BLOCK_PRODUCTS, Sparse
@@ -40,10 +39,23 @@ def _by_columns(X: Sparse, n_threads: int) -> Floats:
     columns, gram = X.transposed(), np.zeros((X.shape[1], X.shape[1]))
 
     def work(some: slice) -> None:
-        csr.add_products(columns.csr, X.csr, some.start, gram[some])
+        _fill_upper_lines(columns.csr, X.csr, some.start, gram[some])
 
     run_blocks(work, even_blocks(len(gram), 32), n_threads)
     return gram
+
+
+@kernel
+def _fill_upper_lines(columns: Csr, X: Csr, first: int, lines: Floats2) -> None:
+    for j in range(first, first + len(lines)):
+        line = lines[j - first]
+        for entry in range(columns.starts[j], columns.starts[j + 1]):
+            # The row holds column j, which ends the walk back from its last entry.
+            b, factor = X.starts[columns.columns[entry] + 1] - 1, columns.values[entry]
+            while X.columns[np.uint64(b)] > j:
+                line[X.columns[np.uint64(b)]] += factor * X.values[np.uint64(b)]
+                b -= 1
+            line[j] += factor * factor
 
 
 @kernel

@@ -11,6 +11,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Floats, Indices, allocate
 from cs233fast._core.parallel.blocks import added, even_blocks, fold_blocks, run_blocks
+from cs233fast._kernels.linalg.outer import mirror_upper
 from cs233fast._kernels.linear.centred import centred_squares
 from cs233fast._kernels.linear.columns import Columns, DenseColumns, SparseColumns
 from cs233fast._kernels.optimize.coordinate_descent import MOST_GRAM, Subproblem
@@ -143,14 +144,19 @@ class _DenseSet:
 
             length = max(_RUN_VALUES // len(copies), 512)
             return fold_blocks(of_run, even_blocks(copies.shape[1], length), n_threads, added)
-        others, products = copies[slots], np.empty((len(copies), len(slots)))
+        is_whole = np.array_equal(slots, np.arange(len(copies)))  # then one triangle is enough
+        others = copies if is_whole else copies[slots]
+        products = np.empty((len(copies), len(slots)))
 
         def work(block: slice) -> None:
-            np.matmul(copies[block], others.T, out=products[block])
+            first = block.start * is_whole
+            np.matmul(copies[block], others[first:].T, out=products[block, first:])
 
         run_blocks(
             work, even_blocks(len(copies), max(_BLOCK_PRODUCTS // others.size, 96)), n_threads
         )
+        if is_whole:
+            mirror_upper(products)
         return products
 
     def times(self, coef: Floats) -> Floats:

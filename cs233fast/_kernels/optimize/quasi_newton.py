@@ -4,11 +4,11 @@ Far from the optimum, each pass over the rows gains more this way than within a 
 proves nothing: Newton's method takes over, on exact gradients.
 """
 
-from collections import deque
-
 import numpy as np
 
-from cs233fast._core.data.arrays import Floats
+from cs233fast._core.compile.jit import kernel
+from cs233fast._core.data.arrays import Floats, Floats1, Floats2, Indices1
+from cs233fast._core.data.entries import add_row, regrouped_product
 from cs233fast._kernels.optimize.interface import HessianOperator, Point, SmoothObjective
 
 _FEWEST_PAIRS, _MOST_PAIRS, _MOST_KEPT_VALUES = 5, 50, 1 << 21
@@ -17,11 +17,26 @@ _ROUNDING = 1e-7  # of a rough value
 _LEAST_DECREMENT = 1e-12  # that a rough gradient can show, over the objective
 
 
+class _Pairs:
+    """The latest steps, with the changes in the gradient. `order` has the oldest first."""
+
+    def __init__(self, size: int) -> None:
+        most = min(max(_MOST_KEPT_VALUES // size, _FEWEST_PAIRS), _MOST_PAIRS)
+        self.steps, self.changes = np.empty((most, size)), np.empty((most, size))
+        self.curvatures, self.order = np.empty(most), np.empty(0, np.int64)
+
+    def add(self, step: Floats, change: Floats, curvature: float) -> None:
+        is_full = len(self.order) == len(self.steps)
+        at = self.order[0] if is_full else len(self.order)
+        self.steps[at], self.changes[at] = step.ravel(), change.ravel()
+        self.curvatures[at], self.order = curvature, np.append(self.order[is_full:], at)
+
+
 class QuasiNewton:
     def __init__(self, objective: SmoothObjective, negligible: float) -> None:
         """It ends at a decrement that is a `negligible` share of the objective."""
         self._objective, self._negligible = objective, max(negligible, _LEAST_DECREMENT)
-        self._pairs: deque[tuple[Floats, Floats, float]] = deque()
+        self._pairs: _Pairs | None = None
         self._n_rounds_left = _MOST_ROUNDS
 
     def round(self, start: Point, hessian: HessianOperator) -> Floats | None:
@@ -36,26 +51,23 @@ class QuasiNewton:
             step, value, change = found[0], found[1], found[2] - gradient
             params, gradient = params + step, found[2]
             if (curvature := float(np.vdot(step, change))) > 0:
-                self._pairs.append((step, change, curvature))
-            most = min(max(_MOST_KEPT_VALUES // step.size, _FEWEST_PAIRS), _MOST_PAIRS)
-            if len(self._pairs) > most:
-                self._pairs.popleft()
+                self._pairs = self._pairs or _Pairs(step.size)
+                self._pairs.add(step, change, curvature)
         self._n_rounds_left -= params is not start.params
         return None if params is start.params else params - start.params
 
     def _direction(self, gradient: Floats, hessian: HessianOperator) -> Floats:
         """The two-loop recursion, about the preconditioner scaled to the latest curvature."""
-        direction, shares = -gradient, list[float]()
-        for step, change, curvature in reversed(self._pairs):
-            shares.append(float(np.vdot(step, direction)) / curvature)
-            direction -= shares[-1] * change
-        direction = self._objective.project(hessian.precondition(direction))
-        if self._pairs:
-            _, change, curvature = self._pairs[-1]
-            direction *= curvature / np.vdot(change, hessian.estimated_solve(change))
-        for step, change, curvature in self._pairs:
-            direction += (shares.pop() - np.vdot(change, direction) / curvature) * step
-        return direction
+        if (pairs := self._pairs) is None:
+            return self._objective.project(hessian.precondition(-gradient))
+        shape, shares = gradient.shape, np.empty(len(pairs.order))
+        held, direction = (pairs.steps, pairs.changes, pairs.curvatures), -gradient.ravel()
+        _first_loop(*held, pairs.order, shares, direction)
+        direction = self._objective.project(hessian.precondition(direction.reshape(shape))).ravel()
+        change = pairs.changes[latest := pairs.order[-1]].reshape(shape)
+        direction *= pairs.curvatures[latest] / np.vdot(change, hessian.estimated_solve(change))
+        _second_loop(*held, pairs.order, shares, direction)
+        return direction.reshape(shape)
 
     def _search(
         self, params: Floats, value: float, gradient: Floats, step: Floats
@@ -68,3 +80,31 @@ class QuasiNewton:
                 return step, reached, next_gradient
             step = step / (3 if reached < 2 * value else 16)
         return None
+
+
+@kernel
+def _first_loop(
+    steps: Floats2,
+    changes: Floats2,
+    curvatures: Floats1,
+    order: Indices1,
+    shares: Floats1,
+    direction: Floats1,
+) -> None:
+    for i in order[::-1]:
+        shares[i] = regrouped_product(steps[i], direction) / curvatures[i]
+        add_row(changes, i, -shares[i], direction)
+
+
+@kernel
+def _second_loop(
+    steps: Floats2,
+    changes: Floats2,
+    curvatures: Floats1,
+    order: Indices1,
+    shares: Floats1,
+    direction: Floats1,
+) -> None:
+    for i in order:
+        share = regrouped_product(changes[i], direction) / curvatures[i]
+        add_row(steps, i, shares[i] - share, direction)

@@ -37,7 +37,8 @@ class Hinge(NamedTuple):
     weights: Floats
     penalties: Floats
     far_ratio: float = 1.0  # how many times the farthest row exceeds the ordinary ones
-    offsets: Floats | None = None  # added to the margins
+    # Added to the margins. With these, each row has two hinges, and all the first ones come first.
+    offsets: Floats | None = None
 
     @classmethod
     def of(cls, design: PreconditionedDesign, signs: Floats, C: Floats) -> "Hinge":
@@ -48,12 +49,26 @@ class Hinge(NamedTuple):
         return cls(design.rows, signs, C / C.max(), penalties, far_ratio)
 
     def among(self, some: Array) -> "Hinge":
+        """Select hinges by a mask or, if each row has one, by their indices."""
         offsets = None if self.offsets is None else self.offsets[some]
-        return Hinge(self.rows[some], self.signs[some], self.weights[some], *self[3:5], offsets)
+        rows = self.rows[some if offsets is None else some[: len(some) // 2]]
+        return Hinge(rows, self.signs[some], self.weights[some], *self[3:5], offsets)
+
+    def scores(self, v: Floats) -> Floats:
+        return self.by_hinge(self.rows @ v)
 
     def margins(self, v: Floats) -> Floats:
-        margins: Floats = self.signs * (self.rows @ v)
+        margins: Floats = self.signs * self.scores(v)
         return margins if self.offsets is None else margins + self.offsets
+
+    def by_hinge(self, values: Floats) -> Floats:
+        """Give each row's value to its hinges."""
+        return values if self.offsets is None else np.concatenate([values, values])
+
+    def by_row(self, terms: Floats) -> Floats:
+        """Add up the terms of each row's hinges."""
+        half = len(terms) // 2
+        return terms if self.offsets is None else terms[:half] + terms[half:]
 
 
 class Fit(NamedTuple):
@@ -82,7 +97,7 @@ def minimise(
 
     A margin may also fall short by `ridge` * alpha, at a squared cost.
     """
-    rows, signs, weights, penalties, far_ratio, _ = problem
+    rows, signs, weights, penalties, far_ratio, offsets = problem
     if not weights.all():
         some, multipliers = weights > 0, np.zeros(len(weights))
         fit = minimise(problem.among(some), tol, max_iter, ridge=ridge)
@@ -94,7 +109,7 @@ def minimise(
     state[_SURPLUS] = (far_ratio * (weights.max() / weights)).clip(max=_MOST_SLACK)
     state[_SLACK] = state[_SURPLUS] + 1
     direction, scratch = np.empty_like(state), np.empty((2, len(signs)))
-    least_gap, n_iter, n_stalled = math.inf, 0, 0
+    least_gap, n_iter, n_stalled, columns = math.inf, 0, 0, rows.T
     goal = min(max(tol / 30, 1e-12) ** 2, _GOAL)  # a margin may be off by the root of the gap
     weight_ratio, root_weights = weights.mean() / weights.min(), np.sqrt(weights)
     last_good: tuple[Floats, Floats, Floats, float] | None = None  # the last point within `tol`
@@ -119,30 +134,33 @@ def minimise(
         # Each row's weight in the normal equations is roots². A far row's would underflow.
         ratios = state[_SLACK] / state[_MU] + ridge
         roots = np.sqrt(state[_ALPHA]) / np.sqrt(state[_SURPLUS] + ratios * state[_ALPHA])
-        equations = normal_equations(rows, root_weights * roots, penalties)
+        scales = root_weights * roots
+        scales = scales if offsets is None else np.sqrt(problem.by_row(np.square(scales)))
+        equations = normal_equations(rows, scales, penalties)
         direction[:], target, length = 0, 0.0, 0.0
         for is_corrector in (False, True):
             if is_corrector:
                 reached = _complementarity(weights, state, direction, min(length, 1.0))
                 target = (reached / gap) ** 3 * gap / (2 * len(weights))
             _right_hand_side(signs, weights, state, direction, margins, roots, target, scratch)
-            step = equations.solve(scratch[1] @ rows - penalties * v)
-            length = _complete_direction(signs, state, direction, roots, scratch[0], rows @ step)
+            step = equations.solve(columns @ problem.by_row(scratch[1]) - penalties * v)
+            length = _complete_direction(
+                signs, state, direction, roots, scratch[0], problem.scores(step)
+            )
         length = min(0.99 * length, 1.0)
         v, state, n_iter = v + length * step, state + length * direction, n_iter + 1
     threshold = min(math.sqrt(relative_gap * weight_ratio), tol / 4)
     alpha = np.where(state[_ALPHA] < 0.5, state[_ALPHA], 1 - state[_MU])
     outside = (margins > 1 + threshold) & (state[_ALPHA] < 0.5)
     if far_ratio > 1:  # a far row's alpha may be tiny, and its margin huge, yet it constrains v
-        outside &= (
-            weights * alpha * row_sizes(table_of(rows), _totals(problem, alpha), 0) <= threshold
-        )
+        sizes = problem.by_hinge(row_sizes(table_of(rows), _totals(problem, alpha), 0))
+        outside &= weights * alpha * sizes <= threshold
     alpha[outside] = 0
     alpha[(margins < 1 - threshold) & (state[_ALPHA] > 0.5)] = 1
     alpha, residual = _refine(problem, v, alpha, tol)
     if far_ratio > 1:
         residuals = np.abs((1 - margins) + (state[_SURPLUS] - state[_SLACK]))
-        infeasibility = (residuals / (1 + abs(rows) @ np.abs(v))).max()
+        infeasibility = (residuals / problem.by_hinge(1 + abs(rows) @ np.abs(v))).max()
         residual = max(residual, relative_gap * weight_ratio, infeasibility)
     return Fit(v, weights * alpha, n_iter, residual)
 
@@ -161,7 +179,8 @@ def minimise_squares(problem: Hinge, tol: float, max_iter: int) -> Fit:
 
 def _residuals(problem: Hinge, v: Floats, alpha: Floats) -> Floats:
     rows, signs, weights, penalties, *_ = problem
-    return (penalties * v - (signs * weights * alpha) @ rows) / _totals(problem, alpha)
+    pull = problem.by_row(signs * weights * alpha) @ rows
+    return (penalties * v - pull) / _totals(problem, alpha)
 
 
 def _totals(problem: Hinge, alpha: Floats) -> Floats:
@@ -174,7 +193,8 @@ def _totals(problem: Hinge, alpha: Floats) -> Floats:
     total = weights @ alpha + 1e-300
     if far_ratio == 1:
         return np.full(len(penalties), total)
-    return np.asarray((weights * alpha) @ abs(rows) + np.sqrt(penalties * total) + 1e-300)
+    terms = problem.by_row(weights * alpha) @ abs(rows)
+    return np.asarray(terms + np.sqrt(penalties * total) + 1e-300)
 
 
 def _refine(problem: Hinge, v: Floats, alpha: Floats, tol: float) -> tuple[Floats, float]:
@@ -185,7 +205,7 @@ def _refine(problem: Hinge, v: Floats, alpha: Floats, tol: float) -> tuple[Float
     if np.abs(before).max() <= (max(tol**2, _GOAL) if is_dear else _GOAL) or not len(free):
         return alpha, float(np.abs(before).max())
     room, adjusted = alpha[free] * (1 - alpha[free]), alpha.copy()
-    effects = table_of(rows).dense(free).T * (signs[free] * weights[free] * room)
+    effects = table_of(rows).dense(free % rows.shape[0]).T * (signs[free] * weights[free] * room)
     effects /= _totals(problem, alpha)[:, np.newaxis]
     moves = scipy.linalg.lstsq(effects, before, cond=1e-12, lapack_driver="gelsy")[0]
     adjusted[free] += room * moves.clip(-1, 1)

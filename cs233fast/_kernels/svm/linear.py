@@ -93,8 +93,8 @@ def choose_methods(
     could_be_dense = X.is_sparse and n_used <= n_rows <= MOST_FILLED_VALUES / n_used
     if is_cheap or (could_be_dense and work <= _MOST_OVERRUN * max_iter * n_rows * n_used / 2):
         methods += ["newton", "interior_point"] if squared_loss else ["interior_point"]
-        if regresses and not squared_loss:  # it takes every row as two hinges, as a pass does
-            work = interior_point.work_estimate(2 * n_rows, rank, row_width) / 2
+        if regresses and not squared_loss:  # a pass visits both hinges of each row
+            work = interior_point.work_estimate(n_rows, rank, row_width) / 2
         return methods, min(work / (3 * pass_work), max_iter * (0.5 if is_cheap else 0.9))
     if has_far_rows:  # those that cancel need the interior-point method, if its matrices fit
         stays_sparse = X.is_sparse and n_rows * n_used > MOST_FILLED_VALUES

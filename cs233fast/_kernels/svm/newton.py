@@ -69,11 +69,15 @@ def minimise(
         v = np.zeros(len(v))
     while True:
         slacks = 1 - problem.margins(v)
-        active = np.flatnonzero((slacks > 0) & (weights > 0))
-        some, doubled = rows[active], 2 * weights[active]
-        neg_grad = (doubled * (signs * slacks)[active]) @ some - penalties * v
-        step = normal_equations(some, np.sqrt(doubled), penalties, n_threads).solve(neg_grad)
-        deltas = signs * (rows @ step)
+        doubled = 2 * weights * (slacks > 0)
+        curvatures, pulls = (
+            problem.by_row(doubled),
+            problem.by_row(doubled * signs * slacks.clip(0)),
+        )
+        some = rows[active := np.flatnonzero(curvatures)]
+        neg_grad, roots = pulls[active] @ some - penalties * v, np.sqrt(curvatures[active])
+        step = normal_equations(some, roots, penalties, n_threads).solve(neg_grad)
+        deltas = signs * problem.scores(step)
         if neg_grad @ step <= _GOAL * _objective(problem, v, slacks):
             return v, n_iter, 0.0 if _keeps_active_set(weights, slacks, deltas) else math.inf
         if n_iter == max_iter:  # a tiny step may be one that follows rounding in the slacks

@@ -9,7 +9,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from cs233fast._core.data.arrays import Floats
 from cs233fast._kernels.svm import interior_point, newton
@@ -37,12 +36,7 @@ class Tube(NamedTuple):
     ) -> Fit:
         """`tol` is in the tube's unit. v is in that of y, and there is a beta for each row."""
         (signs, C, squared, offsets), rows = self.loss, design.rows
-        stacked = (
-            np.vstack([rows, rows])
-            if isinstance(rows, np.ndarray)
-            else scipy.sparse.vstack([rows, rows], "csr")
-        )
-        hinge = Hinge.of(design._replace(rows=stacked), signs, C)._replace(offsets=offsets)
+        hinge = Hinge.of(design, signs, C)._replace(offsets=offsets)
         max_iter = min(max_iter, MOST_ITERATIONS)
         if squared:
             v, n_iter, violation = newton.minimise(hinge, np.zeros(rows.shape[1]), tol, max_iter)
@@ -52,5 +46,5 @@ class Tube(NamedTuple):
         fit = solve(hinge, tol, max_iter)
         alphas = np.where(fit.multipliers == hinge.weights, C, fit.multipliers * C.max())
         violation = max(self.loss.violation(hinge.margins(fit.v), alphas), fit.residual)
-        beta = (signs * alphas).reshape(2, -1).sum(axis=0)
+        beta = hinge.by_row(signs * alphas)
         return Fit(self.unit * fit.v, self.unit * beta, fit.n_iter, violation)
