@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import Dense
 from cs233fast._kernels.linalg.moments import gram_and_trace_error, gram_matrix
+from cs233fast._kernels.linalg.sparse_outer import has_sparse_gram
 from cs233fast._kernels.linear.design import Design
 
 
@@ -25,6 +26,18 @@ def test_products_of_small_integers_are_exact(n_columns, n_rows, dtype):
     design = Design(Dense(X.astype(dtype)), shift * 1.0, scales * 1.0, row_scales=row_scales * 1.0)
     block = np.column_stack([np.ones(n_rows), (X - shift) * scales]) * row_scales[:, None]
     assert_array_equal(gram_matrix(design, 2, dtype), block.T @ block)
+
+
+@pytest.mark.parametrize("n_columns", [40, 511, 512, 700])
+def test_sparse_products_of_small_integers_are_exact(n_columns):
+    rng, shape = np.random.default_rng(0), (300, n_columns)
+    X, row_scales = rng.integers(-9, 9, shape) * (rng.random(shape) < 0.03), rng.integers(0, 3, 300)
+    design = Design(
+        Sparse.from_matrix(X * 1.0), np.zeros((1, n_columns)), row_scales=row_scales * 1.0
+    )
+    block = np.column_stack([np.ones(300), X]) * row_scales[:, None]
+    assert has_sparse_gram(design.X)
+    assert_array_equal(gram_matrix(design, 2), block.T @ block)
 
 
 @pytest.mark.parametrize("table", [Dense, Sparse.from_matrix])

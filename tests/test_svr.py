@@ -51,6 +51,16 @@ def test_the_linear_weights_are_the_references(form, loss, C, epsilon):
         assert_allclose(np.append(model.coef_, model.intercept_), [*w, b], atol=1e-5)
 
 
+@both_forms
+@both_losses
+def test_a_row_of_no_weight_is_no_row_to_the_second_order_methods(form, loss):
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    X[:, 0] += 1e6
+    kept, model = np.arange(len(y)) % 3 > 0, LinearSVR(loss=loss, epsilon=5, tol=1e-8)
+    expected = model.fit(X[kept], y[kept]).predict(X)
+    assert_allclose(model.fit(form(X), y, 1.0 * kept).predict(X), expected, rtol=1e-5)
+
+
 @pytest.mark.parametrize("cache_size", [200, 1])
 def test_it_agrees_with_libsvm_for_any_cache_and_threads(cache_size):
     X, y = make_friedman1(1500, noise=1, random_state=0)
