@@ -74,6 +74,8 @@ def test_what_shap_cannot_read_is_refused():
         export_shap(RandomForestRegressor())
     with pytest.raises(TypeError, match="a tree or a forest, not AdaBoostClassifier"):
         export_shap(AdaBoostClassifier().fit(X, Y > 100))
+    with pytest.raises(TypeError, match="not BaggingRegressor"):
+        export_shap(sklearn.ensemble.BaggingRegressor(max_features=0.5).fit(X, Y))
     kinds = pd.DataFrame({"kind": pd.Categorical(list("abc"))})
     with pytest.raises(UnsupportedError, match="categories"):
         export_shap(DecisionTreeClassifier().fit(kinds, [0, 1, 0]))

@@ -51,7 +51,8 @@ def export_shap(model: Any) -> dict[str, Any]:
     """Return a fitted tree or forest in the form that `shap.TreeExplainer` takes.
 
     The thresholds stay float64, so the SHAP values add up to the model's own `predict`, or
-    `predict_proba` for a classifier.
+    `predict_proba` for a classifier. Several outputs lie side by side, each padded with zeros to
+    the largest number of classes.
 
     Examples
     --------
@@ -62,7 +63,8 @@ def export_shap(model: Any) -> dict[str, Any]:
     """
     check_is_fitted(model)
     members = model.estimators_ if hasattr(model, "bootstrap") else [model]
-    if not all(hasattr(each, "tree_") for each in members):
+    picks_columns = hasattr(model, "estimators_features_")  # as bagging does
+    if picks_columns or not all(hasattr(each, "tree_") for each in members):
         raise TypeError(f"export_shap takes a tree or a forest, not {type(model).__name__}.")
     classifies = is_classifier(model)
     return {
