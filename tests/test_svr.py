@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.sparse
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
@@ -59,6 +60,70 @@ def test_a_row_of_no_weight_is_no_row_to_the_second_order_methods(form, loss):
     kept, model = np.arange(len(y)) % 3 > 0, LinearSVR(loss=loss, epsilon=5, tol=1e-8)
     expected = model.fit(X[kept], y[kept]).predict(X)
     assert_allclose(model.fit(form(X), y, 1.0 * kept).predict(X), expected, rtol=1e-5)
+
+
+def with_placeholders(size, cells=(), targets=()):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(100, 4))
+    y = X @ [1, 2, 3, 4] + rng.normal(size=100)
+    X[cells or np.s_[:0]], y[list(targets)] = size, size
+    return X, y
+
+
+@both_forms
+@both_losses
+@pytest.mark.parametrize("cells", [np.s_[0, :2], np.s_[:3, :2], np.s_[:3, :]], ids=str)
+@pytest.mark.parametrize("size", [1e9, 1e15, 3.4e38])
+def test_far_rows_only_confine_the_linear_weights(form, loss, cells, size):
+    """Their scores must stay ordinary, so the weights of their far columns add up to 0."""
+    X, y = with_placeholders(size, cells)
+    far, others = X[0] == size, (size != X).all(axis=1)
+    free = scipy.linalg.null_space([1.0 * far])
+    # The far rows can be fitted for nothing, but for their differences from each other.
+    lifted = np.c_[np.where(size == X, 0, X) @ free, 1e4 * ~others]
+    expected = free @ LinearSVR(loss=loss, tol=1e-8).fit(lifted, y).coef_[:-1]
+    assert_allclose(LinearSVR(loss=loss, tol=1e-8).fit(form(X), y).coef_, expected, atol=1e-5)
+
+
+@both_forms
+@pytest.mark.parametrize("model", [LinearSVR(), SVR(kernel="linear"), SVR()], ids=str)
+@pytest.mark.parametrize("size", [1e15, -3.4e38])
+def test_a_far_target_counts_like_any_outside_the_tube(form, model, size):
+    X, y = with_placeholders(np.sign(size) * 100, targets=[0, 7])
+    expected = model.set_params(tol=1e-7).fit(X, y).predict(X)
+    y[[0, 7]] = size
+    assert_allclose(model.fit(form(X), y).predict(X), expected, atol=1e-5)
+
+
+def test_far_targets_that_a_column_explains_are_fitted():
+    X, y = with_placeholders(1e11, targets=range(20))
+    X[:, 0] = np.arange(100) < 20
+    model = LinearSVR(C=1e14, tol=1e-3).fit(X, y)
+    assert_allclose(model.predict(X[:20]), 1e11, rtol=1e-6)
+
+
+@both_forms
+@pytest.mark.parametrize(
+    ("model", "targets", "message"),
+    [
+        (SVR(kernel="linear"), [], "Row 5 of X is so far"),
+        (SVR(kernel="poly", gamma=1, degree=2), [], "Row 5 of X is so far"),
+        (LinearSVR(), [5], "Row 5 of y is so far"),
+        (LinearSVR(loss="squared_epsilon_insensitive"), [5], "Row 5 of y is so far"),
+    ],
+    ids=str,
+)
+def test_far_rows_that_would_round_the_rest_away_are_refused(form, model, targets, message):
+    X, y = with_placeholders(1e20, np.s_[5, :2], targets)
+    with pytest.raises(ValueError, match=message):
+        model.fit(form(X), y)
+
+
+def test_sparse_far_rows_that_are_too_many_to_rotate_are_refused(monkeypatch):
+    monkeypatch.setattr("cs233fast._kernels.svm.far_regression.MOST_FILLED_VALUES", 10)
+    X, y = with_placeholders(1e20, np.s_[5, :2])
+    with pytest.raises(ValueError, match="Row 5 of X is so far"):
+        LinearSVR().fit(scipy.sparse.csr_array(X), y)
 
 
 @pytest.mark.parametrize("cache_size", [200, 1])

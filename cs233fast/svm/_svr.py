@@ -10,13 +10,15 @@ from numpy.typing import ArrayLike
 
 from cs233fast._base import Estimator, Regressor, estimator_class, fitting, rowwise
 from cs233fast._base.kernel import KernelMixin
-from cs233fast._core.data.arrays import Floats
+from cs233fast._core.data.arrays import Floats, Indices
 from cs233fast._core.data.sparse import table_of
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.progress import progress
 from cs233fast._kernels.gram.expansion import weighted_sums
-from cs233fast._kernels.svm.binary import Method, solve
-from cs233fast._kernels.svm.decomposition import QuadraticProgram
+from cs233fast._kernels.linalg.far_rows import RUINOUS
+from cs233fast._kernels.svm.binary import Method, Solution, solve
+from cs233fast._kernels.svm.decomposition import QuadraticProgram, Settings
+from cs233fast._kernels.svm.far_regression import hiding_rows, with_clipped_targets
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.parameters import check_n_jobs, check_number, check_positive
 from cs233fast._validation.reading import LARGEST_VALUE
@@ -86,32 +88,33 @@ class SVR(KernelMixin, Regressor, Estimator):
         gram, n_rows = training.gram, len(training.gram.rows)
         targets, bounds = as_one_target(y, n_rows), weighted_c(C, training.weights, n_rows)
         rows = np.flatnonzero(bounds)
-        level, spread = float(np.median(targets[rows])), float(np.ptp(targets[rows]))
-        bounds = (
-            bounds if math.isfinite(C) else np.where(bounds, _NEARLY_INFINITE * (spread or 1), 0)
-        )
-        settings = settings._replace(
-            tol=settings.tol * min(spread or 1, 1), n_threads=training.n_threads
-        )
         gram = gram.with_estimates(training.n_threads)
-        problem = QuadraticProgram(gram.among(rows), targets[rows] - level, bounds[rows], epsilon)
-        methods: list[Method] = [
-            "smo",
-            "interior_on_rows" if gram.is_linear else "interior_on_factor",
-        ]
+        problem = QuadraticProgram(gram.among(rows), targets[rows], bounds[rows], epsilon)
+        table = table_of(gram.points) if gram.is_linear else None
+        finite = np.where(np.isinf(bounds), 1.0, bounds)
+        if table is not None and (far := hiding_rows(table, finite, RUINOUS)):
+            raise far.refusal("a linear kernel")
+
+        def stay_outside(outcome: tuple[Solution, Settings], near: Floats, moved: Indices) -> bool:
+            pulls = outcome[0].beta[np.searchsorted(rows, moved)] * np.sign(targets - near)[moved]
+            return bool((pulls >= bounds[moved]).all())
+
         with progress(None, "SVM", "step", self.verbose) as advance, single_threaded_blas():
-            found = solve(problem, settings._replace(count_steps=advance), methods)
-        if math.isinf(C) and (np.abs(found.beta) >= problem.C).any():
-            raise ValueError(
-                f"With C=inf every error must be within epsilon={epsilon:g}, and no function was "
-                "found that allows it. Use a finite C."
+            given = settings._replace(n_threads=training.n_threads, count_steps=advance)
+            found, settings = with_clipped_targets(
+                table,
+                targets,
+                finite,
+                epsilon,
+                lambda near: _solve(problem._replace(signs=near[rows]), given),
+                stay_outside if math.isfinite(C) else None,
             )
         warn_about_gaps(np.array([found.gap]), np.array([found.n_iter]), settings, "problem")
 
         used = np.flatnonzero(found.beta)
         self._remember_support(X, training, rows[used])
         self.dual_coef_ = found.beta[np.newaxis, used]
-        self.intercept_ = np.array([level + found.bias])
+        self.intercept_ = np.array([found.bias])
         self.n_support_, self.n_iter_ = np.array([len(used)], np.int64), found.n_iter
         self.shape_fit_, self.fit_status_ = gram.points.shape, int(found.gap > settings.tol)
         self.optimality_gap_ = found.gap
@@ -136,3 +139,19 @@ class SVR(KernelMixin, Regressor, Estimator):
         every = np.arange(queries.shape[0], dtype=np.int64)
         with progress(len(every), "predicting", "row", self.verbose) as advance:
             return weighted_sums(support, weights, queries, every, n_threads, advance)[:, 0] + bias
+
+
+def _solve(problem: QuadraticProgram, settings: Settings) -> tuple[Solution, Settings]:
+    """Also return the settings, with `tol` in units of the targets' range, if that is under 1."""
+    gram, targets, C, epsilon = problem
+    level, spread = float(np.median(targets)), float(np.ptp(targets)) or 1.0
+    bounds = np.where(math.inf > C, C, _NEARLY_INFINITE * spread)
+    settings = settings._replace(tol=settings.tol * min(spread, 1))
+    methods: list[Method] = ["smo", "interior_on_rows" if gram.is_linear else "interior_on_factor"]
+    found = solve(QuadraticProgram(gram, targets - level, bounds, epsilon), settings, methods)
+    if (np.isinf(C) & (np.abs(found.beta) >= bounds)).any():
+        raise ValueError(
+            f"With C=inf every error must be within epsilon={epsilon:g}, and no function was "
+            "found that allows it. Use a finite C."
+        )
+    return found._replace(bias=level + found.bias), settings

@@ -50,7 +50,7 @@ def _fill_upper_lines(columns: Csr, X: Csr, first: int, lines: Floats2) -> None:
     for j in range(first, first + len(lines)):
         line = lines[j - first]
         for entry in range(columns.starts[j], columns.starts[j + 1]):
-            # The row holds column j, which ends the walk back from its last entry.
+            # The row's columns increase and include j, which ends the walk back from the last.
             b, factor = X.starts[columns.columns[entry] + 1] - 1, columns.values[entry]
             while X.columns[np.uint64(b)] > j:
                 line[X.columns[np.uint64(b)]] += factor * X.values[np.uint64(b)]

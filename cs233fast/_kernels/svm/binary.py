@@ -18,6 +18,7 @@ from cs233fast._core.data.tables import Dense
 from cs233fast._kernels.gram.factor import low_rank_factor
 from cs233fast._kernels.gram.general import formula_gram
 from cs233fast._kernels.gram.matrix import Gram, ScaledGram
+from cs233fast._kernels.linalg.far_rows import far_row_error
 from cs233fast._kernels.linear.cancellation import allowed_gap, cancellation_error
 from cs233fast._kernels.svm.decomposition import (
     Decomposition,
@@ -92,9 +93,11 @@ def solve(problem: QuadraticProgram, settings: Settings, methods: list[Method]) 
     if "interior_on_rows" in methods:
         return _solve_linear(problem, settings, methods)
     smo, squared_lengths = Decomposition(problem, settings), problem.gram.diagonal()
-    if problem.epsilon is not None or squared_lengths.max() <= FAR * squared_lengths.min():
+    if squared_lengths.max() <= FAR * squared_lengths.min():
         return _solve_dual(smo, np.ones(len(problem.C)), methods)
     sizes = length_sizes(squared_lengths, norm_bound(problem.C))
+    if problem.epsilon is not None:
+        return _regress_beside_far_rows(smo, sizes, methods)
     rescales = "rescaled_outliers" in methods and sizes.max() > _MOST_SIZE
     if rescales and (found := _solve_rescaled(problem, settings, sizes, methods)):
         return found
@@ -104,6 +107,15 @@ def solve(problem: QuadraticProgram, settings: Settings, methods: list[Method]) 
     if not _has_small_duality_gap(smo, found) or (rescales and not found.gap < 1):
         raise cancellation_error(np.abs(found.beta), sizes, problem.gram.rows)
     return found
+
+
+def _regress_beside_far_rows(smo: Decomposition, sizes: Floats, methods: list[Method]) -> Solution:
+    """The fit must pass through such a row, so it cannot be scaled down."""
+    if sizes.max() <= _MOST_SIZE:
+        found, settings = _solve_dual(smo, np.ones(len(sizes)), methods), smo.settings
+        if found.gap <= settings.tol or sizes.max() == 1 or smo.n_steps == settings.max_iter:
+            return found
+    raise far_row_error(smo.problem.gram.rows[sizes.argmax()], "the kernel")
 
 
 def _solve_dual(smo: Decomposition, sizes: Floats, methods: list[Method]) -> Solution:

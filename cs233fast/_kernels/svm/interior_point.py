@@ -37,7 +37,7 @@ class Hinge(NamedTuple):
     weights: Floats
     penalties: Floats
     far_ratio: float = 1.0  # how many times the farthest row exceeds the ordinary ones
-    # Added to the margins. With these, each row has two hinges, and all the first ones come first.
+    # Added to the margins. With these, hinges i and n + i both belong to row i.
     offsets: Floats | None = None
 
     @classmethod
@@ -49,7 +49,7 @@ class Hinge(NamedTuple):
         return cls(design.rows, signs, C / C.max(), penalties, far_ratio)
 
     def among(self, some: Array) -> "Hinge":
-        """Select hinges by a mask or, if each row has one, by their indices."""
+        """Select some hinges. If rows have two, `some` is a mask that is the same for both."""
         offsets = None if self.offsets is None else self.offsets[some]
         rows = self.rows[some if offsets is None else some[: len(some) // 2]]
         return Hinge(rows, self.signs[some], self.weights[some], *self[3:5], offsets)
@@ -131,11 +131,11 @@ def minimise(
         )
         if finished or gap < 1e-280 or (until_separated and margins.min() > 0.5):
             break
-        # Each row's weight in the normal equations is roots². A far row's would underflow.
+        # A hinge's weight in the normal equations is roots². A far row's would underflow.
         ratios = state[_SLACK] / state[_MU] + ridge
         roots = np.sqrt(state[_ALPHA]) / np.sqrt(state[_SURPLUS] + ratios * state[_ALPHA])
         scales = root_weights * roots
-        scales = scales if offsets is None else np.sqrt(problem.by_row(np.square(scales)))
+        scales = scales if offsets is None else np.hypot(*scales.reshape(2, -1))
         equations = normal_equations(rows, scales, penalties)
         direction[:], target, length = 0, 0.0, 0.0
         for is_corrector in (False, True):

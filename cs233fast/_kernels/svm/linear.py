@@ -12,7 +12,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Floats, Indices
 from cs233fast._core.data.sparse import Sparse
-from cs233fast._core.data.tables import Table
+from cs233fast._core.data.tables import Dense, Table
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import checkpoint, run_blocks
 from cs233fast._core.parallel.progress import Advance
@@ -21,10 +21,11 @@ from cs233fast._kernels.linear.design import Design
 from cs233fast._kernels.svm import interior_point, newton, newton_cg, reduction
 from cs233fast._kernels.svm.coordinate_descent import Iterate, Problem, descend
 from cs233fast._kernels.svm.design import MOST_FILLED_VALUES, PreconditionedDesign, precondition
+from cs233fast._kernels.svm.far_regression import hiding_rows, with_clipped_targets
 from cs233fast._kernels.svm.interior_point import MOST_ITERATIONS, Hinge
 from cs233fast._kernels.svm.loss import Loss, norm_bound
 from cs233fast._kernels.svm.margins import optimum, soft_margin
-from cs233fast._kernels.svm.outliers import FAR, length_sizes, project_outside
+from cs233fast._kernels.svm.outliers import FAR, error_bounds, length_sizes, project_outside
 from cs233fast._kernels.svm.tube import Tube
 
 Method = Literal[
@@ -135,7 +136,21 @@ def train(
 def regress(X: Table, y: Floats, C: Floats, epsilon: float, settings: Settings) -> Solution:
     """Minimise the loss of `tube`. The violation is in units of the targets' range, if under 1."""
     with single_threaded_blas():
-        return _Solver(X, C, settings, None).regress(y, C, epsilon, settings.squared_loss)
+        rotation = far.rotation() if (far := hiding_rows(X, C, FAR)) else None
+        X = Dense(np.ascontiguousarray(rotation.rotated(X.dense()))) if rotation else X
+        solver, squared = _Solver(X, C, settings, None), settings.squared_loss
+
+        def stay_outside(found: Solution, targets: Floats, rows: Indices) -> bool:
+            some, w, bias = X.stored()[rows], found.w[:-1], found.w[-1] * settings.bias_scale
+            errors = (targets[rows] - some @ w - bias) * np.sign(y[rows] - targets[rows])
+            least = epsilon + error_bounds(abs(some), w, bias) + np.abs(targets[rows]) / 1000
+            return bool((errors > least).all())
+
+        solve = partial(solver.regress, C=C, epsilon=epsilon, squared=squared)
+        found = with_clipped_targets(X, y, C, epsilon, solve, None if squared else stay_outside)
+    if rotation:
+        found.w[:-1] = rotation.undone(found.w[np.newaxis, :-1])[0]
+    return found
 
 
 def _is_mostly_zeros(X: Table) -> bool:
