@@ -135,9 +135,9 @@ def add_gram_product(
 
 
 @kernel
-def add_products(left: Csr, right: Csr, first: int, products: Floats2) -> None:
+def add_products(left: Csr, right: Csr, products: Floats2) -> None:
     for i in range(len(products)):
-        for entry in range(left.starts[first + i], left.starts[first + i + 1]):
+        for entry in range(left.starts[i], left.starts[i + 1]):
             add_row(right, int(left.columns[entry]), left.values[entry], products[i])
 
 

@@ -301,7 +301,7 @@ class Sparse(Table):
     def dense_product(self, right: "Sparse") -> Floats:
         """Return `X @ right`. Terms are added left to right, and not fused."""
         products = np.zeros((len(self), right.shape[1]))
-        csr.add_products(self.csr, right.csr, 0, products)
+        csr.add_products(self.csr, right.csr, products)
         return products
 
     def multiply(self, rows: slice, panel: Floats, products: Floats) -> None:

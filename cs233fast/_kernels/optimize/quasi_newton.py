@@ -4,6 +4,8 @@ Far from the optimum, each pass over the rows gains more this way than within a 
 proves nothing: Newton's method takes over, on exact gradients.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cs233fast._core.compile.jit import kernel
@@ -17,19 +19,27 @@ _ROUNDING = 1e-7  # of a rough value
 _LEAST_DECREMENT = 1e-12  # that a rough gradient can show, over the objective
 
 
-class _Pairs:
-    """The latest steps, with the changes in the gradient. `order` has the oldest first."""
+class _Pairs(NamedTuple):
+    """The latest steps, with the changes in the gradient."""
 
-    def __init__(self, size: int) -> None:
+    steps: Floats2
+    changes: Floats2
+    curvatures: Floats1
+    order: Indices1  # the rows in use, oldest first
+
+    @classmethod
+    def empty(cls, size: int) -> "_Pairs":
         most = min(max(_MOST_KEPT_VALUES // size, _FEWEST_PAIRS), _MOST_PAIRS)
-        self.steps, self.changes = np.empty((most, size)), np.empty((most, size))
-        self.curvatures, self.order = np.empty(most), np.empty(0, np.int64)
+        steps, changes = np.empty((most, size)), np.empty((most, size))
+        return cls(steps, changes, np.empty(most), np.empty(0, np.int64))
 
-    def add(self, step: Floats, change: Floats, curvature: float) -> None:
+    def added(self, step: Floats, change: Floats, curvature: float) -> "_Pairs":
+        """The arrays are reused, so this one is spent."""
         is_full = len(self.order) == len(self.steps)
         at = self.order[0] if is_full else len(self.order)
         self.steps[at], self.changes[at] = step.ravel(), change.ravel()
-        self.curvatures[at], self.order = curvature, np.append(self.order[is_full:], at)
+        self.curvatures[at] = curvature
+        return self._replace(order=np.append(self.order[is_full:], at))
 
 
 class QuasiNewton:
@@ -51,8 +61,8 @@ class QuasiNewton:
             step, value, change = found[0], found[1], found[2] - gradient
             params, gradient = params + step, found[2]
             if (curvature := float(np.vdot(step, change))) > 0:
-                self._pairs = self._pairs or _Pairs(step.size)
-                self._pairs.add(step, change, curvature)
+                pairs = self._pairs or _Pairs.empty(step.size)
+                self._pairs = pairs.added(step, change, curvature)
         self._n_rounds_left -= params is not start.params
         return None if params is start.params else params - start.params
 
@@ -61,12 +71,12 @@ class QuasiNewton:
         if (pairs := self._pairs) is None:
             return self._objective.project(hessian.precondition(-gradient))
         shape, shares = gradient.shape, np.empty(len(pairs.order))
-        held, direction = (pairs.steps, pairs.changes, pairs.curvatures), -gradient.ravel()
-        _first_loop(*held, pairs.order, shares, direction)
+        direction = -gradient.ravel()
+        _first_loop(pairs, shares, direction)
         direction = self._objective.project(hessian.precondition(direction.reshape(shape))).ravel()
         change = pairs.changes[latest := pairs.order[-1]].reshape(shape)
         direction *= pairs.curvatures[latest] / np.vdot(change, hessian.estimated_solve(change))
-        _second_loop(*held, pairs.order, shares, direction)
+        _second_loop(pairs, shares, direction)
         return direction.reshape(shape)
 
     def _search(
@@ -83,28 +93,14 @@ class QuasiNewton:
 
 
 @kernel
-def _first_loop(
-    steps: Floats2,
-    changes: Floats2,
-    curvatures: Floats1,
-    order: Indices1,
-    shares: Floats1,
-    direction: Floats1,
-) -> None:
-    for i in order[::-1]:
-        shares[i] = regrouped_product(steps[i], direction) / curvatures[i]
-        add_row(changes, i, -shares[i], direction)
+def _first_loop(pairs: _Pairs, shares: Floats1, direction: Floats1) -> None:
+    for i in pairs.order[::-1]:
+        shares[i] = regrouped_product(pairs.steps[i], direction) / pairs.curvatures[i]
+        add_row(pairs.changes, i, -shares[i], direction)
 
 
 @kernel
-def _second_loop(
-    steps: Floats2,
-    changes: Floats2,
-    curvatures: Floats1,
-    order: Indices1,
-    shares: Floats1,
-    direction: Floats1,
-) -> None:
-    for i in order:
-        share = regrouped_product(changes[i], direction) / curvatures[i]
-        add_row(steps, i, shares[i] - share, direction)
+def _second_loop(pairs: _Pairs, shares: Floats1, direction: Floats1) -> None:
+    for i in pairs.order:
+        share = regrouped_product(pairs.changes[i], direction) / pairs.curvatures[i]
+        add_row(pairs.steps, i, shares[i] - share, direction)
