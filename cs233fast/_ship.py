@@ -13,9 +13,10 @@ from pathlib import Path
 
 _V3 = "sse3 ssse3 sse4.1 sse4.2 popcnt cx16 sahf avx avx2 bmi bmi2 f16c fma lzcnt movbe xsave"
 _V4 = f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
-# The model and features of each. The last holds only the kernels that gain from VNNI.
+# The model and features of each. Those with VNNI hold only the kernels that gain from it.
 PORTABLE = {
     "avx2": ("x86-64-v3", _V3),
+    "avx2-vnni": ("x86-64-v3", f"{_V3} avxvnni"),
     "avx512": ("x86-64-v4", _V4),
     "avx512-vnni": ("x86-64-v4", f"{_V4} avx512vnni"),
 }

@@ -37,6 +37,18 @@ def spoilt(X, value):
     return X
 
 
+def spanning(X, n_levels):
+    X = X.copy()
+    X[-2:, -1] = 0, n_levels - 1
+    return X
+
+
+@pytest.fixture(autouse=True)
+def without_byte_products(monkeypatch):
+    """The tests that want them ask for them, whatever the CPU."""
+    monkeypatch.setattr(grid, "HAS_BYTE_PRODUCTS", False)
+
+
 @pytest.fixture
 def encodings(monkeypatch):
     """The values to a word, of each strip that is packed."""
@@ -75,7 +87,7 @@ def test_other_values_have_no_step(values):
         (lambda X: X, 4, 8),
         (lambda X: (X - 128).astype(np.float32) / 4, 4, 8),
         (lambda X: X / 255, 4, 1),
-        (lambda X: spoilt(X, 256), 4, 1),
+        (lambda X: spanning(X, 257), 4, 1),
         (lambda X: spoilt(X, 7 + 1e-9), 1, 1),
         (lambda X: spoilt(X, 1e-200), None, 1),
         (lambda X: spoilt(X, 40_000), 1, 1),
@@ -172,6 +184,85 @@ def test_estimators(make, attribute, dtype, rtol, runs, monkeypatch):
     monkeypatch.setattr(grid, "HAS_INTEGER_TILES", False)
     expected = getattr(make().fit(X.astype(float), y), attribute)
     assert_allclose(found, expected, rtol=0, atol=rtol * np.abs(expected).max())
+
+
+BYTE_CASES = {
+    "pixels": (lambda X: X / 255, True),
+    "signed": (lambda X: (X - 128).astype(np.float32), True),
+    "only the extremes": (lambda X: 255.0 * (X > 20), True),
+    "an offset in each column": (lambda X: X + np.arange(X.shape[1]) % 7 * 90 - 300, True),
+    "256 levels": (lambda X: spanning(X, 256), True),
+    "257 levels": (lambda X: spanning(X, 257), False),
+}
+
+
+@pytest.mark.parametrize("n_columns", [32, 33, 39, 203])
+@pytest.mark.parametrize(("change", "fits"), BYTE_CASES.values(), ids=BYTE_CASES)
+def test_products_of_bytes_have_the_bits_of_int16(change, fits, n_columns, encodings, monkeypatch):
+    X = change(whole((300, n_columns)))
+    X[1] = X[-3]
+
+    def matrices():
+        return [
+            *(pairwise_distances(X[:131], X[131:], metric) for metric in ("l2", "cosine")),
+            *(pairwise_kernels(X, metric=kernel) for kernel in ("linear", "poly", "rbf")),
+        ]
+
+    expected = matrices()
+    assert encodings == {encoding.SHORTS}
+    encodings.clear()
+    monkeypatch.setattr(grid, "HAS_BYTE_PRODUCTS", True)
+    assert_array_equal(*(np.concatenate(each, axis=None) for each in (matrices(), expected)))
+    assert encodings == {encoding.BYTES if fits else encoding.SHORTS}
+
+
+@pytest.mark.parametrize(
+    ("n_columns", "per_word"), [(65_793, encoding.BYTES), (65_794, encoding.SHORTS)]
+)
+def test_products_of_bytes_never_overflow(n_columns, per_word, encodings, monkeypatch):
+    monkeypatch.setattr(grid, "HAS_BYTE_PRODUCTS", True)
+    monkeypatch.setattr(encoding, "_FEWEST_ROWS", 0)
+    X = np.repeat([[127.0], [-128.0], [126.0], [127.0]], n_columns, axis=1)
+    assert_array_equal(pairwise_kernels(X, metric="linear"), X @ X.T)
+    assert encodings == {per_word}
+
+
+@pytest.mark.parametrize("shape", [(1091, 257), (2117, 300), (1120, 577)], ids=str)
+@pytest.mark.parametrize(("change", "fits"), BYTE_CASES.values(), ids=BYTE_CASES)
+def test_moments_of_bytes_have_the_bits_of_int16(change, fits, shape, runs, monkeypatch):
+    X = change(whole(shape))
+    design = Design(Dense(X), Dense(X).sample_median()[np.newaxis])
+    expected, in_bytes, add = moments.gram_matrix(design, 1), [], moments.add_integer_products
+
+    def watch(design, first, n_rows, scratch, sums):
+        scratch.terms[:] = np.nan
+        is_taken = add(design, first, n_rows, scratch, sums)
+        in_bytes.append(not np.isnan(scratch.terms).any())
+        return is_taken
+
+    monkeypatch.setattr(grid, "HAS_BYTE_PRODUCTS", True)
+    monkeypatch.setattr(moments, "add_integer_products", watch)
+    assert_array_equal(moments.gram_matrix(design, 1), expected)
+    assert all(runs)
+    assert in_bytes == [True] * (len(X) // 1024) + [fits]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_an_svm_on_bytes_equals_the_one_on_int16(kind, dtype, encodings, monkeypatch):
+    X = whole((400, 67))
+    X, y = (X / 255).astype(dtype), X[:, :8].sum(axis=1) > 1020
+    expected = kind(tol=1e-6).fit(X, y)
+    monkeypatch.setattr(grid, "HAS_BYTE_PRODUCTS", True)
+    found = kind(tol=1e-6).fit(X, y)
+    assert encoding.BYTES in encodings
+    assert_array_equal(found.dual_coef_, expected.dual_coef_)
+
+
+def test_manhattan_bytes_count_from_each_columns_least_value(encodings):
+    X = whole((200, 40)) + np.arange(40) * 1e9
+    assert_array_equal(pairwise_distances(X, metric="l1"), cdist(X, X, "cityblock"))
+    assert encodings == {encoding.BYTES}
 
 
 def float32_pixels(n_rows=400, n_columns=64):

@@ -62,7 +62,7 @@ def edit_manifests(package, **changes):
 def test_the_set_for_this_cpu_is_used_and_gives_the_right_answer(package):
     assert run(package) == "shipped"
     shown = info(package)
-    assert ("in use: avx2\n" in shown) == (VECTOR_BITS == 256)
+    assert ("in use: avx2" in shown) == (VECTOR_BITS == 256)
     assert ("this CPU lacks avx512" if VECTOR_BITS == 256 else "wider vectors") in shown
     script = """
         import cs233fast

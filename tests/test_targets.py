@@ -11,6 +11,7 @@ import llvmlite.binding
 import pytest
 
 from cs233fast._core.compile.target import IS_X86, VECTOR_BITS, describe
+from cs233fast._ship import PORTABLE
 from estimators import VARIANTS, answers, classes, make, quietly
 from support import TESTS, run_python
 
@@ -144,6 +145,22 @@ def test_every_kernel_compiles_for_aarch64(tmp_path):
     target = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "+neon", "NUMBA_OPT": 1}
     assembly = run_python(script, NUMBA_CACHE_DIR=tmp_path, **target)
     assert re.search(r"fmla\s+v\d+\.2d", assembly)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not IS_X86, reason="VNNI is an extension of x86")
+@pytest.mark.parametrize(("name", "register"), [("avx2-vnni", "ymm"), ("avx512-vnni", "zmm")])
+def test_products_of_bytes_compile_to_vnni(name, register, tmp_path):
+    script = """
+        from cs233fast._core.compile.jit import declared_signatures
+        from cs233fast._kernels.linalg.integer_outer import add_integer_products as kernel
+
+        kernel.compile(declared_signatures(kernel)[0])
+        print(*kernel.inspect_asm().values())
+    """
+    cpu, features = PORTABLE[name]
+    assembly = run_python(script, NUMBA_CACHE_DIR=tmp_path, **variables(cpu, features.split()))
+    assert re.search(rf"vpdpbusd\s+%{register}", assembly)
 
 
 @pytest.mark.slow

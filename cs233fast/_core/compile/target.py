@@ -29,9 +29,20 @@ def describe(triple: str, features: str) -> Target:
     return Target(128, 8, 3) if triple.startswith(("aarch64", "arm64")) else Target(128, 6, 2)
 
 
+def quad_product(vector_bits: int, features: str) -> str | None:
+    """Name the instruction that multiplies and adds fours of bytes, on a CPU with VNNI.
+
+    It is no part of `Target`, since code compiled without it runs on the same arrays.
+    """
+    feature = {512: "+avx512vnni", 256: "+avxvnni"}.get(vector_bits)
+    return f"avx512.vpdpbusd.{vector_bits}" if feature in features.split(",") else None
+
+
 _triple, _, _features = CPU or ("", "", "")  # every CPU can run the narrowest tile
 VECTOR_BITS, TALL, VECTORS_PER_LINE, PAIR_PRODUCT, BYTE_DIFFERENCES = describe(_triple, _features)
+QUAD_PRODUCT = quad_product(VECTOR_BITS, _features)
 HAS_INTEGER_TILES = PAIR_PRODUCT is not None
+HAS_BYTE_PRODUCTS = QUAD_PRODUCT is not None
 IS_X86 = _triple.startswith("x86_64")
 
 # The height for leftover rows, and for tiles that need registers for their differences. It leaves

@@ -27,7 +27,15 @@ from cs233fast._core.simd.arithmetic import (
     where_above,
 )
 from cs233fast._core.simd.block import Block, keep_rolled, width_of
-from cs233fast._core.simd.integers import add_byte_gaps, from_integers, pair_multiply_add
+from cs233fast._core.simd.integers import (
+    add_byte_gaps,
+    from_integers,
+    interleave_bytes,
+    pair_multiply_add,
+    quad_multiply_add,
+    short_maximum,
+    short_minimum,
+)
 from cs233fast._core.simd.lanes import (
     add_along_rows,
     any_reaches,
@@ -70,6 +78,7 @@ __all__ = [
     "divide",
     "exponent_field",
     "from_integers",
+    "interleave_bytes",
     "keep_rolled",
     "lanes_at_most",
     "larger_gap",
@@ -89,6 +98,9 @@ __all__ = [
     "offsets_of",
     "pair_multiply_add",
     "prefetch",
+    "quad_multiply_add",
+    "short_maximum",
+    "short_minimum",
     "splat",
     "square_root",
     "store",

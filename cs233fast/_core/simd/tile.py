@@ -27,6 +27,7 @@ from cs233fast._core.simd import (
     offsets_of,
     pair_multiply_add,
     prefetch,
+    quad_multiply_add,
     splat,
     stretch,
     zeros,
@@ -75,6 +76,20 @@ def integer_products(rows: Array, offsets: Offsets, panel: Array, zero: Block) -
         keep_rolled()
         total = pair_multiply_add(column(rows, offsets, j), line(panel, j, zero), total)
     return from_integers(total)
+
+
+@inlined
+def byte_products(rows: Array, offsets: Offsets, panel: Array, zero: Block) -> Block:
+    """The same for eight unsigned bytes, by `quad_multiply_add`.
+
+    A row's last two float64 are terms to add: one if it is in `rows`, and one if in the panel.
+    """
+    total, n_words = zero, len(panel) - 2
+    for j in range(n_words):
+        keep_rolled()
+        total = quad_multiply_add(column(rows, offsets, j), line(panel, j, zero), total)
+    products = add(from_integers(total), column(rows, offsets, n_words))
+    return add(products, line(panel, n_words + 1, zero))
 
 
 @inlined

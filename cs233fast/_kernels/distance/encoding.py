@@ -8,7 +8,7 @@ import numpy as np
 
 from cs233fast._core.compile.jit import inlined, kernel, reordered
 from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Input2, frozen
-from cs233fast._core.data.grid import LARGEST_MULTIPLE, PER_WORD, likely_step
+from cs233fast._core.data.grid import LARGEST_MULTIPLE, PER_WORD, can_multiply_bytes, likely_step
 from cs233fast._core.data.tables import Dense, short_blocks
 from cs233fast._core.parallel.blocks import fold_blocks
 from cs233fast._kernels.distance.metrics import estimated_squares
@@ -19,52 +19,67 @@ _NEAR = 2.0**-20  # of a row's length
 
 
 class Encoding(NamedTuple):
-    """A row x is written as `x - centre`, or as the whole numbers `(x - centre) / step`."""
+    """A row x is written as `x - centre`, or as the whole numbers `(x - centre) / step`.
+
+    Bytes that are to be multiplied count from each column's least such number, in `lows`.
+    """
 
     centre: Floats1
     step: float = 0.0
     per_word: int = FLOATS
+    lows: Floats1 = np.empty(0)
 
     @property
     def width(self) -> int:
-        return -(-len(self.centre) // self.per_word)
+        return -(-len(self.centre) // self.per_word) + (2 if len(self.lows) else 0)
 
 
 class _Extremes(NamedTuple):
-    """The greatest values over some rows, in steps."""
+    """The extreme values over some rows, in steps from the centre."""
 
-    depth: float  # below the centre
-    height: float
+    lows: Floats  # by column
+    highs: Floats
     squares: float  # of a row
     error: float  # a row's distance from the grid, over its length
 
-    @property
-    def fit_shorts(self) -> bool:
-        return max(self.depth, self.height) <= LARGEST_MULTIPLE and self.squares < 2**31
+    def merged(self, other: "_Extremes") -> "_Extremes":
+        lows, highs = np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs)
+        return _Extremes(
+            lows, highs, max(self.squares, other.squares), max(self.error, other.error)
+        )
+
+    def for_products(self, centre: Floats, step: float) -> Encoding:
+        """Return the narrowest integers that hold the rows and their products, if any do."""
+        if max(-self.lows.min(), self.highs.max()) > LARGEST_MULTIPLE or self.squares >= 2**31:
+            return Encoding(centre)
+        if can_multiply_bytes(len(centre)) and (self.highs - self.lows).max() <= 255:
+            return Encoding(centre, step, BYTES, self.lows)
+        return Encoding(centre, step, SHORTS)
 
 
 def for_products(centre: Floats, X: Array, Y: Array | None, n_threads: int) -> Encoding:
-    """Use int16 if every row is nearer to a grid than float64's products would round it."""
+    """Use integers if every row is nearer to a grid than float64's products would round it."""
     found = _find_grid(centre, X, Y, len(centre) * 2.0**-55, n_threads)
-    return Encoding(centre, found[0], SHORTS) if found and found[1].fit_shorts else Encoding(centre)
+    return found[1].for_products(centre, found[0]) if found else Encoding(centre)
 
 
 def rounded_to_grid(centre: Floats, X: Array, n_threads: int) -> tuple[Encoding, float] | None:
-    """For rows as near to a grid as float32 leaves them: int16, and how far that moves any row."""
-    found = _find_grid(centre, X, None, _NEAR, n_threads)
-    if not (found and found[1].fit_shorts):
+    """For rows as near to a grid as float32 leaves them: integers, and how far any row moves."""
+    if not (found := _find_grid(centre, X, None, _NEAR, n_threads)):
         return None
-    step, (*_, squares, error) = found
-    return Encoding(centre, step, SHORTS), (error + 2.0**-50) * step * math.sqrt(squares) * 1.001
+    step, extremes = found
+    shift = (extremes.error + 2.0**-50) * step * math.sqrt(extremes.squares) * 1.001
+    encoding = extremes.for_products(centre, step)
+    return (encoding, shift) if encoding.step else None
 
 
 def for_differences(X: Array, Y: Array | None, n_threads: int) -> Encoding:
     """Use bytes if they give the very sums of absolute differences that float64 would."""
     origin = np.zeros(X.shape[1])
     if found := _find_grid(origin, X, Y, 0.0, n_threads):
-        step, (depth, height, *_) = found
-        if math.frexp(step)[0] == 0.5 and depth + height <= 255:
-            return Encoding(origin - depth * step, step, BYTES)
+        step, (lows, highs, *_) = found
+        if math.frexp(step)[0] == 0.5 and (highs - lows).max() <= 255:
+            return Encoding(lows * step, step, BYTES)
     return Encoding(origin)
 
 
@@ -79,11 +94,12 @@ def _find_grid(
     if not (step := likely_step(np.concatenate(samples) - samples[0][0].astype(np.float64))):
         return None
 
-    def work(rows: Array) -> Floats:
-        return np.array(_measure(frozen(rows), centre, step))
+    def work(rows: Array) -> _Extremes:
+        lows, highs = np.full(len(centre), np.inf), np.full(len(centre), -np.inf)
+        return _Extremes(lows, highs, *_measure(frozen(rows), centre, step, lows, highs))
 
     def extremes(blocks: Sequence[Array], n_threads: int) -> _Extremes:
-        return _Extremes(*fold_blocks(work, blocks, n_threads, lambda a, b: np.maximum(a, b)))
+        return fold_blocks(work, blocks, n_threads, _Extremes.merged)
 
     if not extremes(samples, 1).error <= most_error:
         return None
@@ -92,27 +108,25 @@ def _find_grid(
 
 
 @kernel
-def _measure(rows: Input2, centre: Floats1, step: float) -> tuple[float, float, float, float]:
-    lowest, highest, most_squares, most_error = math.inf, -math.inf, 0.0, 0.0
+def _measure(
+    rows: Input2, centre: Floats1, step: float, lows: Floats1, highs: Floats1
+) -> tuple[float, float]:
+    most_squares, most_error = 0.0, 0.0
     for i in range(len(rows)):
-        low, high = _range_of(rows[i], centre, 1 / step)
+        _widen_ranges(rows[i], centre, 1 / step, lows, highs)
         squares, error = _squares_and_error(rows[i], centre, step)
-        lowest, highest = min(lowest, low), max(highest, high)
         most_squares = max(most_squares, squares)
         if error != 0:
             ratio = error / (step * math.sqrt(squares))
             most_error = max(most_error, ratio) if ratio < math.inf else math.inf
-    return -lowest, highest, most_squares, most_error
+    return most_squares, most_error
 
 
 @inlined
-def _range_of(row: Array, centre: Floats, inverse: float) -> tuple[float, float]:
-    """In integers, since LLVM will not vectorise a float's minimum."""
-    low, high = np.int32(2**30), np.int32(-(2**30))
+def _widen_ranges(row: Array, centre: Floats, inverse: float, lows: Floats, highs: Floats) -> None:
     for j in range(len(row)):
-        multiple = np.int32(min(max(np.rint((row[j] - centre[j]) * inverse), -(2.0**30)), 2.0**30))
-        low, high = min(low, multiple), max(high, multiple)
-    return (-math.inf, math.inf) if max(-low, high) >= 2**30 else (float(low), float(high))
+        multiple = np.rint((row[j] - centre[j]) * inverse)
+        lows[j], highs[j] = min(lows[j], multiple), max(highs[j], multiple)
 
 
 @inlined
@@ -137,12 +151,14 @@ def _squares_and_error(row: Array, centre: Floats, step: float) -> tuple[float, 
 @kernel
 def encode_rows(rows: Input2, encoding: Encoding, words: Floats2, norms: Floats1) -> None:
     """Also write the squared norms of the centred rows."""
-    centre, step, per_word = encoding
+    centre, step, per_word, lows = encoding
     for i in range(len(rows)):
         row, out = rows[i], words[i]
         out[-1] = 0.0  # pads the integers
         if per_word == SHORTS:
             norms[i] = step * step * _write_multiples(row, centre, 1 / step, out.view(np.int16))
+        elif len(lows):
+            norms[i] = step * step * _write_factors(row, centre, 1 / step, lows, out)
         elif per_word == BYTES:
             norms[i] = step * step * _write_multiples(row, centre, 1 / step, out.view(np.uint8))
         else:
@@ -159,3 +175,22 @@ def _write_multiples(row: Array, centre: Floats, inverse: float, multiples: Arra
         multiples[j] = multiple
         squares += multiple * multiple
     return int(squares)
+
+
+@reordered
+def _write_factors(row: Array, centre: Floats, inverse: float, lows: Floats, out: Floats) -> float:
+    """Write the bytes `a = m - low` of the multiples m, and the terms of `tile.byte_products`.
+
+    With n and b for another row's, `m n = a (b - 128) + a (low + 128) + low n`. Every sum is a
+    whole number below 2^53, and so exact in any order.
+    """
+    levels, squares, as_query, as_strip = out.view(np.uint8), 0.0, 0.0, 0.0
+    out[-3] = 0.0  # pads the bytes
+    for j in range(len(centre)):
+        multiple = _nearest(row[j], centre[j], 1.0, inverse)[0]
+        levels[j] = np.int32(multiple - lows[j])
+        squares += multiple * multiple
+        as_query += (multiple - lows[j]) * (lows[j] + 128)
+        as_strip += lows[j] * multiple
+    out[-2], out[-1] = as_query, as_strip
+    return squares

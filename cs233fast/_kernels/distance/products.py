@@ -42,7 +42,7 @@ from cs233fast._core.simd import (
     zeros,
 )
 from cs233fast._kernels.distance import metrics
-from cs233fast._kernels.distance.encoding import SHORTS, Encoding, encode_rows
+from cs233fast._kernels.distance.encoding import FLOATS, SHORTS, Encoding, encode_rows
 from cs233fast._kernels.distance.metrics import SQUARED
 
 BLOCK_ROWS = 192  # a whole number of tiles and of panels at every vector width
@@ -200,11 +200,14 @@ def product_tiles(
     offsets = offsets_of(indices, top, len(indices), words.shape[1], TALL)
     zero = zeros(words, offsets, VECTORS_PER_LINE)
     for number in range(len(panels)):
-        if encoding.per_word == SHORTS:
-            integers = tile.integer_products(words, offsets, panels[number], zero)
-            products = multiply(integers, splat(encoding.step**2))
-        else:
+        if encoding.per_word == FLOATS:
             products = tile.rolled_products(words, offsets, panels[number], zero)
+        else:
+            if encoding.per_word == SHORTS:
+                integers = tile.integer_products(words, offsets, panels[number], zero)
+            else:
+                integers = tile.byte_products(words, offsets, panels[number], zero)
+            products = multiply(integers, splat(encoding.step**2))
         store(dots, number * WIDTH64, dots.shape[1], products)
 
 
@@ -234,7 +237,7 @@ def squared_distance_tiles(
     offsets = offsets_of(indices, top, len(indices), words.shape[1], TALL)
     numbers = offsets_of(indices, top, len(indices), 1, TALL)
     zero = zeros(words, offsets, VECTORS_PER_LINE)
-    in_integers = strip.encoding.per_word == SHORTS
+    in_integers = strip.encoding.per_word != FLOATS
     if in_integers:  # whose tile has no register to spare
         panels = strip.panels[left // WIDTH64 : -(-right // WIDTH64)]
         product_tiles(block, top, strip.encoding, panels, squares)

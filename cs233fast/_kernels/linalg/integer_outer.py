@@ -1,7 +1,8 @@
 """The Gram matrix A'A of a design whose values lie on a grid, in int16 tiles.
 
 It is `outer`'s method with four rows in each float64 of the panels. A run of rows takes it only if
-each column is as near to the grid as rounding to the dtype of the products would leave it.
+each column is as near to the grid as rounding to the dtype of the products would leave it. If each
+also spans at most 256 levels, the run may be narrowed to bytes, which give the same sums.
 """
 
 from typing import NamedTuple
@@ -12,13 +13,21 @@ from numpy.typing import DTypeLike
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import TALL, VECTORS_PER_LINE, WIDTH64
-from cs233fast._core.data.arrays import Floats, Floats1, Floats2, Floats3, Indices1, aligned_empty
-from cs233fast._core.data.grid import PER_WORD, likely_step
+from cs233fast._core.data.arrays import (
+    Floats,
+    Floats1,
+    Floats2,
+    Floats3,
+    Indices1,
+    aligned_empty,
+)
+from cs233fast._core.data.grid import PER_WORD, can_multiply_bytes, likely_step
 from cs233fast._kernels.linalg.outer import BAND_BYTES, RUN, Sums
 from cs233fast._kernels.linear.design import Design, fill_rows
 
 INTEGER_RUN = PER_WORD * RUN
 _FEWEST_COLUMNS, _LEAST_WORK = 96, 1 << 26  # that repay the conversion
+_FEWEST_FOR_BYTES = 256  # columns, whose products repay the narrowing several times over
 _MOST_COLUMNS = 5000  # a run of more would keep Ctrl-C waiting
 _ROUNDINGS = 4  # that a column's distance from the grid may equal
 
@@ -32,20 +41,29 @@ class IntegerScratch(NamedTuple):
     words: Floats1  # of the staged rows
     squares: Floats2  # by column: of its values, and of their distances from the grid
     panels: Floats3
+    numbers: Indices1  # of the columns
     columns: Indices1  # of each column in the panels
     sums: Floats2
+    ranges: Floats2  # by column: words of its least and greatest int16; empty, to try no bytes
+    terms: Floats2  # by column: its least multiple, and the sum of its bytes
 
     @classmethod
     def zeros(cls, width: int, step: float, dtype: DTypeLike) -> "IntegerScratch":
-        numbers, lanes = np.divmod(np.arange(width, dtype=np.int64), WIDTH64)
-        panels = aligned_empty((numbers[-1] + 1, RUN | 1, WIDTH64), np.float64)
+        numbers = np.arange(width, dtype=np.int64)
+        panels = aligned_empty((-(-width // WIDTH64), RUN | 1, WIDTH64), np.float64)
         padded = len(panels) * WIDTH64
         staged = np.zeros((PER_WORD, padded))
         words = np.empty(padded)
         squares = np.empty((2, padded))
         tolerance = (_ROUNDINGS * float(np.finfo(dtype).eps)) ** 2
-        columns, sums = numbers * panels[0].size + lanes, aligned_empty((TALL, WIDTH64), np.float64)
-        return cls(step, tolerance, staged, words, squares, panels, columns, sums)
+        columns = numbers // WIDTH64 * panels[0].size + numbers % WIDTH64
+        sums = aligned_empty((TALL, WIDTH64), np.float64)
+        tries_bytes = width >= _FEWEST_FOR_BYTES and can_multiply_bytes(INTEGER_RUN)
+        ranges = np.empty((2 * tries_bytes, padded))
+        terms = np.empty((2, padded))
+        return cls(
+            step, tolerance, staged, words, squares, panels, numbers, columns, sums, ranges, terms
+        )
 
 
 def grid_step(design: Design, dtype: DTypeLike) -> float:
@@ -70,12 +88,15 @@ def add_integer_products(
     if not _pack(design, first, n_rows, scratch):
         return False
     width, n_words = len(sums.gram), -(-n_rows // PER_WORD)
+    in_bytes = len(scratch.ranges) > 0 and _fit_bytes(scratch, n_words)
+    if in_bytes:
+        n_words = _narrow(scratch, n_words)
     band = max(BAND_BYTES // scratch.panels.strides[0], 1) * WIDTH64
     for edge in range(0, width, band):
         stop = min(edge + band, width)
         for top in range(0, stop, TALL):
             for left in range(max(edge, top - top % WIDTH64), stop, WIDTH64):
-                _add_tile(scratch, n_words, top, left, sums.gram)
+                _add_tile(scratch, n_words, in_bytes, top, left, sums.gram)
     for j in range(min(width, len(sums.squares))):
         sums.squares[j] += scratch.squares[0, j] if j else n_rows
     return True
@@ -83,7 +104,7 @@ def add_integer_products(
 
 @helper
 def _pack(design: Design, first: int, n_rows: int, scratch: IntegerScratch) -> bool:
-    step, tolerance, staged, words, squares, panels, _, _ = scratch
+    step, tolerance, staged, words, squares, panels = scratch[:6]
     squares[:] = 0
     for top in range(0, n_rows, PER_WORD):
         count = min(PER_WORD, n_rows - top)
@@ -116,8 +137,47 @@ def _interleave(
         words[j], squares[j], errors[j] = word, squares[j] + square, errors[j] + error
 
 
+@helper
+def _fit_bytes(scratch: IntegerScratch, n_words: int) -> bool:
+    """Find each column's range, which includes the 0 of any padding."""
+    panels, ranges = scratch.panels, scratch.ranges
+    for p in range(len(panels)):
+        least = greatest = simd.zeros(panels, (0,), VECTORS_PER_LINE)
+        for i in range(n_words):
+            line = simd.line(panels[p], i, panels)
+            least, greatest = simd.short_minimum(least, line), simd.short_maximum(greatest, line)
+        simd.store(ranges[0], p * WIDTH64, 0, least)
+        simd.store(ranges[1], p * WIDTH64, 0, greatest)
+    lows, highs = ranges[0].view(np.int16), ranges[1].view(np.int16)
+    for k in range(0, len(lows), PER_WORD):
+        low = min(lows[k], lows[k + 1], lows[k + 2], lows[k + 3])
+        if max(highs[k], highs[k + 1], highs[k + 2], highs[k + 3]) - low > 255:
+            return False
+        lows[k : k + PER_WORD] = scratch.terms[0, k // PER_WORD] = low
+    return True
+
+
+@helper
+def _narrow(scratch: IntegerScratch, n_words: int) -> int:
+    """Turn each two lines into one, of bytes that count from the lows. Return how many are left."""
+    panels, n_left = scratch.panels, (n_words + 1) // 2
+    for p in range(len(panels)):
+        panel, lows = panels[p], simd.line(scratch.ranges[0], p, panels)
+        totals = zero = simd.zeros(panels, (0,), VECTORS_PER_LINE)
+        simd.store(panel, n_words * WIDTH64, 0, zero)
+        for i in range(n_left):
+            even, odd = simd.line(panel, 2 * i, zero), simd.line(panel, 2 * i + 1, zero)
+            line = simd.interleave_bytes(even, odd, lows)
+            simd.store(panel, i * WIDTH64, 0, line)
+            totals = simd.add_byte_gaps(line, zero, totals)
+        simd.store(scratch.terms[1], p * WIDTH64, 0, simd.from_integers(totals))
+    return n_left
+
+
 @inlined
-def _add_tile(scratch: IntegerScratch, n_words: int, top: int, left: int, total: Floats) -> None:
+def _add_tile(
+    scratch: IntegerScratch, n_words: int, in_bytes: bool, top: int, left: int, total: Floats
+) -> None:
     step, panels, sums, width = scratch.step, scratch.panels, scratch.sums, len(total)
     offsets = simd.offsets_of(scratch.columns, top, width, 1, TALL)
     right = min(left + WIDTH64, width)
@@ -125,12 +185,36 @@ def _add_tile(scratch: IntegerScratch, n_words: int, top: int, left: int, total:
         for j in range(left, right + 7, 8):
             simd.prefetch(total, i * width + j)
     tile, panel = simd.zeros(panels, offsets, VECTORS_PER_LINE), panels[left // WIDTH64]
-    for i in range(n_words):
-        simd.keep_rolled()
-        column = simd.column(panels, offsets, i * WIDTH64)
-        tile = simd.pair_multiply_add(column, simd.line(panel, i, tile), tile)
-    simd.store(sums, 0, WIDTH64, simd.from_integers(tile))
+    if in_bytes:
+        for i in range(n_words):
+            simd.keep_rolled()
+            column = simd.column(panels, offsets, i * WIDTH64)
+            tile = simd.quad_multiply_add(column, simd.line(panel, i, tile), tile)
+        tile = _restore_lows(simd.from_integers(tile), scratch, 8.0 * n_words, top, left)
+    else:
+        for i in range(n_words):
+            simd.keep_rolled()
+            column = simd.column(panels, offsets, i * WIDTH64)
+            tile = simd.pair_multiply_add(column, simd.line(panel, i, tile), tile)
+        tile = simd.from_integers(tile)
+    simd.store(sums, 0, WIDTH64, tile)
     for i in range(top, min(top + TALL, right)):
         for j in range(max(left, i), right):
             unit = (step if i else 1.0) * (step if j else 1.0)
             total[i, np.uint64(j)] += sums[i - top, np.uint64(j - left)] * unit
+
+
+@inlined
+def _restore_lows(
+    tile: simd.Block, scratch: IntegerScratch, n_rows: float, top: int, left: int
+) -> simd.Block:
+    """For bytes a, b with lows l, m: `(a + l)(b + m) = a(b - 128) + a(m + 128) + l(b + m)`."""
+    lows, totals = scratch.terms[0], scratch.terms[1]
+    rows = simd.offsets_of(scratch.numbers, top, len(scratch.numbers), 1, TALL)
+    line_lows = simd.line(lows, left // WIDTH64, tile)
+    line_totals = simd.line(totals, left // WIDTH64, tile)
+    tile = simd.multiply_add(
+        simd.column(totals, rows, 0), simd.add(line_lows, simd.splat(128.0)), tile
+    )
+    multiples = simd.multiply_add(line_lows, simd.splat(n_rows), line_totals)
+    return simd.multiply_add(simd.column(lows, rows, 0), multiples, tile)
