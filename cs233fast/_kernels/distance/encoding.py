@@ -9,12 +9,14 @@ import numpy as np
 from cs233fast._core.compile.jit import inlined, kernel, reordered
 from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Input2, frozen
 from cs233fast._core.data.grid import LARGEST_MULTIPLE, PER_WORD, can_multiply_bytes, likely_step
-from cs233fast._core.data.tables import Dense, short_blocks
+from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
+from cs233fast._core.data.tables import short_blocks
 from cs233fast._core.parallel.blocks import fold_blocks
 from cs233fast._kernels.distance.metrics import estimated_squares
 
 FLOATS, SHORTS, BYTES = 1, PER_WORD, 8  # values in each 64 bits
 _FEWEST_COLUMNS, _FEWEST_ROWS, _LEAST_WORK = 32, 128, 1 << 24  # that repay checking every value
+_SAMPLED_VALUES = 1 << 14  # of each table, to suggest a step
 _NEAR = 2.0**-20  # of a row's length
 
 
@@ -90,7 +92,8 @@ def _find_grid(
     is_small = X.shape[1] < _FEWEST_COLUMNS or min(len(X), n_others) < _FEWEST_ROWS
     if is_small or X.size * n_others < _LEAST_WORK:
         return None
-    samples = [Dense(table).sample().dense() for table in tables]
+    n_sampled = min(max(_SAMPLED_VALUES // X.shape[1], 4), CENTRE_SAMPLE_ROWS)
+    samples = [table[sample_rows(len(table), n_sampled)] for table in tables]
     if not (step := likely_step(np.concatenate(samples) - samples[0][0].astype(np.float64))):
         return None
 

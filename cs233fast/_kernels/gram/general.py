@@ -93,7 +93,7 @@ class GeneralGram(Gram):
         self.cost = 4 * table_of(points).row_length + 64
 
     def pack(self, n_threads: int) -> Packed:
-        return Packed(self.formula, table_of(self.points[self.rows]))
+        return Packed(self.formula, table_of(self.points).take(self.rows))
 
     def fill(self, packed: Any, queries: Any, out: Floats, slots: Array, n_threads: int) -> None:
         table = table_of(queries)
@@ -107,7 +107,7 @@ class GeneralGram(Gram):
         return self.against(self.points, n_threads)
 
     def _compute_diagonal(self) -> Floats:
-        norms, kind = table_of(self.points[self.rows]).squared_norms(1), self.formula.kind
+        norms, kind = table_of(self.points).take(self.rows).squared_norms(1), self.formula.kind
         if kind == kinds.COSINE:
             return np.asarray(norms > 0, np.float64)
         return _finished(self.formula, norms * (kind < kinds.COSINE and kind != kinds.RBF))

@@ -15,8 +15,11 @@ from cs233fast._core.data.arrays import (
     Floats1,
     Floats2,
     Indices,
+    Indices1,
     Input2,
     ShortIndices1,
+    Singles1,
+    Singles2,
 )
 from cs233fast._core.data.tables import STREAMED_VALUES, Dense, Table, short_blocks
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks, tapering_blocks
@@ -101,13 +104,22 @@ class BoundsAssigner:
         run_blocks(work, tapering_blocks(len(X), most >> 6, most, self._n_threads), self._n_threads)
 
     def _group_shifts(self, shifts: Array) -> Array:
-        groups = np.arange(self._n_groups, dtype=np.int64)
-        slots = np.zeros((self._n_groups, self._group_size), "f4")
-        slots.flat[: len(shifts)] = shifts[self._order]
-        second, longest = np.sort(slots, axis=1)[:, -2:].T
-        table = np.tile(longest, (len(shifts), 1))
-        table[self._order[groups * self._group_size + slots.argmax(axis=1)], groups] = second
+        table = np.empty((len(shifts), self._n_groups), np.float32)
+        _longest_other_shifts(shifts, self._order, self._group_size, table)
         return table
+
+
+@kernel
+def _longest_other_shifts(shifts: Singles1, order: Indices1, size: int, table: Singles2) -> None:
+    """For each centre and group, write the longest shift of the group's other centres."""
+    for group in range(table.shape[1]):
+        members = order[group * size : (group + 1) * size]
+        farthest, second = members[0], np.float32(0)
+        for centre in members[1:]:
+            second = max(second, min(shifts[centre], shifts[farthest]))
+            farthest = centre if shifts[centre] > shifts[farthest] else farthest
+        table[:, group] = shifts[farthest]
+        table[farthest, group] = second
 
 
 Assigner = BruteForceAssigner | ExpansionAssigner | FilteringAssigner | BoundsAssigner

@@ -74,11 +74,12 @@ def iteration_budget(problem: Problem) -> float:
     X, (n_rows, n_features) = problem.X, problem.X.shape
     if n_features > (_MOST_FACTORED if n_features < n_rows else _MOST_WIDE_VALUES / n_rows):
         return math.inf
-    # Only a ridge makes sure that the sparse Gram matrix will do. QR works on dense blocks.
-    by_gram = problem.alphas.all() and n_features < n_rows
-    products = (
-        20 * n_rows * X.row_length**2 + n_features**3 / 3 if by_gram else X.size * min(X.shape) * 4
-    )
+    # Only a ridge makes sure that a Gram matrix will do. QR and the dual form take dense blocks.
+    products = X.size * min(X.shape) * 4.0
+    if problem.alphas.all() and n_features < n_rows:
+        products = 20 * n_rows * X.row_length**2 + n_features**3 / 3
+    elif problem.alphas.all() and choose_method(problem, n_rows) == "dual":
+        products /= 3
     return products / (_ITERATION_WORK * (n_rows * X.row_length * len(problem.alphas) + 20_000))
 
 

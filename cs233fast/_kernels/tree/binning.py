@@ -25,7 +25,7 @@ class Binned(NamedTuple):
 
     def write_ranks(self, offsets: Indices, ranks: Array) -> None:
         """Write each lane's ranks to the column at its offset, unless that is negative."""
-        _write_ranks(self.bins, self.bin_of.argsort(axis=1).astype(np.uint8), offsets, ranks)
+        _write_ranks(self, np.empty((LANES, BINS), np.uint8), offsets, ranks)
 
 
 class Binner:
@@ -82,7 +82,11 @@ def _hash_values(
 
 
 @kernel
-def _write_ranks(bins: Bytes2, rank_of: Bytes2, offsets: Indices1, ranks: Bytes2) -> None:
+def _write_ranks(group: Binned, rank_of: Bytes2, offsets: Indices1, ranks: Bytes2) -> None:
+    bins = group.bins
+    for lane in range(LANES):
+        for rank in range(BINS):
+            rank_of[lane, group.bin_of[lane, rank]] = rank
     for row in range(len(bins)):
         prefetch(ranks, (row + 16) * ranks.shape[1] + offsets[0])
         for lane in range(len(offsets)):
