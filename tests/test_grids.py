@@ -250,11 +250,11 @@ def test_moments_of_bytes_have_the_bits_of_int16(change, fits, shape, runs, monk
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", [SVC, SVR])
 def test_an_svm_on_bytes_equals_the_one_on_int16(kind, dtype, encodings, monkeypatch):
-    X = whole((400, 67))
+    X = whole((2500, 67))
     X, y = (X / 255).astype(dtype), X[:, :8].sum(axis=1) > 1020
-    expected = kind(tol=1e-6).fit(X, y)
+    expected = kind().fit(X, y)
     monkeypatch.setattr(grid, "HAS_BYTE_PRODUCTS", True)
-    found = kind(tol=1e-6).fit(X, y)
+    found = kind().fit(X, y)
     assert encoding.BYTES in encodings
     assert_array_equal(found.dual_coef_, expected.dual_coef_)
 
@@ -263,6 +263,12 @@ def test_manhattan_bytes_count_from_each_columns_least_value(encodings):
     X = whole((200, 40)) + np.arange(40) * 1e9
     assert_array_equal(pairwise_distances(X, metric="l1"), cdist(X, X, "cityblock"))
     assert encodings == {encoding.BYTES}
+
+
+def test_squares_that_overflow_hide_no_value_off_the_grid(encodings):
+    X = whole((1000, 40)) * 2.0**-20
+    X[:, 0], X[-2, 5] = 1e150, 0.4 * 2.0**-20
+    assert_array_equal(pairwise_distances(X, metric="l1"), cdist(X, X, "cityblock"))
 
 
 def float32_pixels(n_rows=400, n_columns=64):

@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from cs233fast._core.compile.target import VECTOR_BITS
+from cs233fast._core.compile.target import HAS_BYTE_PRODUCTS, VECTOR_BITS
 from support import ROOT, run_python
 
 pytestmark = pytest.mark.slow
@@ -62,7 +62,8 @@ def edit_manifests(package, **changes):
 def test_the_set_for_this_cpu_is_used_and_gives_the_right_answer(package):
     assert run(package) == "shipped"
     shown = info(package)
-    assert ("in use: avx2" in shown) == (VECTOR_BITS == 256)
+    narrow = "avx2-vnni, avx2" if HAS_BYTE_PRODUCTS else "avx2"
+    assert (f"in use: {narrow}\n" in shown) == (VECTOR_BITS == 256)
     assert ("this CPU lacks avx512" if VECTOR_BITS == 256 else "wider vectors") in shown
     script = """
         import cs233fast

@@ -174,3 +174,13 @@ def test_an_infinite_c_fits_within_the_tube_or_says_that_it_cannot():
 def test_stopping_short_warns(kind, max_iter):
     with pytest.warns(ConvergenceWarning, match="stopped short of the optimum"):
         kind(max_iter=max_iter).fit(*small(0)[:2])
+
+
+@pytest.mark.parametrize("far", [1e17, 1e20, 3.4e38])
+@pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared_epsilon_insensitive"])
+def test_a_far_row_of_no_weight_is_no_row(loss, far):
+    rng = np.random.default_rng(0)
+    X, counted = rng.normal(size=(200, 4)), np.arange(200) != 3
+    y, X[3, :2] = X @ [1, 2, 3, 4] + rng.normal(size=200), far
+    expected = LinearSVR(C=100, loss=loss).fit(X[counted], y[counted])
+    assert_allclose(LinearSVR(C=100, loss=loss).fit(X, y, 1.0 * counted).coef_, expected.coef_)

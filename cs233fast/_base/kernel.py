@@ -79,9 +79,9 @@ class KernelMixin(Mixin):
         weights = as_sample_weight(sample_weight, points.shape[0])
         if formula is not None:
             # The rows are centred, packed and kept, and each thread does as much for a block.
-            self._require_memory(
-                table_of(points), 160, 24 * (points.size + n_threads * points[:192].size)
-            )
+            table = table_of(points)
+            block_size = min(len(table), 192) * table.row_length
+            self._require_memory(table, 160, 24 * (points.size + n_threads * block_size))
             if self.kernel != "linear" and (self.gamma is not None or self.kernel != "chi2"):
                 formula = formula._replace(gamma=float(resolve_gamma(self.gamma, points, weights)))
         gram = self._gram(route, formula, points).only_for(points, n_threads)

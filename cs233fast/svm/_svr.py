@@ -145,7 +145,7 @@ def _solve(problem: QuadraticProgram, settings: Settings) -> tuple[Solution, Set
     """Also return the settings, with `tol` in units of the targets' range, if that is under 1."""
     gram, targets, C, epsilon = problem
     level, spread = float(np.median(targets)), float(np.ptp(targets)) or 1.0
-    bounds = np.where(math.inf > C, C, _NEARLY_INFINITE * spread)
+    bounds = np.where(np.isfinite(C), C, _NEARLY_INFINITE * spread)
     settings = settings._replace(tol=settings.tol * min(spread, 1))
     methods: list[Method] = ["smo", "interior_on_rows" if gram.is_linear else "interior_on_factor"]
     found = solve(QuadraticProgram(gram, targets - level, bounds, epsilon), settings, methods)

@@ -35,6 +35,11 @@ class Encoding(NamedTuple):
     def width(self) -> int:
         return -(-len(self.centre) // self.per_word) + (2 if len(self.lows) else 0)
 
+    @property
+    def cost(self) -> int:
+        """Of a product. Bytes count as int16, so that a solver takes the same steps on both."""
+        return -(-len(self.centre) // min(self.per_word, SHORTS)) + 32
+
 
 class _Extremes(NamedTuple):
     """The extreme values over some rows, in steps from the centre."""
@@ -79,8 +84,8 @@ def for_differences(X: Array, Y: Array | None, n_threads: int) -> Encoding:
     """Use bytes if they give the very sums of absolute differences that float64 would."""
     origin = np.zeros(X.shape[1])
     if found := _find_grid(origin, X, Y, 0.0, n_threads):
-        step, (lows, highs, *_) = found
-        if math.frexp(step)[0] == 0.5 and (highs - lows).max() <= 255:
+        step, (lows, highs, squares, _) = found  # whose error means nothing if the squares overflow
+        if math.frexp(step)[0] == 0.5 and (highs - lows).max() <= 255 and squares < math.inf:
             return Encoding(lows * step, step, BYTES)
     return Encoding(origin)
 
@@ -182,10 +187,10 @@ def _write_multiples(row: Array, centre: Floats, inverse: float, multiples: Arra
 
 @reordered
 def _write_factors(row: Array, centre: Floats, inverse: float, lows: Floats, out: Floats) -> float:
-    """Write the bytes `a = m - low` of the multiples m, and the terms of `tile.byte_products`.
+    """Write each multiple less its column's low, and the terms of `tile.byte_products`.
 
-    With n and b for another row's, `m n = a (b - 128) + a (low + 128) + low n`. Every sum is a
-    whole number below 2^53, and so exact in any order.
+    For bytes a, b with low l: `(a + l)(b + l) = a(b - 128) + a(l + 128) + l(b + l)`. Every sum is
+    a whole number below 2^53, and so exact in any order.
     """
     levels, squares, as_query, as_strip = out.view(np.uint8), 0.0, 0.0, 0.0
     out[-3] = 0.0  # pads the bytes

@@ -149,7 +149,8 @@ def _fill_block(
     origin: int,
 ) -> tuple[int, int]:
     """Fill in strip rows first..stop. Return the first pair that is out of range, if any."""
-    (queries, _, norms, indices), in_bytes = block, strip.encoding.per_word == BYTES
+    queries, _, norms, indices = block
+    in_bytes = strip.encoding.per_word == BYTES and not uses_dot_products
     height, no_limits = TALL if uses_dot_products or in_bytes else SHORT, rdists[:0]
     for left in range(first, stop, rdists.shape[1]):
         right = min(left + rdists.shape[1], stop)

@@ -127,7 +127,7 @@ class FormulaGram(Gram):
             return self
         gram, others = copy.copy(self), None if queries is self.points else queries
         gram._encoding = for_products(self._encoding.centre, self.points, others, n_threads)
-        gram.cost = gram._encoding.width + 32
+        gram.cost = gram._encoding.cost
         return gram
 
     def with_estimates(self, n_threads: int) -> Self:
@@ -143,7 +143,7 @@ class FormulaGram(Gram):
             return self
         gram, slope = copy.copy(self), math.sqrt(2 * self.formula.gamma / math.e)
         (gram._encoding, shift), gram._rounded = self._rounded, None
-        gram.error, gram.cost = 2 * shift * slope, gram._encoding.width + 32
+        gram.error, gram.cost = 2 * shift * slope, gram._encoding.cost
         return gram
 
     def pack(self, n_threads: int) -> Strip:

@@ -37,6 +37,7 @@ class IntegerScratch(NamedTuple):
 
     step: float
     tolerance: float  # of a column's squared distance from the grid, over its squares
+    tries_bytes: bool
     staged: Floats2
     words: Floats1  # of the staged rows
     squares: Floats2  # by column: of its values, and of their distances from the grid
@@ -44,7 +45,7 @@ class IntegerScratch(NamedTuple):
     numbers: Indices1  # of the columns
     columns: Indices1  # of each column in the panels
     sums: Floats2
-    ranges: Floats2  # by column: words of its least and greatest int16; empty, to try no bytes
+    ranges: Floats2  # by column: words of its least and greatest int16
     terms: Floats2  # by column: its least multiple, and the sum of its bytes
 
     @classmethod
@@ -59,10 +60,20 @@ class IntegerScratch(NamedTuple):
         columns = numbers // WIDTH64 * panels[0].size + numbers % WIDTH64
         sums = aligned_empty((TALL, WIDTH64), np.float64)
         tries_bytes = width >= _FEWEST_FOR_BYTES and can_multiply_bytes(INTEGER_RUN)
-        ranges = np.empty((2 * tries_bytes, padded))
-        terms = np.empty((2, padded))
+        ranges, terms = np.empty((2, 2, padded))
         return cls(
-            step, tolerance, staged, words, squares, panels, numbers, columns, sums, ranges, terms
+            step,
+            tolerance,
+            tries_bytes,
+            staged,
+            words,
+            squares,
+            panels,
+            numbers,
+            columns,
+            sums,
+            ranges,
+            terms,
         )
 
 
@@ -88,7 +99,7 @@ def add_integer_products(
     if not _pack(design, first, n_rows, scratch):
         return False
     width, n_words = len(sums.gram), -(-n_rows // PER_WORD)
-    in_bytes = len(scratch.ranges) > 0 and _fit_bytes(scratch, n_words)
+    in_bytes = scratch.tries_bytes and _fit_bytes(scratch, n_words)
     if in_bytes:
         n_words = _narrow(scratch, n_words)
     band = max(BAND_BYTES // scratch.panels.strides[0], 1) * WIDTH64
@@ -104,7 +115,8 @@ def add_integer_products(
 
 @helper
 def _pack(design: Design, first: int, n_rows: int, scratch: IntegerScratch) -> bool:
-    step, tolerance, staged, words, squares, panels = scratch[:6]
+    step, tolerance, staged = scratch.step, scratch.tolerance, scratch.staged
+    words, squares, panels = scratch.words, scratch.squares, scratch.panels
     squares[:] = 0
     for top in range(0, n_rows, PER_WORD):
         count = min(PER_WORD, n_rows - top)
@@ -139,7 +151,7 @@ def _interleave(
 
 @helper
 def _fit_bytes(scratch: IntegerScratch, n_words: int) -> bool:
-    """Find each column's range, which includes the 0 of any padding."""
+    """Return whether every column does, with the 0 of any padding. If so, record their lows."""
     panels, ranges = scratch.panels, scratch.ranges
     for p in range(len(panels)):
         least = greatest = simd.zeros(panels, (0,), VECTORS_PER_LINE)
@@ -164,7 +176,7 @@ def _narrow(scratch: IntegerScratch, n_words: int) -> int:
     for p in range(len(panels)):
         panel, lows = panels[p], simd.line(scratch.ranges[0], p, panels)
         totals = zero = simd.zeros(panels, (0,), VECTORS_PER_LINE)
-        simd.store(panel, n_words * WIDTH64, 0, zero)
+        simd.store(panel, n_words * WIDTH64, 0, zero)  # a panel has a line to spare
         for i in range(n_left):
             even, odd = simd.line(panel, 2 * i, zero), simd.line(panel, 2 * i + 1, zero)
             line = simd.interleave_bytes(even, odd, lows)
@@ -206,7 +218,7 @@ def _add_tile(
 
 @inlined
 def _restore_lows(
-    tile: simd.Block, scratch: IntegerScratch, n_rows: float, top: int, left: int
+    tile: simd.Block, scratch: IntegerScratch, n_padded: float, top: int, left: int
 ) -> simd.Block:
     """For bytes a, b with lows l, m: `(a + l)(b + m) = a(b - 128) + a(m + 128) + l(b + m)`."""
     lows, totals = scratch.terms[0], scratch.terms[1]
@@ -216,5 +228,5 @@ def _restore_lows(
     tile = simd.multiply_add(
         simd.column(totals, rows, 0), simd.add(line_lows, simd.splat(128.0)), tile
     )
-    multiples = simd.multiply_add(line_lows, simd.splat(n_rows), line_totals)
+    multiples = simd.multiply_add(line_lows, simd.splat(n_padded), line_totals)
     return simd.multiply_add(simd.column(lows, rows, 0), multiples, tile)

@@ -29,10 +29,10 @@ def with_clipped_targets(
     solve: Callable[[Floats], _Solution],
     stay_outside: Callable[[_Solution, Floats, Indices], bool] | None,
 ) -> _Solution:
-    """Solve for targets that keep their digits. The squared loss has no `stay_outside`.
+    """Solve with far targets clipped, so that the others keep their digits.
 
-    That tells whether some rows, with the targets as clipped, are surely outside the tube, on the
-    side of their own targets. X is for a linear model.
+    `stay_outside` says whether the clipped rows are surely outside the tube, on the side of their
+    own targets. The squared loss cannot be clipped, and passes None. A kernel model passes no X.
     """
     column, counted = Dense(y[:, np.newaxis]), np.flatnonzero(C)
     sample = counted_sample(column, C).dense()

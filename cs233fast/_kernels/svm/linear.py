@@ -12,7 +12,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Floats, Indices
 from cs233fast._core.data.sparse import Sparse
-from cs233fast._core.data.tables import Dense, Table
+from cs233fast._core.data.tables import ALL, Dense, Table
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import checkpoint, run_blocks
 from cs233fast._core.parallel.progress import Advance
@@ -138,7 +138,12 @@ def regress(X: Table, y: Floats, C: Floats, epsilon: float, settings: Settings) 
     with single_threaded_blas():
         rotation = far.rotation() if (far := hiding_rows(X, C, FAR)) else None
         X = Dense(np.ascontiguousarray(rotation.rotated(X.dense()))) if rotation else X
-        solver, squared = _Solver(X, C, settings, None), settings.squared_loss
+        # A far row of no weight would still spoil the preconditioner.
+        counted, squared = ALL if C.all() else np.flatnonzero(C), settings.squared_loss
+        solver = _Solver(X if counted is ALL else X.take(counted), C[counted], settings, None)
+
+        def solve(targets: Floats) -> Solution:
+            return solver.regress(targets[counted], C[counted], epsilon, squared)
 
         def stay_outside(found: Solution, targets: Floats, rows: Indices) -> bool:
             some, w, bias = X.stored()[rows], found.w[:-1], found.w[-1] * settings.bias_scale
@@ -146,7 +151,6 @@ def regress(X: Table, y: Floats, C: Floats, epsilon: float, settings: Settings) 
             least = epsilon + error_bounds(abs(some), w, bias) + np.abs(targets[rows]) / 1000
             return bool((errors > least).all())
 
-        solve = partial(solver.regress, C=C, epsilon=epsilon, squared=squared)
         found = with_clipped_targets(X, y, C, epsilon, solve, None if squared else stay_outside)
     if rotation:
         found.w[:-1] = rotation.undone(found.w[np.newaxis, :-1])[0]
@@ -211,7 +215,7 @@ class _Solver:
 
     def regress(self, y: Floats, C: Floats, epsilon: float, squared: bool) -> Solution:
         tube = Tube.of(y, C, epsilon, squared)
-        scale = min(float(np.ptp(y[C > 0])) or tube.unit, 1) / tube.unit
+        scale = min(float(np.ptp(y)) or tube.unit, 1) / tube.unit
         tol = self.tol * scale
         problem = Problem(self.X, self.squared_norms, self.bias_scale, tube.loss)
         start = descend(problem, tol, self.n_passes * 2 * len(y), self.tol)
