@@ -26,7 +26,13 @@ _LOG2_E = 1 / math.log(2)
 _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 # Adding this rounds to a whole number, and leaves it in the lowest bits as a biased exponent.
 _ROUNDER = 1.5 * 2.0**52 + 1023
-_TAYLOR = tuple(1 / math.factorial(order) for order in range(13, 1, -1))
+# (exp(r) - 1 - r) / r^2 for |r| <= log(2) / 2, highest power first: its Taylor series after
+# Chebyshev economisation. That leaves exp(r) - 1 within a fifth of an ulp.
+_EXP = (
+    2.5105209030726063e-08, 2.7620079240013075e-07, 2.7557255419156705e-06, 2.480152131499479e-05,
+    0.00019841269874805898, 0.0013888888917201732, 0.00833333333332614, 0.04166666666662415,
+    0.1666666666666667, 0.5000000000000001,
+)  # fmt: skip
 _ATANH = tuple(2 / order for order in range(33, 0, -2))
 
 
@@ -77,7 +83,9 @@ def _split_exp(x: Block) -> tuple[Block, Block]:
     rounded = multiply_add(x, splat(_LOG2_E), splat(_ROUNDER))
     k = subtract(rounded, splat(_ROUNDER))
     r = multiply_add(k, splat(-_LOG_2_LOW), multiply_add(k, splat(-_LOG_2_HIGH), x))
-    series = stretch(splat(_TAYLOR[0]), x)
-    for coefficient in _TAYLOR[1:]:
-        series = multiply_add(series, r, splat(coefficient))
-    return low_bits_as_exponent(rounded), multiply_add(multiply(series, r), r, r)
+    # Odd and even terms apart: one chain of multiply-adds would wait on its own latency.
+    square, odd, even = multiply(r, r), stretch(splat(_EXP[0]), x), stretch(splat(_EXP[1]), x)
+    for i in range(2, len(_EXP), 2):
+        odd = multiply_add(odd, square, splat(_EXP[i]))
+        even = multiply_add(even, square, splat(_EXP[i + 1]))
+    return low_bits_as_exponent(rounded), multiply_add(multiply_add(odd, r, even), square, r)
