@@ -119,6 +119,9 @@ class Rotation(NamedTuple):
         """Return the rotated rows, made a block at a time unless they are wide."""
         if X.is_sharded or X.shape[1] < len(X):
             return X.changed(self.rotated)
+        return self.whole_table(X)
+
+    def whole_table(self, X: Table) -> Dense:
         require_memory(96 * X.size, "Rotating far rows", "Drop or impute placeholders.")
         return Dense(np.ascontiguousarray(self.rotated(X.dense())))
 

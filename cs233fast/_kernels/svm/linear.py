@@ -12,7 +12,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Floats, Indices
 from cs233fast._core.data.sparse import Sparse
-from cs233fast._core.data.tables import ALL, Dense, Table
+from cs233fast._core.data.tables import ALL, Table
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import checkpoint, run_blocks
 from cs233fast._core.parallel.progress import Advance
@@ -137,7 +137,7 @@ def regress(X: Table, y: Floats, C: Floats, epsilon: float, settings: Settings) 
     """Minimise the loss of `tube`. The violation is in units of the targets' range, if under 1."""
     with single_threaded_blas():
         rotation = far.rotation() if (far := hiding_rows(X, C, FAR)) else None
-        X = Dense(np.ascontiguousarray(rotation.rotated(X.dense()))) if rotation else X
+        X = rotation.whole_table(X) if rotation else X
         # A far row of no weight would still spoil the preconditioner.
         counted, squared = ALL if C.all() else np.flatnonzero(C), settings.squared_loss
         solver = _Solver(X if counted is ALL else X.take(counted), C[counted], settings, None)
