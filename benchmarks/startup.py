@@ -12,11 +12,12 @@ warnings.simplefilter("ignore")
 from sklearn.datasets import load_digits
 from {module} import {name} as Model
 X, y = load_digits(return_X_y=True)
+settings = {settings}
 """
 _FIRST_USE = """
-model = Model().fit(X[:1200], y[:1200])
-method = next(name for name in ("predict", "transform", "kneighbors") if hasattr(model, name))
-getattr(model, method)(X[1200:])
+model = Model(**settings).fit(X[:1200], y[:1200])
+uses = (getattr(model, name, None) for name in ("predict", "transform", "kneighbors"))
+next(filter(None, uses), len)(X[1200:])
 """
 _EMPTY_CACHE = """
 import os, tempfile
@@ -47,8 +48,15 @@ for module, name in {names}:
 _TIMED = ["KernelRidge"] if SMALL else list(ESTIMATORS)
 
 
+def _set_up(name: str, module: str = "cs233fast") -> str:
+    """Use the defaults, unless they cannot serve the digits."""
+    needed = {"Radius": {"radius": 40.0}, "CNN": {"image_shape": (8, 8)}}
+    settings = next((each for start, each in needed.items() if name.startswith(start)), {})
+    return _IMPORTS.format(module=module, name=name, settings=settings)
+
+
 def _script(name: str, module: str = "cs233fast") -> str:
-    return _IMPORTS.format(module=module, name=name) + _FIRST_USE
+    return _set_up(name, module) + _FIRST_USE
 
 
 def _seconds(*arguments: str) -> float:
@@ -134,7 +142,7 @@ class ColdStart:
     timeout, repeat, rounds = 300, 1, 1
 
     def timeraw_first_use(self, name: str) -> tuple[str, str]:
-        return _FIRST_USE, _NOTHING_SHIPPED + _IMPORTS.format(module="cs233fast", name=name)
+        return _FIRST_USE, _NOTHING_SHIPPED + _set_up(name)
 
 
 class Warming:

@@ -38,6 +38,19 @@ def test_every_asv_benchmark_runs_and_every_estimator_has_one():
     assert run_small(script).split() == sorted(NAMES)
 
 
+@pytest.mark.slow
+def test_the_start_up_script_runs_for_every_estimator():
+    """A small run times only one of them."""
+    script = """
+        from benchmarks import startup
+
+        for name in startup.ESTIMATORS:
+            exec(startup.WarmStart().timeraw_whole_script(name), names := {})
+            print(type(names["model"]).__name__)
+    """
+    assert sorted(run_small(script).split()) == sorted(NAMES)
+
+
 @pytest.fixture
 def importable(monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
