@@ -49,6 +49,10 @@ class _Extremes(NamedTuple):
     squares: float  # of a row
     error: float  # a row's distance from the grid, over its length
 
+    @property
+    def fit_bytes(self) -> bool:
+        return bool((self.highs - self.lows).max() <= 255)
+
     def merged(self, other: "_Extremes") -> "_Extremes":
         lows, highs = np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs)
         return _Extremes(
@@ -59,7 +63,7 @@ class _Extremes(NamedTuple):
         """Return the narrowest integers that hold the rows and their products, if any do."""
         if max(-self.lows.min(), self.highs.max()) > LARGEST_MULTIPLE or self.squares >= 2**31:
             return Encoding(centre)
-        if can_multiply_bytes(len(centre)) and (self.highs - self.lows).max() <= 255:
+        if can_multiply_bytes(len(centre)) and self.fit_bytes:
             return Encoding(centre, step, BYTES, self.lows)
         return Encoding(centre, step, SHORTS)
 
@@ -84,9 +88,9 @@ def for_differences(X: Array, Y: Array | None, n_threads: int) -> Encoding:
     """Use bytes if they give the very sums of absolute differences that float64 would."""
     origin = np.zeros(X.shape[1])
     if found := _find_grid(origin, X, Y, 0.0, n_threads):
-        step, (lows, highs, squares, _) = found  # whose error means nothing if the squares overflow
-        if math.frexp(step)[0] == 0.5 and (highs - lows).max() <= 255 and squares < math.inf:
-            return Encoding(lows * step, step, BYTES)
+        step, extremes = found
+        if math.frexp(step)[0] == 0.5 and extremes.fit_bytes:
+            return Encoding(extremes.lows * step, step, BYTES)
     return Encoding(origin)
 
 
@@ -127,7 +131,8 @@ def _measure(
         if error != 0:
             ratio = error / (step * math.sqrt(squares))
             most_error = max(most_error, ratio) if ratio < math.inf else math.inf
-    return most_squares, most_error
+    # Squares that overflow would make any error look like 0.
+    return most_squares, most_error if most_squares < math.inf else math.inf
 
 
 @inlined

@@ -13,14 +13,7 @@ from numpy.typing import DTypeLike
 from cs233fast._core import simd
 from cs233fast._core.compile.jit import helper, inlined, kernel
 from cs233fast._core.compile.target import TALL, VECTORS_PER_LINE, WIDTH64
-from cs233fast._core.data.arrays import (
-    Floats,
-    Floats1,
-    Floats2,
-    Floats3,
-    Indices1,
-    aligned_empty,
-)
+from cs233fast._core.data.arrays import Floats, Floats1, Floats2, Floats3, Indices1, aligned_empty
 from cs233fast._core.data.grid import PER_WORD, can_multiply_bytes, likely_step
 from cs233fast._kernels.linalg.outer import BAND_BYTES, RUN, Sums
 from cs233fast._kernels.linear.design import Design, fill_rows
