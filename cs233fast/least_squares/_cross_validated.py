@@ -122,12 +122,14 @@ class RidgeCV(LinearRegressorMixin, LinearMixin, Regressor, Estimator):
             for_scorer = {**for_scorer, "sample_weight": weights}
         self._forget("cv_results_")
         if self.cv is None:
-            scores = self._leave_one_out(matrix, targets, weights, alphas, for_scorer)
+            scores, gram = self._leave_one_out(matrix, targets, weights, alphas, for_scorer)
         else:
             folds = split(self, matrix.stored(), targets, weights, for_splitter)
             scores = self._score_folds(matrix, targets, weights, alphas, folds, for_scorer)
+            gram = None
         best = best_index(scores)
-        found = solve_for(self, matrix, targets.reshape(len(matrix), -1), weights, [*alphas[best]])
+        Y = targets.reshape(len(matrix), -1)
+        found = solve_for(self, matrix, Y, weights, [*alphas[best]], row_gram=gram)
 
         self._remember_columns(X, matrix)
         self.alpha_: Any = alphas[best] if len(best) > 1 else float(alphas[best[0]])
@@ -156,17 +158,21 @@ class RidgeCV(LinearRegressorMixin, LinearMixin, Regressor, Estimator):
 
     def _leave_one_out(
         self, X: Table, y: Floats, weights: Floats | None, alphas: Floats, metadata: Metadata
-    ) -> Floats:
-        """Return a score for each alpha, in one row or in a row for each target."""
-        weights, Y = np.ones(len(X)) if weights is None else weights, y.reshape(len(X), -1)
-        scaled, exponent = scaled_weights(weights, weights > 0)
+    ) -> tuple[Floats, Floats | None]:
+        """Return a score for each alpha, in one row or in a row for each target.
+
+        Also return the `row_gram` that the final fit may use, if there is one.
+        """
+        is_weighted, Y = weights is not None, y.reshape(len(X), -1)
+        weights = np.ones(len(X)) if weights is None else weights
+        scaled, exponent = scaled_weights(weights, weights > 0) if is_weighted else (weights, 0)
         if len(indices := np.flatnonzero(weights)) < 2:
             raise ValueError("Leaving one out needs two rows of non-zero weight, got 1 sample.")
         rows = ALL if len(indices) == len(X) else indices
         counted, n_threads = X if rows is ALL else X.take(rows), check_n_jobs(self.n_jobs)
         problem = Y[rows], scaled[rows], np.ldexp(alphas, -exponent), self.fit_intercept
         with progress(len(counted), "leaving one out", "row", self.verbose) as advance:
-            errors = leave_one_out_errors(counted, *problem, n_threads, advance)
+            errors, gram = leave_one_out_errors(counted, *problem, n_threads, advance)
         if self.scoring is None:
             results = np.square(errors, out=errors)
             results *= weights[rows, np.newaxis, np.newaxis]
@@ -189,7 +195,7 @@ class RidgeCV(LinearRegressorMixin, LinearMixin, Regressor, Estimator):
             self.cv_results_ = allocate((*y.shape, len(alphas)), "leave-one-out results")
             self.cv_results_[:] = 0 if self.scoring is None else np.nan
             self.cv_results_[rows] = results.reshape(-1, *self.cv_results_.shape[1:])
-        return np.asarray(scores, np.float64)
+        return np.asarray(scores, np.float64), None if is_weighted else gram
 
     def _score_folds(
         self,

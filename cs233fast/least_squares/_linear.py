@@ -303,13 +303,21 @@ def _indicators(outputs: list[Array], codes: Indices) -> tuple[Array, Floats]:
 
 
 def solve_for(
-    model: Any, X: Table, Y: Floats, weights: Any, alpha: list[float], codes: Indices | None = None
+    model: Any,
+    X: Table,
+    Y: Floats,
+    weights: Any,
+    alpha: list[float],
+    codes: Indices | None = None,
+    row_gram: Floats | None = None,
 ) -> Solution:
     alphas, exponent = alpha_per_target(alpha, Y.shape[1]), 0
     if weights is not None:
         weights, exponent = scaled_weights(weights, weights > 0)
         alphas = np.ldexp(alphas, -exponent)
-    problem = Problem(X, Y, weights, alphas, model.fit_intercept, model.positive, codes)
+    problem = Problem(
+        X, Y, weights, alphas, model.fit_intercept, model.positive, codes, row_gram=row_gram
+    )
     with progress(None, "least squares", "row", model.verbose) as advance:
         found = solve(problem, check_n_jobs(model.n_jobs), advance)
     if not found.converged:

@@ -46,7 +46,8 @@ def solve_dual(
         with np.errstate(over="ignore"):
             return features[:, some].astype(dtype, copy=False)
 
-    gram = row_gram(columns_of, features.shape, n_threads)
+    known = problem.row_gram
+    gram = row_gram(columns_of, features.shape, n_threads) if known is None else known
     if not LEAST_SQUARES[dtype] < gram.trace() < np.inf:
         return None
     # Centring has emptied the direction of the ones, which the targets have none of either.

@@ -47,7 +47,7 @@ def solve_far(
         return None
     rotation = far.rotation()
     magnitudes = rotation.applied(np.abs(far.bulk.centre[np.newaxis]) + far.bulk.limits)[1][0]
-    rotated = problem._replace(X=rotation.table(X), magnitudes=magnitudes)
+    rotated = problem._replace(X=rotation.table(X), magnitudes=magnitudes, row_gram=None)
     start, level = np.zeros((Y.shape[1], X.shape[1])), np.zeros(Y.shape[1])
     means = far_targets
     if far_targets.any():

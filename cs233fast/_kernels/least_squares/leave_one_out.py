@@ -1,26 +1,38 @@
 """A ridge's leave-one-out errors, for many penalties from one eigendecomposition.
 
+On wide rows, a few penalties take a Cholesky factor each instead.
+
 A row's error is its residual over 1 - h, where h is its entry on the hat matrix's diagonal. See
 Rifkin and Lippert (2007), "Notes on regularized least squares".
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from cs233fast._core.data.arrays import Floats, allocate
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import Dense, Streamed, Table
-from cs233fast._core.parallel.blas import blas_threads_to_factor, using_blas
+from cs233fast._core.parallel.blas import blas_threads_to_factor, single_threaded_blas, using_blas
+from cs233fast._core.parallel.blocks import run_blocks
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.linalg.eigen import all_eigenpairs
-from cs233fast._kernels.linalg.factors import graded_svd, qr_triangle
+from cs233fast._kernels.linalg.factors import Cholesky, graded_svd, qr_triangle
 from cs233fast._kernels.linalg.far_rows import far_row_error
-from cs233fast._kernels.linalg.moments import blocked_qr, gram_matrix, mean_and_scatter
+from cs233fast._kernels.linalg.moments import (
+    LEAST_SQUARES,
+    blocked_qr,
+    gram_matrix,
+    mean_and_scatter,
+)
 from cs233fast._kernels.linear.design import Design
 from cs233fast._kernels.linear.spreads import counted_sample, first_far_row
 
 _MOST_CONDITION = 1e7  # of a Gram matrix with its ridge, for its eigenvalues to serve
+_MOST_FACTORED_CONDITION = 1e6  # the same for its Cholesky factor
+_MOST_FACTORED = 4  # alphas: a factor and its inverse take a fifth of an eigendecomposition's time
+_FEW_ROWS = 256  # whose factors would not repay a thread
 _LEAST_LEFT = 1e-9  # of 1 - h, for its digits to serve
 
 
@@ -33,20 +45,27 @@ def leave_one_out_errors(
     centred: bool,
     n_threads: int,
     advance: Advance,
-) -> Floats:
-    """Return them by row, target and alpha. Every weight must be positive."""
+) -> tuple[Floats, Floats | None]:
+    """Return them by row, target and alpha. Every weight must be positive.
+
+    Also return the Gram matrix of the centred, weighted rows, if one was formed and has its digits.
+    """
     shift = counted_sample(X, weights).sample_median() if centred else np.zeros(X.shape[1])
     design = Design(X, shift[np.newaxis], row_scales=np.sqrt(weights))
     Y = Y - Dense(Y).sample_median() * centred
     Y = (Y - weights @ Y / weights.sum() * centred) * design.row_scales[:, np.newaxis]
     errors = allocate((*Y.shape, len(alphas)), "leave-one-out errors", n_copies=4)
-    method = _by_rows if len(X) <= X.shape[1] + centred else _by_columns
-    if not method(design, Y, alphas, centred, n_threads, errors):
+    if len(X) <= X.shape[1] + centred:
+        gram = _by_rows(design, Y, alphas, centred, n_threads, errors)
+        is_sure = gram is not None
+    else:
+        gram, is_sure = None, _by_columns(design, Y, alphas, centred, n_threads, errors)
+    if not is_sure:
         row = first_far_row(X, weights, float(alphas.min()) ** 0.5, centred, 1, n_threads)
         if row is not None:
             raise far_row_error(row, "the leave-one-out formula")
     advance(len(X))
-    return np.divide(errors, design.row_scales[:, np.newaxis, np.newaxis], out=errors)
+    return np.divide(errors, design.row_scales[:, np.newaxis, np.newaxis], out=errors), gram
 
 
 def _spectrum(
@@ -92,8 +111,11 @@ def _by_columns(
 
 def _by_rows(
     design: Design, Y: Floats, alphas: Floats, centred: bool, n_threads: int, errors: Floats
-) -> bool:
-    """The errors are G y over G's diagonal. G is the inverse of the Gram matrix plus alpha."""
+) -> Floats | None:
+    """The errors are G y over G's diagonal. G is the inverse of the Gram matrix plus alpha.
+
+    Return the centred Gram matrix if they are sure to have their digits.
+    """
     rows = design.table(None)
     columns = (
         rows.transposed() if isinstance(rows, Sparse) else Streamed(rows.dense().T, np.float64)
@@ -102,25 +124,69 @@ def _by_rows(
     gram = gram_matrix(transposed, n_threads)[1:, 1:]
     if not np.isfinite(gram).all():
         raise ValueError("The sums of squares overflow float64. Rescale the data.")
-    # The intercept fits the direction of the ones exactly. A reflection makes that the first axis.
-    normal = design.row_scales / np.linalg.norm(design.row_scales) * centred
-    normal[0] += centred
-    first, factor = int(centred), 1 / normal[0] if centred else 0.0
+    ones = design.row_scales / np.linalg.norm(design.row_scales) * centred
+    reflection = _Reflection.of(ones, centred)
+    reduced, is_sure = reflection.reduced(reflection.reduced(gram).T), True
+    if len(alphas) <= _MOST_FACTORED and (least := _factor_if_sure(reduced, alphas.min())):
 
-    def reflected(rows: Floats) -> Floats:
-        return np.asarray(rows - np.outer(rows @ normal * factor, normal))
+        def work(k: int) -> None:
+            factor = least if k == alphas.argmin() else Cholesky(reduced, alphas[k])
+            axes = np.tril(factor.inverse(np.float64)) * (factor.scales / factor.scales.max())
+            _write_errors(reflection.restored(axes), np.ones((1, len(axes))), Y, errors[:, :, k:])
 
-    values, axes, is_sure = _spectrum(
-        reflected(reflected(gram).T)[first:, first:],
-        lambda: reflected(blocked_qr(transposed, n_threads)[:, 1:])[:, first:],
-        alphas.min(),
-    )
-    with blas_threads_to_factor(gram):
-        axes = reflected(np.pad(axes, [(0, 0), (first, 0)]))
-        along, squares = axes @ Y, np.square(axes)
-        for k, alpha in enumerate(alphas):
-            inverses = alpha / (values + alpha)
-            errors[:, :, k] = (
-                axes.T @ (inverses[:, np.newaxis] * along) / (inverses @ squares)[:, np.newaxis]
-            )
-    return is_sure
+        with single_threaded_blas():
+            run_blocks(work, range(len(alphas)), n_threads if len(Y) > _FEW_ROWS else 1)
+    else:
+        values, axes, is_sure = _spectrum(
+            reduced,
+            lambda: reflection.reduced(blocked_qr(transposed, n_threads)[:, 1:]),
+            alphas.min(),
+        )
+        with blas_threads_to_factor(gram):
+            inverses = alphas[:, np.newaxis] / np.add.outer(alphas, values)
+            _write_errors(reflection.restored(axes), inverses, Y, errors)
+    means = gram @ ones
+    means -= means @ ones / 2 * ones
+    return gram - np.outer(means, ones) - np.outer(ones, means) if is_sure else None
+
+
+def _write_errors(axes: Floats, inverses: Floats, Y: Floats, errors: Floats) -> None:
+    """For each row of `inverses`, G is a multiple of `axes.T * row @ axes`."""
+    along, diagonals = axes @ Y, inverses @ np.square(axes)
+    for k, row in enumerate(inverses):
+        errors[:, :, k] = axes.T @ (row[:, np.newaxis] * along) / diagonals[k, :, np.newaxis]
+
+
+class _Reflection(NamedTuple):
+    """The intercept fits the direction of the ones exactly. This makes that the first axis."""
+
+    normal: Floats
+    factor: float
+    n_fitted: int  # axes
+
+    @classmethod
+    def of(cls, ones: Floats, centred: bool) -> "_Reflection":
+        normal = ones.copy()
+        normal[0] += centred
+        return cls(normal, 1 / normal[0] if centred else 0.0, int(centred))
+
+    def reduced(self, rows: Floats) -> Floats:
+        return self._reflected(rows)[:, self.n_fitted :]
+
+    def restored(self, rows: Floats) -> Floats:
+        return self._reflected(np.hstack([np.zeros((len(rows), self.n_fitted)), rows]))
+
+    def _reflected(self, rows: Floats) -> Floats:
+        result = np.outer(rows @ self.normal * -self.factor, self.normal)
+        return np.asarray(np.add(result, rows, out=result))
+
+
+def _factor_if_sure(gram: Floats, ridge: float) -> Cholesky | None:
+    """The reflection has mixed the rows' errors, so it is the unscaled condition that counts."""
+    diagonal = gram.diagonal() + ridge
+    if not LEAST_SQUARES[np.float64] < diagonal.min() > diagonal.max() / _MOST_FACTORED_CONDITION:
+        return None
+    with single_threaded_blas():
+        factor = Cholesky(gram, ridge)
+        condition = factor.condition() * (diagonal.max() / diagonal.min())
+    return factor if condition <= _MOST_FACTORED_CONDITION else None

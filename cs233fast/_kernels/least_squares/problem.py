@@ -31,6 +31,7 @@ class Problem(NamedTuple):
     codes: Indices | None = None  # if given, Y has a row for each class, and these pick from it
     magnitudes: Floats | None = None  # the size of each column's values, before X was rotated
     start: Floats | None = None  # coefficients to solve for a change from; Y holds their residuals
+    row_gram: Floats | None = None  # the centred rows' products, if known; only without weights
 
     def precisions(self, n_unknowns: int) -> tuple[type[np.floating], ...]:
         """Return the dtypes in which to try products, in order."""

@@ -92,10 +92,10 @@ class Cholesky:
         solution, _ = self._substitute(self._lower, scaled, lower=True)
         return np.asarray((solution.T * self.scales).T * sizes)
 
-    def float32_inverse(self) -> Array:
-        """Return the float32 inverse of the scaled factor, in the lower triangle."""
-        inverse = self._lower.astype(np.float32)
-        lapack.invert_float32(inverse)
+    def inverse(self, dtype: type[np.floating]) -> Array:
+        """Return the inverse of the scaled factor, in the lower triangle."""
+        inverse = self._lower.astype(dtype)
+        lapack.invert(inverse)
         return inverse
 
 

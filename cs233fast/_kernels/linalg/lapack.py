@@ -25,9 +25,13 @@ def _routine(name: str, *options: bytes) -> Callable[[Array], bool]:
 
 
 _FACTOR = {"d": _routine("dpotrf", b"L"), "f": _routine("spotrf", b"L")}
-invert_float32 = _routine("strtri", b"L", b"N")
+_INVERT = {"d": _routine("dtrtri", b"L", b"N"), "f": _routine("strtri", b"L", b"N")}
 
 
 def factor(matrix: Array) -> bool:
     """Take the Cholesky factor, and return whether the matrix has one."""
     return _FACTOR[matrix.dtype.char](matrix)
+
+
+def invert(triangle: Array) -> None:
+    _INVERT[triangle.dtype.char](triangle)

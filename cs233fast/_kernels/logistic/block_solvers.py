@@ -33,7 +33,7 @@ def _float32_solver(blocks: Floats, n_threads: int) -> Solver:
 
     def invert(k: int) -> None:
         factor = Cholesky(blocks[k], dtype=np.float32)
-        inverses[k], scales[k] = factor.float32_inverse(), factor.scales
+        inverses[k], scales[k] = factor.inverse(np.float32), factor.scales
 
     run_blocks(invert, range(len(blocks)), n_threads)
     groups = row_blocks(len(blocks), _BLOCK_VALUES // blocks[0].size)
