@@ -40,6 +40,15 @@ def test_statistics(kind, X):
     assert_array_equal(KINDS[kind](X).sample_median(), Dense(X).sample_median())
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_columns", [5, 131, 256])
+def test_the_median_of_any_number_of_rows_is_the_upper_middle_one(n_columns, dtype):
+    rng = np.random.default_rng(0)
+    for n_rows in range(1, 64):
+        X = rng.integers(-n_rows, n_rows, (n_rows, n_columns)).astype(dtype) / 3
+        assert_array_equal(Dense(X).sample_median(), np.sort(X, axis=0)[n_rows // 2])
+
+
 @each_kind
 def test_rows_are_dense_only_when_asked_for(kind, X):
     table, rows = KINDS[kind](X), np.array([len(X) - 1, 7, 7, 0])

@@ -26,6 +26,7 @@ from cs233fast._core.data.arrays import (
 )
 from cs233fast._core.data.entries import Csr
 from cs233fast._core.data.products import count_finite_rows
+from cs233fast._core.data.samples import column_medians
 from cs233fast._core.data.tables import ALL, Dense, Rows, Table
 from cs233fast._core.parallel.blocks import (
     checkpoint,
@@ -63,6 +64,7 @@ class Sparse(Table):
         self._values = clean(values, np.float64)
         self.csr = Csr(*map(frozen, (self._starts, self._columns.view(np.uint32), self._values)))
         self.row_length = len(values) // max(len(self), 1) + 1
+        self._work = len(values) + _ROW_COST * len(self)
         self._blocks: dict[int, list[slice]] = {}
 
     @staticmethod
@@ -180,7 +182,7 @@ class Sparse(Table):
         """That is 0, unless a column is mostly filled."""
         sample, medians = Sparse.of(self.sample()), np.zeros(self.shape[1])
         if len(filled := np.flatnonzero(2 * sample.column_counts() >= len(sample))):
-            medians[filled] = np.sort(sample.dense_columns(filled), axis=0)[len(sample) // 2]
+            medians[filled] = column_medians(sample.dense_columns(filled))
         return medians
 
     def used_columns(self) -> Indices:
@@ -197,7 +199,7 @@ class Sparse(Table):
     def blocks(self, n_values: int | None = None) -> list[slice]:
         """A row counts as a few values more. By default, a block repays a dense summary."""
         n_values = max(BLOCK_PRODUCTS, self.shape[1]) if n_values is None else max(n_values, 1)
-        if len(self._values) + _ROW_COST * len(self) <= n_values:
+        if self._work <= n_values:
             return row_blocks(len(self), len(self))
         if n_values not in self._blocks:
             work = self._starts + _ROW_COST * np.arange(len(self) + 1, dtype=np.int64)
@@ -272,7 +274,9 @@ class Sparse(Table):
             add(rows, part := np.zeros(shape))
             return part
 
-        blocks = self.blocks(max(BLOCK_PRODUCTS // 4, 8 * math.prod(shape))) or [slice(0, 0)]
+        if self._work <= BLOCK_PRODUCTS // 4:  # an iteration on so few would be mostly Python
+            return work(slice(0, len(self)))
+        blocks = self.blocks(max(BLOCK_PRODUCTS // 4, 8 * math.prod(shape)))
         return fold_blocks(work, blocks, n_threads, lambda a, b: np.add(a, b, out=a))
 
     def weighted_sum(self, weights: Floats, n_threads: int, squared: bool = False) -> Floats:

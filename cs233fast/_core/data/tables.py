@@ -25,7 +25,7 @@ from cs233fast._core.data.arrays import (
     is_clean,
 )
 from cs233fast._core.data.memory import free_memory, memory_limit, require_memory
-from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
+from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, column_medians, sample_rows
 from cs233fast._core.parallel.blocks import added, fold_blocks, row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance, silent
 
@@ -160,8 +160,8 @@ class Table:
 
     def sample_median(self) -> Floats:
         """Return a centre that outliers cannot drag away: the medians of a sample."""
-        sample = self.sample().dense()
-        return np.array(np.sort(sample, axis=0)[len(sample) // 2], np.float64)
+        is_small = len(self) <= CENTRE_SAMPLE_ROWS and self.array_size
+        return column_medians((self if is_small else self.sample()).dense())
 
     def used_columns(self) -> Indices:
         """Return the columns that store any value."""
