@@ -41,7 +41,7 @@ from cs233fast._validation.parameters import (
 )
 from cs233fast._validation.rounding import accept_rounding
 from cs233fast._validation.tables import as_table
-from cs233fast._validation.weights import scaled_weights, weights_or_ones
+from cs233fast._validation.weights import relative_weights, scaled_weights, weights_or_ones
 from cs233fast.exceptions import InvalidError
 
 __all__ = ["KMeans", "k_means", "kmeans_plusplus"]
@@ -385,8 +385,7 @@ def kmeans_plusplus(
             f"length of n_samples {len(rows)}."
         )
     require_memory(_copies_bytes(rows, k) + 40 * len(rows), "Choosing the centres")
-    weights = weights_or_ones(sample_weight, len(rows))
-    weights, random = scaled_weights(weights, weights > 0)[0], check_random_state(random_state)
+    weights, random = relative_weights(sample_weight, len(rows)), check_random_state(random_state)
     prepared = prepare(rows, k, n_threads, once=True)
     seeds = choose_seeds(rows, prepared, weights, k, random, n_threads, silent, n_trials)
     return np.array(rows.dense(seeds)), seeds

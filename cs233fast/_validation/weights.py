@@ -43,6 +43,12 @@ def weights_or_ones(sample_weight: Any, n_rows: int) -> Floats:
     return np.ones(n_rows) if weights is None else weights
 
 
+def relative_weights(sample_weight: Any, n_rows: int) -> Floats:
+    """Return weights of which only the ratios matter, so that no total can overflow."""
+    weights = as_sample_weight(sample_weight, n_rows)
+    return np.ones(n_rows) if weights is None else scaled_weights(weights, weights > 0)[0]
+
+
 def row_weights(
     class_weight: Any, classes: Array, codes: Indices, sample_weight: Floats | None
 ) -> Floats | None:

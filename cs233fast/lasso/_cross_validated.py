@@ -21,7 +21,7 @@ from cs233fast._kernels.lasso.solver import Solver
 from cs233fast._kernels.optimize.working_sets import Solution
 from cs233fast._validation.parameters import check_candidates, check_positive
 from cs233fast._validation.targets import as_one_target
-from cs233fast._validation.weights import scaled_weights, weights_or_ones
+from cs233fast._validation.weights import relative_weights
 from cs233fast.lasso._paths import enet_path, lasso_path
 from cs233fast.lasso._settings import (
     automatic_grid,
@@ -56,8 +56,10 @@ class _CrossValidatedMixin(Mixin):
         check_splitter(self.cv)
         for_splitter = route(self, "fit", None, sample_weight, params)[0]
         matrix = self._as_training(X, settings.n_threads)
-        target, weights = as_one_target(y, len(matrix)), weights_or_ones(sample_weight, len(matrix))
-        weights = scaled_weights(weights, weights > 0)[0]
+        target, weights = (
+            as_one_target(y, len(matrix)),
+            relative_weights(sample_weight, len(matrix)),
+        )
         self._require_memory(
             matrix, 80 * settings.n_threads, 160 * matrix.shape[1] * settings.n_threads
         )

@@ -17,7 +17,7 @@ from cs233fast._kernels.lasso.solver import Solver
 from cs233fast._kernels.optimize.working_sets import Solution
 from cs233fast._validation.matrix import as_parameters
 from cs233fast._validation.targets import as_targets
-from cs233fast._validation.weights import scaled_weights, weights_or_ones
+from cs233fast._validation.weights import relative_weights
 from cs233fast.lasso._paths import enet_path
 from cs233fast.lasso._settings import (
     check_alpha,
@@ -48,8 +48,8 @@ class _ElasticNetMixin(Mixin):
         settings, l1_ratio = check_settings(self), check_ratio("l1_ratio", self.l1_ratio)
         penalty = penalties([check_alpha("alpha", self.alpha)], l1_ratio)
         matrix = self._as_training(X, settings.n_threads)
-        targets, weights = as_targets(y, len(matrix)), weights_or_ones(sample_weight, len(matrix))
-        Y, weights = targets.reshape(len(matrix), -1).T, scaled_weights(weights, weights > 0)[0]
+        targets, weights = as_targets(y, len(matrix)), relative_weights(sample_weight, len(matrix))
+        Y = targets.reshape(len(matrix), -1).T
         check_gram(self.precompute, matrix, weights, self.fit_intercept)
         self._require_memory(matrix, 80, 160 * matrix.shape[1])
         starts = allocate((len(Y), matrix.shape[1]), "coefficients", n_copies=3)

@@ -23,7 +23,7 @@ from cs233fast._kernels.linear.centred import centred_squares
 from cs233fast._kernels.linear.columns import Columns, columns_of
 from cs233fast._kernels.linear.design import Design
 from cs233fast._kernels.linear.spreads import counted_sample, first_far_row
-from cs233fast._kernels.optimize.coordinate_descent import CYCLIC, MOST_GRAM
+from cs233fast._kernels.optimize.coordinate_descent import CYCLIC, MOST_GRAM, Subproblem
 from cs233fast._kernels.optimize.duality import ROUNDING, Penalty
 from cs233fast._kernels.optimize.quadratic import Quadratic
 from cs233fast._kernels.optimize.working_sets import Moments, Solution, minimise, minimise_on_gram
@@ -43,6 +43,20 @@ class Settings(NamedTuple):
     max_epochs: int
     seed: int | None  # for visiting the columns in random order
     n_threads: int
+
+
+class _Lengths(NamedTuple):
+    columns: Floats
+    longest: float
+    target: float
+
+    @classmethod
+    def of(cls, squares: Floats, total_squares: float) -> "_Lengths":
+        return cls(np.sqrt(squares), math.sqrt(squares.max()), math.sqrt(total_squares))
+
+    def of_terms(self, params: Floats) -> float:
+        """Return the summed lengths of the terms that make up the residuals."""
+        return float(np.abs(params).dot(self.columns) + self.target)
 
 
 def choose_method(X: Table, n_fits: int) -> Method:
@@ -104,9 +118,9 @@ class Solver:
                     penalty, found.params, lambda v: tol * v, max_epochs, random
                 )
             params = found.params
-            self._refuse_far_rows(solver.squares, solver.total_squares, weights, l1 / unit, found)
+            self._refuse_far_rows(solver.lengths, weights, l1 / unit, params)
             model = unit * params
-            model[0] = (level + model[0] - model[1:] @ self._shift) * fit_intercept
+            model[0] = (level + model[0] - model[1:].dot(self._shift)) * fit_intercept
             yield Solution(model, found.gap * unit**2, *found[2:])
 
     def _level(self, y: Floats, weights: Floats) -> float:
@@ -122,11 +136,10 @@ class Solver:
         return Solution(np.append(found.intercept, found.coef), 0.0, 1, found.converged)
 
     def _refuse_far_rows(
-        self, squares: Floats, total_squares: float, weights: Floats, l1: float, found: Solution
+        self, lengths: _Lengths, weights: Floats, l1: float, params: Floats
     ) -> None:
         """The gap allows for rounding. A row that is far in two columns may hide the rest in it."""
-        lengths, spread = np.sqrt(squares), math.sqrt(total_squares)
-        if ROUNDING * (spread + np.abs(found.params) @ lengths) * lengths.max() <= 1e-3 * l1:
+        if ROUNDING * lengths.of_terms(params) * lengths.longest <= 1e-3 * l1:
             return
         centred, n_threads = self.settings.fit_intercept, self.settings.n_threads
         if (row := first_far_row(self._X, weights, 0.0, centred, 2, n_threads)) is not None:
@@ -140,7 +153,7 @@ class _OnColumns:
             solver.columns, weights, "free" if centred else "none", n_threads
         )
         self._quadratic.set_targets(y)
-        self.squares, self.total_squares = self._quadratic.squares, self._quadratic.total_squares
+        self.lengths = _Lengths.of(self._quadratic.squares, self._quadratic.total_squares)
         self.minimise = partial(minimise, self._quadratic)
 
 
@@ -158,15 +171,16 @@ class _OnGram:
             means, scatter = 0 * means, moments[1:, 1:]
         squares = centred_squares(moments.diagonal()[1:], moments[0, 1:], means, len(y))
         scatter = np.pad(scatter * np.outer(squares > 0, squares > 0), (1, 0))
-        self.squares, self.total_squares = scatter.diagonal()[:-1], float(squares[-1])
+        self.lengths = _Lengths.of(scatter.diagonal()[:-1], float(squares[-1]))
         gram, products = scatter[:-1, :-1].copy(), scatter[-1, :-1].copy()
-        self._moments = Moments(gram, products, float(scatter[-1, -1]))
-        self._means, self._lengths = np.append(0, means), np.sqrt(self.squares)
+        self._moments = Moments(
+            Subproblem.of_gram(gram, products, 0.0), products, scatter[-1, -1].item()
+        )
+        self._means, self._target_mean = np.append(0, means[:-1]), float(means[-1])
         self.lacks_digits = False  # the last objective was a small difference of large terms
 
     def minimise(self, *arguments: Any) -> Solution:
         found, value = minimise_on_gram(self._moments, *arguments)
-        size = np.abs(found.params) @ self._lengths + math.sqrt(self.total_squares)
-        self.lacks_digits = value < _LEAST_SHARE * size**2
-        found.params[0] = self._means[-1] - self._means[:-1] @ found.params
+        self.lacks_digits = value < _LEAST_SHARE * self.lengths.of_terms(found.params) ** 2
+        found.params[0] = self._target_mean - self._means.dot(found.params)
         return found

@@ -32,12 +32,21 @@ from cs233fast._core.data.tables import STREAMED_VALUES, Dense, Merge, Table
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import added, checkpoint, fold_blocks, row_blocks, run_blocks
 from cs233fast._core.parallel.progress import silent
-from cs233fast._core.simd import load_some, multiply, prefetch, splat, store_some, subtract
+from cs233fast._core.simd import (
+    keep_rolled,
+    load_some,
+    multiply,
+    prefetch,
+    splat,
+    store_some,
+    subtract,
+)
 
 _Summary = TypeVar("_Summary")
 _Pass = TypeVar("_Pass", bound=Callable[..., Any])
 CACHED_VALUES = 1 << 16  # in a block that is read twice
 _AHEAD = 512  # values of X
+_FEW_COLUMNS, _SHORT_RUN = 7, 64  # so many are filled one at a time, for so many rows
 _FILLED_VALUES = 1 << 23  # in one kernel call
 _MOST_KEPT_BYTES = 128 << 20  # of blocks, over all the shards
 _FEWEST_ROWS = 256  # in a block: its summary is as large as a row for each output
@@ -266,6 +275,10 @@ def fill_rows(design: Design, first: int, block: Working2) -> None:
     """Write the rows from `first` on. The block may have columns to spare."""
     X, shifts, _, indices, groups, row_scales, targets = design
     n_features = X.shape[1]
+    if n_features <= _FEW_COLUMNS and not (len(indices) or len(groups)):
+        for top in range(0, len(block), _SHORT_RUN):
+            _fill_by_column(design, first + top, block[top : top + _SHORT_RUN])
+        return
     n_whole, n_ahead = n_features - n_features % LANES64, _AHEAD // max(n_features, 1) + 1
     for out in range(len(block)):
         i = np.uint64(indices[np.uint64(first + out)] if len(indices) else first + out)
@@ -284,6 +297,27 @@ def fill_rows(design: Design, first: int, block: Working2) -> None:
         for j in range(targets.shape[1]):
             value = targets[np.uint64(group) if len(groups) else i, j]
             block[out, np.uint64(1 + n_features + j)] = value * row_scale
+
+
+@inlined
+def _fill_by_column(design: Any, first: int, block: Array) -> None:
+    """On a few columns, starting on each row would take longer than its values do."""
+    X, shifts, scales, _, _, row_scales, targets = design
+    rows, n_features = slice(first, first + len(block)), X.shape[1]
+    values, row_scales, targets = X[rows], row_scales[rows], targets[rows]
+    for i in range(len(block)):
+        block[i, 0] = row_scales[i] if len(row_scales) else 1.0
+    for j in range(n_features):
+        shift, scale = shifts[0, j], scales[j] if len(scales) else 1.0
+        for i in range(len(block)):
+            keep_rolled()
+            row_scale = row_scales[i] if len(row_scales) else 1.0
+            block[i, np.uint64(1 + j)] = (values[i, j] - shift) * scale * row_scale
+    for j in range(targets.shape[1]):
+        for i in range(len(block)):
+            keep_rolled()
+            row_scale = row_scales[i] if len(row_scales) else 1.0
+            block[i, np.uint64(1 + n_features + j)] = targets[i, j] * row_scale
 
 
 @inlined

@@ -95,7 +95,7 @@ def _n_wanted(slacks: Floats, quadratic: Quadratic) -> int:
 
 
 class Moments(NamedTuple):
-    gram: Floats  # of the columns
+    problem: Subproblem  # of the columns' Gram matrix
     products: Floats  # of each with the target
     total_squares: float  # of the target
 
@@ -109,13 +109,12 @@ def minimise_on_gram(
     random: Indices = CYCLIC,
 ) -> tuple[Solution, float]:
     """The same with no intercept. Also return the objective."""
-    gram, products, total_squares = moments
-    problem, n_epochs, spare_work = Subproblem.of_gram(gram, products, 0.0), 0, SPARE_WORK
+    (problem, products, total_squares), n_epochs, spare_work = moments, 0, SPARE_WORK
     coef = np.where(problem.squares > 0, np.maximum(start, 0) if penalty.positive else start, 0.0)
     while True:
         gap, value = _move_to(problem, penalty, coef, products, total_squares)
         goal = goal_at(value)
-        if not gap > goal * bool(n_epochs or coef.any()) or n_epochs >= max_epochs:
+        if not gap > goal * bool(n_epochs or np.count_nonzero(coef)) or n_epochs >= max_epochs:
             return Solution(coef, gap, n_epochs, gap <= goal), value
         descent = descend(
             problem, penalty, coef, goal / 2, max_epochs - n_epochs, spare_work, random
