@@ -22,6 +22,7 @@ from cs233fast._kernels.distance import metrics
 from cs233fast._kernels.distance.metrics import RELATIVE_ERROR, Metric
 
 _BLOCK_WORK = 1 << 27
+_LEAST_WORK = 1 << 15  # pairs and shared columns in a block, to repay a hand-off
 
 
 class Postings(NamedTuple):
@@ -60,7 +61,8 @@ def sparse_pairwise(
                 postings.metric, X.dense([i])[0], Y.dense([j])[0], pair, dtype
             )
 
-    share = -(-len(X) // (4 * n_threads))
+    least = _LEAST_WORK // (len(Y) + len(postings.rows.values) * X.row_length // X.shape[1])
+    share = max(-(-len(X) // (4 * n_threads)), least) if n_threads > 1 else len(X)
     run_blocks(work, row_blocks(len(X), min(postings.block_rows(X), share)), n_threads)
     return distances
 

@@ -42,6 +42,7 @@ _MOST_WIDTH_IN_LANES = 64  # longer rows cost more to pack than lanes save
 _MOST_CENTRES_IN_LANES = 1 << 12
 _LONGEST_SHIFT = 1e38  # beyond every lower bound, yet finite, so that no bound becomes NaN
 _CALL_VALUES = 1 << 26
+_LEAST_THREADED_VALUES = 3 << 18  # once bounds settle most rows, fewer would not repay a hand-off
 _BATCH_VALUES = 1 << 25
 _FEWEST_ROWS_TO_SKETCH = 256
 
@@ -101,7 +102,9 @@ class BoundsAssigner:
                 self.labels[some], self._uppers[some], self._lowers[some] = part[:3]
 
         work = in_place if X.in_memory else fetching
-        run_blocks(work, tapering_blocks(len(X), most >> 6, most, self._n_threads), self._n_threads)
+        is_quick = X.in_memory and len(X) * slots.panels.size // LANES32 < _LEAST_THREADED_VALUES
+        n_threads = 1 if is_quick else self._n_threads
+        run_blocks(work, tapering_blocks(len(X), most >> 6, most, n_threads), n_threads)
 
     def _group_shifts(self, shifts: Array) -> Array:
         table = np.empty((len(shifts), self._n_groups), np.float32)
