@@ -21,7 +21,8 @@ from cs233fast._validation.targets import as_classes
 
 __all__ = ["silhouette_samples", "silhouette_score"]
 
-_SIDE, _SPARSE_SIDE = 576, 1536  # of a block of distances
+_SIDE, _LARGE_SIDE = 576, 1536  # of a block of distances
+_LONG_ROW = 1024  # such rows are slow to prepare for many small blocks, so threads share large ones
 
 
 def silhouette_samples(
@@ -108,6 +109,8 @@ def _widths(
         )
     order = np.argsort(codes, kind="stable")
     rows, result = rows[order], np.empty(len(rows))
+    side = _LARGE_SIDE if table.is_sparse else _SIDE
+    side = min(side, -(-len(rows) // (6 * BLOCK_ROWS)) * BLOCK_ROWS)  # for the threads to share
     if given := measure.is_a("precomputed"):
         _check_diagonal(table)
 
@@ -116,15 +119,15 @@ def _widths(
 
     else:
         distance, table = measure.distance(table.shape[1]), table.take(rows)
-        n_threads = n_threads if distance.is_threadsafe else 1
+        n_threads, per_block = n_threads if distance.is_threadsafe else 1, 1
+        if not table.is_sparse and side < _SIDE and table.row_length >= _LONG_ROW:
+            side, n_threads, per_block = _LARGE_SIDE, 1, n_threads
 
         def block_of(top: slice, left: slice) -> Floats:
             others = None if top == left else table.take(left)
-            return distance.matrix(table.take(top), others, np.float64, 1)
+            return distance.matrix(table.take(top), others, np.float64, per_block)
 
     with progress(len(rows), "silhouette", "row", verbose) as advance:
-        side = _SPARSE_SIDE if table.is_sparse else _SIDE
-        side = min(side, -(-len(rows) // (6 * BLOCK_ROWS)) * BLOCK_ROWS)  # for the threads to share
         result[order] = widths(block_of, codes[order], side, not given, n_threads, advance)
     return result
 

@@ -34,6 +34,15 @@ def test_an_offset_and_the_threads_change_nothing():
     assert_allclose(silhouette_samples(X + 1.7e9, y), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "correlation"])
+def test_long_rows_in_blocks_that_the_threads_share(metric, monkeypatch):
+    monkeypatch.setattr(silhouette, "_LARGE_SIDE", 250)
+    X, y = classes(600, silhouette._LONG_ROW)
+    one, two = (silhouette_samples(X, y, metric=metric, n_jobs=n) for n in (1, 2))
+    assert_array_equal(one, two)
+    assert_allclose(one, sklearn.metrics.silhouette_samples(X, y, metric=metric), atol=1e-12)
+
+
 def test_a_sample_is_scikit_learns():
     X, y = classes(200)
     settings = {"sample_size": 50, "random_state": 3, "metric": "minkowski", "p": 3}

@@ -119,7 +119,7 @@ def _variance(X: Array, weights: Floats) -> float:
 def _sparse_variance(X: Any, weights: Floats) -> float:
     shares, counts = weights / weights.sum() / X.shape[1], np.diff(X.indptr)
     by_entry, of_zeros = np.repeat(shares, counts), (shares * (X.shape[1] - counts)).sum()
-    first = float(X[[weights.argmax()], [0]].sum())
+    first = float(table_of(X).dense([int(weights.argmax())])[0, 0])
     mean = first + ((by_entry * (X.data - first)).sum() - of_zeros * first)
     return float((by_entry * np.square(X.data - mean)).sum() + of_zeros * mean**2)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from cs233fast._core.compile.jit import kernel
 from cs233fast._core.data.arrays import Floats2, Indices1, Mask1
-from cs233fast._kernels.gram.matrix import Gram
+from cs233fast._kernels.gram.matrix import Gram, rows_at
 
 ABSENT = -1
 
@@ -39,7 +39,10 @@ class RowCache:
     def compute(self, n_missing: int) -> None:
         """Fill the slots that `assign_slots` last gave out."""
         missing = self.slots.missing[:n_missing]
-        points, slots = self.gram.points[self.gram.rows[missing]], self.slots.slot_of[missing]
+        points, slots = (
+            rows_at(self.gram.points, self.gram.rows[missing]),
+            self.slots.slot_of[missing],
+        )
         self.gram.fill(self.packed, points, self.slots.values, slots, self.n_threads)
 
     def compute_all(self) -> None:

@@ -11,7 +11,7 @@ from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks, 
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.distance.products import Queries
 from cs233fast._kernels.gram.formula import add_weighted_tiles, overflow
-from cs233fast._kernels.gram.matrix import FormulaGram, Gram
+from cs233fast._kernels.gram.matrix import FormulaGram, Gram, rows_at
 
 _BLOCK_ROWS = 96
 _CALL_WORK = 1 << 27  # products in a kernel call
@@ -45,7 +45,10 @@ def expand(
     ]
 
     def work(block: slice) -> int:
-        points, slots = queries[rows[block]], np.arange(block.stop - block.start, dtype=np.int64)
+        points, slots = (
+            rows_at(queries, rows[block]),
+            np.arange(block.stop - block.start, dtype=np.int64),
+        )
         sums = np.zeros((len(group_sizes), len(slots), weights.shape[1]))
         for chunk, packed, groups in zip(chunks, packs, pieces, strict=True):
             checkpoint()
@@ -75,7 +78,7 @@ def weighted_sums(
         totals[:], factors = 0, weights[:, 0].astype(np.float64)
 
         def points(block: slice) -> Queries:
-            return support.as_queries(queries[rows[block]])
+            return support.as_queries(rows_at(queries, rows[block]))
 
         add_expansion(support, factors, points, totals[:, 0], n_threads, advance)
         return totals

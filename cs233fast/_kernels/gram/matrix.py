@@ -195,6 +195,13 @@ class ScaledGram(Gram):
         return self._gram.diagonal()[self.rows] * factors * factors
 
 
+def rows_at(points: Array, rows: Indices) -> Array:
+    """Return `points[rows]`. On a small sparse matrix, SciPy's indexing costs more than a fit."""
+    if isinstance(points, np.ndarray) or not np.array_equal(rows, _all(points)):
+        return points[rows]
+    return points
+
+
 def _all(points: Array) -> Indices:
     return np.arange(points.shape[0], dtype=np.int64)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from cs233fast._core.data.arrays import (
     Mask1,
 )
 from cs233fast._core.data.entries import Csr
-from cs233fast._core.data.tables import Table
+from cs233fast._core.data.tables import ALL, Table
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks, run_blocks
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.distance import metrics
@@ -105,8 +105,8 @@ class Searcher:
                 )
                 return np.concatenate([answer(block._replace(indices=i, ids=j)) for i, j in halves])
             heaps, unanswered = found
-            (positions, rows), distances = heaps.pair_indices, heaps.pair_rdists.copy()
-            self._to_distances(block, positions, unanswered, distances[:, None], rows[:, None])
+            positions, rows = heaps.pair_indices
+            distances = self._pair_distances(block, unanswered, heaps)
             pairs = Pairs(block.ids, positions, rows, heaps.pair_rdists, distances)
             if unanswered.any():
                 pairs = pairs.where(~unanswered[positions])
@@ -185,6 +185,18 @@ class Searcher:
         leaf_work = _LEAF_COST * self.X.row_length * self.metric.cost
         most = max(CALL_WORK // leaf_work // TALL, 1) * TALL
         return min(wanted, _BLOCK_NEIGHBORS // k, share, most)
+
+    def _pair_distances(self, block: _Block, skipped: Array, heaps: Heaps) -> Floats:
+        """Square roots are taken in vectors. Only rdists near the ends of the range are checked."""
+        (positions, rows), rdists = heaps.pair_indices, heaps.pair_rdists
+        distances, left = np.empty(len(rdists)), cast(Any, ALL)
+        if self.metric.root in (1.0, 2.0):
+            distances = np.sqrt(rdists) if self.metric.root == 2.0 else rdists.copy()
+            left = np.flatnonzero(~((rdists >= metrics.SMALLEST_SUM) & (rdists < np.inf)))
+        checked = rdists[left, np.newaxis].copy()
+        self._to_distances(block, positions[left], skipped, checked, rows[left, np.newaxis])
+        distances[left] = checked[:, 0]
+        return distances
 
     def _to_distances(
         self, block: _Block, positions: Indices, skipped: Array, rdists: Floats, rows: Indices

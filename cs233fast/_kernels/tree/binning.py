@@ -43,7 +43,12 @@ class Binner:
 
     def finish(self) -> Binned:
         _, bins, counts, values, order = group = self._group
-        counts[counts > BINS], order[:] = 0, values.argsort(axis=1, kind="stable")
+        counts[counts > BINS], order[:] = 0, np.arange(BINS, dtype=np.int64)
+        n_used = counts.max()
+        # NaN's infinity must precede those of the unused bins, and a stable sort is slow.
+        is_used = order[:, :n_used] < counts[:, np.newaxis]
+        keys = np.where(is_used, np.minimum(values[:, :n_used], np.finfo(float).max), np.inf)
+        order[:, :n_used] = keys.argsort(axis=1)
         return group if counts.any() else group._replace(bins=bins[:0].copy())
 
 
