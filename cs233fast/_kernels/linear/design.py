@@ -46,7 +46,8 @@ _Summary = TypeVar("_Summary")
 _Pass = TypeVar("_Pass", bound=Callable[..., Any])
 CACHED_VALUES = 1 << 16  # in a block that is read twice
 _AHEAD = 512  # values of X
-_FEW_COLUMNS, _SHORT_RUN = 7, 64  # so many are filled one at a time, for so many rows
+_FEW_COLUMNS = 7  # up to here, a block is filled by column
+_SHORT_RUN = 64  # rows, which stay in the L1 cache while each column is filled
 _FILLED_VALUES = 1 << 23  # in one kernel call
 _MOST_KEPT_BYTES = 128 << 20  # of blocks, over all the shards
 _FEWEST_ROWS = 256  # in a block: its summary is as large as a row for each output

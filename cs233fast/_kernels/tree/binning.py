@@ -45,7 +45,7 @@ class Binner:
         _, bins, counts, values, order = group = self._group
         counts[counts > BINS], order[:] = 0, np.arange(BINS, dtype=np.int64)
         n_used = counts.max()
-        # NaN's infinity must precede those of the unused bins, and a stable sort is slow.
+        # A stable sort is slow. So NaN's bin gets a key above any value, yet below the unused bins.
         is_used = order[:, :n_used] < counts[:, np.newaxis]
         keys = np.where(is_used, np.minimum(values[:, :n_used], np.finfo(float).max), np.inf)
         order[:, :n_used] = keys.argsort(axis=1)
