@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 import inputs
 from cs233fast import LogisticRegression
 from cs233fast._core.data.tables import Dense
-from cs233fast._kernels.linear import design, spreads
+from cs233fast._kernels.linear import spreads
 from cs233fast._kernels.logistic import hessian, losses, objective, solver, wide
 from cs233fast._kernels.optimize import quasi_newton
 from cs233fast.check._engine.objective import NEWTON
@@ -197,7 +197,7 @@ def test_a_warm_start_at_the_optimum_takes_one_step():
 def test_the_bits_do_not_depend_on_threads_or_on_keeping_blocks(monkeypatch):
     X, y = load_digits(return_X_y=True)
     expected = LogisticRegression(n_jobs=1).fit(X, y).coef_
-    monkeypatch.setattr(design, "_MOST_KEPT_BYTES", 0)
+    monkeypatch.setattr("cs233fast._kernels.linear.blocks._MOST_KEPT_BYTES", 0)
     assert_array_equal(LogisticRegression(n_jobs=7).fit(X, y).coef_, expected)
 
 

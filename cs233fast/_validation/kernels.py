@@ -119,7 +119,8 @@ def _variance(X: Array, weights: Floats) -> float:
 def _sparse_variance(X: Any, weights: Floats) -> float:
     shares, counts = weights / weights.sum() / X.shape[1], np.diff(X.indptr)
     by_entry, of_zeros = np.repeat(shares, counts), (shares * (X.shape[1] - counts)).sum()
-    first = float(table_of(X).dense([int(weights.argmax())])[0, 0])
+    entries = slice(*X.indptr[weights.argmax() :][:2])
+    first = float(X.data[entries][X.indices[entries] == 0].sum())
     mean = first + ((by_entry * (X.data - first)).sum() - of_zeros * first)
     return float((by_entry * np.square(X.data - mean)).sum() + of_zeros * mean**2)
 

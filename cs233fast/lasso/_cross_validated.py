@@ -56,10 +56,8 @@ class _CrossValidatedMixin(Mixin):
         check_splitter(self.cv)
         for_splitter = route(self, "fit", None, sample_weight, params)[0]
         matrix = self._as_training(X, settings.n_threads)
-        target, weights = (
-            as_one_target(y, len(matrix)),
-            relative_weights(sample_weight, len(matrix)),
-        )
+        target = as_one_target(y, len(matrix))
+        weights = relative_weights(sample_weight, len(matrix))
         self._require_memory(
             matrix, 80 * settings.n_threads, 160 * matrix.shape[1] * settings.n_threads
         )

@@ -39,10 +39,8 @@ class RowCache:
     def compute(self, n_missing: int) -> None:
         """Fill the slots that `assign_slots` last gave out."""
         missing = self.slots.missing[:n_missing]
-        points, slots = (
-            rows_at(self.gram.points, self.gram.rows[missing]),
-            self.slots.slot_of[missing],
-        )
+        points = rows_at(self.gram.points, self.gram.rows[missing])
+        slots = self.slots.slot_of[missing]
         self.gram.fill(self.packed, points, self.slots.values, slots, self.n_threads)
 
     def compute_all(self) -> None:

@@ -45,10 +45,8 @@ def expand(
     ]
 
     def work(block: slice) -> int:
-        points, slots = (
-            rows_at(queries, rows[block]),
-            np.arange(block.stop - block.start, dtype=np.int64),
-        )
+        points = rows_at(queries, rows[block])
+        slots = np.arange(block.stop - block.start, dtype=np.int64)
         sums = np.zeros((len(group_sizes), len(slots), weights.shape[1]))
         for chunk, packed, groups in zip(chunks, packs, pieces, strict=True):
             checkpoint()

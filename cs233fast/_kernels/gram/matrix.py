@@ -196,7 +196,7 @@ class ScaledGram(Gram):
 
 
 def rows_at(points: Array, rows: Indices) -> Array:
-    """Return `points[rows]`. On a small sparse matrix, SciPy's indexing costs more than a fit."""
+    """Return `points[rows]`. SciPy's indexing is much of a small fit, so all the rows skip it."""
     if isinstance(points, np.ndarray) or not np.array_equal(rows, _all(points)):
         return points[rows]
     return points

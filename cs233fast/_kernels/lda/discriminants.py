@@ -15,7 +15,8 @@ from cs233fast._core.parallel.blocks import row_blocks
 from cs233fast._core.parallel.progress import Advance, silent
 from cs233fast._kernels.linalg.factors import column_lengths, with_fixed_signs
 from cs233fast._kernels.linalg.moments import gram_matrix, mean_and_scatter
-from cs233fast._kernels.linear.design import CACHED_VALUES, Design, over_shards
+from cs233fast._kernels.linear.blocks import CACHED_VALUES
+from cs233fast._kernels.linear.design import Design, over_shards
 
 # Along a direction where no class varies, this share of the means' spread stands for the deviation.
 _PERFECT = 1e-6

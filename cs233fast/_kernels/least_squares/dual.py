@@ -14,7 +14,8 @@ from cs233fast._kernels.least_squares.problem import Problem, Solution, intercep
 from cs233fast._kernels.linalg.factors import Cholesky, singular_values_from_gram
 from cs233fast._kernels.linalg.moments import LEAST_SQUARES
 from cs233fast._kernels.linalg.span import combine_rows, row_gram
-from cs233fast._kernels.linear.design import CACHED_VALUES, Design
+from cs233fast._kernels.linear.blocks import CACHED_VALUES
+from cs233fast._kernels.linear.design import Design
 
 _MOST_CONDITION = 1e6
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from cs233fast._core.compile.jit import kernel
 from cs233fast._core.data.arrays import Floats, Floats1, Floats2, FrozenFloats2, Input2, frozen
-from cs233fast._kernels.linear.design import CACHED_VALUES, Design, over_shards
+from cs233fast._kernels.linear.blocks import CACHED_VALUES
+from cs233fast._kernels.linear.design import Design, over_shards
 from cs233fast._kernels.linear.matvec import Affine, block_height, matvec, pack, rmatvec, unpack
 
 MOST_STEPS = 5

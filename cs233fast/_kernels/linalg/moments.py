@@ -27,7 +27,8 @@ from cs233fast._kernels.linalg.outer import (
     move_sums,
 )
 from cs233fast._kernels.linalg.sparse_outer import has_sparse_gram, upper_gram
-from cs233fast._kernels.linear.design import CACHED_VALUES, Design, over_shards
+from cs233fast._kernels.linear.blocks import CACHED_VALUES
+from cs233fast._kernels.linear.design import Design, over_shards
 
 # A smaller mean square may have underflowed.
 LEAST_SQUARES = {np.float32: 1e-25, np.float64: 1e-280}

@@ -4,10 +4,9 @@ Subtracting before multiplying is what keeps an offset harmless. The shift need 
 a median of a few rows is close enough to correct for afterwards.
 """
 
-import copy
 import functools
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, cast
+from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -41,21 +40,16 @@ from cs233fast._core.simd import (
     store_some,
     subtract,
 )
+from cs233fast._kernels.linear.blocks import CACHED_VALUES, Blocks, DenseBlocks, SparseBlock
 
 _Summary = TypeVar("_Summary")
 _Pass = TypeVar("_Pass", bound=Callable[..., Any])
-CACHED_VALUES = 1 << 16  # in a block that is read twice
 _AHEAD = 512  # values of X
 _FEW_COLUMNS = 7  # up to here, a block is filled by column
 _SHORT_RUN = 64  # rows, which stay in the L1 cache while each column is filled
 _FILLED_VALUES = 1 << 23  # in one kernel call
-_MOST_KEPT_BYTES = 128 << 20  # of blocks, over all the shards
-_FEWEST_ROWS = 256  # in a block: its summary is as large as a row for each output
-_MOST_UNTHREADED = 6  # cached blocks: on so few, threads would mostly wait for the GIL
 _NO_ROWS, _NO_WEIGHTS, _NO_TARGETS = np.empty(0, np.int64), np.empty(0), np.empty((0, 0))
 _NO_TABLE = Dense(_NO_TARGETS)
-
-Summarise = Callable[[slice, Any], Any]  # of some rows, and their block
 
 
 class Design(NamedTuple):
@@ -117,11 +111,11 @@ class Design(NamedTuple):
         rows = _sparse_rows(self)
         return rows.take(self.indices) if len(self.indices) else rows
 
-    def blocks(self, n_outputs: int, n_threads: int, share: float = 0.0) -> "Blocks":
+    def blocks(self, n_outputs: int, n_threads: int, share: float = 0.0) -> Blocks:
         """Prepare for products with `n_outputs` vectors. Dense blocks get a `share` of a cache."""
         if self.X.is_sparse:
             return SparseBlock(self.sparse_rows(), n_outputs, n_threads)
-        return _DenseBlocks(self, n_outputs, n_threads, share)
+        return DenseBlocks(self, n_outputs, n_threads, share)
 
     def block(self, batch: slice, dtype: DTypeLike = np.float64) -> Array:
         return self.fill(batch, np.empty((batch.stop - batch.start, self.width), dtype))
@@ -186,66 +180,6 @@ class Design(NamedTuple):
 
     def _threads(self, n_threads: int, size: int) -> int:
         return self.X.threads_within_budget(n_threads, 24 * size * self.width)
-
-
-class _DenseBlocks:
-    def __init__(self, design: Design, n_outputs: int, n_threads: int, share: float) -> None:
-        X, n_rows, width = design.X, design.n_rows, design.width + n_outputs
-        least = max(CACHED_VALUES // width, _FEWEST_ROWS)
-        self._size = min(max(n_rows // 16, least), 8 * least)  # fewer blocks need the GIL less
-        if n_rows * width <= _MOST_UNTHREADED * CACHED_VALUES:
-            self._size = n_rows
-        self._keeps = 12 * X.size <= min(_MOST_KEPT_BYTES * share, X.spare_bytes() / 2)
-        self._n_threads, self._kept = n_threads, dict[tuple[int, DTypeLike], Array]()
-
-    def total(self, design: Design, summarise: Summarise, dtype: DTypeLike = np.float64) -> Any:
-        def work(rows: slice) -> Any:
-            if not self._keeps:
-                return summarise(rows, design.block(rows, dtype))
-            if (rows.start, dtype) not in self._kept:
-                self._kept[rows.start, dtype] = design.block(rows, dtype)
-            return summarise(rows, self._kept[rows.start, dtype])
-
-        return design.total(work, self._size, self._n_threads)
-
-
-class SparseBlock:
-    """One block of all the rows, whose products are threaded.
-
-    With several outputs, a dense total for each thread would not fit its cache. Sums over the rows
-    then read a copy of the entries that goes by column.
-    """
-
-    __array_ufunc__ = None  # so that `array @ self` comes here
-    dtype, _squared = np.dtype(np.float64), False
-
-    def __init__(self, rows: Sparse, n_outputs: int, n_threads: int) -> None:
-        self.rows, self._n_threads = rows, n_threads
-        if n_outputs > 1:
-            self._columns = rows.transposed()
-            self._squares = self._columns.with_values(np.square(self._columns.csr.values))
-
-    def total(self, design: Design, summarise: Summarise, dtype: DTypeLike = np.float64) -> Any:
-        return summarise(slice(0, design.n_rows), self)
-
-    def __pow__(self, _: Literal[2]) -> "SparseBlock":
-        squares = copy.copy(self)
-        squares._squared = True
-        return squares
-
-    def __matmul__(self, right: Floats) -> Floats:
-        return self.rows.times(right.T, self._n_threads)
-
-    def __rmatmul__(self, left: Floats) -> Floats:
-        if len(left) == 1:
-            return self.rows.weighted_sum(left[0], self._n_threads, self._squared)[np.newaxis]
-        return (self._squares if self._squared else self._columns).times(
-            left, self._n_threads, True
-        )
-
-
-# `total` adds up `summarise(rows, block)`. A block has `block @ a`, `a @ block` and `a @ block**2`.
-Blocks = _DenseBlocks | SparseBlock
 
 
 def over_shards(merge: Merge = added) -> Callable[[_Pass], _Pass]:

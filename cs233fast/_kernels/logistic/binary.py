@@ -15,7 +15,7 @@ from cs233fast._core.data.arrays import (
     Input2,
 )
 from cs233fast._core.data.tables import Table
-from cs233fast._kernels.linear.design import Summarise
+from cs233fast._kernels.linear.blocks import Summarise
 from cs233fast._kernels.linear.matvec import Affine, block_height, matvec, pack, rmatvec, unpack
 from cs233fast._kernels.logistic.links import sigmoid
 from cs233fast._kernels.logistic.losses import CURVATURES, Losses, Shard

@@ -14,7 +14,8 @@ from cs233fast._core.data.tables import STREAMED_VALUES, Table
 from cs233fast._core.parallel.blas import single_threaded_blas
 from cs233fast._core.parallel.blocks import row_blocks, run_blocks
 from cs233fast._kernels.linalg.moments import gram_matrix
-from cs233fast._kernels.linear.design import Blocks, Design, Summarise
+from cs233fast._kernels.linear.blocks import Blocks, Summarise
+from cs233fast._kernels.linear.design import Design
 from cs233fast._kernels.logistic.links import sigmoid, softmax, softmax_hessian_times
 from cs233fast._kernels.optimize.interface import Iterate
 

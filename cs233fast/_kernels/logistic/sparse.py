@@ -14,7 +14,7 @@ from cs233fast._core.data.arrays import (
 from cs233fast._core.data.entries import Csr, quick_product
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import Table
-from cs233fast._kernels.linear.design import SparseBlock
+from cs233fast._kernels.linear.blocks import SparseBlock
 from cs233fast._kernels.logistic.binary import LEAST_TERM, OneScoreLosses
 from cs233fast._kernels.logistic.links import sigmoid
 from cs233fast._kernels.logistic.losses import CURVATURES

@@ -21,7 +21,8 @@ from cs233fast._core.data.arrays import (
     frozen,
 )
 from cs233fast._core.data.tables import Table
-from cs233fast._kernels.linear.design import Design, Summarise, fill_rows
+from cs233fast._kernels.linear.blocks import Summarise
+from cs233fast._kernels.linear.design import Design, fill_rows
 from cs233fast._kernels.linear.matmul import (
     add_weighted_rows,
     chunk_height,

@@ -20,8 +20,9 @@ from cs233fast._core.parallel.blas import using_blas
 from cs233fast._core.parallel.blocks import checkpoint
 from cs233fast._kernels.linalg.far_rows import far_row_error
 from cs233fast._kernels.linalg.moments import gram_matrix
+from cs233fast._kernels.linear.blocks import CACHED_VALUES
 from cs233fast._kernels.linear.columns import columns_of
-from cs233fast._kernels.linear.design import CACHED_VALUES, Design
+from cs233fast._kernels.linear.design import Design
 from cs233fast._kernels.linear.spreads import counted_sample, first_far_row
 from cs233fast._kernels.optimize.coordinate_descent import MOST_GRAM, Subproblem, descend
 from cs233fast._kernels.optimize.duality import ROUNDING, Penalty

@@ -21,8 +21,9 @@ from cs233fast._kernels.linalg.moments import gram_matrix
 from cs233fast._kernels.linalg.outer import mirror_upper
 from cs233fast._kernels.linalg.span import Span
 from cs233fast._kernels.linalg.sparse_outer import has_sparse_gram, upper_gram
+from cs233fast._kernels.linear.blocks import CACHED_VALUES
 from cs233fast._kernels.linear.cancellation import cancellation_error
-from cs233fast._kernels.linear.design import CACHED_VALUES, Design
+from cs233fast._kernels.linear.design import Design
 from cs233fast._kernels.svm.outliers import FAR, Reflection, bulk_scales, offset_sizes, row_sizes
 
 MOST_FILLED_VALUES = 1 << 25  # of sparse rows that are made dense
