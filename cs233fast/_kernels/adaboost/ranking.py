@@ -76,7 +76,10 @@ def rank_columns(X: Array, rows: Indices, n_threads: int) -> list[Binned | Preso
         unbinned = np.flatnonzero(group.n_bins[: columns.stop - columns.start] == 0)
         values = converted(X[:, columns], X.dtype, rows).T if len(unbinned) else X[:0]
         ordered = [Presorted(columns.start + int(j), _order(values[j])) for j in unbinned]
-        return [group, *ordered] if group.n_bins.any() else [*ordered]
+        if not group.n_bins.any():
+            return [*ordered]
+        group.sort_bins()
+        return [group, *ordered]
 
     run_blocks(work, row_blocks(X.shape[1], LANES), n_threads, parts.extend)
     return parts

@@ -19,7 +19,6 @@ from cs233fast._core.data.arrays import (
     Indices,
     Indices1,
     Indices2,
-    Indices3,
     Input2,
     Mask1,
 )
@@ -38,7 +37,6 @@ TIE = 1e-13  # of the total weight: scores this close are equal but for rounding
 _TOTAL = 2.0**60
 _TIE_WEIGHT = TIE * _TOTAL
 _BLOCK_WORK = 1 << 19  # additions to a histogram
-_STRIDE = BINS + 24  # the spare bins keep the lanes off each other's cache sets
 
 Split = tuple[int, float, int, int]  # the feature, the threshold, and the class on each side
 
@@ -97,10 +95,10 @@ class _DenseSearch:
 
     def find_splits(self, splits: Floats, block: slice) -> None:
         left = np.empty_like(self._samples.totals)
-        counts = np.empty((len(left), LANES, _STRIDE), np.int64)
+        counts, sides = np.empty(BINS * LANES, np.int64), np.empty((4, BINS * LANES))
         for part in self._parts[block]:
             if isinstance(part, Binned):
-                _search_histogram(self._samples, part, counts, left, splits)
+                _search_histogram(self._samples, part, counts, sides, splits)
             else:
                 _search_sorted(self._samples, part, self._X, left, splits)
 
@@ -145,26 +143,54 @@ def _to_fixed_point(weights: Floats1, samples: Samples) -> None:
 
 @kernel
 def _search_histogram(
-    samples: Samples, group: Binned, counts: Indices3, left: Indices1, splits: Floats2
+    samples: Samples, group: Binned, counts: Indices1, sides: Floats2, splits: Floats2
 ) -> None:
-    for code in range(len(counts)):
-        table = counts[code]
-        for lane in range(LANES):
-            table[lane, : max(group.n_bins[lane], 1)] = 0
+    """One class at a time, so that its histograms fit the cache.
+
+    `counts` and the rows of `sides` go by rank and then by lane, to score the lanes together.
+    """
+    size = 0
+    for n_bins in group.n_bins:
+        size = max(size, n_bins * LANES)
+    sides[:, :size] = 0
+    for code, total in enumerate(samples.totals):
+        counts[:size] = 0
         for i in range(samples.edges[code], samples.edges[code + 1]):
-            weight, bins = samples.weights[i], group.bins[np.uint64(i)]
-            for lane in range(LANES):  # a constant stride spares a register for each lane
-                table.flat[np.uint64(lane * _STRIDE) + bins[lane]] += weight
+            weight, ranks = samples.weights[i], group.bins[np.uint64(i)]
+            for lane in range(LANES):
+                counts[np.uint64(ranks[lane]) * np.uint64(LANES) + np.uint64(lane)] += weight
+        for entry in range(size - LANES):
+            counts[entry + LANES] += counts[entry]
+        _add_class(counts[:size], total, samples.gini, sides)
+    left_scores, right_scores, left_sums, right_sums = sides[0], sides[1], sides[2], sides[3]
+    if samples.gini:
+        for entry in range(size):
+            left_scores[entry] /= max(left_sums[entry], 1.0)
+            right_scores[entry] /= max(right_sums[entry], 1.0)
     for lane in range(LANES):
-        left[:], best, column = 0, -math.inf, group.first + lane
+        best, column = -math.inf, group.first + lane
         for rank in range(group.n_bins[lane] - 1):
-            for code in range(len(left)):
-                left[code] += counts[code, lane, group.bin_of[lane, rank]]
-            score = _split_score(samples, left)
+            score = left_scores[rank * LANES + lane] + right_scores[rank * LANES + lane]
             if score > best + _TIE_WEIGHT:
                 splits[0, column] = best = score
-                splits[1, column] = group.bin_values[lane, group.bin_of[lane, rank]]
-                splits[2, column] = group.bin_values[lane, group.bin_of[lane, rank + 1]]
+                splits[1, column] = group.bin_values[lane, rank]
+                splits[2, column] = group.bin_values[lane, rank + 1]
+
+
+@inlined
+def _add_class(left: Indices, total: int, gini: bool, sides: Floats) -> None:
+    """Add a class to the terms of `_split_score`, given its weight on the left of each split."""
+    left_scores, right_scores, left_sums, right_sums = sides[0], sides[1], sides[2], sides[3]
+    for entry in range(len(left)):
+        a, b = float(left[entry]), float(total - left[entry])
+        if gini:
+            left_scores[entry] += a * a
+            right_scores[entry] += b * b
+            left_sums[entry] += a
+            right_sums[entry] += b
+        else:
+            left_scores[entry] = max(left_scores[entry], a)
+            right_scores[entry] = max(right_scores[entry], b)
 
 
 @kernel

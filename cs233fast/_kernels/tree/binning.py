@@ -27,6 +27,12 @@ class Binned(NamedTuple):
         """Write each lane's ranks to the column at its offset, unless that is negative."""
         _write_ranks(self, np.empty((LANES, BINS), np.uint8), offsets, ranks)
 
+    def sort_bins(self) -> None:
+        """Renumber the bins, so that each one's number is its rank."""
+        self.write_ranks(np.arange(LANES, dtype=np.int64), self.bins)
+        self.bin_values[:] = np.take_along_axis(self.bin_values, self.bin_of, axis=1)
+        self.bin_of[:] = np.arange(BINS, dtype=np.int64)
+
 
 class Binner:
     def __init__(self, n_rows: int, first: int) -> None:
