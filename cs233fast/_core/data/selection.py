@@ -1,7 +1,11 @@
-"""Selection for kernels: the largest value, and the k smallest by a binary max-heap."""
+"""Selection for kernels: the largest value, and the k smallest so far."""
 
 from cs233fast._core.compile.jit import inlined
+from cs233fast._core.compile.target import LANES64
 from cs233fast._core.data.arrays import Array, Floats
+
+# Up to this many keys, a vectorised pass over all costs less than a heap's mispredicted branches.
+FEW_KEYS = 32 * LANES64
 
 
 @inlined
@@ -31,3 +35,18 @@ def replace_top(keys: Floats, rows: Array, size: int, key: float, row: float, by
         keys[parent], rows[parent] = keys[child], rows[child]
         parent = child
     keys[parent], rows[parent] = key, row
+
+
+@inlined
+def replace_largest(keys: Floats, key: float) -> None:
+    """Put a smaller key in place of the largest, which stays first. The keys must start equal.
+
+    A few are kept in descending order, and more in a heap.
+    """
+    if len(keys) > FEW_KEYS:
+        replace_top(keys, keys, len(keys), key, key, False)
+        return
+    last = len(keys) - 1
+    for i in range(last):
+        keys[i] = max(keys[i + 1], min(keys[i], key))
+    keys[last] = min(keys[last], key)

@@ -11,7 +11,7 @@ import numpy as np
 
 from cs233fast._core.compile.jit import helper, inlined
 from cs233fast._core.data.arrays import Array, Floats, Floats1, Floats2, Indices1, Indices2, Input2
-from cs233fast._core.data.selection import replace_top
+from cs233fast._core.data.selection import replace_largest
 from cs233fast._kernels.distance.metrics import Metric, estimated_rdist, tolerance
 from cs233fast._kernels.distance.vectorised import deciding_rdists
 from cs233fast._kernels.neighbors.heaps import Heaps, push
@@ -25,7 +25,7 @@ class Candidates(NamedTuple):
     queries: Floats2
     heaps: Heaps
     radii: Floats1  # from here on, per query: the pruning radius, an rdist that no result exceeds
-    upper_bounds: Floats2  # a max-heap of the k smallest upper bounds
+    upper_bounds: Floats2  # the k smallest upper bounds, the largest of them first
     lower_bounds: Floats2  # the lower bounds of the first `counts` of `rows`
     rows: Indices2
     counts: Indices1
@@ -36,7 +36,7 @@ class Candidates(NamedTuple):
         n_queries, k = heaps.rdists.shape
         shape = n_queries, 2 * k + 32
         pending = np.empty(shape), np.empty(shape, np.int64), np.zeros(n_queries, np.int64)
-        radii, upper_bounds = heaps.rdists[:, 0].copy(), heaps.rdists.copy()
+        radii, upper_bounds = heaps.rdists[:, 0].copy(), heaps.rdists[:, :1].repeat(k, axis=1)
         return cls(
             metric, X, queries, heaps, radii, upper_bounds, *pending, np.zeros_like(pending[2])
         )
@@ -62,9 +62,7 @@ def add_candidate(candidates: Candidates, query: int, row: int, low: float, high
     candidates.lower_bounds[query, count], candidates.rows[query, count] = low, row
     candidates.counts[query] = count + 1
     if high < upper_bounds[0] and not candidates.heaps.by_radius:
-        replace_top(
-            upper_bounds, upper_bounds, len(upper_bounds), high, high, False
-        )  # this heap has keys only
+        replace_largest(upper_bounds, high)
         candidates.radii[query] = min(candidates.radii[query], upper_bounds[0])
     if count + 1 == candidates.lower_bounds.shape[1] and _prune(candidates, query) > 3 * count // 4:
         refine(candidates, query)  # the list is full of near-ties

@@ -6,7 +6,7 @@ import numpy as np
 
 from cs233fast._core.compile.jit import inlined, kernel
 from cs233fast._core.data.arrays import Floats1, Floats2, Indices1, Indices2
-from cs233fast._core.data.selection import precedes, replace_top
+from cs233fast._core.data.selection import FEW_KEYS, precedes, replace_top
 
 NO_ROW = np.iinfo(np.int64).max  # loses every tie
 
@@ -64,9 +64,30 @@ def push(heaps: Heaps, query: int, rdist: float, row: int) -> bool:
     return True
 
 
-@kernel
 def sort_heaps(rdists: Floats2, rows: Indices2) -> None:
-    """Heapsort each query's entries, nearest first."""
+    """Sort each query's entries, nearest first."""
+    k = rdists.shape[1]
+    if k > FEW_KEYS:
+        _heapsort(rdists, rows)
+    elif k > 1:
+        _enumeration_sort(rdists, rows, np.empty(k), np.empty(k, np.int64))
+
+
+@kernel
+def _enumeration_sort(rdists: Floats2, rows: Indices2, keys: Floats1, indices: Indices1) -> None:
+    """An entry's rank is how many precede it. Equal ones, such as NO_ROW, keep their order."""
+    for query in range(len(rdists)):
+        for i in range(len(keys)):
+            keys[i], indices[i] = rdists[query, i], rows[query, i]
+        for i in range(len(keys)):
+            rank = 0
+            for j in range(len(keys)):
+                rank += precedes(keys[j], indices[j] - (j < i), keys[i], indices[i], True)
+            rdists[query, rank], rows[query, rank] = keys[i], indices[i]
+
+
+@kernel
+def _heapsort(rdists: Floats2, rows: Indices2) -> None:
     for query in range(len(rdists)):
         for last in range(rdists.shape[1] - 1, 0, -1):
             rdist, row = rdists[query, last], rows[query, last]

@@ -7,7 +7,7 @@ import numpy as np
 from cs233fast._core.compile.jit import implements, kernel
 from cs233fast._core.data.arrays import Array, Floats1, Indices, Indices1
 from cs233fast._core.data.entries import Csr
-from cs233fast._core.data.selection import replace_top
+from cs233fast._core.data.selection import replace_largest
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import Table
 from cs233fast._core.parallel.blocks import checkpoint, row_blocks
@@ -26,7 +26,7 @@ from cs233fast._kernels.neighbors.traversal import flush, visit
 class _Scratch(NamedTuple):
     rdists: Floats1
     candidates: Indices1
-    upper_bounds: Floats1  # a max-heap of the k smallest
+    upper_bounds: Floats1  # the k smallest, the largest of them first
 
 
 class InvertedIndex(Method):
@@ -66,7 +66,7 @@ def _search(
                 continue
             candidates[count], rdists[row], count = row, low, count + 1
             if high < radius and not heaps.by_radius:
-                replace_top(upper_bounds, upper_bounds, len(upper_bounds), high, high, False)
+                replace_largest(upper_bounds, high)
                 radius = upper_bounds[0]
         for kept in candidates[:count]:
             if rdists[kept] > radius:
