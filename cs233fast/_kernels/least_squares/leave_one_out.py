@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.data.arrays import Floats, allocate
+from cs233fast._core.data.arrays import Array, Floats, allocate
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import Dense, Streamed, Table
 from cs233fast._core.parallel.blas import blas_threads_to_factor, single_threaded_blas, using_blas
 from cs233fast._core.parallel.blocks import run_blocks
 from cs233fast._core.parallel.progress import Advance
+from cs233fast._kernels.least_squares.high_leverage import high_leverage_errors
 from cs233fast._kernels.linalg.eigen import all_eigenpairs
 from cs233fast._kernels.linalg.factors import Cholesky, graded_svd, qr_triangle
 from cs233fast._kernels.linalg.far_rows import far_row_error
@@ -33,7 +34,8 @@ _MOST_CONDITION = 1e7  # of a Gram matrix with its ridge, for its eigenvalues to
 _MOST_FACTORED_CONDITION = 1e6  # the same for its Cholesky factor
 _MOST_FACTORED = 4  # alphas: a factor and its inverse take a fifth of an eigendecomposition's time
 _FEW_ROWS = 256  # whose factors would not repay a thread
-_LEAST_LEFT = 1e-9  # of 1 - h, for its digits to serve
+_LEAST_LEFT = 1e-9  # of 1 - h, for a far row's digits to serve
+_HIGH_LEVERAGE = 1e-6  # a row's 1 - h over the largest: below this, the formula loses its digits
 
 
 @using_blas()
@@ -53,19 +55,45 @@ def leave_one_out_errors(
     shift = counted_sample(X, weights).sample_median() if centred else np.zeros(X.shape[1])
     design = Design(X, shift[np.newaxis], row_scales=np.sqrt(weights))
     Y = Y - Dense(Y).sample_median() * centred
-    Y = (Y - weights @ Y / weights.sum() * centred) * design.row_scales[:, np.newaxis]
+    Y -= weights @ Y / weights.sum() * centred
+    scaled = Y * design.row_scales[:, np.newaxis]
     errors = allocate((*Y.shape, len(alphas)), "leave-one-out errors", n_copies=4)
-    if len(X) <= X.shape[1] + centred:
-        gram = _by_rows(design, Y, alphas, centred, n_threads, errors)
+    if is_wide := len(X) <= X.shape[1] + centred:
+        gram, left = _by_rows(design, scaled, alphas, centred, n_threads, errors)
         is_sure = gram is not None
     else:
-        gram, is_sure = None, _by_columns(design, Y, alphas, centred, n_threads, errors)
+        gram, left = None, _by_columns(design, scaled, alphas, centred, n_threads, errors)
+        is_sure = left.min() > _LEAST_LEFT
     if not is_sure:
         row = first_far_row(X, weights, float(alphas.min()) ** 0.5, centred, 1, n_threads)
         if row is not None:
             raise far_row_error(row, "the leave-one-out formula")
+    if (is_lost := left < _HIGH_LEVERAGE * left.max(axis=0)).any():
+        is_high, some = is_lost.any(axis=1), is_lost.any(axis=0)
+        rows = _compressed_rows(design, is_high, is_wide, n_threads)
+        found = high_leverage_errors(design, Y, is_high, rows, alphas[some], centred, n_threads)
+        errors[np.ix_(is_high, range(Y.shape[1]), some)] = found
     advance(len(X))
     return np.divide(errors, design.row_scales[:, np.newaxis, np.newaxis], out=errors), gram
+
+
+def _compressed_rows(design: Design, is_last: Array, is_wide: bool, n_threads: int) -> Floats:
+    """Return the design on fewer axes if it is wide, and otherwise with fewer of the other rows."""
+    scales = design.row_scales
+    if is_wide:
+        rows = np.column_stack([scales, blocked_qr(_transposed(design), n_threads)[:, 1:].T])
+        return np.vstack([rows[~is_last], rows[is_last]])
+    last = design._replace(X=design.X.take(np.flatnonzero(is_last)), row_scales=scales[is_last])
+    others = blocked_qr(design._replace(row_scales=scales * ~is_last), n_threads)
+    return np.vstack([others, last.block(slice(0, last.n_rows))])
+
+
+def _transposed(design: Design) -> Design:
+    rows = design.table(None)
+    columns = (
+        rows.transposed() if isinstance(rows, Sparse) else Streamed(rows.dense().T, np.float64)
+    )
+    return Design(columns, np.zeros((1, design.n_rows)))
 
 
 def _spectrum(
@@ -82,8 +110,8 @@ def _spectrum(
 
 def _by_columns(
     design: Design, Y: Floats, alphas: Floats, centred: bool, n_threads: int, errors: Floats
-) -> bool:
-    """Return whether the errors are sure to have their digits."""
+) -> Floats:
+    """Return 1 - h, by row and alpha."""
     moments = gram_matrix(design, n_threads)
     offset, scatter = mean_and_scatter(moments)
     if not centred:
@@ -97,30 +125,26 @@ def _by_columns(
     along = params @ design.transposed_times(np.ascontiguousarray(Y.T), n_threads).T
     coef = (along[:, :, np.newaxis] * inverses[:, np.newaxis]).reshape(len(axes), -1)
 
-    def work(rows: slice) -> list[float]:
+    def work(rows: slice) -> list[Floats]:
         part = design.take(rows)._replace(X=design.X.take(rows))
         coordinates = part.times(params, 1)
         left = 1 - np.square(coordinates) @ inverses
         left -= np.square(part.row_scales[:, np.newaxis]) / moments[0, 0] * centred
         residuals = Y[rows, :, np.newaxis] - (coordinates @ coef).reshape(errors[rows].shape)
         errors[rows] = residuals / left.clip(1e-300)[:, np.newaxis]
-        return [left.min()]
+        return [left]
 
-    return bool(min(design.total(work, max(2**18 // len(axes), 1024), n_threads)) > _LEAST_LEFT)
+    return np.vstack(design.total(work, max(2**18 // len(axes), 1024), n_threads))
 
 
 def _by_rows(
     design: Design, Y: Floats, alphas: Floats, centred: bool, n_threads: int, errors: Floats
-) -> Floats | None:
+) -> tuple[Floats | None, Floats]:
     """The errors are G y over G's diagonal. G is the inverse of the Gram matrix plus alpha.
 
-    Return the centred Gram matrix if they are sure to have their digits.
+    Return the centred Gram matrix if it has its digits, and a multiple of 1 - h for each alpha.
     """
-    rows = design.table(None)
-    columns = (
-        rows.transposed() if isinstance(rows, Sparse) else Streamed(rows.dense().T, np.float64)
-    )
-    transposed = Design(columns, np.zeros((1, len(Y))))
+    transposed, left = _transposed(design), np.empty((len(Y), len(alphas)))
     gram = gram_matrix(transposed, n_threads)[1:, 1:]
     if not np.isfinite(gram).all():
         raise ValueError("The sums of squares overflow float64. Rescale the data.")
@@ -132,7 +156,8 @@ def _by_rows(
         def work(k: int) -> None:
             factor = least if k == alphas.argmin() else Cholesky(reduced, alphas[k])
             axes = np.tril(factor.inverse(np.float64)) * (factor.scales / factor.scales.max())
-            _write_errors(reflection.restored(axes), np.ones((1, len(axes))), Y, errors[:, :, k:])
+            axes, inverses = reflection.restored(axes), np.ones((1, len(axes)))
+            left[:, k : k + 1] = _write_errors(axes, inverses, Y, errors[:, :, k:])
 
         with single_threaded_blas():
             run_blocks(work, range(len(alphas)), n_threads if len(Y) > _FEW_ROWS else 1)
@@ -144,17 +169,18 @@ def _by_rows(
         )
         with blas_threads_to_factor(gram):
             inverses = alphas[:, np.newaxis] / np.add.outer(alphas, values)
-            _write_errors(reflection.restored(axes), inverses, Y, errors)
+            left = _write_errors(reflection.restored(axes), inverses, Y, errors)
     means = gram @ ones
     means -= means @ ones / 2 * ones
-    return gram - np.outer(means, ones) - np.outer(ones, means) if is_sure else None
+    return gram - np.outer(means, ones) - np.outer(ones, means) if is_sure else None, left
 
 
-def _write_errors(axes: Floats, inverses: Floats, Y: Floats, errors: Floats) -> None:
-    """For each row of `inverses`, G is a multiple of `axes.T * row @ axes`."""
+def _write_errors(axes: Floats, inverses: Floats, Y: Floats, errors: Floats) -> Floats:
+    """For each row of `inverses`, G is a multiple of `axes.T * row @ axes`. Return its diagonal."""
     along, diagonals = axes @ Y, inverses @ np.square(axes)
     for k, row in enumerate(inverses):
         errors[:, :, k] = axes.T @ (row[:, np.newaxis] * along) / diagonals[k, :, np.newaxis]
+    return np.asarray(diagonals.T)
 
 
 class _Reflection(NamedTuple):
