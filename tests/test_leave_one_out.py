@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cs233ref
 from cs233fast import Ridge, RidgeCV
+from support import peak_of
 
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
@@ -85,3 +86,33 @@ def test_rows_of_leverage_near_one(kind, scale, form, fit_intercept):
     options = {"sample_weight": weights, "fit_intercept": fit_intercept}
     errors = [[cs233ref.leave_one_out_errors(X, y, a, **options) for y in Y.T] for a in alphas]
     assert_allclose(model.fit(form(X), Y, weights).cv_results_.T, weights * np.square(errors), 1e-7)
+
+
+def test_repeated_rows_among_many_empty_columns():
+    rng = np.random.default_rng(0)
+    X = np.round(rng.normal(size=(10, 20)) * 8) * 10.0 ** rng.integers(0, 5, 20)
+    X[-1], Y = X[0], rng.normal(size=(10, 2))
+    (wide := scipy.sparse.csr_array(X)).resize((10, 500_000))
+    model = RidgeCV(np.logspace(-3, -2, 60), store_cv_results=True)
+    errors = cs233ref.leave_one_out_errors(X, Y[:, 0], 1e-3)
+    assert_allclose(model.fit(wide, Y).cv_results_[:, 0, 0], np.square(errors), 1e-7)
+    assert peak_of(lambda: model.fit(wide, Y)) < 200e6  # coefficients for each alpha take 480 MB
+
+
+@pytest.mark.parametrize("weight", [1e12, 1e17])
+def test_one_very_heavy_row(weight):
+    rng, weights = np.random.default_rng(3), np.array([weight, 1, 1, 1, 1, 1])
+    X, y = rng.normal(size=(6, 1)), rng.normal(size=6)
+    errors = cs233ref.leave_one_out_errors(X, y, 1, sample_weight=weights)
+    found = RidgeCV([1], store_cv_results=True).fit(X, y, weights).cv_results_[:, 0]
+    assert_allclose(found, weights * np.square(errors), 1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_large_columns_of_one_row_and_of_two(form):
+    rng = np.random.default_rng(0)
+    X, y = (rng.random((8, 30)) < 0.3) / 1, rng.normal(size=8)
+    X[:, :2] = 0
+    X[5:7, 0] = X[2, 1] = 1e9
+    found = RidgeCV([1], store_cv_results=True).fit(form(X), y).cv_results_[:, 0]
+    assert_allclose(found, np.square(cs233ref.leave_one_out_errors(X, y, 1)), 1e-4)

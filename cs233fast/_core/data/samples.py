@@ -77,3 +77,9 @@ def weighted_quantiles(values: Floats, weights: Floats, shares: ArrayLike) -> Fl
     order = np.argsort(values)
     totals = np.cumsum(weights[order])
     return np.asarray(values[order[totals.searchsorted(np.multiply(shares, totals[-1]))]])
+
+
+def rows_by_weight(weights: Floats) -> Indices:
+    """Return a fixed sample for a centre that must be near the heavy rows. Rows may repeat."""
+    size = min(int(np.count_nonzero(weights)), CENTRE_SAMPLE_ROWS)
+    return np.random.default_rng(0).choice(len(weights), size, p=weights / weights.sum())

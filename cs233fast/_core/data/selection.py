@@ -39,9 +39,9 @@ def replace_top(keys: Floats, rows: Array, size: int, key: float, row: float, by
 
 @inlined
 def replace_largest(keys: Floats, key: float) -> None:
-    """Put a smaller key in place of the largest, which stays first. The keys must start equal.
+    """Put a smaller key in place of the largest, which stays first.
 
-    A few are kept in descending order, and more in a heap.
+    A few keys are in descending order, and more in a heap. Equal keys, as at the start, are both.
     """
     if len(keys) > FEW_KEYS:
         replace_top(keys, keys, len(keys), key, key, False)

@@ -148,6 +148,7 @@ def _search_histogram(
     """One class at a time, so that its histograms fit the cache.
 
     `counts` and the rows of `sides` go by rank and then by lane, to score the lanes together.
+    Those rows are the left and right sides' scores, and then their weights.
     """
     size = 0
     for n_bins in group.n_bins:

@@ -11,31 +11,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.data.arrays import Array, Floats, allocate
+from cs233fast._core.data.arrays import EPSILON, Array, Floats, Indices, allocate
+from cs233fast._core.data.samples import rows_by_weight
 from cs233fast._core.data.sparse import Sparse
 from cs233fast._core.data.tables import Dense, Streamed, Table
 from cs233fast._core.parallel.blas import blas_threads_to_factor, single_threaded_blas, using_blas
 from cs233fast._core.parallel.blocks import run_blocks
 from cs233fast._core.parallel.progress import Advance
-from cs233fast._kernels.least_squares.high_leverage import high_leverage_errors
+from cs233fast._kernels.least_squares.high_leverage import SplitRows, high_leverage_errors
 from cs233fast._kernels.linalg.eigen import all_eigenpairs
-from cs233fast._kernels.linalg.factors import Cholesky, graded_svd, qr_triangle
+from cs233fast._kernels.linalg.factors import Cholesky, column_lengths, graded_svd, qr_triangle
 from cs233fast._kernels.linalg.far_rows import far_row_error
 from cs233fast._kernels.linalg.moments import (
     LEAST_SQUARES,
+    UNEVEN,
     blocked_qr,
     gram_matrix,
     mean_and_scatter,
 )
 from cs233fast._kernels.linear.design import Design
-from cs233fast._kernels.linear.spreads import counted_sample, first_far_row
+from cs233fast._kernels.linear.spreads import first_far_row
 
 _MOST_CONDITION = 1e7  # of a Gram matrix with its ridge, for its eigenvalues to serve
 _MOST_FACTORED_CONDITION = 1e6  # the same for its Cholesky factor
 _MOST_FACTORED = 4  # alphas: a factor and its inverse take a fifth of an eigendecomposition's time
 _FEW_ROWS = 256  # whose factors would not repay a thread
 _LEAST_LEFT = 1e-9  # of 1 - h, for a far row's digits to serve
-_HIGH_LEVERAGE = 1e-6  # a row's 1 - h over the largest: below this, the formula loses its digits
+_LEAST_SHARE = 1e-6  # of the largest 1 - h: a row with less is refitted
 
 
 @using_blas()
@@ -52,48 +54,66 @@ def leave_one_out_errors(
 
     Also return the Gram matrix of the centred, weighted rows, if one was formed and has its digits.
     """
-    shift = counted_sample(X, weights).sample_median() if centred else np.zeros(X.shape[1])
+    sample = X.take(rows_by_weight(weights)) if weights.max() > UNEVEN * weights.min() else X
+    shift = sample.sample_median() if centred else np.zeros(X.shape[1])
     design = Design(X, shift[np.newaxis], row_scales=np.sqrt(weights))
     Y = Y - Dense(Y).sample_median() * centred
-    Y -= weights @ Y / weights.sum() * centred
-    scaled = Y * design.row_scales[:, np.newaxis]
+    Y = (Y - weights @ Y / weights.sum() * centred) * design.row_scales[:, np.newaxis]
     errors = allocate((*Y.shape, len(alphas)), "leave-one-out errors", n_copies=4)
     if is_wide := len(X) <= X.shape[1] + centred:
-        gram, left = _by_rows(design, scaled, alphas, centred, n_threads, errors)
+        gram, left = _by_rows(design, Y, alphas, centred, n_threads, errors)
         is_sure = gram is not None
     else:
-        gram, left = None, _by_columns(design, scaled, alphas, centred, n_threads, errors)
+        gram, left = None, _by_columns(design, Y, alphas, centred, n_threads, errors)
         is_sure = left.min() > _LEAST_LEFT
     if not is_sure:
         row = first_far_row(X, weights, float(alphas.min()) ** 0.5, centred, 1, n_threads)
         if row is not None:
             raise far_row_error(row, "the leave-one-out formula")
-    if (is_lost := left < _HIGH_LEVERAGE * left.max(axis=0)).any():
+    if (is_lost := left < _LEAST_SHARE * left.max(axis=0)).any():
         is_high, some = is_lost.any(axis=1), is_lost.any(axis=0)
-        rows = _compressed_rows(design, is_high, is_wide, n_threads)
-        found = high_leverage_errors(design, Y, is_high, rows, alphas[some], centred, n_threads)
+        is_high[left.min(axis=1).argmax()] = False  # some row must be left to fit
+        rows = _split_rows(design, Y, is_high, is_wide, n_threads)
+        found = high_leverage_errors(rows, alphas[some], centred)
         errors[np.ix_(is_high, range(Y.shape[1]), some)] = found
     advance(len(X))
     return np.divide(errors, design.row_scales[:, np.newaxis, np.newaxis], out=errors), gram
 
 
-def _compressed_rows(design: Design, is_last: Array, is_wide: bool, n_threads: int) -> Floats:
-    """Return the design on fewer axes if it is wide, and otherwise with fewer of the other rows."""
-    scales = design.row_scales
+def _split_rows(
+    design: Design, Y: Floats, is_high: Array, is_wide: bool, n_threads: int
+) -> SplitRows:
+    """Y is weighted. Wide rows are rotated onto fewer axes, which mixes their columns' rounding."""
+    scales, others = design.row_scales, np.flatnonzero(~is_high)
+    epsilon = 2 * EPSILON * (4 + max(design.X.shape) ** 0.5)
+    others = others[np.argsort(-scales[others], kind="stable")]  # QR must meet heavy rows first
     if is_wide:
-        rows = np.column_stack([scales, blocked_qr(_transposed(design), n_threads)[:, 1:].T])
-        return np.vstack([rows[~is_last], rows[is_last]])
-    last = design._replace(X=design.X.take(np.flatnonzero(is_last)), row_scales=scales[is_last])
-    others = blocked_qr(design._replace(row_scales=scales * ~is_last), n_threads)
-    return np.vstack([others, last.block(slice(0, last.n_rows))])
+        rotated = _rotated(design.table(None), others, n_threads)
+        rows = np.column_stack([scales, rotated, Y])
+        noise = np.full(rotated.shape[1], epsilon * column_lengths(rotated[others].T).max())
+        return SplitRows(rows[is_high], qr_triangle(rows[others]), noise)
+    design = design._replace(targets=Y / scales[:, np.newaxis])
+    high = design._replace(indices=np.flatnonzero(is_high)).block(slice(0, is_high.sum()))
+    upper = blocked_qr(design._replace(indices=others), n_threads)
+    return SplitRows(high, upper, epsilon * column_lengths(upper[:, 1 : 1 + design.X.shape[1]]))
 
 
-def _transposed(design: Design) -> Design:
-    rows = design.table(None)
+def _rotated(rows: Table, others: Indices, n_threads: int) -> Floats:
+    """Return wide rows on fewer axes. Columns that are 0 in `others` get axes of their own."""
+    is_shared = np.any(rows.take(others).column_ranges(n_threads), axis=0)
+    used, columns = rows.used_columns(), _transposed(rows)
+    factors = [np.zeros((1, len(rows)))]  # in case no column is used
+    for part in (used[is_shared[used]], used[~is_shared[used]]):
+        if len(part):
+            factors.append(blocked_qr(columns._replace(indices=part), n_threads)[:, 1:])
+    return np.vstack(factors).T
+
+
+def _transposed(rows: Table) -> Design:
     columns = (
         rows.transposed() if isinstance(rows, Sparse) else Streamed(rows.dense().T, np.float64)
     )
-    return Design(columns, np.zeros((1, design.n_rows)))
+    return Design(columns, np.zeros((1, len(rows))))
 
 
 def _spectrum(
@@ -144,7 +164,7 @@ def _by_rows(
 
     Return the centred Gram matrix if it has its digits, and a multiple of 1 - h for each alpha.
     """
-    transposed, left = _transposed(design), np.empty((len(Y), len(alphas)))
+    transposed, left = _transposed(design.table(None)), np.empty((len(Y), len(alphas)))
     gram = gram_matrix(transposed, n_threads)[1:, 1:]
     if not np.isfinite(gram).all():
         raise ValueError("The sums of squares overflow float64. Rescale the data.")

@@ -64,12 +64,12 @@ def solve_qr(
             if problem.start is not None:
                 start = problem.start[np.ix_(some, varying)].T
                 start = start if axes is None else axes.T @ start
-            solution = _solve_full_rank(reduced, targets[:, some], alpha, start)
+            solution = solve_full_rank(reduced, targets[:, some], alpha, start)
             coef[np.ix_(some, varying)] = (solution if axes is None else axes @ solution).T
     return Solution(coef, intercepts(coef, offset), lambda: singular_values(features), rank, 1)
 
 
-def _solve_full_rank(features: Floats, targets: Floats, alpha: float, start: Floats) -> Floats:
+def solve_full_rank(features: Floats, targets: Floats, alpha: float, start: Floats) -> Floats:
     """Return the change from `start`, whose residuals the targets are."""
     width = features.shape[1]
     require_memory(32 * width**2 * (alpha > 0), "The ridge's own rows", "Use fewer columns.")

@@ -11,7 +11,7 @@ import numpy as np
 
 from cs233fast._core.data.arrays import Array, Floats, Indices
 from cs233fast._core.data.memory import require_memory
-from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, sample_rows
+from cs233fast._core.data.samples import CENTRE_SAMPLE_ROWS, rows_by_weight, sample_rows
 from cs233fast._core.data.tables import STREAMED_VALUES, Dense
 from cs233fast._core.parallel.blas import blas_threads_to_factor, using_blas
 from cs233fast._core.parallel.blocks import row_blocks
@@ -120,7 +120,7 @@ class _Shifted(NamedTuple):
         if weights is not None and weights.max() > UNEVEN * weights[counted].min():
             # The centre must then be near the heavy rows, and QR must meet them first.
             counted = counted[np.argsort(-weights[counted], kind="stable")]
-            sample = np.random.default_rng(0).choice(len(X), len(sample), p=weights / weights.sum())
+            sample = rows_by_weight(weights)
         samples = X.dense(sample), Y[sample if codes is None else codes[sample]]
         x_shift, y_shift = (Dense(part).sample_median() * problem.fit_intercept for part in samples)
         design = Design(X, x_shift[np.newaxis], targets=np.ascontiguousarray(Y - y_shift))
