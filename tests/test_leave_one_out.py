@@ -116,3 +116,35 @@ def test_large_columns_of_one_row_and_of_two(form):
     X[5:7, 0] = X[2, 1] = 1e9
     found = RidgeCV([1], store_cv_results=True).fit(form(X), y).cv_results_[:, 0]
     assert_allclose(found, np.square(cs233ref.leave_one_out_errors(X, y, 1)), 1e-4)
+
+
+def assert_refitted(X, y, alphas, form=np.asarray, **options):
+    weights = options.get("sample_weight")
+    model = RidgeCV(alphas, fit_intercept=options["fit_intercept"], store_cv_results=True)
+    squares = np.square([cs233ref.leave_one_out_errors(X, y, a, **options) for a in alphas])
+    found = model.fit(form(X), y, weights).cv_results_.T
+    assert_allclose(found, squares * (1 if weights is None else weights), 1e-7)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n_rows", [4, 9])
+@pytest.mark.parametrize(("start", "span"), [(1.7e9, 10**4), (1.7e12, 10**11)])
+def test_wide_levels_beside_a_timestamp(form, fit_intercept, n_rows, start, span):
+    rng = np.random.default_rng(0)
+    levels = np.eye(n_rows)[[3, 2, 2, 2, 0, 0, 1, 5, 6][:n_rows]]
+    X = np.column_stack([levels, start + rng.integers(0, span, n_rows)])
+    assert_refitted(X, rng.normal(size=n_rows), [1e-6, 1], form, fit_intercept=fit_intercept)
+
+
+def test_light_rows_beside_a_heavy_one():
+    X, y = np.array([[-8, 1], [0, 1], [7, 1], [6, 1], [1, 1], [4, 1]]), [201, 207, 195, 204, 199, 2]
+    weights = np.array([1, 1, 1, 1, 1e14, 1])
+    assert_refitted(X, y, [1, 10], sample_weight=weights, fit_intercept=False)
+
+
+def test_a_heavy_row_with_a_column_of_its_own():
+    rng, weights = np.random.default_rng(0), np.array([1e7, 1e7 / 3, 1, 1, 1, 1, 1, 1])
+    X = rng.normal(size=(8, 3))
+    X[:, 0] = 137_441.3 * (np.arange(8) == 0)
+    assert_refitted(X, rng.normal(size=8), [1e-6, 1], sample_weight=weights, fit_intercept=True)

@@ -11,16 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cs233fast._core.data.arrays import EPSILON, Array, Floats, Indices, allocate
+from cs233fast._core.data.arrays import EPSILON, Array, Floats, allocate
 from cs233fast._core.data.samples import rows_by_weight
-from cs233fast._core.data.sparse import Sparse
-from cs233fast._core.data.tables import Dense, Streamed, Table
+from cs233fast._core.data.tables import Dense, Table
 from cs233fast._core.parallel.blas import blas_threads_to_factor, single_threaded_blas, using_blas
 from cs233fast._core.parallel.blocks import run_blocks
 from cs233fast._core.parallel.progress import Advance
 from cs233fast._kernels.least_squares.high_leverage import SplitRows, high_leverage_errors
+from cs233fast._kernels.least_squares.wide_factor import factors_by_size, transposed
 from cs233fast._kernels.linalg.eigen import all_eigenpairs
-from cs233fast._kernels.linalg.factors import Cholesky, column_lengths, graded_svd, qr_triangle
+from cs233fast._kernels.linalg.factors import (
+    Cholesky,
+    column_lengths,
+    graded_svd,
+    qr_triangle,
+    row_graded_svd,
+)
 from cs233fast._kernels.linalg.far_rows import far_row_error
 from cs233fast._kernels.linalg.moments import (
     LEAST_SQUARES,
@@ -73,7 +79,10 @@ def leave_one_out_errors(
     if (is_lost := left < _LEAST_SHARE * left.max(axis=0)).any():
         is_high, some = is_lost.any(axis=1), is_lost.any(axis=0)
         is_high[left.min(axis=1).argmax()] = False  # some row must be left to fit
-        rows = _split_rows(design, Y, is_high, is_wide, n_threads)
+        if centred:  # on the others, so that a column which is constant there is exactly 0
+            sample = X.take(np.flatnonzero(~is_high)[rows_by_weight(weights[~is_high])])
+            design = design._replace(shifts=sample.sample_median()[np.newaxis])
+        rows = _split_rows(design, Y, is_high, is_wide, alphas.min(), n_threads)
         found = high_leverage_errors(rows, alphas[some], centred)
         errors[np.ix_(is_high, range(Y.shape[1]), some)] = found
     advance(len(X))
@@ -81,16 +90,17 @@ def leave_one_out_errors(
 
 
 def _split_rows(
-    design: Design, Y: Floats, is_high: Array, is_wide: bool, n_threads: int
+    design: Design, Y: Floats, is_high: Array, is_wide: bool, ridge: float, n_threads: int
 ) -> SplitRows:
     """Y is weighted. Wide rows are rotated onto fewer axes, which mixes their columns' rounding."""
     scales, others = design.row_scales, np.flatnonzero(~is_high)
     epsilon = 2 * EPSILON * (4 + max(design.X.shape) ** 0.5)
     others = others[np.argsort(-scales[others], kind="stable")]  # QR must meet heavy rows first
     if is_wide:
-        rotated = _rotated(design.table(None), others, n_threads)
-        rows = np.column_stack([scales, rotated, Y])
-        noise = np.full(rotated.shape[1], epsilon * column_lengths(rotated[others].T).max())
+        factors = factors_by_size(design.table(None), ridge, n_threads, others)
+        rows = np.column_stack([scales, np.vstack(factors).T, Y])
+        lengths = [column_lengths(factor[:, others]).max() for factor in factors]
+        noise = epsilon * np.repeat(lengths, [len(factor) for factor in factors])
         return SplitRows(rows[is_high], qr_triangle(rows[others]), noise)
     design = design._replace(targets=Y / scales[:, np.newaxis])
     high = design._replace(indices=np.flatnonzero(is_high)).block(slice(0, is_high.sum()))
@@ -98,34 +108,22 @@ def _split_rows(
     return SplitRows(high, upper, epsilon * column_lengths(upper[:, 1 : 1 + design.X.shape[1]]))
 
 
-def _rotated(rows: Table, others: Indices, n_threads: int) -> Floats:
-    """Return wide rows on fewer axes. Columns that are 0 in `others` get axes of their own."""
-    is_shared = np.any(rows.take(others).column_ranges(n_threads), axis=0)
-    used, columns = rows.used_columns(), _transposed(rows)
-    factors = [np.zeros((1, len(rows)))]  # in case no column is used
-    for part in (used[is_shared[used]], used[~is_shared[used]]):
-        if len(part):
-            factors.append(blocked_qr(columns._replace(indices=part), n_threads)[:, 1:])
-    return np.vstack(factors).T
-
-
-def _transposed(rows: Table) -> Design:
-    columns = (
-        rows.transposed() if isinstance(rows, Sparse) else Streamed(rows.dense().T, np.float64)
-    )
-    return Design(columns, np.zeros((1, len(rows))))
-
-
 def _spectrum(
-    gram: Floats, factor: Callable[[], Floats], ridge: float
+    gram: Floats, svd: Callable[[], tuple[Floats, Floats]], ridge: float
 ) -> tuple[Floats, Floats, bool]:
     """Return eigenvalues, a row for each, and whether the Gram matrix had the digits for them."""
     values, vectors = all_eigenpairs(gram)
     if values[0] <= _MOST_CONDITION * (values[-1] + ridge):
         return values.clip(0), vectors, True
-    upper = qr_triangle(factor())
-    values, vectors = graded_svd(np.pad(upper, [(0, len(gram) - len(upper)), (0, 0)]))
+    values, vectors = svd()
     return np.square(values), vectors, False
+
+
+def _full_svd(factors: list[Floats]) -> tuple[Floats, Floats]:
+    """Return a singular value and a right vector for each column of the stacked factors."""
+    rows = np.vstack(factors)
+    rows = np.pad(rows, [(0, max(rows.shape[1] - len(rows), 0)), (0, 0)])
+    return graded_svd(qr_triangle(rows)) if len(factors) == 1 else row_graded_svd(rows)
 
 
 def _by_columns(
@@ -137,13 +135,21 @@ def _by_columns(
     if not centred:
         offset, scatter = 0 * offset, moments[1:, 1:]
 
-    def factor() -> Floats:
-        return blocked_qr(design, n_threads)[int(centred) :, 1:]
+    def svd() -> tuple[Floats, Floats]:
+        return _full_svd([blocked_qr(design, n_threads)[int(centred) :, 1:]])
 
-    values, axes, _ = _spectrum(scatter, factor, alphas.min())
+    values, axes, is_sure = _spectrum(scatter, svd, alphas.min())
     params, inverses = np.column_stack([-(axes @ offset), axes]), 1 / np.add.outer(values, alphas)
-    along = params @ design.transposed_times(np.ascontiguousarray(Y.T), n_threads).T
-    coef = (along[:, :, np.newaxis] * inverses[:, np.newaxis]).reshape(len(axes), -1)
+
+    def products(targets: Floats) -> Floats:
+        sums = design.transposed_times(np.ascontiguousarray(targets.T), n_threads)
+        return np.asarray(params @ sums.T)
+
+    coef = (products(Y)[:, :, np.newaxis] * inverses[:, np.newaxis]).reshape(len(axes), -1)
+    if not is_sure:  # rounding in the large axes swamps the small ones, so refine once
+        residuals = Y.repeat(len(alphas), axis=1) - design.times(coef.T @ params, n_threads)
+        gradient = products(residuals) - np.tile(alphas, Y.shape[1]) * coef
+        coef += np.tile(inverses, Y.shape[1]) * gradient
 
     def work(rows: slice) -> list[Floats]:
         part = design.take(rows)._replace(X=design.X.take(rows))
@@ -164,8 +170,8 @@ def _by_rows(
 
     Return the centred Gram matrix if it has its digits, and a multiple of 1 - h for each alpha.
     """
-    transposed, left = _transposed(design.table(None)), np.empty((len(Y), len(alphas)))
-    gram = gram_matrix(transposed, n_threads)[1:, 1:]
+    rows, left = design.table(None), np.empty((len(Y), len(alphas)))
+    gram = gram_matrix(transposed(rows), n_threads)[1:, 1:]
     if not np.isfinite(gram).all():
         raise ValueError("The sums of squares overflow float64. Rescale the data.")
     ones = design.row_scales / np.linalg.norm(design.row_scales) * centred
@@ -182,11 +188,12 @@ def _by_rows(
         with single_threaded_blas():
             run_blocks(work, range(len(alphas)), n_threads if len(Y) > _FEW_ROWS else 1)
     else:
-        values, axes, is_sure = _spectrum(
-            reduced,
-            lambda: reflection.reduced(blocked_qr(transposed, n_threads)[:, 1:]),
-            alphas.min(),
-        )
+
+        def svd() -> tuple[Floats, Floats]:
+            factors = factors_by_size(rows, alphas.min(), n_threads)
+            return _full_svd([reflection.reduced(factor) for factor in factors])
+
+        values, axes, is_sure = _spectrum(reduced, svd, alphas.min())
         with blas_threads_to_factor(gram):
             inverses = alphas[:, np.newaxis] / np.add.outer(alphas, values)
             left = _write_errors(reflection.restored(axes), inverses, Y, errors)

@@ -164,6 +164,13 @@ def graded_svd(rows: Floats) -> tuple[Floats, Floats]:
         return values, vectors[:, np.argsort(order)]
 
 
+def row_graded_svd(rows: Floats) -> tuple[Floats, Floats]:
+    """The same for a tall matrix, whose small rows keep their digits too."""
+    with blas_threads_to_factor(rows):
+        values, _, vectors, work, *_ = dgejsv(rows, joba=2, jobu=3, jobv=0, jobr=0, jobp=1)
+    return values * (work[0] / work[1]), vectors.T
+
+
 def row_basis(rows: Floats, noise: Floats, decorrelate: bool) -> Floats:
     """Return orthonormal axes for the rows: along which the columns are far from dependent if
     `decorrelate`, and otherwise mixing only the columns that depend on each other.
